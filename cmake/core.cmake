@@ -1,0 +1,48 @@
+# liborthic. The command and the tests link its objects statically, to reach what it hides.
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/ops/*.c src/optim/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
+list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c)
+
+# Only these files get vector flags, so the library loads on any processor of its family.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(kernel_family ORTHIC_X86_KERNELS)
+  list(APPEND core_sources src/kernels/avx2.c src/kernels/avx512.c)
+  set_source_files_properties(src/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(src/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(kernel_family ORTHIC_ARM_KERNELS)
+  list(APPEND core_sources src/kernels/neon.c)
+endif()
+
+find_package(Threads REQUIRED)
+set(core_libraries m Threads::Threads)
+if(ORTHIC_OPENMP)
+  find_package(OpenMP COMPONENTS C)
+endif()
+if(ORTHIC_OPENMP AND OpenMP_C_FOUND)
+  list(APPEND core_sources src/base/pool_openmp.c)
+  list(APPEND core_libraries OpenMP::OpenMP_C)
+else()
+  list(APPEND core_sources src/base/pool_pthread.c)
+endif()
+
+add_library(core_objects OBJECT ${core_sources})
+target_include_directories(core_objects PUBLIC include src)
+target_compile_definitions(core_objects PRIVATE ${kernel_family})
+target_link_libraries(core_objects PUBLIC ${core_libraries})
+
+add_library(core_static STATIC)
+target_link_libraries(core_static PUBLIC core_objects)
+
+function(add_public_library name)
+  add_library(${name} SHARED)
+  add_library(orthic::${name} ALIAS ${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                                           SOVERSION ${PROJECT_VERSION_MAJOR})
+endfunction()
+
+add_public_library(orthic core_objects)

@@ -1,0 +1,37 @@
+# liborthic-train, the command and the examples.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
+
+# The files of configs/ become rows of a C table: name, then text.
+file(GLOB config_files CONFIGURE_DEPENDS configs/*.yaml)
+set(config_rows "")
+foreach(path IN LISTS config_files)
+  get_filename_component(name ${path} NAME_WE)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND config_rows "{\"${name}\", \"${bytes}\"},\n")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${config_files})
+file(CONFIGURE OUTPUT generated/built_in_configs.inc CONTENT "${config_rows}" @ONLY)
+
+file(GLOB trainer_sources CONFIGURE_DEPENDS src/model/*.c src/io/*.c src/train/*.c)
+add_library(trainer_objects OBJECT ${trainer_sources})
+target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson)
+
+add_library(trainer_static STATIC)
+target_link_libraries(trainer_static PUBLIC trainer_objects)
+
+# It holds its own hidden copy of the core, so liborthic need not export its insides.
+add_public_library(orthic-train trainer_objects)
+target_link_libraries(orthic-train INTERFACE orthic)
+if(NOT APPLE)
+  target_link_options(orthic-train PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(command ${command_sources})
+target_link_libraries(command PRIVATE trainer_static)
+set_target_properties(command PROPERTIES OUTPUT_NAME orthic)

@@ -1,0 +1,41 @@
+/* A context has one single-threaded context per thread, its workers. A task receives its worker,
+ * so any operation can run either across all threads or inside a task. */
+#pragma once
+
+#include "base/error.h"
+#include "base/isa.h"
+#include "base/memory.h"
+
+enum {
+    MAX_THREADS = 1024,
+    PACK_BYTES = 2 << 20, /* one huge page per worker, for the matmul engine's packed operands */
+};
+
+typedef struct thread_pool thread_pool;
+
+/* The tasks that one worker starts with; others take from it when they run out. */
+typedef struct {
+    _Alignas(CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
+} task_range;
+
+struct orthic_context {
+    task_range tasks;
+    isa_id isa;
+    int threads;
+    int64_t l2_bytes;
+    orthic_context *workers; /* [threads]; a worker is its own only worker */
+    thread_pool *pool;
+    float *pack;                /* workers only */
+    scratch_buffer scratch;     /* belongs to the one operation that runs on this context */
+    scratch_buffer plan, items; /* a list of jobs, and what they refer to */
+};
+
+static inline orthic_status context_check(const orthic_context *context, orthic_error *error) {
+    if (!context)
+        return FAIL(error, ORTHIC_INVALID, "context is NULL; make one with orthic_context_create");
+    return ORTHIC_OK;
+}
+
+/* Makes the scratch of every worker at least `bytes` long. */
+orthic_status context_reserve_workers(orthic_context *context, int64_t bytes, orthic_error *error);

@@ -1,0 +1,13 @@
+/* The instruction sets, and which of them this build and this processor can run. */
+#pragma once
+
+#include "orthic/base.h"
+
+/* In rising order of preference. */
+typedef enum { ISA_SCALAR, ISA_NEON, ISA_AVX2, ISA_AVX512, ISA_COUNT } isa_id;
+
+const char *isa_name(isa_id isa);
+bool isa_available(isa_id isa);
+
+/* Takes `name`, or else ORTHIC_ISA, or else the best set available. */
+orthic_status isa_choose(const char *name, isa_id *isa, orthic_error *error);

@@ -1,0 +1,52 @@
+#include "base/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+enum { HUGE_PAGE = 2 << 20 };
+
+void *memory_allocate(int64_t bytes) {
+    if (bytes < 0 || bytes > INT64_MAX / 2)
+        return NULL;
+    bool huge = bytes >= HUGE_PAGE / 2;
+    size_t alignment = huge ? HUGE_PAGE : CACHE_LINE;
+    size_t rounded = (size_t)round_up(max_i64(bytes, 1), (int64_t)alignment);
+    void *memory;
+    if (posix_memalign(&memory, alignment, rounded) != 0)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    if (huge)
+        madvise(memory, rounded, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+short_text bytes_text(int64_t bytes) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double value = (double)bytes;
+    int unit = 0;
+    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1024;
+    short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, value, units[unit]);
+    return result;
+}
+
+void memory_failure(orthic_error *error, int64_t bytes, const char *purpose) {
+    error_set(error, ORTHIC_NO_MEMORY, "out of memory: cannot allocate %s for %s",
+              bytes_text(bytes).text, purpose);
+}
+
+orthic_status scratch_reserve(scratch_buffer *buffer, int64_t bytes, orthic_error *error) {
+    if (bytes <= buffer->bytes)
+        return ORTHIC_OK;
+    void *larger = memory_allocate(bytes);
+    if (!larger)
+        return OUT_OF_MEMORY(error, bytes, "scratch space");
+    free(buffer->data);
+    *buffer = (scratch_buffer){larger, bytes};
+    return ORTHIC_OK;
+}

@@ -1,0 +1,20 @@
+/* What the operating system says of this process. Linux's sources have portable fallbacks. */
+#pragma once
+
+#include <stdint.h>
+
+/* Seconds on a clock that never steps back. */
+double system_seconds(void);
+
+/* Cores that the process may use: its affinity, within its control group's quota. */
+int system_cores(void);
+
+/* The second-level cache of one core, or a cautious guess. */
+int64_t system_l2_bytes(void);
+
+/* Memory installed, and what may still be allocated; both within any limit on the process. */
+int64_t system_memory_total(void);
+int64_t system_memory_available(void);
+
+/* The most memory that the process has had resident. */
+int64_t system_memory_peak(void);

@@ -1,0 +1,39 @@
+/* Checks on tensor views, and their elements as float32 in row-major order. */
+#pragma once
+
+#include "base/memory.h"
+
+const char *dtype_name(orthic_dtype dtype);
+int64_t dtype_bytes(orthic_dtype dtype);
+
+/* Whether the view is well formed. Every function below needs a view that passed. */
+orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error);
+
+/* Also refuses a view in which two indices share an element, as broadcasting makes them. */
+orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
+                                  orthic_error *error);
+
+orthic_status tensor_check_same_shape(const orthic_tensor *tensor, const char *name,
+                                      const orthic_tensor *other, const char *other_name,
+                                      orthic_error *error);
+
+/* Refuses views whose memory overlaps. Blocks of columns of one matrix do not. */
+orthic_status tensor_check_apart(const orthic_tensor *tensor, const char *name,
+                                 const orthic_tensor *other, const char *other_name,
+                                 orthic_error *error);
+
+static inline bool tensor_is_absent(const orthic_tensor *tensor) {
+    return !tensor->data && tensor->rank == 0;
+}
+
+int64_t tensor_count(const orthic_tensor *tensor);
+bool tensor_is_dense_float(const orthic_tensor *tensor);
+
+typedef struct {
+    char text[24 * ORTHIC_MAX_RANK];
+} shape_text;
+shape_text shape_to_text(int rank, const int64_t *shape);
+
+/* Copy elements first .. first + count - 1 out of the view, and into it (rounding to nearest). */
+void tensor_load(const orthic_tensor *tensor, int64_t first, int64_t count, float *values);
+void tensor_store(const orthic_tensor *tensor, int64_t first, int64_t count, const float *values);

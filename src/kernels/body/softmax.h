@@ -1,0 +1,72 @@
+/* Softmax for attention and for the loss. Attention's scores are transposed, a query to a lane,
+ * so its maxima and sums need no work across lanes. */
+#pragma once
+
+#include <math.h>
+
+#include "kernels/body/vector.h"
+
+/* Minus infinity in the lanes whose query cannot see `key`. Lane 0 sees keys below `visible`. */
+static inline vf load_visible(const float *scores, int64_t key, int64_t visible) {
+    vf score = vf_load(scores + key * QUERY_BLOCK);
+    if (key < visible)
+        return score;
+    return vf_if_less(vf_splat((float)(key - visible)), vf_lane_numbers(), score,
+                      vf_splat(-INFINITY));
+}
+
+static void causal_softmax(float *scores, int64_t keys, int64_t visible, float *max, float *sum) {
+    for (int query = 0; query < QUERY_GROUP; query += VF_LANES) {
+        float *column = scores + query;
+        vf largest = vf_load(column), total = vf_zero();
+        for (int64_t key = 1; key < keys; key++)
+            largest = vf_max(largest, load_visible(column, key, visible + query));
+        for (int64_t key = 0; key < keys; key++) {
+            vf weight = vf_exp(vf_sub(load_visible(column, key, visible + query), largest));
+            vf_store(column + key * QUERY_BLOCK, weight);
+            total = vf_add(total, weight);
+        }
+        vf_store(max + query, largest);
+        vf_store(sum + query, total);
+    }
+}
+
+static void causal_softmax_gradient(float *scores, float *dp, int64_t keys, int64_t visible,
+                                    const float *log_sum, const float *delta) {
+    for (int query = 0; query < QUERY_GROUP; query += VF_LANES) {
+        vf shift = vf_load(log_sum + query), mean = vf_load(delta + query);
+        for (int64_t key = 0; key < keys; key++) {
+            int64_t at = key * QUERY_BLOCK + query;
+            vf weight = vf_exp(vf_sub(load_visible(scores + query, key, visible + query), shift));
+            vf_store(scores + at, weight);
+            vf_store(dp + at, vf_mul(weight, vf_sub(vf_load(dp + at), mean)));
+        }
+    }
+}
+
+static inline vf load_logits(const float *logits, int64_t left) {
+    return vf_keep_upto(vf_load_upto(logits, left), left, vf_splat(-INFINITY));
+}
+
+static float cross_entropy(float *logits, int64_t count, int64_t target, float weight) {
+    enum { PIECE = 256 * VF_LANES }; /* keeps the sum over a large vocabulary accurate */
+    vf largest = vf_splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += VF_LANES)
+        largest = vf_max(largest, load_logits(logits + i, count - i));
+    float max = vf_max_lanes(largest), margin = max - logits[target];
+    double total = 0;
+    for (int64_t start = 0; start < count; start += PIECE) {
+        vf sum = vf_zero();
+        for (int64_t i = start; i < min_i64(count, start + PIECE); i += VF_LANES) {
+            vf odds = vf_exp(vf_sub(load_logits(logits + i, count - i), vf_splat(max)));
+            vf_store_upto(logits + i, odds, count - i);
+            sum = vf_add(sum, odds);
+        }
+        total += vf_sum_lanes(sum);
+    }
+    if (weight != 0) {
+        scale(logits, weight / (float)total, logits, count);
+        logits[target] -= weight;
+    }
+    return logf((float)total) + margin;
+}

@@ -1,0 +1,41 @@
+/* Included once per instruction set, after its simd header and its block sizes. */
+#include "kernels/kernels.h"
+#include "simd/derived.h"
+
+#include "kernels/body/activation.h"
+#include "kernels/body/norm.h"
+#include "kernels/body/pack.h"
+#include "kernels/body/rotary.h"
+#include "kernels/body/softmax.h"
+#include "kernels/body/tile.h"
+#include "kernels/body/update.h"
+#include "kernels/body/vector.h"
+
+const kernel_table KERNEL_TABLE = {
+    .tile_cols = TILE_COLS,
+    .depth_in_place = DEPTH_IN_PLACE,
+    .depth_packed = DEPTH_PACKED,
+    .multiply = multiply,
+    .pack_b = pack_b,
+    .pack_a = pack_a,
+    .transpose = transpose,
+    .mirror = mirror,
+    .fma_loop = fma_loop,
+    .dot = dot,
+    .sum_squares = sum_squares,
+    .scale = scale,
+    .combine = combine,
+    .activate = activate,
+    .activate_gradient = activate_gradient,
+    .norm = norm,
+    .norm_gradient = norm_gradient,
+    .norm_parameter_gradient = norm_parameter_gradient,
+    .rotate = rotate,
+    .causal_softmax = causal_softmax,
+    .causal_softmax_gradient = causal_softmax_gradient,
+    .cross_entropy = cross_entropy,
+    .momentum = momentum,
+    .descend = descend,
+    .adamw = adamw,
+
+};

@@ -1,0 +1,149 @@
+/* The register tile, and the loops over it. A tile broadcasts A and loads vectors of B, so A may
+ * have any strides and B needs contiguous rows. */
+#pragma once
+
+#include "kernels/body/activation.h"
+
+enum { TILE_COLS = TILE_VECTORS * VF_LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
+/* Where a tile lies, and its operands. `lanes` is below VF_LANES only in a ragged last column. */
+typedef struct {
+    const float *a, *b;
+    int64_t row, col;
+    int lanes;
+} tile_place;
+
+#define EACH_SUM(i, j)             \
+    UNROLL                         \
+    for (int i = 0; i < rows; i++) \
+        UNROLL                     \
+    for (int j = 0; j < vectors; j++)
+
+ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
+                               vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors, int lanes) {
+    const epilogue *e = &p->epilogue;
+    const int64_t stride = p->c_stride, corner = at->row * stride + at->col;
+    if (e->alpha != 1) {
+        EACH_SUM (i, j)
+            sums[i][j] = vf_mul(sums[i][j], vf_splat(e->alpha));
+    }
+    if (e->addend) {
+        const float *addend = e->addend + at->row * e->addend_stride + at->col;
+        EACH_SUM (i, j) {
+            vf old = vf_load_upto(addend + i * e->addend_stride + j * VF_LANES, lanes);
+            sums[i][j] = vf_fma(old, vf_splat(e->beta), sums[i][j]);
+        }
+    }
+    if (e->bias) {
+        EACH_SUM (i, j)
+            sums[i][j] = vf_add(sums[i][j], vf_load_upto(e->bias + at->col + j * VF_LANES, lanes));
+    }
+    if (e->finish == FINISH_RELU2) {
+        EACH_SUM (i, j)
+            sums[i][j] = vf_relu2(sums[i][j]);
+    } else if (e->finish == FINISH_RELU2_GRADIENT) {
+        EACH_SUM (i, j) { /* the square root of a rounded square is exact */
+            vf relu = vf_sqrt(vf_load_upto(e->saved + corner + i * stride + j * VF_LANES, lanes));
+            sums[i][j] = vf_mul(sums[i][j], vf_add(relu, relu));
+        }
+    }
+    float *c = p->c + corner;
+    EACH_SUM (i, j)
+        vf_store_upto(c + i * stride + j * VF_LANES, sums[i][j], lanes);
+}
+
+ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, int vectors,
+                        bool ragged) {
+    const int lanes = ragged ? at->lanes : VF_LANES;
+    const int64_t a_row = p->a_row, a_depth = p->a_depth, b_depth = p->b_depth;
+    const float *a = at->a, *b = at->b, *c = p->c + at->row * p->c_stride + at->col;
+    vf sums[TILE_ROWS][TILE_VECTORS];
+    EACH_SUM (i, j) {
+        sums[i][j] = vf_zero();
+        if (j * VF_LANES % LINE_FLOATS == 0)
+            __builtin_prefetch(c + i * p->c_stride + j * VF_LANES, 1);
+    }
+#pragma GCC unroll 2
+    for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
+        vf b_row[TILE_VECTORS];
+        UNROLL
+        for (int j = 0; j < vectors; j++)
+            b_row[j] = ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
+        EACH_SUM (i, j)
+            sums[i][j] = vf_fma(vf_splat(a[i * a_row]), b_row[j], sums[i][j]);
+    }
+    finish_tile(p, at, sums, rows, vectors, lanes);
+}
+
+ALWAYS_INLINE void tile_of_width(const block_product *p, const tile_place *at, int64_t rows,
+                                 int vectors, bool ragged) {
+    switch (rows) {
+    case 1: tile(p, at, 1, vectors, ragged); break;
+    case 2: tile(p, at, 2, vectors, ragged); break;
+    case 3: tile(p, at, 3, vectors, ragged); break;
+    case 4: tile(p, at, 4, vectors, ragged); break;
+    case 5: tile(p, at, 5, vectors, ragged); break;
+    default: tile(p, at, TILE_ROWS, vectors, ragged); break;
+    }
+}
+
+static void tile_ragged(const block_product *p, const tile_place *at, int64_t rows) {
+    tile_of_width(p, at, rows, 1, true);
+}
+static void tile_1(const block_product *p, const tile_place *at, int64_t rows) {
+    tile_of_width(p, at, rows, 1, false);
+}
+static void tile_2(const block_product *p, const tile_place *at, int64_t rows) {
+    tile_of_width(p, at, rows, 2, false);
+}
+#if TILE_VECTORS == 4
+static void tile_3(const block_product *p, const tile_place *at, int64_t rows) {
+    tile_of_width(p, at, rows, 3, false);
+}
+static void tile_4(const block_product *p, const tile_place *at, int64_t rows) {
+    tile_of_width(p, at, rows, 4, false);
+}
+#endif
+
+/* By the number of whole vectors in a tile's row. */
+static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_place *, int64_t) = {
+    tile_ragged, tile_1, tile_2,
+#if TILE_VECTORS == 4
+    tile_3,      tile_4,
+#endif
+};
+
+/* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
+static void multiply(const block_product *p) {
+    tile_place at = {.a = p->a};
+    for (; at.row < p->m; at.row += TILE_ROWS, at.a += p->a_panel) {
+        int64_t rows = min_i64(TILE_ROWS, p->m - at.row), cols = p->n;
+        if (p->lower)
+            cols = min_i64(cols, round_up(at.row + rows + p->diagonal, VF_LANES));
+        for (at.col = 0; at.col < cols;) {
+            int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
+            at.b = p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
+            at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
+            tiles[vectors](p, &at, rows);
+            at.col += max_i64(vectors, 1) * VF_LANES;
+        }
+    }
+}
+
+static double fma_loop(int64_t rounds, float *sink) {
+    enum { CHAINS = VF_REGISTERS / 2 + VF_REGISTERS / 4 };
+    vf chains[CHAINS], factor = vf_splat(*sink), total = vf_zero();
+#pragma GCC unroll 24
+    for (int i = 0; i < CHAINS; i++)
+        chains[i] = vf_add(vf_lane_numbers(), vf_splat((float)i));
+    for (int64_t round = 0; round < rounds; round++) {
+#pragma GCC unroll 24
+        for (int i = 0; i < CHAINS; i++)
+            chains[i] = vf_fma(factor, factor, chains[i]);
+    }
+#pragma GCC unroll 24
+    for (int i = 0; i < CHAINS; i++)
+        total = vf_add(total, chains[i]);
+    *sink = vf_sum_lanes(total);
+    return 2.0 * CHAINS * VF_LANES * (double)rounds;
+}

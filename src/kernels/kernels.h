@@ -1,0 +1,141 @@
+/* The inner loops. Their bodies (body/) are written once over simd/ and compiled per instruction
+ * set into one constant table. Kernels are single-threaded, check nothing and touch only the
+ * elements described. Strides are in elements. */
+#pragma once
+
+#include "base/context.h"
+
+enum {
+    TILE_ROWS = 6,
+    PACKED_A_STRIDE = 8, /* floats per step of depth in a packed panel of A */
+    QUERY_GROUP = 16,    /* queries that the attention kernels take at once */
+    QUERY_BLOCK = 64,    /* the stride of their transposed scores */
+};
+
+typedef enum {
+    FINISH_NONE,
+    FINISH_RELU2,          /* relu(x)^2 */
+    FINISH_RELU2_GRADIENT, /* x times the slope of relu^2, from that function's saved output */
+} finish_kind;
+
+/* C = finish(alpha * A B + beta * addend + bias). Without an addend, C is never read. */
+typedef struct {
+    float alpha, beta;
+    const float *addend; /* NULL, C itself, or a matrix apart from C */
+    int64_t addend_stride;
+    const float *bias; /* NULL or one value per column */
+    finish_kind finish;
+    const float *saved; /* for FINISH_RELU2_GRADIENT; laid out like C */
+} epilogue;
+
+/* A product whose operands are in place or packed, and near enough to be in cache.
+ *   A[i, p] = a[i / TILE_ROWS * a_panel + i % TILE_ROWS * a_row + p * a_depth]
+ *   B[p, j] = b[j / tile_cols * b_panel + j % tile_cols + p * b_depth]
+ * Every element of C is one chain of multiply-adds in the order of p, wherever its tile falls. */
+typedef struct {
+    int64_t m, n, k;
+    const float *a, *b;
+    int64_t a_panel, a_row, a_depth, b_panel, b_depth;
+    float *c;
+    int64_t c_stride;
+    epilogue epilogue;
+    bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
+    int64_t diagonal;
+} block_product;
+
+typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;
+
+/* y = normalize(x) * weight + bias, row by row. All matrices share one stride. */
+typedef struct {
+    int64_t rows, width, stride;
+    bool centered; /* LayerNorm; otherwise RMSNorm */
+    float epsilon;
+    const float *weight, *bias; /* [width] or NULL */
+    const float *x;
+    float *y;          /* may be x */
+    float *normalized; /* NULL, or receives the rows before weight and bias */
+    float *scale;      /* NULL, or [rows]: receives 1 / deviation */
+} norm_rows;
+
+/* The gradient of norm_rows, from what it saved. */
+typedef struct {
+    int64_t rows, width, stride;
+    bool centered;
+    bool accumulate; /* adds to dx; otherwise overwrites it, and dx may be dy */
+    const float *weight, *normalized, *scale, *dy;
+    float *dx;
+} norm_gradient_rows;
+
+typedef struct {
+    float gradient_scale, beta1, beta2, epsilon;
+    float decay;      /* 1 - lr * weight_decay */
+    float step_size;  /* lr / (1 - beta1^t) */
+    float correction; /* 1 / sqrt(1 - beta2^t) */
+    bool cautious;
+} adamw_constants;
+
+typedef struct {
+    int64_t tile_cols;
+    int64_t depth_in_place, depth_packed; /* the longest block of a sum, by how A is read */
+
+    void (*multiply)(const block_product *product);
+    /* B[k, n] with contiguous rows, to panels of [k, tile_cols]. */
+    void (*pack_b)(const float *b, int64_t stride, int64_t k, int64_t n, float *packed);
+    /* A[m, k] with contiguous columns, to panels of [k, PACKED_A_STRIDE]. */
+    void (*pack_a)(const float *a, int64_t stride, int64_t m, int64_t k, float *packed);
+    /* to[j, i] = from[i, j] */
+    void (*transpose)(const float *from, int64_t from_stride, int64_t rows, int64_t cols, float *to,
+                      int64_t to_stride);
+    /* Copies the lower triangle of a square matrix over its upper one. */
+    void (*mirror)(float *matrix, int64_t stride, int64_t size);
+    /* Runs only multiply-adds for `rounds`; returns the floating-point operations done. */
+    double (*fma_loop)(int64_t rounds, float *sink);
+
+    float (*dot)(const float *x, const float *y, int64_t count);
+    /* Neither overflows nor underflows; not finite only if an element is not. */
+    double (*sum_squares)(const float *x, int64_t count);
+    /* out = a * x, and out = a * x + b * y. out may be an input. */
+    void (*scale)(float *out, float a, const float *x, int64_t count);
+    void (*combine)(float *out, float a, const float *x, float b, const float *y, int64_t count);
+
+    void (*activate)(activation_kind kind, const float *x, float *y, int64_t count);
+    void (*activate_gradient)(activation_kind kind, const float *x, const float *dy, float *dx,
+                              int64_t count);
+
+    void (*norm)(const norm_rows *job);
+    void (*norm_gradient)(const norm_gradient_rows *job);
+    /* dweight[j] += sum of dy * normalized, dbias[j] += sum of dy, over the rows; either may be
+     * NULL. */
+    void (*norm_parameter_gradient)(const norm_gradient_rows *job, float *dweight, float *dbias);
+
+    /* Turns pair (j, j + half) of each of `heads` consecutive heads, in place:
+     * (a, b) to (a cos + b sin, b cos - a sin), with sin times `direction`. */
+    void (*rotate)(float *x, int64_t heads, int64_t half, const float *cos, const float *sin,
+                   float direction);
+
+    /* On scores[keys, QUERY_GROUP] with stride QUERY_BLOCK. Query j sees keys 0 .. visible + j - 1.
+     * Overwrites the scores with exp(score - max), 0 where unseen, and gives each query's max and
+     * sum. */
+    void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, float *max, float *sum);
+    /* Same layout. Overwrites scores with P = exp(score - log_sum), and dp with P * (dp - delta).
+     */
+    void (*causal_softmax_gradient)(float *scores, float *dp, int64_t keys, int64_t visible,
+                                    const float *log_sum, const float *delta);
+
+    /* Returns -log softmax(logits)[target]. Overwrites the logits: with the gradient of that times
+     * `weight`, unless weight is 0. */
+    float (*cross_entropy)(float *logits, int64_t count, int64_t target, float weight);
+
+    /* m = mu m + scale g; out = mu m + scale g with Nesterov, and m without. */
+    void (*momentum)(float *m, const float *g, float *out, int64_t count, float mu, float scale,
+                     bool nesterov);
+    /* w = decay * w - step * u; if cautious, w decays only where w u >= 0. */
+    void (*descend)(float *w, const float *u, int64_t count, float decay, float step,
+                    bool cautious);
+    void (*adamw)(float *w, const float *g, float *m, float *v, int64_t count,
+                  const adamw_constants *constants);
+} kernel_table;
+
+extern const kernel_table kernels_scalar, kernels_neon, kernels_avx2, kernels_avx512;
+
+const kernel_table *kernels_of(const orthic_context *context);

@@ -1,0 +1,54 @@
+/* The transformer's shape and its parameters. All weights lie in one flat float32 array; gradients
+ * and optimizer state use the same offsets. */
+#pragma once
+
+#include "base/context.h"
+
+typedef struct {
+    int64_t vocab_size, model_dim, n_layer, n_head, sequence_length;
+} model_config;
+
+/* In the order of memory: q, k and v are adjacent, and act as one matrix. */
+typedef enum {
+    BLOCK_Q,
+    BLOCK_K,
+    BLOCK_V,
+    BLOCK_ATTENTION_OUT,
+    BLOCK_UP,
+    BLOCK_DOWN,
+    BLOCK_TENSORS
+} block_tensor;
+
+typedef enum { ROLE_EMBEDDING, ROLE_MATRIX, ROLE_HEAD, ROLE_COUNT } tensor_role;
+
+typedef struct {
+    char name[64];
+    int64_t rows, cols, offset;
+    tensor_role role;
+    bool is_output; /* it writes to the residual stream or the logits */
+} model_tensor;
+
+/* Refuses sizes that do not fit together, naming the key. */
+orthic_status model_config_check(const model_config *config, orthic_error *error);
+
+static inline int64_t model_hidden_dim(const model_config *config) { return 4 * config->model_dim; }
+
+/* Tensor 0 is the embedding, and the last one is the head. */
+int64_t model_tensor_count(const model_config *config);
+model_tensor model_tensor_at(const model_config *config, int64_t index);
+
+int64_t model_block_offset(const model_config *config, int64_t layer, block_tensor tensor);
+int64_t model_head_offset(const model_config *config);
+int64_t model_parameter_count(const model_config *config);
+
+/* torchtitan's count for forward and backward: 6 per weight outside the embedding, plus attention
+ * without the discount of its mask. */
+double model_flops_per_token(const model_config *config);
+
+typedef enum {
+    INIT_DION,        /* the embedding N(0, 1), the rest N(0, min(1, out / in) / in) */
+    INIT_ZERO_OUTPUT, /* the same, with zeros in the tensors that are outputs */
+} init_scheme;
+
+void model_initialize(orthic_context *context, const model_config *config, init_scheme scheme,
+                      uint64_t seed, float *weights);

@@ -1,0 +1,22 @@
+/* The three products of a linear layer y = x W', on dense matrices. */
+#pragma once
+
+#include "ops/matmul.h"
+
+typedef struct {
+    int64_t rows, inputs, outputs;
+    const float *x;      /* [rows, inputs] */
+    const float *weight; /* [outputs, inputs] */
+} linear_problem;
+
+static inline epilogue overwrite(void) { return (epilogue){.alpha = 1}; }
+
+static inline epilogue add_to(const float *matrix, int64_t stride) {
+    return (epilogue){.alpha = 1, .beta = 1, .addend = matrix, .addend_stride = stride};
+}
+
+void linear_forward(orthic_context *context, linear_problem problem, float *y, epilogue y_epilogue);
+
+/* Adds to dweight if `accumulate`, and otherwise overwrites it. dx lies apart from x. */
+void linear_backward(orthic_context *context, linear_problem problem, const float *dy,
+                     float *dweight, bool accumulate, float *dx, epilogue dx_epilogue);

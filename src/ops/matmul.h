@@ -1,0 +1,47 @@
+/* The matmul engine: blocking, packing and threads around the register tile. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+/* Element [i, j] is data[i * row + j * col]. */
+typedef struct {
+    const float *data;
+    int64_t row, col;
+} operand;
+
+static inline operand by_rows(const float *data, int64_t stride) {
+    return (operand){data, stride, 1};
+}
+static inline operand transposed(operand x) { return (operand){x.data, x.col, x.row}; }
+
+/* The engine's own notes on a problem. */
+typedef struct {
+    bool pack_a;
+    int64_t depth, width; /* of one packed block of B; a strip is `width` columns of C */
+    int64_t unit_rows;    /* threads claim whole units of a strip */
+    int64_t strip_units, first_unit;
+    double unit_work, work_after;
+} matmul_plan;
+
+/* C[m, n] = epilogue(A[m, k] B[k, n]). C has contiguous rows and lies apart from A and B. */
+typedef struct {
+    int64_t m, n, k;
+    operand a, b;
+    float *c;
+    int64_t c_stride;
+    epilogue epilogue;
+    bool symmetric;     /* the result is; one triangle is computed and mirrored */
+    float add_diagonal; /* added last, to a symmetric result */
+    matmul_plan plan;
+} matmul_problem;
+
+/* Runs independent problems in one parallel region. Put those with long sums and small results
+ * first: the later ones then even out the threads. The bits do not depend on the threads. */
+void matmul_all(orthic_context *context, matmul_problem *problems, int64_t count);
+
+static inline void matmul(orthic_context *context, matmul_problem problem) {
+    matmul_all(context, &problem, 1);
+}
+
+/* The rate of multiply-adds that all threads reach on registers alone, in FLOP/s. Takes 20 ms. */
+double measure_fma_peak(orthic_context *context);

@@ -1,0 +1,189 @@
+/* A step is X <- Z X with Z = a I + b R + c R^2 and R = X X'. Several steps can run on the small
+ * matrices alone, since the next R is Z R Z: their Zs are multiplied up, and X is touched once.
+ * All of these matrices are polynomials in R, so every product among them is symmetric. Rounding
+ * errors grow along such a run, so R is formed from X anew after two steps and then every three. */
+#include "ops/newton_schulz.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/error.h"
+#include "ops/arrays.h"
+#include "ops/matmul.h"
+
+enum { MAX_STEPS = 100 };
+
+static const double polar_express[][3] = {
+    {8.156554524902461, -22.48329292557795, 15.878769915207462},
+    {4.042929935166739, -2.808917465908714, 0.5000178451051316},
+    {3.8916678022926607, -2.772484153217685, 0.5060648178503393},
+    {3.285753657755655, -2.3681294933425376, 0.46449024233003106},
+    {2.3465413258596377, -1.7097828382687081, 0.42323551169305323},
+};
+static const double five_step[][3] = {
+    {4.0848, -6.8946, 2.9270}, {3.9505, -6.3029, 2.6377}, {3.7418, -5.5913, 2.3037},
+    {2.8769, -3.1427, 1.2046}, {2.8366, -3.0525, 1.2012},
+};
+static const double classic[][3] = {
+    {3.4445, -4.7750, 2.0315}, {3.4445, -4.7750, 2.0315}, {3.4445, -4.7750, 2.0315},
+    {3.4445, -4.7750, 2.0315}, {3.4445, -4.7750, 2.0315},
+};
+
+static orthic_status check_own_table(const orthic_newton_schulz_options *options,
+                                     orthic_error *error) {
+    if (!options->coefficients || options->steps < 1 || options->steps > MAX_STEPS)
+        return FAIL(error, ORTHIC_INVALID,
+                    "ORTHIC_OWN_TABLE needs coefficients and 1 to %d steps, but steps is %d%s",
+                    MAX_STEPS, options->steps,
+                    options->coefficients ? "" : " and coefficients is NULL");
+    for (int i = 0; i < 3 * options->steps; i++)
+        if (!isfinite(options->coefficients[i / 3][i % 3]))
+            return FAIL(error, ORTHIC_INVALID, "coefficients[%d][%d] is not finite", i / 3, i % 3);
+    return ORTHIC_OK;
+}
+
+orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *options,
+                                      newton_schulz_recipe *recipe, orthic_error *error) {
+    orthic_newton_schulz_options o = orthic_newton_schulz_defaults();
+    TRY(options_read(&o, sizeof o, options, "the Newton-Schulz options", error));
+    if (!(o.epsilon >= 0 && o.epsilon <= FLT_MAX))
+        return FAIL(error, ORTHIC_INVALID, "epsilon is %g; it must be finite and at least 0",
+                    o.epsilon);
+    if ((unsigned)o.form > ORTHIC_FORM_GRAM)
+        return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
+    *recipe = (newton_schulz_recipe){polar_express, 5, 1, o.epsilon, o.form};
+    switch (o.table) {
+    case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
+    case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
+    case ORTHIC_CLASSIC: recipe->coefficients = classic; break;
+    case ORTHIC_OWN_TABLE:
+        TRY(check_own_table(&o, error));
+        recipe->coefficients = o.coefficients, recipe->steps = o.steps;
+        break;
+    default:
+        return FAIL(error, ORTHIC_INVALID, "table is %d; use an orthic_coefficient_table",
+                    (int)o.table);
+    }
+    return ORTHIC_OK;
+}
+
+/* The steps of the run that begins at `step`. A further step in a run takes three small products
+ * in place of one and a half long ones, so it pays once X is clearly longer than wide. */
+static int run_length(const newton_schulz_recipe *recipe, int64_t side, int64_t length, int step) {
+    bool gram = recipe->form == ORTHIC_FORM_GRAM ||
+                (recipe->form == ORTHIC_FORM_AUTO && 4 * length > 5 * side);
+    return (int)min_i64(!gram ? 1 : step == 0 ? 2 : 3, recipe->steps - step);
+}
+
+double newton_schulz_work(const newton_schulz_recipe *recipe, int64_t rows, int64_t cols) {
+    const int64_t side = min_i64(rows, cols), length = max_i64(rows, cols);
+    const double share = recipe->form == ORTHIC_FORM_PLAIN ? 1 : 0.5;
+    double work = 0;
+    for (int step = 0, run; step < recipe->steps; step += run) {
+        run = run_length(recipe, side, length, step);
+        work += (1 + share) * (double)length + share * (4 * run - 3) * (double)side;
+    }
+    return work * (double)side * (double)side;
+}
+
+newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t cols) {
+    newton_schulz_buffers buffers = {.rows = rows, .cols = cols};
+    buffers.x = arena_floats(memory, rows, cols);
+    buffers.spare = arena_floats(memory, rows, cols);
+    for (int i = 0; i < COUNT_OF(buffers.squares); i++)
+        buffers.squares[i] = arena_floats(memory, min_i64(rows, cols), min_i64(rows, cols));
+    return buffers;
+}
+
+static void exchange(float **a, float **b) {
+    float *held = *a;
+    *a = *b, *b = held;
+}
+
+static void normalize(orthic_context *context, const newton_schulz_recipe *recipe,
+                      const float *input, float *x, int64_t count) {
+    orthic_tensor flat = orthic_matrix((float *)input, 1, count);
+    double norm = sqrt(slice_sum_squares(context, (tensor_slice){&flat, 0, count}));
+    double factor = norm == 0 ? 0 : 1 / (recipe->safety * norm + recipe->epsilon);
+    if (factor > 0 && (factor < FLT_MIN || factor > FLT_MAX)) { /* then in two halves */
+        factor = sqrt(factor);
+        array_scale(context, x, (float)factor, input, count);
+        input = x;
+    }
+    array_scale(context, x, (float)factor, input, count);
+}
+
+static matmul_problem small_product(int64_t side, const float *a, const float *b, float *c) {
+    return (matmul_problem){.m = side,
+                            .n = side,
+                            .k = side,
+                            .a = by_rows(a, side),
+                            .b = by_rows(b, side),
+                            .c = c,
+                            .c_stride = side,
+                            .epilogue = {.alpha = 1},
+                            .symmetric = true};
+}
+
+/* From R in squares[0], the product of the Zs of `steps` steps. */
+static const float *run_on_gram(orthic_context *context, const double (*coefficients)[3], int steps,
+                                int64_t side, bool symmetric, float *const squares[4]) {
+    float *r = squares[0], *z = squares[1], *product = squares[2], *spare = squares[3];
+    for (int step = 0; step < steps; step++) {
+        matmul_problem polynomial = small_product(side, r, r, step == 0 ? product : z);
+        polynomial.epilogue = (epilogue){.alpha = (float)coefficients[step][2],
+                                         .beta = (float)coefficients[step][1],
+                                         .addend = r,
+                                         .addend_stride = side};
+        polynomial.add_diagonal = (float)coefficients[step][0];
+        polynomial.symmetric = symmetric;
+        matmul(context, polynomial);
+        for (int64_t i = 0; !symmetric && i < side; i++)
+            polynomial.c[i * side + i] += polynomial.add_diagonal;
+        if (step + 1 < steps) {
+            matmul(context, small_product(side, polynomial.c, r, spare));
+            matmul(context, small_product(side, spare, polynomial.c, r));
+        }
+        if (step > 0) {
+            matmul(context, small_product(side, z, product, spare));
+            exchange(&product, &spare);
+        }
+    }
+    return product;
+}
+
+float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
+                     const float *input, const newton_schulz_buffers *buffers) {
+    const int64_t rows = buffers->rows, cols = buffers->cols;
+    const int64_t side = min_i64(rows, cols), length = max_i64(rows, cols);
+    const bool wide = rows <= cols, symmetric = recipe->form != ORTHIC_FORM_PLAIN;
+    float *x = buffers->x, *next = buffers->spare;
+    normalize(context, recipe, input, x, rows * cols);
+    for (int step = 0, run; step < recipe->steps; step += run) {
+        /* A tall X stays as it is: R = X' X, and X <- X Z. */
+        operand whole = by_rows(x, cols), flat = wide ? whole : transposed(whole);
+        matmul(context, (matmul_problem){.m = side,
+                                         .n = side,
+                                         .k = length,
+                                         .a = flat,
+                                         .b = transposed(flat),
+                                         .c = buffers->squares[0],
+                                         .c_stride = side,
+                                         .epilogue = {.alpha = 1},
+                                         .symmetric = symmetric});
+        run = run_length(recipe, side, length, step);
+        operand z = by_rows(run_on_gram(context, recipe->coefficients + step, run, side, symmetric,
+                                        buffers->squares),
+                            side);
+        matmul(context, (matmul_problem){.m = rows,
+                                         .n = cols,
+                                         .k = side,
+                                         .a = wide ? z : whole,
+                                         .b = wide ? whole : z,
+                                         .c = next,
+                                         .c_stride = cols,
+                                         .epilogue = {.alpha = 1}});
+        exchange(&x, &next);
+    }
+    return x;
+}

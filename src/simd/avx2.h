@@ -1,0 +1,69 @@
+/* AVX2 with FMA. scalar.h has the contract. */
+#pragma once
+
+#include <immintrin.h>
+
+typedef __m256 vf;
+enum { VF_LANES = 8, VF_REGISTERS = 16 };
+
+static inline __m256i first_lanes(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+static inline vf vf_splat(float x) { return _mm256_set1_ps(x); }
+static inline vf vf_load(const float *p) { return _mm256_loadu_ps(p); }
+static inline void vf_store(float *p, vf x) { _mm256_storeu_ps(p, x); }
+static inline vf vf_load_part(const float *p, int count) {
+    return _mm256_maskload_ps(p, first_lanes(count));
+}
+static inline void vf_store_part(float *p, vf x, int count) {
+    _mm256_maskstore_ps(p, first_lanes(count), x);
+}
+static inline vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
+static inline vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
+static inline vf vf_mul(vf a, vf b) { return _mm256_mul_ps(a, b); }
+static inline vf vf_div(vf a, vf b) { return _mm256_div_ps(a, b); }
+static inline vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
+static inline vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
+static inline vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+static inline vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+
+static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+
+static inline vf vf_low_bits_as_exponent(vf x) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(x), 23));
+}
+
+static inline float vf_sum_lanes(vf x) {
+    __m128 four = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+static inline float vf_max_lanes(vf x) {
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+}
+
+static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]) {
+    vf quads[8]; /* 4x4 blocks transposed within each half */
+#pragma GCC unroll 2
+    for (int i = 0; i < 8; i += 4) {
+        vf low01 = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+        vf high01 = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+        vf low23 = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vf high23 = _mm256_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        quads[i] = _mm256_shuffle_ps(low01, low23, 0x44);
+        quads[i + 1] = _mm256_shuffle_ps(low01, low23, 0xee);
+        quads[i + 2] = _mm256_shuffle_ps(high01, high23, 0x44);
+        quads[i + 3] = _mm256_shuffle_ps(high01, high23, 0xee);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+}

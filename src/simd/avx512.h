@@ -1,0 +1,64 @@
+/* AVX-512 Foundation. scalar.h has the contract. */
+#pragma once
+
+#include <immintrin.h>
+
+typedef __m512 vf;
+enum { VF_LANES = 16, VF_REGISTERS = 32 };
+
+static inline __mmask16 first_lanes(int count) { return (__mmask16)((1u << count) - 1); }
+
+static inline vf vf_splat(float x) { return _mm512_set1_ps(x); }
+static inline vf vf_load(const float *p) { return _mm512_loadu_ps(p); }
+static inline void vf_store(float *p, vf x) { _mm512_storeu_ps(p, x); }
+static inline vf vf_load_part(const float *p, int count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), p);
+}
+static inline void vf_store_part(float *p, vf x, int count) {
+    _mm512_mask_storeu_ps(p, first_lanes(count), x);
+}
+static inline vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
+static inline vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+static inline vf vf_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
+static inline vf vf_div(vf a, vf b) { return _mm512_div_ps(a, b); }
+static inline vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
+static inline vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+static inline vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+static inline vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+
+static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+static inline vf vf_low_bits_as_exponent(vf x) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));
+}
+
+static inline float vf_sum_lanes(vf x) { return _mm512_reduce_add_ps(x); }
+static inline float vf_max_lanes(vf x) { return _mm512_reduce_max_ps(x); }
+
+static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]) {
+    vf quads[16]; /* 4x4 blocks transposed within each quarter */
+#pragma GCC unroll 4
+    for (int i = 0; i < 16; i += 4) {
+        vf low01 = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+        vf high01 = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+        vf low23 = _mm512_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vf high23 = _mm512_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        quads[i] = _mm512_shuffle_ps(low01, low23, 0x44);
+        quads[i + 1] = _mm512_shuffle_ps(low01, low23, 0xee);
+        quads[i + 2] = _mm512_shuffle_ps(high01, high23, 0x44);
+        quads[i + 3] = _mm512_shuffle_ps(high01, high23, 0xee);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) { /* then the quarters themselves, as a 4x4 matrix */
+        vf even01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
+        vf odd01 = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd);
+        vf even23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
+        vf odd23 = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xdd);
+        rows[i] = _mm512_shuffle_f32x4(even01, even23, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(odd01, odd23, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xdd);
+        rows[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
+    }
+}

@@ -1,0 +1,56 @@
+/* NEON on 64-bit Arm. scalar.h has the contract. */
+#pragma once
+
+#include <arm_neon.h>
+
+typedef float32x4_t vf;
+enum { VF_LANES = 4, VF_REGISTERS = 32 };
+
+static inline vf vf_splat(float x) { return vdupq_n_f32(x); }
+static inline vf vf_load(const float *p) { return vld1q_f32(p); }
+static inline void vf_store(float *p, vf x) { vst1q_f32(p, x); }
+
+static inline vf vf_load_part(const float *p, int count) {
+    vf x = vld1q_lane_f32(p, vdupq_n_f32(0), 0);
+    if (count > 1)
+        x = vld1q_lane_f32(p + 1, x, 1);
+    if (count > 2)
+        x = vld1q_lane_f32(p + 2, x, 2);
+    return x;
+}
+
+static inline void vf_store_part(float *p, vf x, int count) {
+    vst1q_lane_f32(p, x, 0);
+    if (count > 1)
+        vst1q_lane_f32(p + 1, x, 1);
+    if (count > 2)
+        vst1q_lane_f32(p + 2, x, 2);
+}
+
+static inline vf vf_add(vf a, vf b) { return vaddq_f32(a, b); }
+static inline vf vf_sub(vf a, vf b) { return vsubq_f32(a, b); }
+static inline vf vf_mul(vf a, vf b) { return vmulq_f32(a, b); }
+static inline vf vf_div(vf a, vf b) { return vdivq_f32(a, b); }
+static inline vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
+static inline vf vf_min(vf a, vf b) { return vminq_f32(a, b); }
+static inline vf vf_max(vf a, vf b) { return vmaxq_f32(a, b); }
+static inline vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
+    return vbslq_f32(vcltq_f32(a, b), yes, no);
+}
+
+static inline vf vf_low_bits_as_exponent(vf x) {
+    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(x), 23));
+}
+
+static inline float vf_sum_lanes(vf x) { return vaddvq_f32(x); }
+static inline float vf_max_lanes(vf x) { return vmaxvq_f32(x); }
+
+static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]) {
+    vf low02 = vzip1q_f32(rows[0], rows[2]), high02 = vzip2q_f32(rows[0], rows[2]);
+    vf low13 = vzip1q_f32(rows[1], rows[3]), high13 = vzip2q_f32(rows[1], rows[3]);
+    rows[0] = vzip1q_f32(low02, low13);
+    rows[1] = vzip2q_f32(low02, low13);
+    rows[2] = vzip1q_f32(high02, high13);
+    rows[3] = vzip2q_f32(high02, high13);
+}

@@ -1,0 +1,50 @@
+/* The portable set, and the contract of all sets: each header defines these same names.
+ *
+ * vf is VF_LANES floats. Loads and stores need no alignment. The _part forms touch only the first
+ * `count` lanes, 0 < count < VF_LANES, and load zeros into the rest. vf_min and vf_max return NaN
+ * if their second operand is NaN. */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef float vf;
+enum { VF_LANES = 1, VF_REGISTERS = 16 };
+
+static inline vf vf_splat(float x) { return x; }
+static inline vf vf_load(const float *p) { return *p; }
+static inline void vf_store(float *p, vf x) { *p = x; }
+static inline vf vf_load_part(const float *p, int count) { return count > 0 ? *p : 0; }
+static inline void vf_store_part(float *p, vf x, int count) {
+    if (count > 0)
+        *p = x;
+}
+static inline vf vf_add(vf a, vf b) { return a + b; }
+static inline vf vf_sub(vf a, vf b) { return a - b; }
+static inline vf vf_mul(vf a, vf b) { return a * b; }
+static inline vf vf_div(vf a, vf b) { return a / b; }
+static inline vf vf_sqrt(vf x) { return sqrtf(x); }
+static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
+static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
+
+/* a * b + c, rounded once where the processor can. */
+static inline vf vf_fma(vf a, vf b, vf c) { return a * b + c; }
+
+/* a < b ? yes : no, lane by lane. */
+static inline vf vf_if_less(vf a, vf b, vf yes, vf no) { return a < b ? yes : no; }
+
+/* The low nine bits of each lane, moved to the sign and exponent fields. */
+static inline vf vf_low_bits_as_exponent(vf x) {
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits <<= 23;
+    memcpy(&x, &bits, sizeof bits);
+    return x;
+}
+
+static inline float vf_sum_lanes(vf x) { return x; }
+static inline float vf_max_lanes(vf x) { return x; }
+
+/* Lane j of rows[i] changes places with lane i of rows[j]. */
+static inline void vf_transpose(vf rows[VF_LANES]) { rows[0] = vf_load(rows); }

@@ -1,0 +1,49 @@
+# Each test_*.c is one cmocka program. Folders mirror src/.
+
+option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
+
+add_library(test_support STATIC support/arrays.c support/folders.c support/harness.c
+                                support/reference.c)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC core_static)
+if(CMAKE_CROSSCOMPILING)
+  target_sources(test_support PRIVATE cross/cmocka.c)
+  target_include_directories(test_support PUBLIC cross)
+else()
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+  target_link_libraries(test_support PUBLIC PkgConfig::cmocka)
+endif()
+
+if(ORTHIC_EMULATE_X86)
+  include(emulation/emulate.cmake)
+endif()
+
+function(add_test_programs library)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  foreach(source IN LISTS sources)
+    string(REGEX REPLACE "/test_(.*)\\.c$" ".\\1" name ${source})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE ${library})
+    add_test(NAME ${name} COMMAND ${name})
+    # Tests start more threads than there are cores, and run side by side.
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)
+  endforeach()
+endfunction()
+
+add_test_programs(test_support ops/test_*.c optim/test_*.c)
+if(NOT ORTHIC_EMULATE_X86)
+  add_test_programs(test_support base/test_*.c)
+endif()
+
+if(ORTHIC_TRAINER)
+  add_library(trainer_support STATIC support/command.c support/runs.c)
+  target_link_libraries(trainer_support PUBLIC test_support trainer_static)
+  target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
+                                                    COMMAND_PATH="$<TARGET_FILE:command>")
+  add_dependencies(trainer_support command)
+  add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c)
+  if(NOT ORTHIC_SANITIZE)
+    add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR})
+  endif()
+endif()

@@ -1,0 +1,45 @@
+#include <math.h>
+
+#include "ops/activation.h"
+#include "support/arrays.h"
+
+static double reference(activation_kind kind, double x) {
+    if (kind == ACTIVATION_RELU2)
+        return x > 0 ? x * x : 0;
+    if (kind == ACTIVATION_SILU)
+        return x / (1 + exp(-x));
+    return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
+static void check(activation_kind kind, const float *x, int64_t count) {
+    float *y = filled_floats(count, NAN), *dx = filled_floats(count, NAN);
+    activation_forward(context, kind, x, y, count);
+    activation_backward(context, kind, x, filled_floats(count, 2), dx, count);
+    for (int64_t i = 0; i < count; i++) {
+        const double value = reference(kind, x[i]), step = 1e-6 * fmax(1, fabs((double)x[i]));
+        const double slope =
+            (reference(kind, x[i] + step) - reference(kind, x[i] - step)) / 2 / step;
+        assert_near(y[i], value, 1e-6 * fmax(1, fabs(value)));
+        assert_near(dx[i], 2 * slope, 1e-5 * fmax(1, fabs(slope)));
+    }
+}
+
+KERNEL_TEST(values_and_slopes_match_float64) {
+    for (int kind = 0; kind <= ACTIVATION_SILU; kind++)
+        for (int64_t count = 1; count < 60000; count = count * 5 / 2 + 1)
+            check((activation_kind)kind, random_floats(count), count);
+}
+
+KERNEL_TEST(large_inputs_stay_finite) {
+    static const float x[] = {11, -11, 20, -20, 100, -100, 1e15f, -1e15f, 0};
+    for (int kind = 0; kind <= ACTIVATION_SILU; kind++)
+        check((activation_kind)kind, copied_floats(x, COUNT_OF(x)), COUNT_OF(x));
+}
+
+KERNEL_TEST(nan_is_not_hidden) {
+    for (int kind = 0; kind <= ACTIVATION_SILU; kind++) {
+        float *x = filled_floats(1, NAN);
+        activation_forward(context, (activation_kind)kind, x, x, 1);
+        assert_true(isnan(*x));
+    }
+}

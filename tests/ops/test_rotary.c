@@ -1,0 +1,50 @@
+#include <math.h>
+
+#include "ops/rotary.h"
+#include "support/arrays.h"
+
+static void turn(double *head, int64_t size, int64_t position) {
+    const int64_t half = size / 2;
+    for (int64_t j = 0; j < half; j++) {
+        const double angle = (double)position * pow(10000, -(double)j / (double)half);
+        const double a = head[j], b = head[j + half];
+        head[j] = a * cos(angle) + b * sin(angle), head[j + half] = b * cos(angle) - a * sin(angle);
+    }
+}
+
+/* Turns y from input into output, and dx from the output's gradient into the input's. */
+static void reference_head(double *y, double *dx, int64_t size, int64_t position, bool normed) {
+    turn(y, size, position);
+    double squares = 0, along = 0;
+    for (int64_t j = 0; j < size; j++)
+        squares += y[j] * y[j], along += y[j] * dx[j];
+    const double scale = 1 / sqrt(squares / (double)size + 1e-6);
+    for (int64_t j = 0; normed && j < size; j++) {
+        dx[j] = scale * (dx[j] - y[j] * along * scale * scale / (double)size);
+        y[j] *= scale;
+    }
+    turn(dx, size, -position);
+}
+
+KERNEL_TEST(both_passes_match_float64) {
+    static const int64_t sizes[] = {2, 6, 16, 32, 34, 70, 128};
+    for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        const int64_t size = sizes[i / 2], heads = 1 + i % 5 * 4, rows = 3 * 41, first = 900;
+        const int64_t stride = heads * size + 5, count = extent(rows, heads * size, stride);
+        float *table = filled_floats((first + 41) * size, NAN), *x = random_floats(count),
+              *dx = random_floats(count), *scale = i % 2 ? filled_floats(rows * heads, NAN) : NULL;
+        double *y = widened(x, count), *gradient = widened(dx, count);
+        for (int64_t head = 0; head < rows * heads; head++) {
+            const int64_t at = head / heads * stride + head % heads * size;
+            reference_head(y + at, gradient + at, size, first + head / heads % 41, scale);
+        }
+        rotary_fill_table(table, first + 41, size, 10000);
+        const rotary_problem problem = {rows,   41,    first, heads, size,
+                                        stride, table, x,     scale, 1e-6f};
+        rotary_forward(context, &problem);
+        rotary_backward(context, &problem, dx);
+        assert_close(x, y, count, 1e-6);
+        assert_close(dx, gradient, count, 3e-6);
+        release_arrays();
+    }
+}

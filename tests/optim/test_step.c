@@ -1,0 +1,148 @@
+#include <math.h>
+
+#include "orthic/optim.h"
+#include "support/reference.h"
+
+static orthic_parameter random_parameter(const orthic_optimizer_options *options, int64_t rows,
+                                         int64_t cols) {
+    orthic_parameter p = orthic_parameter_defaults(options);
+    p.weight = orthic_matrix(random_floats(rows * cols), rows, cols);
+    p.grad = orthic_matrix(random_floats(rows * cols), rows, cols);
+    p.momentum = orthic_matrix(filled_floats(rows * cols, 0), rows, cols);
+    p.variance = orthic_matrix(filled_floats(rows * cols, 0), rows, cols);
+    return p;
+}
+
+static orthic_status step(orthic_parameter *parameters, int64_t count) {
+    return orthic_optimizer_step(context, parameters, count, 0, NULL, &error);
+}
+
+typedef struct {
+    double *weight, *momentum, *variance;
+} reference_state;
+
+static void reference_step(const orthic_parameter *p, double clip, reference_state s) {
+    const orthic_optimizer_options *o = p->options;
+    const int64_t rows = p->weight.shape[0], cols = p->weight.shape[1], count = rows * cols;
+    const bool muon = o->algorithm == ORTHIC_MUON;
+    double *direction = widened(p->grad.data, count), rate = o->lr, t = (double)p->step + 1;
+    for (int64_t i = 0; i < count; i++) {
+        const double g = direction[i] * clip;
+        s.momentum[i] =
+            muon ? o->mu * s.momentum[i] + g : o->beta1 * s.momentum[i] + (1 - o->beta1) * g;
+        s.variance[i] = o->beta2 * s.variance[i] + (1 - o->beta2) * g * g;
+        if (muon)
+            direction[i] = o->nesterov ? o->mu * s.momentum[i] + g : s.momentum[i];
+        else
+            direction[i] = s.momentum[i] / (1 - pow(o->beta1, t)) /
+                           (sqrt(s.variance[i] / (1 - pow(o->beta2, t))) + o->epsilon);
+    }
+    if (muon) {
+        direction = reference_polar_express(direction, rows, cols, o->epsilon);
+        rate *= o->adjust_lr == ORTHIC_ADJUST_RMS_NORM ? 0.2 * sqrt((double)max_i64(rows, cols))
+                                                       : sqrt((double)rows / (double)cols);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const bool decays = !o->cautious_wd || s.weight[i] * direction[i] >= 0;
+        s.weight[i] -= decays * o->lr * o->weight_decay * s.weight[i] + rate * direction[i];
+    }
+}
+
+static void check_steps(const orthic_optimizer_options *options, int64_t rows, int64_t cols,
+                        double max_norm) {
+    const int64_t count = rows * cols;
+    orthic_parameter p = random_parameter(options, rows, cols);
+    reference_state s = {widened(p.weight.data, count), zero_doubles(count), zero_doubles(count)};
+    for (int i = 1; i <= 3; i++) {
+        float *grad = p.grad.data = random_floats(count);
+        double squares = 0, norm;
+        for (int64_t j = 0; j < count; j++)
+            squares += (double)grad[j] * grad[j];
+        reference_step(&p, max_norm > 0 ? fmin(1, max_norm / sqrt(squares)) : 1, s);
+        assert_ok(orthic_optimizer_step(context, &p, 1, max_norm, &norm, &error));
+        assert_near(norm, sqrt(squares), 1e-6 * norm);
+        assert_int_equal(p.step, i);
+        assert_close(p.momentum.data, s.momentum, count, 1e-6);
+        assert_close(p.weight.data, s.weight, count, 3e-5);
+    }
+    release_arrays();
+}
+
+KERNEL_TEST(adamw_and_muon_match_float64) {
+    for (int variant = 0; variant < 8; variant++) {
+        orthic_optimizer_options o =
+            orthic_optimizer_defaults(variant % 2 ? ORTHIC_MUON : ORTHIC_ADAMW);
+        o.lr = 0.1, o.weight_decay = 0.5;
+        o.nesterov = variant & 2, o.cautious_wd = variant >= 6;
+        o.adjust_lr = variant & 4 ? ORTHIC_ADJUST_RMS_NORM : ORTHIC_ADJUST_SPECTRAL_NORM;
+        check_steps(&o, 7 + variant, 29, variant & 4 ? 2 : 0);
+        check_steps(&o, 23, 3 + variant, 1000);
+    }
+    orthic_optimizer_options adamw = orthic_optimizer_defaults(ORTHIC_ADAMW);
+    check_steps(&adamw, 301, 500, 0); /* several jobs */
+}
+
+KERNEL_TEST(a_mixed_list_has_the_same_bits_on_one_thread) {
+    const orthic_optimizer_options muon = orthic_optimizer_defaults(ORTHIC_MUON),
+                                   adamw = orthic_optimizer_defaults(ORTHIC_ADAMW);
+    static const int64_t shapes[][2] = {{400, 110}, {300, 300}, {20, 20}, {0, 5},
+                                        {5, 0},     {1, 7},     {1, 7}};
+    orthic_parameter many[COUNT_OF(shapes)], one[COUNT_OF(shapes)];
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        many[i] = random_parameter(i % 2 ? &adamw : &muon, shapes[i][0], shapes[i][1]);
+        one[i] = random_parameter(many[i].options, shapes[i][0], shapes[i][1]);
+        one[i].weight.data = copied_floats(many[i].weight.data, shapes[i][0] * shapes[i][1]);
+        one[i].grad = many[i].grad;
+    }
+    assert_ok(orthic_optimizer_step(context, many, COUNT_OF(shapes), 1, NULL, &error));
+    assert_ok(orthic_optimizer_step(single, one, COUNT_OF(shapes), 1, NULL, &error));
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        assert_same_bits(many[i].weight.data, one[i].weight.data, shapes[i][0] * shapes[i][1]);
+}
+
+KERNEL_TEST(a_zero_gradient_only_decays) {
+    for (int id = ORTHIC_ADAMW; id <= ORTHIC_MUON; id++) {
+        orthic_optimizer_options o = orthic_optimizer_defaults((orthic_algorithm)id);
+        o.epsilon = 0, o.lr = 0.5, o.weight_decay = 0.5;
+        orthic_parameter p = random_parameter(&o, 4, 9);
+        p.weight.data = filled_floats(36, 1), p.grad.data = filled_floats(36, 0);
+        assert_ok(step(&p, 1));
+        assert_same_bits(p.weight.data, filled_floats(36, 0.75f), 36);
+    }
+}
+
+KERNEL_TEST(a_gradient_that_is_not_finite_changes_nothing) {
+    const orthic_optimizer_options muon = orthic_optimizer_defaults(ORTHIC_MUON);
+    for (int i = 0; i < 2; i++) {
+        orthic_parameter p[] = {random_parameter(&muon, 5, 7), random_parameter(&muon, 5, 7)};
+        const float *before = copied_floats(p[0].weight.data, 35);
+        ((float *)p[1].grad.data)[34] = i ? NAN : -INFINITY;
+        assert_fails(step(p, 2), ORTHIC_NOT_FINITE, "parameter 1");
+        assert_same_bits(p[0].weight.data, before, 35);
+        assert_same_bits(p[0].momentum.data, filled_floats(35, 0), 35);
+        assert_int_equal(p[0].step, 0);
+    }
+}
+
+TEST(a_parameter_without_a_gradient_is_skipped) {
+    const orthic_optimizer_options adamw = orthic_optimizer_defaults(ORTHIC_ADAMW);
+    orthic_parameter p[] = {random_parameter(&adamw, 2, 3), random_parameter(&adamw, 2, 3)};
+    const float *before = copied_floats(p[0].weight.data, 6);
+    p[0].grad = (orthic_tensor){0};
+    assert_ok(step(p, 2));
+    assert_same_bits(p[0].weight.data, before, 6);
+    assert_true(p[0].step == 0 && p[1].step == 1);
+}
+
+TEST(wrong_arguments_are_named) {
+    orthic_optimizer_options o = orthic_optimizer_defaults(ORTHIC_MUON);
+    orthic_parameter p = random_parameter(&o, 2, 3);
+    o.lr = -1;
+    assert_fails(step(&p, 1), ORTHIC_INVALID, "parameter 0: lr is -1");
+    o.lr = 1, p.momentum = orthic_transposed(p.momentum);
+    assert_fails(step(&p, 1), ORTHIC_INVALID, "momentum has shape [3, 2], but weight has [2, 3]");
+    p.momentum = p.grad;
+    assert_fails(step(&p, 1), ORTHIC_INVALID, "momentum and grad overlap");
+    p.struct_size += 8;
+    assert_fails(step(&p, 1), ORTHIC_INVALID, "struct_size");
+}
