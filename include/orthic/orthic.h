@@ -5,5 +5,6 @@
 #include "orthic/base.h"
 #include "orthic/ops.h"
 #include "orthic/optim.h"
+#include "orthic/schedule.h"
 
 #endif

@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -22,17 +21,6 @@ void *memory_allocate(int64_t bytes) {
         madvise(memory, rounded, MADV_HUGEPAGE);
 #endif
     return memory;
-}
-
-short_text bytes_text(int64_t bytes) {
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    double value = (double)bytes;
-    int unit = 0;
-    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
-        value /= 1024;
-    short_text result;
-    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, value, units[unit]);
-    return result;
 }
 
 void memory_failure(orthic_error *error, int64_t bytes, const char *purpose) {

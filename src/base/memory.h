@@ -1,6 +1,7 @@
 /* Aligned allocation, and arenas that are sized first and allocated once. */
 #pragma once
 
+#include "base/number_text.h"
 #include "base/sizes.h"
 #include "orthic/base.h"
 
@@ -13,12 +14,6 @@ void *memory_allocate(int64_t bytes);
 #define OUT_OF_MEMORY(error, bytes, purpose) \
     (memory_failure(error, bytes, purpose), ORTHIC_NO_MEMORY)
 void memory_failure(orthic_error *error, int64_t bytes, const char *purpose);
-
-/* "1.5 GiB" and the like, held by value so that it can go straight into a printf. */
-typedef struct {
-    char text[32];
-} short_text;
-short_text bytes_text(int64_t bytes);
 
 /* A layout function runs twice: on an arena with no base to learn the size, then on memory. */
 typedef struct {

@@ -8,12 +8,23 @@
 #include "base/parallel.h"
 #include "base/random.h"
 
+static orthic_status check_size(const char *key, int64_t size, int most, orthic_error *error) {
+    if (size < 1 || size > most)
+        return FAIL(error, ORTHIC_INVALID, "%s is %" PRId64 "; it must be from 1 to %d", key, size,
+                    most);
+    return ORTHIC_OK;
+}
+
 orthic_status model_config_check(const model_config *config, orthic_error *error) {
+    TRY(check_size("vocab_size", config->vocab_size, MAX_VOCAB_SIZE, error));
+    TRY(check_size("model_dim", config->model_dim, MAX_MODEL_DIM, error));
+    TRY(check_size("n_layer", config->n_layer, MAX_LAYERS, error));
+    TRY(check_size("n_head", config->n_head, MAX_MODEL_DIM, error));
+    TRY(check_size("sequence_length", config->sequence_length, MAX_SEQUENCE_LENGTH, error));
     if (config->model_dim % (2 * config->n_head) != 0)
         return FAIL(error, ORTHIC_INVALID,
                     "model_dim is %" PRId64 " and n_head is %" PRId64
-                    ", but each head needs an even "
-                    "size; make model_dim a multiple of %" PRId64,
+                    ", but each head needs an even size; make model_dim a multiple of %" PRId64,
                     config->model_dim, config->n_head, 2 * config->n_head);
     return ORTHIC_OK;
 }

@@ -4,6 +4,14 @@
 
 #include "base/context.h"
 
+/* Within these, counts of weights fit 64 bits. */
+enum {
+    MAX_VOCAB_SIZE = 1 << 30,
+    MAX_MODEL_DIM = 1 << 20,
+    MAX_LAYERS = 1 << 14,
+    MAX_SEQUENCE_LENGTH = 1 << 24,
+};
+
 typedef struct {
     int64_t vocab_size, model_dim, n_layer, n_head, sequence_length;
 } model_config;
@@ -28,7 +36,7 @@ typedef struct {
     bool is_output; /* it writes to the residual stream or the logits */
 } model_tensor;
 
-/* Refuses sizes that do not fit together, naming the key. */
+/* Refuses sizes that are out of range or do not fit together, naming the key. */
 orthic_status model_config_check(const model_config *config, orthic_error *error);
 
 static inline int64_t model_hidden_dim(const model_config *config) { return 4 * config->model_dim; }

@@ -113,8 +113,13 @@ typedef struct {
     const float *weights;
     float *grads;
     bool accumulate;
+    bool forgets; /* all layers use the buffers of the first, which stay in cache */
     int64_t sequences, length, known, rows;
 } pass;
+
+static const saved_block *saved_of(const pass *p, int64_t layer) {
+    return &p->net->blocks[p->forgets ? 0 : layer];
+}
 
 static void norm_of_stream(const pass *p, saved_norm saved) {
     const int64_t d = p->net->config.model_dim;
@@ -151,7 +156,7 @@ typedef struct {
 
 static block_steps steps_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
-    const saved_block *saved = &p->net->blocks[layer];
+    const saved_block *saved = saved_of(p, layer);
     const int64_t d = c->model_dim, hidden = model_hidden_dim(c), head_size = d / c->n_head;
     float *new_qkv = saved->qkv + p->known * 3 * d;
     return (block_steps){
@@ -189,7 +194,7 @@ static block_steps steps_of(const pass *p, int64_t layer) {
 
 static void block_forward(const pass *p, int64_t layer) {
     transformer *net = p->net;
-    const saved_block *saved = &net->blocks[layer];
+    const saved_block *saved = saved_of(p, layer);
     const block_steps steps = steps_of(p, layer);
     const epilogue add_to_stream = add_to(net->x, net->config.model_dim);
 
@@ -213,7 +218,7 @@ static void layer_backward(const pass *p, linear_problem layer, const float *dy,
 
 static void block_backward(const pass *p, int64_t layer) {
     transformer *net = p->net;
-    const saved_block *saved = &net->blocks[layer];
+    const saved_block *saved = saved_of(p, layer);
     const block_steps steps = steps_of(p, layer);
     const int64_t d = net->config.model_dim;
 
@@ -258,7 +263,8 @@ static pass pass_over(transformer *net, const float *weights, const token_batch 
 }
 
 double transformer_loss(transformer *net, const float *weights, const token_batch *batch) {
-    const pass p = pass_over(net, weights, batch);
+    pass p = pass_over(net, weights, batch);
+    p.forgets = true;
     return head_loss(net->context, &(head_loss_problem){.head = forward(&p, batch->inputs),
                                                         .targets = batch->targets,
                                                         .logits = net->logits});

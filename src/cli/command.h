@@ -1,0 +1,42 @@
+/* What subcommands share: their description, their arguments, and how they end. */
+#pragma once
+
+#include <stdio.h>
+
+#include "io/options.h"
+
+typedef struct command {
+    const char *name;     /* one word, or two as in "bench matmul" */
+    const char *synopsis; /* what follows the name */
+    const char *summary;
+    option_table flags;
+    bool takes_settings; /* --config, and any of the trainer's keys */
+    /* Gets the arguments after the name. */
+    orthic_status (*run)(const struct command *self, char **arguments, orthic_error *error);
+} command;
+
+extern const command train_command, eval_command, sample_command, info_command,
+    bench_matmul_command;
+
+#define FLAG(type, key, option_kind) \
+    .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
+#define THREADS_FLAG(type)                                                                         \
+    {                                                                                              \
+        FLAG(type, threads, OPTION_INTEGER), .most = MAX_THREADS, .preset = "0",                   \
+                                             .help = "0 takes OMP_NUM_THREADS, or else all cores." \
+    }
+
+typedef struct {
+    void *values;                     /* what the command's flags describe */
+    struct orthic_settings *settings; /* if the command takes them */
+    const char **operand;             /* NULL, or receives the one argument that is no flag */
+} argument_targets;
+
+/* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */
+orthic_status arguments_parse(const command *self, char **arguments, argument_targets targets,
+                              orthic_error *error);
+
+void command_print_help(const command *self);
+
+/* The trainer's keys as the tables of docs/settings.md. */
+orthic_status print_settings_reference(orthic_error *error);

@@ -1,0 +1,56 @@
+#include <math.h>
+
+#include "cli/command.h"
+#include "cli/display.h"
+#include "model/model.h"
+
+typedef struct {
+    const char *data;
+    int64_t sequence_length, val_tokens, threads;
+    bool raw_bytes;
+} eval_flags;
+
+static const option flags[] = {
+    {FLAG(eval_flags, data, OPTION_STRING), .alias = "data_dir",
+     .help = "A text file, a folder of them, or token shards. All of it counts, or its validation "
+             "shards if it has any."},
+    {FLAG(eval_flags, sequence_length, OPTION_INTEGER), .least = 1, .most = MAX_SEQUENCE_LENGTH,
+     .help = "Tokens per window; as in training unless given."},
+    {FLAG(eval_flags, val_tokens, OPTION_INTEGER), .least = 1, .most = INFINITY,
+     .help = "Stop after so many tokens."},
+    {FLAG(eval_flags, raw_bytes, OPTION_SWITCH), .help = "Read text exactly as it is stored."},
+    THREADS_FLAG(eval_flags),
+};
+
+static orthic_status run(const command *self, char **arguments, orthic_error *error) {
+    eval_flags given = {0};
+    const char *folder = NULL;
+    TRY(arguments_parse(self, arguments, (argument_targets){&given, .operand = &folder}, error));
+    if (!given.data)
+        return FAIL(error, ORTHIC_INVALID, "--data is missing; usage: orthic %s %s", self->name,
+                    self->synopsis);
+    const orthic_context_options threads = {sizeof threads, (int32_t)given.threads};
+    orthic_eval_options options = orthic_eval_defaults();
+    options.sequence_length = given.sequence_length, options.max_tokens = given.val_tokens;
+    options.raw_bytes = given.raw_bytes;
+    display screen = display_open();
+    orthic_callbacks callbacks = orthic_callbacks_defaults();
+    callbacks.on_event = display_event, callbacks.user = &screen;
+
+    orthic_model *model;
+    double loss;
+    TRY(orthic_model_open(folder, &threads, &model, error));
+    const orthic_status status =
+        orthic_model_evaluate(model, given.data, &options, &callbacks, &loss, error);
+    orthic_model_close(model);
+    if (status == ORTHIC_OK)
+        printf("loss: %.6f\n", loss);
+    return status;
+}
+
+const command eval_command = {"eval",
+                              "DIR --data PATH",
+                              "Print a model's mean loss per token on some data.",
+                              {flags, COUNT_OF(flags)},
+                              false,
+                              run};

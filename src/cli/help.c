@@ -1,0 +1,78 @@
+/* --help and the reference page, both from the tables of options. */
+#include <string.h>
+
+#include "cli/command.h"
+#include "io/settings_sources.h"
+
+enum { HELP_COLUMN = 34, HELP_WIDTH = 100 };
+
+static void print_wrapped(int column, const char *text) {
+    if (column >= HELP_COLUMN)
+        putchar('\n'), column = 0;
+    for (int length; *text; text += length + (text[length] == ' ')) {
+        length = (int)strcspn(text, " ");
+        if (column + 1 + length > HELP_WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column +=
+            printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", length, text);
+    }
+    putchar('\n');
+}
+
+static void print_option(const option *o, const char *value) {
+    if (o->heading)
+        printf("\n%s:\n", o->heading);
+    char text[1024];
+    snprintf(text, sizeof text, "%s%s%s%s", o->help, o->choices ? " One of " : "",
+             o->choices ? o->choices : "", o->choices ? "." : "");
+    const bool shows_value =
+        value && *value && !(o->kind == OPTION_SWITCH && strcmp(value, "false") == 0);
+    print_wrapped(printf("  --%s %s", o->name,
+                         shows_value                ? value
+                         : o->kind == OPTION_SWITCH ? ""
+                                                    : "..."),
+                  text);
+}
+
+static void print_settings(void) {
+    printf("  --config NAME_OR_FILE%*sA YAML file of the keys below, or one that is built in:\n%*s",
+           HELP_COLUMN - 23, "", HELP_COLUMN, "");
+    for (int i = 0; built_in_config_name(i); i++)
+        printf("%s%s", i ? ", " : "", built_in_config_name(i));
+    putchar('\n');
+    run_settings tiny;
+    const option_table table = settings_table();
+    const bool known = settings_resolve(NULL, NULL, &tiny, NULL) == ORTHIC_OK;
+    for (const option *o = table.options; o < table.options + table.count; o++)
+        print_option(o, known ? option_format(o, &tiny).text : NULL);
+    puts("\nThe values shown are those of tiny, the configuration used without --config.");
+}
+
+void command_print_help(const command *self) {
+    printf("usage: orthic %s %s\n\n%s\n\n", self->name, self->synopsis, self->summary);
+    for (const option *o = self->flags.options; o < self->flags.options + self->flags.count; o++)
+        print_option(o, o->preset);
+    if (self->takes_settings)
+        print_settings();
+}
+
+orthic_status print_settings_reference(orthic_error *error) {
+    run_settings tiny;
+    TRY(settings_resolve(NULL, NULL, &tiny, error));
+    const option_table table = settings_table();
+    for (const option *o = table.options; o < table.options + table.count; o++) {
+        if (o->heading)
+            printf("\n## %s\n\n| Key | In `tiny` | If a file omits it | Values | Meaning "
+                   "|\n|---|---|---|---|---|\n",
+                   o->heading);
+        const option_text value = option_format(o, &tiny);
+        printf("| `%s`%s", o->name, o->traits & SETTING_MAY_CHANGE ? " †" : "");
+        if (o->alias)
+            printf(", `%s`", o->alias);
+        printf(" | %s | %s | %s | %s |\n", value.text, o->preset ? o->preset : value.text,
+               o->traits & SETTING_IS_PATH ? "a path" : option_allowed(o).text, o->help);
+    }
+    return ORTHIC_OK;
+}

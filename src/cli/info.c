@@ -1,0 +1,44 @@
+#include <jansson.h>
+#include <yaml.h>
+
+#include "base/pool.h"
+#include "base/system.h"
+#include "cli/command.h"
+#include "ops/matmul.h"
+
+typedef struct {
+    bool settings;
+} info_flags;
+
+static const option flags[] = {
+    {FLAG(info_flags, settings, OPTION_SWITCH), .preset = "false",
+     .help = "Print the reference of the trainer's settings instead, as Markdown."},
+};
+
+static orthic_status run(const command *self, char **arguments, orthic_error *error) {
+    info_flags given;
+    TRY(arguments_parse(self, arguments, (argument_targets){&given}, error));
+    if (given.settings)
+        return print_settings_reference(error);
+    orthic_context *context;
+    TRY(orthic_context_create(NULL, &context, error));
+    printf("version: %s\ninstruction set: %s\navailable sets:", orthic_version(),
+           orthic_context_isa(context));
+    for (int isa = ISA_COUNT - 1; isa >= 0; isa--)
+        if (isa_available((isa_id)isa))
+            printf(" %s", isa_name((isa_id)isa));
+    printf("\nthreads: %d (%s)\n", orthic_context_threads(context), pool_name());
+    printf("FMA peak: %.0f GFLOP/s\n", measure_fma_peak(context) / 1e9);
+    printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
+           bytes_text(system_memory_total()).text);
+    printf("libraries: libyaml %s, jansson " JANSSON_VERSION "\n", yaml_get_version_string());
+    orthic_context_destroy(context);
+    return ORTHIC_OK;
+}
+
+const command info_command = {"info",
+                              "",
+                              "Print the version, and what Orthic finds on this machine.",
+                              {flags, COUNT_OF(flags)},
+                              false,
+                              run};

@@ -1,0 +1,92 @@
+#include <errno.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "cli/command.h"
+#include "cli/signals.h"
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
+
+static const command *const commands[] = {&train_command, &eval_command, &sample_command,
+                                          &bench_matmul_command, &info_command};
+
+static bool is_help(const char *argument) {
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static void print_commands(FILE *stream) {
+    fputs("Orthic trains language models on a CPU.\n\n"
+          "  orthic train --data book.txt --out runs/book\n"
+          "  orthic sample runs/book --prompt \"Once\"\n\nCommands:\n",
+          stream);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-22s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'orthic COMMAND --help' lists a command's flags.\n", stream);
+}
+
+/* Moves `*arguments` past the command's name. */
+static orthic_status find_command(char ***arguments, const command **found, orthic_error *error) {
+    char name[128];
+    const char *first = (*arguments)[0], *second = (*arguments)[1];
+    const bool is_bench = strcmp(first, "bench") == 0,
+               has_two = is_bench && second && *second != '-';
+    snprintf(name, sizeof name, "%.60s%s%.60s", first, has_two ? " " : "", has_two ? second : "");
+    *arguments += 1 + has_two;
+    option names[COUNT_OF(commands)];
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        names[i] = (option){.name = commands[i]->name};
+    const option_table table = {names, COUNT_OF(names)};
+    const option *match = option_find(table, name);
+    if (match) {
+        *found = commands[match - names];
+        return ORTHIC_OK;
+    }
+    if (!is_bench || has_two)
+        return option_refuse(&table, 1, "command", name, error);
+    error_set(error, ORTHIC_INVALID, "name what to measure:");
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (strncmp(commands[i]->name, "bench ", 6) == 0)
+            error_suffix(error, ORTHIC_INVALID, " '%s'", commands[i]->name);
+    return ORTHIC_INVALID;
+}
+
+static orthic_status dispatch(char **arguments, orthic_error *error) {
+    bool wants_help = strcmp(*arguments, "help") == 0;
+    arguments += wants_help;
+    if (!*arguments || is_help(*arguments) ||
+        (strcmp(*arguments, "bench") == 0 && arguments[1] && is_help(arguments[1]))) {
+        print_commands(stdout);
+        return ORTHIC_OK;
+    }
+    if (strcmp(*arguments, "--version") == 0) {
+        printf("orthic %s\n", orthic_version());
+        return ORTHIC_OK;
+    }
+    const command *chosen = NULL;
+    const orthic_status status = find_command(&arguments, &chosen, error);
+    if (!chosen)
+        return status;
+    for (char **argument = arguments; *argument; argument++)
+        wants_help |= is_help(*argument) && strcmp(argument[-1], "--prompt") != 0;
+    if (!wants_help)
+        return chosen->run(chosen, arguments, error);
+    command_print_help(chosen);
+    return ORTHIC_OK;
+}
+
+int main(int count, char **arguments) {
+    if (count < 2) {
+        print_commands(stderr);
+        return EXIT_USAGE;
+    }
+    orthic_error error;
+    orthic_status status = dispatch(arguments + 1, &error);
+    if (status == ORTHIC_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = FAIL(&error, ORTHIC_IO, "cannot write to standard output: %s", strerror(errno));
+    if (status == ORTHIC_OK)
+        return 0;
+    fprintf(stderr, "orthic: %s\n", error.message);
+    if (status == ORTHIC_INTERRUPTED || (status == ORTHIC_IO && signal_received()))
+        return EXIT_SIGNAL + signal_received();
+    return status == ORTHIC_INVALID ? EXIT_USAGE : EXIT_FAILED;
+}

@@ -1,0 +1,67 @@
+#include <math.h>
+#include <unistd.h>
+
+#include "base/context.h"
+#include "cli/command.h"
+#include "orthic/train.h"
+
+typedef struct {
+    const char *prompt;
+    int64_t tokens, top_k, seed, threads;
+    double temperature;
+} sample_flags;
+
+static const option flags[] = {
+    {FLAG(sample_flags, prompt, OPTION_STRING), .preset = "",
+     .help = "The text to continue; token ids for a model trained on shards."},
+    {FLAG(sample_flags, tokens, OPTION_INTEGER), .most = INFINITY, .preset = "500",
+     .alias = "max_new_tokens", .help = "How many tokens to draw."},
+    {FLAG(sample_flags, temperature, OPTION_REAL), .most = INFINITY, .preset = "0.8",
+     .help = "Lower is more predictable; 0 always takes the likeliest token."},
+    {FLAG(sample_flags, top_k, OPTION_INTEGER), .most = INFINITY, .preset = "0",
+     .help = "Draw among so many likeliest tokens; 0 for all."},
+    {FLAG(sample_flags, seed, OPTION_INTEGER), .most = INFINITY, .preset = "0",
+     .help = "Another seed gives another sample."},
+    THREADS_FLAG(sample_flags),
+};
+
+typedef struct {
+    const char *prompt; /* waits for the first token, so that an error comes alone */
+    bool is_terminal;
+} output;
+
+static bool print_text(const char *text, size_t bytes, void *user) {
+    output *out = user;
+    fputs(out->prompt, stdout);
+    out->prompt = "";
+    for (size_t i = 0; i < bytes; i++) {
+        const bool steers = (unsigned char)text[i] < ' ' && text[i] != '\n' && text[i] != '\t';
+        putchar(steers && out->is_terminal ? '?' : text[i]);
+    }
+    return fflush(stdout) == 0;
+}
+
+static orthic_status run(const command *self, char **arguments, orthic_error *error) {
+    sample_flags given;
+    const char *folder = NULL;
+    TRY(arguments_parse(self, arguments, (argument_targets){&given, .operand = &folder}, error));
+    const orthic_context_options threads = {sizeof threads, (int32_t)given.threads};
+    const orthic_sample_options options = {sizeof options, given.tokens, given.temperature,
+                                           given.top_k, (uint64_t)given.seed};
+    output out = {given.prompt, isatty(STDOUT_FILENO)};
+    orthic_model *model;
+    TRY(orthic_model_open(folder, &threads, &model, error));
+    const orthic_status status =
+        orthic_model_sample(model, given.prompt, &options, print_text, &out, error);
+    orthic_model_close(model);
+    if (status == ORTHIC_OK)
+        puts(out.prompt);
+    return status == ORTHIC_INTERRUPTED ? ORTHIC_OK : status; /* main reports the failed write */
+}
+
+const command sample_command = {"sample",
+                                "DIR [--prompt TEXT]",
+                                "Print text from a run's model, or from a checkpoint.",
+                                {flags, COUNT_OF(flags)},
+                                false,
+                                run};

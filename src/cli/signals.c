@@ -1,0 +1,31 @@
+#include "cli/signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+static _Atomic int received; /* any thread may run the handler */
+
+static void note(int number) { atomic_store(&received, number); }
+
+void signals_catch(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    /* Without SA_RESTART, so that a read from an idle pipe ends too. */
+    const struct sigaction action = {.sa_handler = note};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        struct sigaction before;
+        sigaction(numbers[i], NULL, &before);
+        if (before.sa_handler != SIG_IGN || numbers[i] != SIGHUP)
+            sigaction(numbers[i], &action, NULL);
+    }
+    /* A closed pipe or a full quota is a failed write, which must not end a run unsaved. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int signal_received(void) { return atomic_load(&received); }
+
+bool signal_should_stop(void *user) {
+    (void)user;
+    return signal_received() != 0;
+}

@@ -1,0 +1,13 @@
+/* Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Under nohup, SIGHUP stays ignored. */
+void signals_catch(void);
+
+/* The signal that came, or 0. */
+int signal_received(void);
+
+/* For orthic_callbacks. */
+bool signal_should_stop(void *user);

@@ -1,0 +1,54 @@
+#include "cli/timing.h"
+
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/system.h"
+#include "ops/matmul.h"
+
+#define ROUND_SECONDS 0.03
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static orthic_status time_round(contender *c, double *seconds, orthic_error *error) {
+    const double start = system_seconds();
+    for (int64_t calls = 1;; calls++) {
+        TRY(c->call(c->argument, error));
+        const double spent = system_seconds() - start;
+        *seconds = spent / (double)calls;
+        if (spent >= ROUND_SECONDS)
+            return ORTHIC_OK;
+    }
+}
+
+orthic_status time_in_turns(orthic_context *context, contender *contenders, int count, double *peak,
+                            orthic_error *error) {
+    double peaks[TIMING_ROUNDS];
+    for (int round = 0; round < TIMING_ROUNDS; round++) {
+        peaks[round] = measure_fma_peak(context);
+        for (int i = 0; i < count; i++)
+            TRY(time_round(&contenders[i], &contenders[i].seconds[round], error));
+    }
+    for (int i = 0; i < count; i++)
+        qsort(contenders[i].seconds, TIMING_ROUNDS, sizeof(double), ascending);
+    qsort(peaks, TIMING_ROUNDS, sizeof(double), ascending);
+    *peak = peaks[TIMING_ROUNDS / 2];
+    return ORTHIC_OK;
+}
+
+orthic_status random_array(int64_t count, uint64_t seed, float **values, orthic_error *error) {
+    const int64_t bytes = size_mul(count, sizeof(float));
+    *values = bytes <= system_memory_available() ? memory_allocate(bytes) : NULL;
+    if (!*values)
+        return OUT_OF_MEMORY(error, bytes, "the benchmark's data");
+    random_normal(random_mix(seed), 0, count, 1, *values);
+    return ORTHIC_OK;
+}
+
+orthic_status context_with_threads(int64_t threads, orthic_context **context, orthic_error *error) {
+    orthic_context_options options = orthic_context_defaults();
+    options.threads = (int32_t)threads;
+    return orthic_context_create(&options, context, error);
+}

@@ -1,0 +1,54 @@
+#include "base/number_text.h"
+#include "base/sizes.h"
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/signals.h"
+
+typedef struct {
+    bool dry_run;
+} train_flags;
+
+static const option flags[] = {
+    {FLAG(train_flags, dry_run, OPTION_SWITCH), .preset = "false",
+     .help = "Print the parameters and the memory needed, and write nothing."},
+};
+
+static orthic_status dry_run(const orthic_settings *settings, const orthic_callbacks *callbacks,
+                             orthic_error *error) {
+    int64_t parameters, bytes;
+    TRY(orthic_train_dry_run(settings, callbacks, &parameters, &bytes, error));
+    printf("parameters: %s\nmemory: %s\n", count_text(parameters).text, bytes_text(bytes).text);
+    return ORTHIC_OK;
+}
+
+static orthic_status train(const command *self, char **arguments, orthic_settings *settings,
+                           orthic_error *error) {
+    train_flags given;
+    TRY(arguments_parse(self, arguments, (argument_targets){&given, settings}, error));
+    display screen = display_open();
+    orthic_callbacks callbacks = orthic_callbacks_defaults();
+    callbacks.on_event = display_event, callbacks.should_stop = signal_should_stop,
+    callbacks.user = &screen;
+    if (given.dry_run)
+        return dry_run(settings, &callbacks, error);
+    signals_catch();
+    const orthic_status status = orthic_train(settings, &callbacks, error);
+    display_close(&screen);
+    clearerr(stdout); /* metrics.jsonl has every line that could not be shown */
+    return status;
+}
+
+static orthic_status run(const command *self, char **arguments, orthic_error *error) {
+    orthic_settings *settings;
+    TRY(orthic_settings_create(&settings, error));
+    const orthic_status status = train(self, arguments, settings, error);
+    orthic_settings_destroy(settings);
+    return status;
+}
+
+const command train_command = {"train",
+                               "--data PATH --out DIR [--config NAME_OR_FILE] [--KEY VALUE ...]",
+                               "Train a model. The same command again resumes it.",
+                               {flags, COUNT_OF(flags)},
+                               true,
+                               run};

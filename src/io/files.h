@@ -1,0 +1,55 @@
+/* Paths, folders, and writes that survive a crash. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+/* One that does not fit is cut to a length that the system refuses, so it names no other file. */
+typedef struct {
+    char text[4100];
+} path_text;
+path_text path_join(const char *folder, const char *name);
+const char *path_name(const char *path);
+
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* "cannot VERB PATH: what errno says". */
+#define IO_FAILURE(error, verb, path) (io_failure(error, verb, path), ORTHIC_IO)
+void io_failure(orthic_error *error, const char *verb, const char *path);
+
+/* Bytes on the heap, followed by a zero. Start from {0}, and free() `data`. */
+typedef struct {
+    char *data;
+    int64_t count, capacity;
+} byte_buffer;
+orthic_status buffer_reserve(byte_buffer *buffer, int64_t more, orthic_error *error);
+orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t count,
+                            orthic_error *error);
+/* Appends all of a file or a pipe; more than `limit` bytes are an error. */
+orthic_status buffer_append_file(byte_buffer *buffer, const char *path, int64_t limit,
+                                 orthic_error *error);
+
+/* Has `write` fill a temporary file, which is synced and renamed over `path`. After any failure
+ * `path` is as it was. Failed writes to the stream are noticed here. */
+typedef void write_function(FILE *stream, const void *argument);
+orthic_status file_replace(const char *path, write_function *write, const void *argument,
+                           orthic_error *error);
+orthic_status file_replace_bytes(const char *path, const void *bytes, int64_t count,
+                                 orthic_error *error);
+
+orthic_status file_copy(const char *from, const char *to, orthic_error *error);
+
+/* Renames, and syncs the folder of the new name. */
+orthic_status path_rename(const char *from, const char *to, orthic_error *error);
+/* Removes a file, or a folder with all in it. Links are not followed; absence is no error. */
+orthic_status path_remove(const char *path, orthic_error *error);
+/* Makes the folders on the way too. */
+orthic_status folder_create(const char *path, orthic_error *error);
+
+/* Calls `visit` with each name but . and .., in the order of their bytes, until one fails. */
+typedef orthic_status name_function(const char *folder, const char *name, void *argument,
+                                    orthic_error *error);
+orthic_status folder_visit(const char *folder, name_function *visit, void *argument,
+                           orthic_error *error);

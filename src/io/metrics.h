@@ -1,0 +1,22 @@
+/* metrics.jsonl: one JSON object per logged step and per validation. */
+#pragma once
+
+#include "io/files.h"
+
+#define METRICS_FILE "metrics.jsonl"
+
+typedef struct {
+    int64_t step;
+    bool is_validation; /* then `loss` is the held-out loss, and the fields after it are unused */
+    double elapsed, loss, lr, grad_norm, tps, memory_gib;
+} metric;
+
+/* Appends one line with one write, and allocates nothing. */
+orthic_status metrics_append(const char *path, const metric *line, orthic_error *error);
+
+/* Drops the lines past `step`, validations past `validated_step`, and any torn by a crash. */
+orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_step,
+                             orthic_error *error);
+
+/* Draws the training and the validation loss. */
+orthic_status metrics_plot(const char *path, const char *svg_path, orthic_error *error);

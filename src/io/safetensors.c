@@ -1,0 +1,215 @@
+/* A file is the header's length in 8 bytes, a JSON header, and the tensors' bytes; little-endian.
+ */
+#include "io/safetensors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/half.h"
+#include "io/checksum.h"
+#include "io/document.h"
+#include "io/files.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read without swapping bytes");
+
+enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000 };
+
+static const char *const dtype_codes[] = {
+    [ORTHIC_FLOAT32] = "F32", [ORTHIC_BFLOAT16] = "BF16", [ORTHIC_FLOAT16] = "F16"};
+
+static int64_t bytes_of(const orthic_tensor *tensor) {
+    return tensor_count(tensor) * dtype_bytes(tensor->dtype);
+}
+
+/* A file's checksum is the sum of these, so the order of its tensors does not matter. */
+static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t count) {
+    return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
+}
+
+static char *header_text(const named_tensor *tensors, int64_t count) {
+    json_t *header = json_object();
+    json_int_t start = 0;
+    uint64_t sum = 0;
+    int failures = 0;
+    for (const named_tensor *t = tensors; t < tensors + count; t++) {
+        const json_int_t end = start + bytes_of(&t->tensor);
+        json_t *shape = json_array();
+        for (int axis = 0; axis < t->tensor.rank; axis++)
+            failures |= json_array_append_new(shape, json_integer(t->tensor.shape[axis]));
+        failures |=
+            json_object_set_new(header, t->name,
+                                json_pack("{ss so s[II]}", "dtype", dtype_codes[t->tensor.dtype],
+                                          "shape", shape, "data_offsets", start, end));
+        sum += tensor_checksum(t->name, t->tensor.data, end - start);
+        start = end;
+    }
+    failures |= json_object_set_new(header, "__metadata__",
+                                    json_pack("{ss so ss}", "format", "pt", "orthic_format_version",
+                                              json_sprintf("%d", FORMAT_VERSION), "orthic_checksum",
+                                              checksum_text(sum).text));
+    char *text = failures ? NULL : json_dumps(header, JSON_COMPACT);
+    json_decref(header);
+    return text;
+}
+
+typedef struct {
+    char *header;
+    const named_tensor *tensors;
+    int64_t count;
+} file_contents;
+
+static void write_contents(FILE *stream, const void *argument) {
+    const file_contents *contents = argument;
+    const int64_t length = round_up((int64_t)strlen(contents->header), 8);
+    fwrite(&length, sizeof length, 1, stream);
+    fprintf(stream, "%-*s", (int)length, contents->header);
+    for (const named_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
+        fwrite(t->tensor.data, 1, (size_t)bytes_of(&t->tensor), stream);
+}
+
+orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
+                               orthic_error *error) {
+    const file_contents contents = {header_text(tensors, count), tensors, count};
+    if (!contents.header)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
+    const orthic_status status = file_replace(path, write_contents, &contents, error);
+    free(contents.header);
+    return status;
+}
+
+static orthic_status read_at(const safetensors_file *file, int64_t start, int64_t count, void *to,
+                             orthic_error *error) {
+    for (int64_t done = 0; done < count;) {
+        const ssize_t got = pread(file->file, (char *)to + done,
+                                  (size_t)min_i64(count - done, 1 << 30), start + done);
+        if (got == 0)
+            return FAIL(error, ORTHIC_BAD_DATA, "%s is truncated", file->path);
+        if (got < 0 && errno != EINTR)
+            return IO_FAILURE(error, "read", file->path);
+        done += max_i64(got, 0);
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status read_header(safetensors_file *file, int64_t length, orthic_error *error) {
+    char *text = malloc((size_t)length);
+    if (!text)
+        return OUT_OF_MEMORY(error, length, "a safetensors header");
+    const orthic_status status = read_at(file, sizeof length, length, text, error);
+    if (status == ORTHIC_OK)
+        file->header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, NULL);
+    free(text);
+    TRY(status);
+    if (!json_is_object(file->header))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its header is not JSON", file->path);
+    const char *version = safetensors_metadata(file, "orthic_format_version");
+    return version_check(file->path, version ? strtoll(version, NULL, 10) : 1, FORMAT_VERSION,
+                         error);
+}
+
+orthic_status safetensors_open(const char *path, safetensors_file *file, orthic_error *error) {
+    *file = (safetensors_file){.path = path, .file = open(path, O_RDONLY | O_CLOEXEC)};
+    struct stat info;
+    if (file->file < 0 || fstat(file->file, &info) != 0)
+        return IO_FAILURE(error, "read", path);
+    int64_t length = 0;
+    TRY(read_at(file, 0, sizeof length, &length, error));
+    if (length < 2 || length > MAX_HEADER_BYTES)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged, or is no safetensors file", path);
+    file->data_start = (int64_t)sizeof length + length;
+    file->data_bytes = info.st_size - file->data_start;
+    return read_header(file, length, error);
+}
+
+void safetensors_close(safetensors_file *file) {
+    if (file->file >= 0)
+        close(file->file);
+    json_decref(file->header);
+}
+
+const char *safetensors_metadata(const safetensors_file *file, const char *key) {
+    return json_string_value(json_object_get(json_object_get(file->header, "__metadata__"), key));
+}
+
+orthic_status safetensors_find(const safetensors_file *file, const char *name,
+                               safetensors_entry *entry, orthic_error *error) {
+    json_t *fields = json_object_get(file->header, name), *shape = NULL;
+    if (!fields)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s", file->path, name);
+    json_int_t start, end;
+    if (json_unpack(fields, "{ss so s[II]}", "dtype", &entry->dtype, "shape", &shape,
+                    "data_offsets", &start, &end) != 0 ||
+        !json_is_array(shape) || json_array_size(shape) > ORTHIC_MAX_RANK || start < 0 ||
+        end < start)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the entry of %s is malformed",
+                    file->path, name);
+    if (end > file->data_bytes)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is truncated: it ends before %s does", file->path,
+                    name);
+    entry->start = start, entry->bytes = end - start, entry->rank = (int32_t)json_array_size(shape);
+    for (int axis = 0; axis < entry->rank; axis++)
+        entry->shape[axis] = json_integer_value(json_array_get(shape, (size_t)axis));
+    return ORTHIC_OK;
+}
+
+orthic_status safetensors_read(const safetensors_file *file, const safetensors_entry *entry,
+                               void *bytes, orthic_error *error) {
+    return read_at(file, file->data_start + entry->start, entry->bytes, bytes, error);
+}
+
+/* The 16-bit values lie in the second half of the floats' memory. */
+static void widen_in_place(float *values, int64_t count, orthic_dtype from) {
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t half;
+        memcpy(&half, (const char *)values + 2 * (count + i), sizeof half);
+        values[i] = from == ORTHIC_BFLOAT16 ? bfloat16_to_float(half) : float16_to_float(half);
+    }
+}
+
+static orthic_status load_tensor(const safetensors_file *file, const named_tensor *to,
+                                 uint64_t *sum, orthic_error *error) {
+    safetensors_entry entry;
+    TRY(safetensors_find(file, to->name, &entry, error));
+    orthic_tensor stored = to->tensor;
+    for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype < COUNT_OF(dtype_codes);
+         dtype++)
+        if (strcmp(entry.dtype, dtype_codes[dtype]) == 0)
+            stored.dtype = (orthic_dtype)dtype;
+    const shape_text found = shape_to_text(entry.rank, entry.shape),
+                     needed = shape_to_text(stored.rank, stored.shape);
+    if (strcmp(entry.dtype, dtype_codes[stored.dtype]) != 0 || strcmp(found.text, needed.text) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
+                    file->path, to->name, entry.dtype, found.text, dtype_codes[stored.dtype],
+                    needed.text);
+    if (entry.bytes != bytes_of(&stored))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",
+                    file->path, to->name);
+    char *place = (char *)to->tensor.data + bytes_of(&to->tensor) - entry.bytes;
+    TRY(safetensors_read(file, &entry, place, error));
+    *sum += tensor_checksum(to->name, place, entry.bytes);
+    if (stored.dtype != to->tensor.dtype)
+        widen_in_place(to->tensor.data, tensor_count(&stored), stored.dtype);
+    return ORTHIC_OK;
+}
+
+orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
+                               orthic_error *error) {
+    safetensors_file file;
+    uint64_t sum = 0;
+    orthic_status status = safetensors_open(path, &file, error);
+    for (int64_t i = 0; i < count && status == ORTHIC_OK; i++)
+        status = load_tensor(&file, &tensors[i], &sum, error);
+    const char *stored = safetensors_metadata(&file, "orthic_checksum");
+    const int64_t held = (int64_t)json_object_size(file.header) - 1;
+    if (status == ORTHIC_OK && stored && held != count)
+        status =
+            FAIL(error, ORTHIC_BAD_DATA, "%s holds %" PRId64 " tensors, but the model has %" PRId64,
+                 path, held, count);
+    if (status == ORTHIC_OK && stored && strcmp(stored, checksum_text(sum).text) != 0)
+        status = FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match", path);
+    safetensors_close(&file);
+    return status;
+}

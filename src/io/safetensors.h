@@ -1,0 +1,44 @@
+/* Files in the safetensors format. Ours carry a version and a checksum in their metadata. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/tensor.h"
+
+typedef struct {
+    char name[96];
+    orthic_tensor tensor; /* dense */
+} named_tensor;
+
+orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
+                               orthic_error *error);
+
+/* Fills the tensors, which must have the file's shapes, and verifies any checksum. A float32
+ * tensor also takes 16-bit values. */
+orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
+                               orthic_error *error);
+
+typedef struct {
+    const char *path;
+    int file;
+    int64_t data_start, data_bytes;
+    json_t *header;
+} safetensors_file;
+
+/* Close the file after a failure too. `path` must outlive it. */
+orthic_status safetensors_open(const char *path, safetensors_file *file, orthic_error *error);
+void safetensors_close(safetensors_file *file);
+
+/* NULL if the key is absent. */
+const char *safetensors_metadata(const safetensors_file *file, const char *key);
+
+typedef struct {
+    const char *dtype; /* as the format spells it, such as "F32" */
+    int32_t rank;
+    int64_t shape[ORTHIC_MAX_RANK], start, bytes;
+} safetensors_entry;
+
+orthic_status safetensors_find(const safetensors_file *file, const char *name,
+                               safetensors_entry *entry, orthic_error *error);
+orthic_status safetensors_read(const safetensors_file *file, const safetensors_entry *entry,
+                               void *bytes, orthic_error *error);

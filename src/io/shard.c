@@ -1,0 +1,85 @@
+#include "io/shard.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/files.h"
+
+enum { HEADER_BYTES = 1024, GPT2_MAGIC = 20240520, LLAMA3_MAGIC = 20240801, QUIZ_MAGIC = 20240522 };
+
+static bool name_has_word(const char *path, const char *word) {
+    const char *name = path_name(path);
+    for (const char *at = strstr(name, word); at; at = strstr(at + 1, word))
+        if ((at == name || !isalpha((unsigned char)at[-1])) &&
+            !isalpha((unsigned char)at[strlen(word)]))
+            return true;
+    return false;
+}
+
+bool shard_is_validation(const char *path) {
+    return name_has_word(path, "val") || name_has_word(path, "valid") ||
+           name_has_word(path, "validation");
+}
+
+bool shard_is_one(const char *path, const char *start, int64_t count) {
+    int32_t magic = 0;
+    if (count >= (int64_t)sizeof magic)
+        memcpy(&magic, start, sizeof magic);
+    const char *extension = strrchr(path_name(path), '.');
+    return magic == GPT2_MAGIC || magic == LLAMA3_MAGIC ||
+           (magic != QUIZ_MAGIC && extension && strcmp(extension, ".bin") == 0 &&
+            (name_has_word(path, "train") || shard_is_validation(path)));
+}
+
+static size_t file_bytes(const token_array *shard) {
+    return (size_t)(HEADER_BYTES + shard->count * shard->token_bytes);
+}
+
+static orthic_status map_open_file(int file, const char *path, token_array *shard,
+                                   orthic_error *error) {
+    struct {
+        int32_t magic, version, count;
+    } header = {0};
+    struct stat info;
+    if (fstat(file, &info) != 0 || read(file, &header, sizeof header) < 0)
+        return IO_FAILURE(error, "read", path);
+    if (info.st_size < HEADER_BYTES)
+        return FAIL(error, ORTHIC_BAD_DATA, "the shard %s is truncated: it ends inside its header",
+                    path);
+    if (!(header.magic == GPT2_MAGIC && header.version == 1) &&
+        !(header.magic == LLAMA3_MAGIC && header.version == 7))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s starts with %d, %d, but a token shard starts with %d, 1 or %d, 7", path,
+                    header.magic, header.version, GPT2_MAGIC, LLAMA3_MAGIC);
+    *shard = (token_array){NULL, header.count, header.magic == GPT2_MAGIC ? 2 : 4};
+    const int64_t held = (info.st_size - HEADER_BYTES) / shard->token_bytes;
+    if (header.count < 0 || (size_t)info.st_size != file_bytes(shard))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "the shard %s is %s: its header counts %d tokens, and it holds %" PRId64, path,
+                    held < header.count ? "truncated" : "too long", header.count, held);
+    const char *mapped = mmap(NULL, file_bytes(shard), PROT_READ, MAP_SHARED, file, 0);
+    if (mapped == MAP_FAILED)
+        return IO_FAILURE(error, "map", path);
+    madvise((void *)mapped, file_bytes(shard), MADV_RANDOM);
+    shard->tokens = mapped + HEADER_BYTES;
+    return ORTHIC_OK;
+}
+
+orthic_status shard_map(const char *path, token_array *shard, orthic_error *error) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return IO_FAILURE(error, "read", path);
+    const orthic_status status = map_open_file(file, path, shard, error);
+    close(file);
+    return status;
+}
+
+void shard_unmap(const token_array *shard) {
+    if (shard->tokens)
+        munmap((char *)shard->tokens - HEADER_BYTES, file_bytes(shard));
+}

@@ -1,0 +1,186 @@
+/* A run from start to end, and what it tells the user on the way. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/system.h"
+#include "io/metrics.h"
+#include "train/trainer.h"
+
+static void describe_data(const trainer *t) {
+    const corpus *data = &t->data;
+    char skipped[80] = "";
+    if (data->files_skipped > 0)
+        snprintf(skipped, sizeof skipped, " (skipped %s %s)", count_text(data->files_skipped).text,
+                 data->is_text ? "binary" : "of other kinds");
+    notice(&t->callbacks, "data: %s %s from %s %s%s%s in %s; %s%s held out",
+           count_text(data->count).text, data->is_text ? "bytes" : "tokens",
+           count_text(data->files_read).text, data->is_text ? "text file" : "shard",
+           data->files_read == 1 ? "" : "s", skipped, t->state.settings.data.text,
+           data->has_validation_shards ? "the validation shards' " : "the last ",
+           count_text(data->count - data->train_count).text);
+}
+
+static void describe(trainer *t) {
+    const run_settings *s = &t->state.settings;
+    if (t->data.count > 0)
+        describe_data(t);
+    notice(&t->callbacks,
+           "model: %s parameters; n_layer %" PRId64 ", n_head %" PRId64 ", model_dim %" PRId64
+           ", vocab_size %" PRId64,
+           count_text(model_parameter_count(&t->model.config)).text, s->n_layer, s->n_head,
+           s->model_dim, t->model.config.vocab_size);
+    notice(&t->callbacks,
+           "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
+           count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
+           option_format(option_find(settings_table(), "optimizer"), s).text, t->context->threads,
+           t->context->threads == 1 ? "" : "s", isa_name(t->context->isa),
+           bytes_text(trainer_bytes(t)).text);
+}
+
+static void conclude(const trainer *t) {
+    const run_state *state = &t->state;
+    const run_settings *s = &state->settings;
+    notice(&t->callbacks, "done in %s: validation loss %.4f; the model is in %s",
+           seconds_text(system_seconds() - t->started).text, state->val_loss, t->out.text);
+    if (state->best_step != state->step && state->best_step != NO_STEP)
+        notice(&t->callbacks, "the lowest validation loss was %.4f%s, in %s", state->best_val_loss,
+               s->val_sample_tokens ? " on a sample" : "",
+               checkpoint_path(t->out.text, state->best_step).text);
+    const int64_t pass = ceil_div(sequences_per_pass(&t->data, s->sequence_length), s->batch_size);
+    if (s->num_iterations < pass)
+        notice(
+            &t->callbacks,
+            "this run saw %.2g%% of one pass over its data; to train longer, run the same command "
+            "with --num_iterations %" PRId64 " (one pass) or more",
+            fmin(99, 100.0 * (double)s->num_iterations / (double)pass), pass);
+}
+
+static orthic_status resume(trainer *t, orthic_error *error) {
+    const run_state *newest = &t->folder.newest;
+    const run_settings *before = &newest->settings, *now = &t->state.settings;
+    const bool new_length = before->num_iterations != now->num_iterations;
+    if (new_length && (t->state.step < newest->step || run_is_finished(newest))) {
+        path_text archive;
+        TRY(checkpoint_archive(t->out.text, newest, t->state.step, &archive, error));
+        notice(&t->callbacks, "the model of step %" PRId64 " and its metrics are kept in %s",
+               newest->step, archive.text);
+    }
+    notice(&t->callbacks, "resuming from step %" PRId64 "%s, for %" PRId64 " steps in all",
+           t->state.step, t->state.step < newest->step ? ", where the cooldown began" : "",
+           now->num_iterations);
+    if (min_i64(before->device_batch_size, now->batch_size) != t->batch.sequences)
+        notice(&t->callbacks,
+               "device_batch_size has changed: the batches are the same, their rounding is not");
+    if (new_length && run_is_finished(&t->state)) /* the last validation takes more tokens */
+        t->state.validated_step = min_i64(t->state.validated_step, t->state.step - 1);
+    /* From here on the checkpoint speaks for the new length. */
+    return run_state_write(checkpoint_path(t->out.text, t->state.step).text, &t->state, error);
+}
+
+static void make_absolute(option_text *path) {
+    char *absolute = realpath(path->text, NULL);
+    if (absolute && strlen(absolute) < sizeof path->text)
+        snprintf(path->text, sizeof path->text, "%s", absolute);
+    free(absolute);
+}
+
+/* Nothing in the folder changes until the checkpoint has proved whole. */
+static orthic_status start(trainer *t, orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    TRY(trainer_check_memory(t, error));
+    TRY(trainer_allocate(t, error));
+    const checkpoint_tensors tensors = tensors_of(t);
+    if (t->folder.has_run) {
+        TRY(advise_on_checkpoint(
+            t->out.text, t->state.step,
+            checkpoint_load(checkpoint_path(t->out.text, t->state.step).text, &tensors, error),
+            error));
+    } else {
+        model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
+                         (uint64_t)s->seed, t->weights);
+        optimizer_reset(t->context, &t->optimizer);
+    }
+    TRY(run_folder_claim(&t->folder, error));
+    describe(t);
+    make_absolute(&s->data);
+    if (t->folder.has_run)
+        TRY(resume(t, error));
+    return metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
+                          t->state.validated_step, error);
+}
+
+static orthic_status train(trainer *t, orthic_error *error) {
+    if (t->folder.is_complete && t->state.settings.num_iterations == t->folder.newest.step) {
+        if (!path_exists(path_join(t->out.text, MODEL_FILE).text) && t->folder.has_checkpoint)
+            t->folder.is_complete = false; /* the last checkpoint can supply it */
+        else {
+            notice(&t->callbacks,
+                   "the run in %s has already finished its %" PRId64
+                   " steps, with validation loss %.4f; "
+                   "nothing changed. To train longer, raise --num_iterations",
+                   t->out.text, t->state.step, t->state.val_loss);
+            return ORTHIC_OK;
+        }
+    }
+    TRY(start(t, error));
+    TRY(trainer_loop(t, error));
+    TRY(model_save(t->out.text, &t->model, t->weights, error));
+    TRY(run_state_write(t->out.text, &t->state, error)); /* last: it marks the run complete */
+    conclude(t);
+    return ORTHIC_OK;
+}
+
+/* `*made` is set first, to be destroyed whatever the status. */
+static orthic_status trainer_create(const orthic_settings *settings,
+                                    const orthic_callbacks *callbacks, bool dry_run, trainer **made,
+                                    orthic_error *error) {
+    trainer *t = *made = calloc(1, sizeof *t);
+    if (!t)
+        return OUT_OF_MEMORY(error, (int64_t)sizeof *t, "the trainer");
+    t->started = system_seconds(), t->folder.lock = -1;
+    if (!settings)
+        return FAIL(error, ORTHIC_INVALID,
+                    "settings is NULL; make them with orthic_settings_create");
+    TRY(callbacks_read(callbacks, &t->callbacks, error));
+    return trainer_plan(t, settings, dry_run, error);
+}
+
+static void trainer_destroy(trainer *t) {
+    if (!t)
+        return;
+    transformer_destroy(t->net);
+    free(t->memory);
+    orthic_context_destroy(t->context);
+    corpus_close(&t->data);
+    run_folder_close(&t->folder);
+    free(t);
+}
+
+orthic_status orthic_train(const orthic_settings *settings, const orthic_callbacks *callbacks,
+                           orthic_error *error) {
+    trainer *t;
+    orthic_status status = trainer_create(settings, callbacks, false, &t, error);
+    if (status == ORTHIC_OK)
+        status = train(t, error);
+    trainer_destroy(t);
+    return status;
+}
+
+orthic_status orthic_train_dry_run(const orthic_settings *settings,
+                                   const orthic_callbacks *callbacks, int64_t *parameters,
+                                   int64_t *memory_bytes, orthic_error *error) {
+    trainer *t;
+    const orthic_status status = trainer_create(settings, callbacks, true, &t, error);
+    if (status == ORTHIC_OK) {
+        describe(t);
+        orthic_error shortage;
+        if (trainer_check_memory(t, &shortage) != ORTHIC_OK)
+            notice(&t->callbacks, "%s", shortage.message);
+        if (parameters)
+            *parameters = model_parameter_count(&t->model.config);
+        if (memory_bytes)
+            *memory_bytes = trainer_bytes(t);
+    }
+    trainer_destroy(t);
+    return status;
+}

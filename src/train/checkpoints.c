@@ -1,0 +1,145 @@
+#include "train/checkpoints.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "io/metrics.h"
+
+static path_text entry_path(const char *run, const char *kind, int64_t step, int copy) {
+    char name[80];
+    const int length = snprintf(name, sizeof name, CHECKPOINTS_FOLDER "/%s-%08" PRId64, kind, step);
+    if (copy > 1)
+        snprintf(name + length, sizeof name - (size_t)length, "-%d", copy);
+    return path_join(run, name);
+}
+
+path_text checkpoint_path(const char *run, int64_t step) {
+    return entry_path(run, "step", step, 1);
+}
+
+/* Where a folder is built, and where one goes to be removed. A crash may leave one there. */
+static orthic_status clear_workplace(const char *run, path_text *place, orthic_error *error) {
+    *place = path_join(run, CHECKPOINTS_FOLDER "/.partial");
+    return path_remove(place->text, error);
+}
+
+static orthic_status checkpoint_remove(const char *run, int64_t step, orthic_error *error) {
+    path_text place;
+    TRY(clear_workplace(run, &place, error));
+    TRY(path_rename(checkpoint_path(run, step).text, place.text, error));
+    return path_remove(place.text, error);
+}
+
+typedef struct {
+    int64_t limit, latest;
+} step_search;
+
+static orthic_status consider(const char *folder, const char *name, void *argument,
+                              orthic_error *error) {
+    (void)folder, (void)error;
+    step_search *search = argument;
+    const int64_t step = strncmp(name, "step-", 5) == 0 ? strtoll(name + 5, NULL, 10) : NO_STEP;
+    if (step < search->limit && strcmp(name, path_name(checkpoint_path("", step).text)) == 0)
+        search->latest = max_i64(search->latest, step);
+    return ORTHIC_OK;
+}
+
+orthic_status checkpoint_before(const char *run, int64_t limit, int64_t *step,
+                                orthic_error *error) {
+    const path_text folder = path_join(run, CHECKPOINTS_FOLDER);
+    step_search search = {limit, NO_STEP};
+    if (path_is_folder(folder.text))
+        TRY(folder_visit(folder.text, consider, &search, error));
+    *step = search.latest;
+    return ORTHIC_OK;
+}
+
+static orthic_status prune(const char *run, const run_state *state, orthic_error *error) {
+    int64_t step = state->step;
+    for (int64_t later = 1;; later++) {
+        TRY(checkpoint_before(run, step, &step, error));
+        if (step == NO_STEP)
+            return ORTHIC_OK;
+        if (later >= state->settings.keep_checkpoints && step != state->best_step &&
+            step != state->cooldown_step)
+            TRY(checkpoint_remove(run, step, error));
+    }
+}
+
+static orthic_status write_files(const char *folder, const run_state *state,
+                                 const checkpoint_tensors *tensors, orthic_error *error) {
+    TRY(folder_create(folder, error));
+    TRY(model_save(folder, tensors->model, tensors->weights, error));
+    TRY(safetensors_save(path_join(folder, OPTIMIZER_FILE).text, tensors->optimizer->state,
+                         tensors->optimizer->state_count, error));
+    return run_state_write(folder, state, error);
+}
+
+orthic_status checkpoint_save(const char *run, const run_state *state,
+                              const checkpoint_tensors *tensors, orthic_error *error) {
+    const path_text path = checkpoint_path(run, state->step);
+    if (path_exists(path.text)) { /* it has these tensors: the run saved it, or resumed from it */
+        TRY(run_state_write(path.text, state, error));
+    } else {
+        path_text place;
+        TRY(clear_workplace(run, &place, error));
+        const orthic_status status = write_files(place.text, state, tensors, error);
+        if (status != ORTHIC_OK)
+            path_remove(place.text, NULL);
+        TRY(status);
+        TRY(path_rename(place.text, path.text, error));
+    }
+    return prune(run, state, error);
+}
+
+orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
+                              orthic_error *error) {
+    model_description stored;
+    TRY(model_read_description(folder, &stored, error));
+    if (memcmp(&stored.config, &tensors->model->config, sizeof stored.config) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
+                    path_join(folder, CONFIG_FILE).text);
+    TRY(model_read_weights(folder, &tensors->model->config, tensors->weights, error));
+    return safetensors_load(path_join(folder, OPTIMIZER_FILE).text, tensors->optimizer->state,
+                            tensors->optimizer->state_count, error);
+}
+
+/* Files are replaced, never changed, so a second name is as good as a copy. The metrics grow. */
+static orthic_status copy_into(const char *folder, const char *name, void *target,
+                               orthic_error *error) {
+    const path_text from = path_join(folder, name), to = path_join(target, name);
+    if (path_is_folder(from.text) || !path_exists(from.text) ||
+        (strcmp(name, METRICS_FILE) != 0 && link(from.text, to.text) == 0))
+        return ORTHIC_OK;
+    return file_copy(from.text, to.text, error);
+}
+
+orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
+                                 path_text *archive, orthic_error *error) {
+    path_text place;
+    TRY(clear_workplace(run, &place, error));
+    TRY(folder_create(place.text, error));
+    TRY(folder_visit(checkpoint_path(run, newest->step).text, copy_into, place.text, error));
+    TRY(copy_into(run, METRICS_FILE, place.text, error));
+    int copy = 1;
+    do
+        *archive =
+            entry_path(run, run_is_finished(newest) ? "final" : "stopped", newest->step, copy++);
+    while (path_exists(archive->text));
+    TRY(path_rename(place.text, archive->text, error));
+
+    TRY(path_remove(path_join(run, STATE_FILE).text, error));
+    TRY(path_remove(path_join(run, MODEL_FILE).text, error));
+    /* The newest goes last: until then, a crash leaves a run that this function can start on. */
+    for (int64_t later = newest->step;;) {
+        TRY(checkpoint_before(run, later, &later, error));
+        if (later <= step)
+            return newest->step > step ? checkpoint_remove(run, newest->step, error) : ORTHIC_OK;
+        if (later == newest->best_step)
+            TRY(path_rename(checkpoint_path(run, later).text, path_join(archive->text, "best").text,
+                            error));
+        else
+            TRY(checkpoint_remove(run, later, error));
+    }
+}

@@ -1,0 +1,32 @@
+/* The folders under a run's checkpoints/. Each appears whole, by a rename, and vanishes by one. */
+#pragma once
+
+#include "io/files.h"
+#include "io/model_files.h"
+#include "train/optimizers.h"
+#include "train/run_state.h"
+
+#define CHECKPOINTS_FOLDER "checkpoints"
+#define OPTIMIZER_FILE "optimizer.safetensors"
+
+path_text checkpoint_path(const char *run, int64_t step);
+
+/* The latest step below `limit` that has a checkpoint, or NO_STEP. */
+orthic_status checkpoint_before(const char *run, int64_t limit, int64_t *step, orthic_error *error);
+
+typedef struct {
+    const model_description *model;
+    float *weights;
+    const model_optimizer *optimizer;
+} checkpoint_tensors;
+
+/* Also removes the checkpoints that the state's settings do not keep. */
+orthic_status checkpoint_save(const char *run, const run_state *state,
+                              const checkpoint_tensors *tensors, orthic_error *error);
+orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
+                              orthic_error *error);
+
+/* Sets the newest checkpoint aside with the run's metrics, in a folder that is never removed, and
+ * clears the way for going on from `step`. The best checkpoint after that step moves there too. */
+orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
+                                 path_text *archive, orthic_error *error);

@@ -1,0 +1,50 @@
+#include "train/draw.h"
+
+#include <math.h>
+
+/* Restores a heap with its smallest value on top, of which only heap[at] is out of place. */
+static void sift_down(float *heap, int64_t count, int64_t at) {
+    for (int64_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[at] <= heap[child])
+            return;
+        const float held = heap[at];
+        heap[at] = heap[child], heap[child] = held;
+    }
+}
+
+static float kth_largest(const float *values, int64_t count, int64_t k, float *heap) {
+    for (int64_t i = 0; i < k; i++)
+        heap[i] = -INFINITY;
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] > heap[0]) {
+            heap[0] = values[i];
+            sift_down(heap, k, 0);
+        }
+    return heap[0];
+}
+
+int32_t draw_token(float *logits, float *spare, int64_t count, const orthic_sample_options *options,
+                   double chance) {
+    int32_t token = 0;
+    for (int32_t i = 0; i < count; i++) {
+        if (!isfinite(logits[i]))
+            return -1;
+        token = logits[i] > logits[token] ? i : token;
+    }
+    if (options->temperature == 0 || options->top_k == 1)
+        return token;
+    const bool limited = options->top_k > 0 && options->top_k < count;
+    const float largest = logits[token],
+                least = limited ? kth_largest(logits, count, options->top_k, spare) : -INFINITY;
+    double total = 0;
+    for (int64_t i = 0; i < count; i++)
+        total += logits[i] = logits[i] < least
+                                 ? 0
+                                 : (float)exp(((double)logits[i] - largest) / options->temperature);
+    double left = chance * total;
+    for (int32_t i = 0; i < count; i++)
+        if ((left -= logits[i]) < 0)
+            return i;
+    return token;
+}

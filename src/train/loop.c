@@ -1,0 +1,182 @@
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "io/metrics.h"
+#include "ops/matmul.h"
+#include "train/trainer.h"
+
+enum { MAX_BAD_STEPS = 10 };
+
+typedef struct {
+    trainer *t;
+    run_state *state;
+    const run_settings *settings;
+    path_text metrics;
+    orthic_event constants; /* the fields that every event shares */
+    double saved_at, seconds_since_log;
+    int64_t steps_since_log, bad_steps; /* the latter in a row */
+} loop;
+
+static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss, double tokens,
+                             double seconds) {
+    orthic_event event = l->constants;
+    event.kind = kind, event.step = l->state->step, event.loss = loss;
+    event.tokens_per_second = tokens / fmax(seconds, 1e-9);
+    if (kind != ORTHIC_EVENT_VALIDATION)
+        event.flops_per_second =
+            event.tokens_per_second * model_flops_per_token(&l->t->model.config);
+    if (kind != ORTHIC_EVENT_PROGRESS)
+        event.memory_bytes = system_memory_peak();
+    return event;
+}
+
+static orthic_status log_event(const loop *l, orthic_event event, orthic_error *error) {
+    TRY(metrics_append(l->metrics.text,
+                       &(metric){event.step, event.kind == ORTHIC_EVENT_VALIDATION,
+                                 system_seconds() - l->t->started, event.loss, event.lr,
+                                 event.grad_norm, event.tokens_per_second,
+                                 (double)event.memory_bytes / (1 << 30)},
+                       error));
+    emit(&l->t->callbacks, event);
+    return ORTHIC_OK;
+}
+
+/* The mean loss of the step's batch; its gradient is left in grads. */
+static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_error *error) {
+    const trainer *t = l->t;
+    const int64_t sequences = l->settings->batch_size;
+    const double weight = 1 / (double)(sequences * t->batch.length);
+    token_batch batch = t->batch;
+    *loss = 0;
+    for (int64_t done = 0; done < sequences; done += batch.sequences) {
+        TRY(check_stop(&t->callbacks, error));
+        batch.sequences = min_i64(t->batch.sequences, sequences - done);
+        TRY(batch_fill(&t->data, l->settings->vocab_size, (uint64_t)l->settings->seed,
+                       l->state->step * sequences + done, &batch, error));
+        *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight, t->grads,
+                                                done > 0);
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status train_step(loop *l, orthic_error *error) {
+    trainer *t = l->t;
+    run_state *state = l->state;
+    const double start = system_seconds(),
+                 multiplier = schedule_multiplier(&t->schedule, state->step);
+    double loss, grad_norm = NAN;
+    TRY(accumulate_gradients(l, &loss, error));
+    orthic_error cause;
+    const orthic_status status =
+        optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
+                         &grad_norm, &cause);
+    if (status != ORTHIC_OK && status != ORTHIC_NOT_FINITE)
+        return FAIL(error, status, "%s", cause.message);
+    state->step++;
+    state->skipped_steps += status == ORTHIC_NOT_FINITE;
+    l->bad_steps = status == ORTHIC_NOT_FINITE ? l->bad_steps + 1 : 0;
+
+    const double seconds = system_seconds() - start,
+                 tokens = (double)(l->settings->batch_size * t->batch.length);
+    l->seconds_since_log += seconds, l->steps_since_log++;
+    if (state->step == 1 || state->step % l->settings->log_every == 0 || run_is_finished(state) ||
+        l->bad_steps) {
+        orthic_event event = event_of(l, ORTHIC_EVENT_STEP, loss,
+                                      tokens * (double)l->steps_since_log, l->seconds_since_log);
+        event.grad_norm = grad_norm, event.lr = l->settings->lr * multiplier;
+        TRY(log_event(l, event, error));
+        l->seconds_since_log = 0, l->steps_since_log = 0;
+    }
+    if (l->bad_steps)
+        notice(&t->callbacks,
+               "step %" PRId64 " changed nothing: its gradient has a NaN or an infinity",
+               state->step);
+    emit(&t->callbacks, event_of(l, ORTHIC_EVENT_PROGRESS, loss, tokens, seconds));
+    if (l->bad_steps == MAX_BAD_STEPS)
+        return FAIL(error, ORTHIC_NOT_FINITE,
+                    "training diverged: %d gradients in a row were not finite; lower lr",
+                    MAX_BAD_STEPS);
+    return ORTHIC_OK;
+}
+
+static bool is_multiple(int64_t step, int64_t every) { return every > 0 && step % every == 0; }
+
+static orthic_status validate_if_due(const loop *l, bool *validated, orthic_error *error) {
+    const trainer *t = l->t;
+    run_state *state = l->state;
+    const bool last = run_is_finished(state);
+    *validated = state->validated_step < state->step &&
+                 (last || is_multiple(state->step, l->settings->val_loss_every));
+    if (!*validated)
+        return ORTHIC_OK;
+    const double start = system_seconds();
+    double loss;
+    int64_t tokens;
+    TRY(evaluate(&(evaluation){&t->data, t->data.train_count, t->data.count,
+                               l->settings->val_tokens, last ? 0 : l->settings->val_sample_tokens,
+                               l->settings->vocab_size, t->net, t->weights, t->batch,
+                               &t->callbacks},
+                 &loss, &tokens, error));
+    state->validated_step = state->step, state->val_loss = loss;
+    if (state->step > 0 && isfinite(loss) && !(loss >= state->best_val_loss))
+        state->best_step = state->step, state->best_val_loss = loss;
+    TRY(log_event(
+        l, event_of(l, ORTHIC_EVENT_VALIDATION, loss, (double)tokens, system_seconds() - start),
+        error));
+    if (last && !isfinite(loss))
+        return FAIL(error, ORTHIC_NOT_FINITE,
+                    "training diverged: the last validation loss is not finite; lower lr");
+    return ORTHIC_OK;
+}
+
+static orthic_status save(loop *l, orthic_error *error) {
+    const checkpoint_tensors tensors = tensors_of(l->t);
+    TRY(checkpoint_save(l->t->out.text, l->state, &tensors, error));
+    l->saved_at = system_seconds();
+    return metrics_plot(l->metrics.text, path_join(l->t->out.text, "loss.svg").text, error);
+}
+
+static bool is_save_due(const loop *l, bool validated) {
+    const run_state *state = l->state;
+    const double minutes = l->settings->checkpoint_minutes;
+    if (run_is_finished(state) || state->step == state->cooldown_step ||
+        (validated && state->best_step == state->step))
+        return true;
+    /* Weights that may have diverged must not push good checkpoints out. */
+    return state->step > 0 && l->bad_steps == 0 &&
+           (is_multiple(state->step, l->settings->checkpoint_freq) ||
+            (minutes > 0 && system_seconds() - l->saved_at >= 60 * minutes));
+}
+
+static orthic_status train_to_the_end(loop *l, orthic_error *error) {
+    for (;;) {
+        bool validated;
+        TRY(validate_if_due(l, &validated, error));
+        if (is_save_due(l, validated))
+            TRY(save(l, error));
+        if (run_is_finished(l->state))
+            return ORTHIC_OK;
+        TRY(train_step(l, error));
+    }
+}
+
+orthic_status trainer_loop(trainer *t, orthic_error *error) {
+    loop l = {t, &t->state, &t->state.settings, path_join(t->out.text, METRICS_FILE)};
+    l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
+                                 .peak_flops_per_second = measure_fma_peak(t->context),
+                                 .total_memory_bytes = system_memory_total()};
+    l.saved_at = system_seconds();
+    const orthic_status status = train_to_the_end(&l, error);
+    if (status != ORTHIC_INTERRUPTED && status != ORTHIC_BAD_DATA)
+        return status;
+    if (t->state.step == 0)
+        return status == ORTHIC_BAD_DATA
+                   ? status
+                   : error_suffix(error, status, " before the first step ended");
+    TRY(save(&l, error));
+    if (status == ORTHIC_BAD_DATA)
+        return error_suffix(error, status, "; step %" PRId64 " is saved", t->state.step);
+    return error_suffix(error, status,
+                        " and saved at step %" PRId64 " of %" PRId64 "; the same command resumes",
+                        t->state.step, l.settings->num_iterations);
+}

@@ -1,0 +1,63 @@
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "optim/step.h"
+#include "train/trainer.h"
+
+enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
+
+static int64_t sequences_at_once(const run_settings *s) {
+    return min_i64(s->batch_size, s->device_batch_size);
+}
+
+static int64_t lay_out(trainer *t, void *base) {
+    const model_config *config = &t->model.config;
+    const int64_t sequences = sequences_at_once(&t->state.settings);
+    arena memory = {base, 0};
+    t->weights = arena_floats(&memory, 1, model_parameter_count(config));
+    t->grads = arena_floats(&memory, 1, model_parameter_count(config));
+    t->batch = (token_batch){sequences, config->sequence_length};
+    t->batch.inputs = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
+    t->batch.targets = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
+    optimizer_lay_out(&t->optimizer, &t->state.settings, config, t->weights, t->grads, &memory);
+    return memory.used;
+}
+
+static int64_t bytes_with(trainer *t, int64_t sequences) {
+    const int threads = t->context->threads;
+    const int64_t tensors = lay_out(t, t->memory);
+    const int64_t scratch =
+        size_mul(min_i64(threads, t->optimizer.count), t->optimizer.scratch_bytes);
+    const int64_t rest = PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + t->data.text.count;
+    return size_add(size_add(tensors, size_add(scratch, rest)),
+                    transformer_bytes(&t->model.config, sequences, KEEP_FOR_BACKWARD, threads));
+}
+
+int64_t trainer_bytes(trainer *t) { return bytes_with(t, sequences_at_once(&t->state.settings)); }
+
+orthic_status trainer_check_memory(trainer *t, orthic_error *error) {
+    const int64_t needed = trainer_bytes(t),
+                  available = size_add(system_memory_available(), t->data.text.count);
+    if (needed <= available)
+        return ORTHIC_OK;
+    const model_config *c = &t->model.config;
+    const bool mostly_tokens = 4 * c->vocab_size * c->model_dim > model_parameter_count(c);
+    const char *keys = bytes_with(t, 1) <= available   ? "device_batch_size"
+                       : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
+                       : mostly_tokens                 ? "vocab_size or model_dim"
+                                                       : "model_dim or n_layer";
+    return FAIL(error, ORTHIC_NO_MEMORY,
+                "this run needs %s of memory, and %s is available; lower %s",
+                bytes_text(needed).text, bytes_text(available).text, keys);
+}
+
+orthic_status trainer_allocate(trainer *t, orthic_error *error) {
+    const int64_t bytes = lay_out(t, NULL);
+    t->memory = memory_allocate(bytes);
+    if (!t->memory)
+        return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
+    lay_out(t, t->memory);
+    TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, KEEP_FOR_BACKWARD,
+                           &t->net, error));
+    return optimizer_reserve(t->context, t->optimizer.parameters, t->optimizer.count, error);
+}

@@ -1,0 +1,44 @@
+/* A run in memory. plan.c decides what it will do, memory.c allocates, and loop.c trains. */
+#pragma once
+
+#include "optim/schedule.h"
+#include "train/batches.h"
+#include "train/checkpoints.h"
+#include "train/events.h"
+#include "train/run_folder.h"
+
+typedef struct {
+    orthic_callbacks callbacks;
+    double started; /* system_seconds */
+    option_text out;
+    run_folder folder;
+    run_state state; /* with the settings in force */
+    corpus data;
+    orthic_schedule schedule;
+    model_description model;
+
+    orthic_context *context;
+    void *memory; /* holds the weights, the gradients, the batch and the optimizer's state */
+    float *weights, *grads;
+    token_batch batch;
+    model_optimizer optimizer;
+    transformer *net;
+} trainer;
+
+/* Settles the settings, the data and the state to start from, and checks them against a run that
+ * is in the folder. Writes nothing. A dry run needs no paths and takes no lock. */
+orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
+                           orthic_error *error);
+
+/* What the process will hold, beside mapped shards. */
+int64_t trainer_bytes(trainer *t);
+/* Refuses more than is available, with the key to lower. */
+orthic_status trainer_check_memory(trainer *t, orthic_error *error);
+orthic_status trainer_allocate(trainer *t, orthic_error *error);
+
+/* Trains from the state's step to the last, and saves. */
+orthic_status trainer_loop(trainer *t, orthic_error *error);
+
+static inline checkpoint_tensors tensors_of(trainer *t) {
+    return (checkpoint_tensors){&t->model, t->weights, &t->optimizer};
+}
