@@ -21,7 +21,8 @@ typedef struct {
 
 struct orthic_context {
     task_range tasks;
-    isa_id isa;
+    _Alignas(CACHE_LINE) _Atomic int64_t next_unit; /* in this worker's lane of a matmul */
+    _Alignas(CACHE_LINE) isa_id isa;
     int threads;
     int64_t l2_bytes;
     orthic_context *workers; /* [threads]; a worker is its own only worker */

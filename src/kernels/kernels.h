@@ -28,6 +28,12 @@ typedef struct {
     const float *saved; /* for FINISH_RELU2_GRADIENT; laid out like C */
 } epilogue;
 
+/* Memory that will be read next: `rows` stretches of `width` floats. */
+typedef struct {
+    const float *start;
+    int64_t rows, width, stride;
+} upcoming_block;
+
 /* A product whose operands are in place or packed, and near enough to be in cache.
  *   A[i, p] = a[i / TILE_ROWS * a_panel + i % TILE_ROWS * a_row + p * a_depth]
  *   B[p, j] = b[j / tile_cols * b_panel + j % tile_cols + p * b_depth]
@@ -41,6 +47,7 @@ typedef struct {
     epilogue epilogue;
     bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
     int64_t diagonal;
+    upcoming_block upcoming; /* fetched into the second cache, a little before each tile */
 } block_product;
 
 typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;

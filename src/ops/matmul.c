@@ -1,28 +1,10 @@
-/* C is cut into strips of columns. A thread packs a block of B, which stays in its second cache,
- * and runs rows of A past it. Threads claim rows of a strip in shrinking portions: few blocks are
- * packed twice, and all threads end together even if one is slow. */
+/* A thread packs a block of B, which stays in its second cache, and runs rows of A past it. */
 #include "ops/matmul.h"
 
-#include <stdatomic.h>
-
 #include "base/parallel.h"
+#include "ops/matmul_plan.h"
 
-enum {
-    PACKED_A_ROWS = 16 * TILE_ROWS,
-    PACKED_B_BYTES = PACK_BYTES / 2,
-    UNIT_ROWS = 4 * TILE_ROWS,
-    /* A multiple of every vector's length too, so tiles on the diagonal stay inside their claim. */
-    SYMMETRIC_UNIT_ROWS = 48,
-    ROWS_WORTH_PACKING = 2 * TILE_ROWS,
-    REPACKING_MIN_ROWS = 96, /* the smallest claim that pays for packing B anew */
-    THREADED_MIN_WORK = 1 << 18,
-};
-
-/* Rows [row, row + rows) of the strip that starts at column `col`. */
-typedef struct {
-    const matmul_problem *problem;
-    int64_t row, rows, col, cols;
-} claim;
+enum { PACKED_A_ROWS = 8 * TILE_ROWS, ROWS_WORTH_PACKING = 2 * TILE_ROWS };
 
 /* The block of B that a thread holds. */
 typedef struct {
@@ -86,6 +68,18 @@ static void aim_at_c(const matmul_problem *p, int64_t row, int64_t col, bool fir
     product->epilogue = e;
 }
 
+/* The transposed A from `row` on at this depth, or else the claim's first rows at the next. */
+static upcoming_block next_block_of_a(const claim *part, int64_t row, int64_t start) {
+    const matmul_problem *p = part->problem;
+    if (row >= part->row + part->rows)
+        row = part->row, start += p->plan.depth;
+    if (start >= p->k)
+        return (upcoming_block){0};
+    return (upcoming_block){p->a.data + row + start * p->a.col,
+                            min_i64(p->plan.depth, p->k - start),
+                            min_i64(PACKED_A_ROWS, part->row + part->rows - row), p->a.col};
+}
+
 static void multiply_blocks(orthic_context *worker, const claim *part, packed_block *held) {
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
@@ -107,6 +101,7 @@ static void multiply_blocks(orthic_context *worker, const claim *part, packed_bl
             if (p->plan.pack_a) {
                 kernels->pack_a(product.a, p->a.col, product.m, product.k, packed_a);
                 product.a = packed_a;
+                product.upcoming = next_block_of_a(part, row + step, start);
                 product.a_panel = product.k * PACKED_A_STRIDE, product.a_depth = PACKED_A_STRIDE;
             }
             aim_at_c(p, row, part->col, start == 0, start + product.k == p->k, &product);
@@ -154,101 +149,22 @@ static void mirror_claim(const kernel_table *kernels, const claim *part) {
                        p->c + part->col * stride + part->row, stride);
 }
 
-static void plan_blocks(const orthic_context *context, matmul_problem *p) {
-    const kernel_table *kernels = kernels_of(context);
-    matmul_plan *plan = &p->plan;
-    /* The depth decides the bits, so it follows from the shapes and the instruction set alone. */
-    plan->pack_a = p->k > 0 && p->a.row == 1 && p->a.col > PACKED_A_STRIDE;
-    plan->depth = even_piece(max_i64(p->k, 1),
-                             plan->pack_a ? kernels->depth_packed : kernels->depth_in_place);
-    int64_t floats = min_i64(context->l2_bytes / 2, PACKED_B_BYTES) / (int64_t)sizeof(float);
-    int64_t panels = ceil_div(max_i64(p->n, 1), kernels->tile_cols);
-    int64_t most = max_i64(1, floats / (plan->depth * kernels->tile_cols));
-    if (context->threads > 1) { /* too few rows to share: share columns */
-        int64_t strips = ceil_div(context->threads, max_i64(1, p->m / REPACKING_MIN_ROWS));
-        most = min_i64(most, ceil_div(panels, strips));
-    }
-    plan->width = even_piece(panels, most) * kernels->tile_cols;
-    plan->unit_rows = p->symmetric ? SYMMETRIC_UNIT_ROWS : UNIT_ROWS;
-    plan->strip_units = ceil_div(p->m, plan->unit_rows);
-    plan->unit_work = (double)min_i64(p->m, plan->unit_rows) * (double)min_i64(p->n, plan->width) *
-                      (double)max_i64(p->k, 1);
-}
-
-static int64_t end_unit(const matmul_problem *p) {
-    return p->plan.first_unit + p->plan.strip_units * ceil_div(p->n, p->plan.width);
-}
-
-typedef struct {
-    const matmul_problem *problems;
-    int64_t units;
-    int threads;
-    _Alignas(CACHE_LINE) _Atomic int64_t next_unit;
-} work_list;
-
-/* How many units to claim from `unit` on: a share of the work that is left, within one strip. */
-static int64_t portion(const work_list *list, const matmul_problem *p, int64_t unit) {
-    const matmul_plan *plan = &p->plan;
-    int64_t in_strip = plan->strip_units - (unit - plan->first_unit) % plan->strip_units;
-    if (list->threads == 1)
-        return in_strip;
-    double left = (double)(end_unit(p) - unit) + plan->work_after / plan->unit_work;
-    if (p->symmetric)
-        left /= 2;
-    int64_t least = plan->depth < p->k ? REPACKING_MIN_ROWS / plan->unit_rows : 1;
-    int64_t share = max_i64(least, (int64_t)(left / (2 * list->threads)));
-    return 2 * in_strip <= 3 * share ? in_strip : share;
-}
-
-/* A symmetric result's strips start at the diagonal, so their last units are empty. */
-static claim claim_of(const matmul_problem *p, int64_t unit, int64_t units) {
-    const matmul_plan *plan = &p->plan;
-    claim part = {.problem = p, .col = (unit - plan->first_unit) / plan->strip_units * plan->width};
-    part.row = (unit - plan->first_unit) % plan->strip_units * plan->unit_rows +
-               (p->symmetric ? part.col : 0);
-    part.rows = min_i64(units * plan->unit_rows, p->m - part.row);
-    part.cols = min_i64(plan->width, (p->symmetric ? part.row + part.rows : p->n) - part.col);
-    return part;
-}
-
-static void work_through_list(void *argument, int64_t task, orthic_context *worker) {
-    (void)task;
-    work_list *list = argument;
-    const matmul_problem *p = list->problems;
+static void work_through_lanes(void *argument, int64_t own_lane, orthic_context *worker) {
+    const work_list *list = argument;
+    const int lanes = list->context->threads;
     packed_block held = {0};
-    for (int64_t unit; (unit = atomic_load(&list->next_unit)) < list->units;) {
-        while (unit >= end_unit(p))
-            p++;
-        int64_t units = portion(list, p, unit);
-        if (!atomic_compare_exchange_strong(&list->next_unit, &unit, unit + units))
-            continue;
-        claim part = claim_of(p, unit, units);
-        if (part.rows <= 0)
-            continue;
-        if (is_dot_products(p))
-            multiply_by_dots(worker, &part, &held);
-        else
-            multiply_blocks(worker, &part, &held);
-        if (p->symmetric)
-            mirror_claim(kernels_of(worker), &part);
-    }
+    for (int i = 0; i < lanes; i++)
+        for (claim part = {0}; matmul_claim(list, (int)(own_lane + i) % lanes, &part);) {
+            if (is_dot_products(part.problem))
+                multiply_by_dots(worker, &part, &held);
+            else
+                multiply_blocks(worker, &part, &held);
+            if (part.problem->symmetric)
+                mirror_claim(kernels_of(worker), &part);
+        }
 }
 
 void matmul_all(orthic_context *context, matmul_problem *problems, int64_t count) {
-    double work = 0;
-    for (int64_t i = count - 1; i >= 0; i--) {
-        matmul_problem *p = &problems[i];
-        p->plan.work_after = work;
-        work +=
-            (double)max_i64(p->m, TILE_ROWS) * (double)p->n * (double)p->k / (p->symmetric ? 2 : 1);
-    }
-    if (work < THREADED_MIN_WORK)
-        context = context->workers;
-    work_list list = {.problems = problems, .threads = context->threads};
-    for (int64_t i = 0; i < count; i++) {
-        plan_blocks(context, &problems[i]);
-        problems[i].plan.first_unit = list.units;
-        list.units = end_unit(&problems[i]);
-    }
-    parallel_for(context, min_i64(context->threads, list.units), work_through_list, &list);
+    work_list list = matmul_plan_all(context, problems, count);
+    parallel_for(list.context, list.context->threads, work_through_lanes, &list);
 }

@@ -14,12 +14,11 @@ static inline operand by_rows(const float *data, int64_t stride) {
 }
 static inline operand transposed(operand x) { return (operand){x.data, x.col, x.row}; }
 
-/* The engine's own notes on a problem. */
+/* The engine's own notes on a problem; matmul_plan.h has the terms. */
 typedef struct {
     bool pack_a;
     int64_t depth, width; /* of one packed block of B; a strip is `width` columns of C */
-    int64_t unit_rows;    /* threads claim whole units of a strip */
-    int64_t strip_units, first_unit;
+    int64_t unit_rows, strip_units, strips, units, first_unit, least_units;
     double unit_work, work_after;
 } matmul_plan;
 

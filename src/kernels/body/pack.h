@@ -5,45 +5,52 @@
 
 #include "kernels/body/tile.h"
 
-/* Rows of a block lie far apart and are short, which the hardware's prefetcher follows badly. */
-enum { PREFETCH_ROWS = 8 };
-
-static inline void prefetch_row(const float *row, int64_t count) {
-    for (int64_t i = 0; i < count; i += LINE_FLOATS)
-        __builtin_prefetch(row + i);
-}
+/* Steps of depth taken at a time. Panels lie a multiple of the cache's period apart, so filling
+ * all of them step by step would evict each line before it is full. */
+enum { PACK_STEPS = 8 };
 
 static void pack_b(const float *b, int64_t stride, int64_t k, int64_t n, float *packed) {
-    for (int64_t p = 0; p < k; p++) {
-        const float *row = b + p * stride;
-        if (p + PREFETCH_ROWS < k)
-            prefetch_row(row + PREFETCH_ROWS * stride, n);
-        float *to = packed + p * TILE_COLS;
-        int64_t j = 0;
-        for (; j + TILE_COLS <= n; j += TILE_COLS, to += k * TILE_COLS) {
-            UNROLL
-            for (int v = 0; v < TILE_COLS; v += VF_LANES)
-                vf_store(to + v, vf_load(row + j + v));
-        }
-        for (; j < n; j += VF_LANES, to += VF_LANES)
-            vf_store(to, vf_load_upto(row + j, n - j));
+    const int64_t whole = n - n % TILE_COLS;
+    for (int64_t start = 0; start < k; start += PACK_STEPS) {
+        const int64_t end = min_i64(k, start + PACK_STEPS);
+        for (int64_t j = 0; j < whole; j += TILE_COLS)
+            for (int64_t p = start; p < end; p++) {
+                UNROLL
+                for (int v = 0; v < TILE_COLS; v += VF_LANES) {
+                    if (v % LINE_FLOATS == 0)
+                        __builtin_prefetch(b + min_i64(p + PACK_STEPS, k - 1) * stride + j + v, 0,
+                                           2);
+                    vf_store(packed + j * k + p * TILE_COLS + v, vf_load(b + p * stride + j + v));
+                }
+            }
     }
+    for (int64_t j = whole; j < n; j += VF_LANES)
+        for (int64_t p = 0; p < k; p++)
+            vf_store(packed + whole * k + p * TILE_COLS + j - whole,
+                     vf_load_upto(b + p * stride + j, n - j));
 }
 
 static void pack_a(const float *a, int64_t stride, int64_t m, int64_t k, float *packed) {
-    for (int64_t p = 0; p < k; p++) {
-        const float *column = a + p * stride;
-        if (p + PREFETCH_ROWS < k)
-            prefetch_row(column + PREFETCH_ROWS * stride, m);
-        float *to = packed + p * PACKED_A_STRIDE;
-        int64_t i = 0;
-        for (; i + PACKED_A_STRIDE <= m; i += TILE_ROWS, to += k * PACKED_A_STRIDE)
-            memcpy(to, column + i,
-                   PACKED_A_STRIDE * sizeof(float)); /* one move; two spare floats */
-        for (; i + TILE_ROWS <= m; i += TILE_ROWS, to += k * PACKED_A_STRIDE)
-            memcpy(to, column + i, TILE_ROWS * sizeof(float));
-        for (; i < m; i++)
-            *to++ = column[i];
+
+    for (int64_t start = 0; start < k; start += PACK_STEPS) {
+        const int64_t steps = min_i64(PACK_STEPS, k - start);
+        for (int64_t i = 0; i < m; i += TILE_ROWS) {
+            const float *from = a + start * stride + i;
+            float *to = packed + (i / TILE_ROWS * k + start) * PACKED_A_STRIDE;
+            if (i + PACKED_A_STRIDE <= m && steps == PACK_STEPS) {
+                UNROLL
+                for (int p = 0; p < PACK_STEPS; p++) /* one move; two spare floats */
+                    memcpy(to + p * PACKED_A_STRIDE, from + p * stride,
+                           PACKED_A_STRIDE * sizeof(float));
+            } else if (i + TILE_ROWS <= m) {
+                for (int64_t p = 0; p < steps; p++)
+                    memcpy(to + p * PACKED_A_STRIDE, from + p * stride, TILE_ROWS * sizeof(float));
+            } else {
+                for (int64_t row = 0; row < m - i; row++)
+                    for (int64_t p = 0; p < steps; p++)
+                        to[p * PACKED_A_STRIDE + row] = from[p * stride + row];
+            }
+        }
     }
 }
 

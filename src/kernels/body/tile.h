@@ -56,14 +56,18 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
                         bool ragged) {
     const int lanes = ragged ? at->lanes : VF_LANES;
     const int64_t a_row = p->a_row, a_depth = p->a_depth, b_depth = p->b_depth;
-    const float *a = at->a, *b = at->b, *c = p->c + at->row * p->c_stride + at->col;
+    const float *a = at->a, *b = at->b, *addend = p->epilogue.addend;
     vf sums[TILE_ROWS][TILE_VECTORS];
-    EACH_SUM (i, j) {
+    EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-        if (j * VF_LANES % LINE_FLOATS == 0)
-            __builtin_prefetch(c + i * p->c_stride + j * VF_LANES, 1);
+    if (addend) {
+        addend += at->row * p->epilogue.addend_stride + at->col;
+        EACH_SUM (i, j) {
+            if (j * VF_LANES % LINE_FLOATS == 0)
+                __builtin_prefetch(addend + i * p->epilogue.addend_stride + j * VF_LANES);
+        }
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
         vf b_row[TILE_VECTORS];
         UNROLL
@@ -113,17 +117,37 @@ static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_p
 #endif
 };
 
+static inline void fetch_rows(upcoming_block *block, int64_t rows) {
+    for (; rows > 0 && block->rows > 0; rows--, block->rows--, block->start += block->stride) {
+        for (int64_t i = 0; i < block->width; i += LINE_FLOATS)
+            __builtin_prefetch(block->start + i, 0, 2);
+        __builtin_prefetch(block->start + block->width - 1, 0, 2);
+    }
+}
+
 /* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
 static void multiply(const block_product *p) {
     tile_place at = {.a = p->a};
+    upcoming_block upcoming = p->upcoming;
+    const int64_t rows_per_tile =
+        upcoming.rows
+            ? ceil_div(upcoming.rows, ceil_div(p->m, TILE_ROWS) * ceil_div(p->n, TILE_COLS))
+            : 0;
     for (; at.row < p->m; at.row += TILE_ROWS, at.a += p->a_panel) {
         int64_t rows = min_i64(TILE_ROWS, p->m - at.row), cols = p->n;
         if (p->lower)
             cols = min_i64(cols, round_up(at.row + rows + p->diagonal, VF_LANES));
-        for (at.col = 0; at.col < cols;) {
+        at.col = 0, at.b = p->b;
+        if (rows == TILE_ROWS)
+            for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
+                fetch_rows(&upcoming, rows_per_tile);
+                tile(p, &at, TILE_ROWS, TILE_VECTORS, false);
+            }
+        while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
             at.b = p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
             at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
+            fetch_rows(&upcoming, rows_per_tile);
             tiles[vectors](p, &at, rows);
             at.col += max_i64(vectors, 1) * VF_LANES;
         }

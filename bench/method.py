@@ -1,0 +1,106 @@
+"""What all benchmarks share: the shapes, taking turns, and the table."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(os.environ.get("ORTHIC_BUILD", Path(__file__).parent.parent / "build"))
+COMMAND = BUILD / "orthic"
+
+# With these glibc keeps freed memory, so that PyTorch does not pay for page faults.
+PEER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
+
+
+@dataclass(frozen=True)
+class Shape:
+    n_layer: int
+    n_head: int
+    model_dim: int
+    sequence_length: int
+    batch_size: int
+    vocab_size: int
+
+    @property
+    def tokens(self) -> int:
+        return self.batch_size * self.sequence_length
+
+
+SHAPES = {
+    "S": Shape(4, 4, 128, 64, 12, 256),
+    "M": Shape(6, 6, 384, 256, 8, 256),
+    "L": Shape(12, 6, 768, 1024, 1, 50304),
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One quantity over several rounds."""
+
+    rounds: Sequence[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rounds)
+
+    def __truediv__(self, other: "Figure") -> "Figure":
+        return Figure([a / b for a, b in zip(self.rounds, other.rounds, strict=True)])
+
+    def __format__(self, spec: str) -> str:
+        """The median, and half the range as a share of it."""
+        spread = (max(self.rounds) - min(self.rounds)) / 2 / self.median
+        return f"{self.median:{spec}} ±{spread:.0%}"
+
+
+def take_turns(contenders: Sequence[Callable[[], float]], rounds: int) -> list[Figure]:
+    results = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [Figure(column) for column in zip(*results, strict=True)]
+
+
+def rate_of(call: Callable[[], object], work: float = 1, seconds: float = 0.05) -> float:
+    """Work per second, over calls that take at least `seconds` in all."""
+    calls, start = 0, time.perf_counter()
+    while (spent := time.perf_counter() - start) < seconds:
+        call()
+        calls += 1
+    return calls * work / spent
+
+
+def orthic(*arguments: object) -> str:
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def orthic_info() -> dict[str, str]:
+    return dict(line.split(": ", 1) for line in orthic("info").splitlines())
+
+
+def fma_peak() -> float:
+    """In GFLOP/s."""
+    time.sleep(0.02)  # lets this process's own threads stop spinning
+    return float(orthic_info()["FMA peak"].split()[0])
+
+
+def enter_peer_environment() -> None:
+    """Starts this script again if need be: glibc reads its variables only at the start."""
+    if not PEER_ENVIRONMENT.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | PEER_ENVIRONMENT)
+
+
+def print_heading(peer: str, *columns: str) -> None:
+    info = orthic_info()
+    print(
+        f"Orthic {info['version']} ({info['instruction set']}), {peer}, threads {info['threads']}\n"
+    )
+    print_row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

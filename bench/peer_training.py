@@ -1,0 +1,88 @@
+"""PyTorch's training step, in a process of its own so that its memory can be read."""
+
+import math
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import TracebackType
+
+from method import PEER_ENVIRONMENT, SHAPES
+
+
+class Peer:
+    """Waits, warmed up, for its turns."""
+
+    def __init__(self, size: str, optimizer: str, mode: str) -> None:
+        self.mode, self.peak_mib = mode, 0.0
+        self.process = subprocess.Popen(
+            [sys.executable, __file__, size, optimizer, mode],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            bufsize=1,
+            env=os.environ | PEER_ENVIRONMENT,
+        )
+        self.tokens_per_second(2)
+
+    def tokens_per_second(self, steps: int) -> float:
+        print(steps, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline() if self.process.stdout else ""
+        if not answer:
+            sys.exit(f"PyTorch's {self.mode} run failed")
+        rate, self.peak_mib = map(float, answer.split())
+        time.sleep(0.1)  # lets its threads stop spinning
+        return rate
+
+    def __enter__(self) -> "Peer":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.process.communicate()
+
+
+def peak_mib() -> float:
+    status = Path("/proc/self/status")
+    return (
+        int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
+        if status.exists()
+        else math.nan
+    )
+
+
+def serve(size: str, optimizer: str, mode: str) -> None:
+    import torch  # only the peer's own process needs it
+    from peer_model import Model, random_weights
+    from peer_optimizers import Muon
+
+    shape, compiled, lr = SHAPES[size], mode == "compiled", 0.002
+    model = Model(shape, random_weights(shape))
+    loss_of = torch.compile(model.loss) if compiled else model.loss
+    for_muon = {name for name in model.weights if ".h." in name and optimizer == "muon"}
+    muon = Muon([w for name, w in model.weights.items() if name in for_muon], lr, compiled)
+    rest = [w for name, w in model.weights.items() if name not in for_muon]
+    adamw = torch.optim.AdamW(rest, lr, betas=(0.9, 0.95), weight_decay=0, fused=True)
+    for line in sys.stdin:
+        steps, start = int(line), time.perf_counter()
+        for _ in range(steps):
+            tokens = torch.randint(shape.vocab_size, (shape.batch_size, shape.sequence_length + 1))
+            loss = loss_of(tokens[:, :-1], tokens[:, 1:].contiguous())
+            torch.autograd.backward(loss)
+            muon.step()
+            adamw.step()
+            for weight in model.weights.values():
+                weight.grad = None
+        rate = steps * shape.tokens / (time.perf_counter() - start)
+        if not loss.item() < math.log(shape.vocab_size) + 2:
+            sys.exit(f"PyTorch's loss is {loss.item()}")
+        print(rate, peak_mib(), flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

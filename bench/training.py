@@ -1,0 +1,126 @@
+"""Tokens per second and peak memory of `orthic train` and of PyTorch, over whole steps."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from method import SHAPES, Shape, orthic, print_heading, print_row, take_turns
+from peer_model import Model
+from peer_training import Peer
+from safetensors.torch import load_file
+
+STEPS_PER_ROUND = {"S": 30, "M": 3, "L": 1}
+
+
+def write_random_shard(path: Path, count: int, vocab_size: int) -> torch.Tensor:
+    header = np.zeros(256, "<i4")
+    header[:3] = 20240520, 1, count
+    tokens = np.random.default_rng(count).integers(vocab_size, size=count).astype("<u2")
+    path.write_bytes(header.tobytes() + tokens.tobytes())
+    return torch.from_numpy(tokens.astype(np.int64))
+
+
+class Ours:
+    def __init__(self, folder: Path, shape: Shape, optimizer: str) -> None:
+        self.folder, self.shape, self.peak_mib = folder, shape, 0.0
+        write_random_shard(folder / "data.bin", 10**6, shape.vocab_size)
+        self.settings = asdict(shape) | {
+            "data": folder / "data.bin",
+            "out": folder / "run",
+            "device_batch_size": shape.batch_size,
+            "optimizer": optimizer,
+            "scalar_opt": "adamw",
+            "lr": 0.002,
+            "init_scheme": "dion",
+            "embedding_lr_scale": 1,
+            "head_lr_scale": 1,
+            "warmdown_ratio": 0,
+            "val_loss_every": 0,
+            "val_tokens": 1,
+            "log_every": 10**6,
+        }
+
+    def tokens_per_second(self, steps: int) -> float:
+        """Of the steps after the first, which touches all memory for the first time."""
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        flags = [f"--{key}={value}" for key, value in self.settings.items()]
+        orthic("train", *flags, "--num_iterations", 1 + steps)
+        lines = (self.folder / "run/metrics.jsonl").read_text().splitlines()
+        last = [line for line in map(json.loads, lines) if "tps" in line][-1]
+        self.peak_mib = max(self.peak_mib, last["memory_gib"] * 1024)
+        return float(last["tps"])
+
+    def check_against_peer(self) -> None:
+        """Both sides get one loss from the weights that were just trained."""
+        path, run = self.folder / "check.bin", self.folder / "run"
+        tokens = write_random_shard(path, self.shape.sequence_length + 1, self.shape.vocab_size)[
+            None
+        ]
+        ours = float(orthic("eval", run, "--data", path).split()[1])
+        theirs = (
+            Model(self.shape, load_file(run / "model.safetensors"))
+            .loss(tokens[:, :-1], tokens[:, 1:])
+            .item()
+        )
+        if not abs(ours - theirs) < 1e-4:
+            sys.exit(f"the losses differ: {ours} in Orthic, {theirs} in PyTorch")
+
+
+def compare(size: str, optimizer: str, rounds: int) -> None:
+    steps = STEPS_PER_ROUND[size]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Peer(size, optimizer, "eager") as eager,
+        Peer(size, optimizer, "compiled") as compiled,
+    ):
+        ours = Ours(Path(folder), SHAPES[size], optimizer)
+        rate, *peers = take_turns(
+            [
+                lambda: ours.tokens_per_second(steps),
+                lambda: eager.tokens_per_second(steps),
+                lambda: compiled.tokens_per_second(steps),
+            ],
+            rounds,
+        )
+        ours.check_against_peer()
+    best = max(peers, key=lambda figure: figure.median)
+    print_row(
+        size,
+        optimizer,
+        f"{rate:,.0f}",
+        *(f"{peer:,.0f}" for peer in peers),
+        f"{rate / best:.2f}",
+        *(f"{side.peak_mib:,.0f}" for side in (ours, eager, compiled)),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", default="SM", help="of S, M and L")
+    parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    print_heading(
+        f"PyTorch {torch.__version__}",
+        "Shape",
+        "Optimizer",
+        "Orthic tokens/s",
+        "PyTorch eager",
+        "compiled",
+        "Ratio to the faster",
+        "Orthic MiB",
+        "PyTorch eager",
+        "compiled",
+    )
+    for size in options.shapes:
+        compare(size, options.optimizer, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
