@@ -20,11 +20,9 @@ extern const command train_command, eval_command, sample_command, info_command,
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
-#define THREADS_FLAG(type)                                                                         \
-    {                                                                                              \
-        FLAG(type, threads, OPTION_INTEGER), .most = MAX_THREADS, .preset = "0",                   \
-                                             .help = "0 takes OMP_NUM_THREADS, or else all cores." \
-    }
+#define THREADS_FLAG(type)                                                    \
+    {FLAG(type, threads, OPTION_INTEGER), .most = MAX_THREADS, .preset = "0", \
+     .help = "0 takes OMP_NUM_THREADS, or else all cores."}
 
 typedef struct {
     void *values;                     /* what the command's flags describe */

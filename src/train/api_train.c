@@ -20,7 +20,7 @@ static void describe_data(const trainer *t) {
            count_text(data->count - data->train_count).text);
 }
 
-static void describe(trainer *t) {
+static void describe(const trainer *t) {
     const run_settings *s = &t->state.settings;
     if (t->data.count > 0)
         describe_data(t);

@@ -10,9 +10,8 @@ static int64_t sequences_at_once(const run_settings *s) {
     return min_i64(s->batch_size, s->device_batch_size);
 }
 
-static int64_t lay_out(trainer *t, void *base) {
+static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     const model_config *config = &t->model.config;
-    const int64_t sequences = sequences_at_once(&t->state.settings);
     arena memory = {base, 0};
     t->weights = arena_floats(&memory, 1, model_parameter_count(config));
     t->grads = arena_floats(&memory, 1, model_parameter_count(config));
@@ -23,19 +22,22 @@ static int64_t lay_out(trainer *t, void *base) {
     return memory.used;
 }
 
-static int64_t bytes_with(trainer *t, int64_t sequences) {
+static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int threads = t->context->threads;
-    const int64_t tensors = lay_out(t, t->memory);
+    trainer sized = *t;
+    const int64_t tensors = lay_out(&sized, sequences, NULL);
     const int64_t scratch =
-        size_mul(min_i64(threads, t->optimizer.count), t->optimizer.scratch_bytes);
+        size_mul(min_i64(threads, sized.optimizer.count), sized.optimizer.scratch_bytes);
     const int64_t rest = PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + t->data.text.count;
     return size_add(size_add(tensors, size_add(scratch, rest)),
                     transformer_bytes(&t->model.config, sequences, KEEP_FOR_BACKWARD, threads));
 }
 
-int64_t trainer_bytes(trainer *t) { return bytes_with(t, sequences_at_once(&t->state.settings)); }
+int64_t trainer_bytes(const trainer *t) {
+    return bytes_with(t, sequences_at_once(&t->state.settings));
+}
 
-orthic_status trainer_check_memory(trainer *t, orthic_error *error) {
+orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const int64_t needed = trainer_bytes(t),
                   available = size_add(system_memory_available(), t->data.text.count);
     if (needed <= available)
@@ -52,11 +54,12 @@ orthic_status trainer_check_memory(trainer *t, orthic_error *error) {
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
-    const int64_t bytes = lay_out(t, NULL);
+    const int64_t sequences = sequences_at_once(&t->state.settings),
+                  bytes = lay_out(t, sequences, NULL);
     t->memory = memory_allocate(bytes);
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
-    lay_out(t, t->memory);
+    lay_out(t, sequences, t->memory);
     TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, KEEP_FOR_BACKWARD,
                            &t->net, error));
     return optimizer_reserve(t->context, t->optimizer.parameters, t->optimizer.count, error);

@@ -31,9 +31,9 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
                            orthic_error *error);
 
 /* What the process will hold, beside mapped shards. */
-int64_t trainer_bytes(trainer *t);
+int64_t trainer_bytes(const trainer *t);
 /* Refuses more than is available, with the key to lower. */
-orthic_status trainer_check_memory(trainer *t, orthic_error *error);
+orthic_status trainer_check_memory(const trainer *t, orthic_error *error);
 orthic_status trainer_allocate(trainer *t, orthic_error *error);
 
 /* Trains from the state's step to the last, and saves. */

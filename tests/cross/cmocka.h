@@ -13,8 +13,7 @@ struct CMUnitTest {
 int run_group(const char *name, const struct CMUnitTest *tests, size_t count);
 _Noreturn void fail_msg(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-#define cmocka_unit_test(function) \
-    { #function, function }
+#define cmocka_unit_test(function) {#function, function}
 #define _cmocka_run_group_tests(name, tests, count, setup, teardown) run_group(name, tests, count)
 
 #define assert_true(x) ((x) ? (void)0 : fail_msg("%s:%d: %s", __FILE__, __LINE__, #x))

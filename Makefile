@@ -1,0 +1,52 @@
+# The front of the CMake build. CMakePresets.json has the variants.
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+MAKEFLAGS += --no-print-directory
+
+# Build folders of the variants that `make test` runs beside the default one.
+VARIANTS := pthread emulated
+ifeq ($(shell uname -sm),Linux x86_64)
+VARIANTS += neon
+endif
+
+.PHONY: all command demo test sanitize lint install clean
+
+all:
+	@scripts/packages.sh build unit
+	cmake --preset default
+	cmake --build build
+
+command:
+	@scripts/packages.sh build
+	cmake -S . -B build
+	cmake --build build --target command
+
+demo: command
+	rm -rf build/demo
+	build/orthic train --data src --out build/demo --log_every 50
+	build/orthic sample build/demo --prompt "static "
+
+test:
+	@scripts/packages.sh build unit emulation
+	$(MAKE) all $(VARIANTS:%=variant-%)
+	ctest --test-dir build --output-on-failure -j $(JOBS)
+
+variant-%:
+	cmake --preset $*
+	cmake --build build/$*
+	ctest --test-dir build/$* --output-on-failure -j $(JOBS)
+
+sanitize:
+	@scripts/packages.sh build unit
+	$(MAKE) variant-sanitize
+
+lint:
+	@scripts/packages.sh build unit lint
+	cmake --preset default
+	scripts/lint.sh
+
+install: all
+	cmake --install build $(if $(PREFIX),--prefix $(PREFIX))
+
+clean:
+	rm -rf build

@@ -1,0 +1,34 @@
+#!/bin/sh
+# Runs the formatters' checks, the linters and the type checker, at the versions in
+# lint-requirements.txt. Needs build/compile_commands.json; `make lint` sees to that.
+set -eu
+cd "$(dirname "$0")/.."
+
+tools=build/lint-tools
+if ! cmp -s scripts/lint-requirements.txt $tools/installed.txt; then
+    python3 -m venv $tools
+    $tools/bin/pip install --quiet --disable-pip-version-check -r scripts/lint-requirements.txt
+    cp scripts/lint-requirements.txt $tools/installed.txt
+fi
+PATH=$PWD/$tools/bin:$PATH
+
+files() {
+    git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+files '*.c' '*.h' | xargs clang-format --dry-run --Werror
+files '*.sh' .ci/run | xargs shellcheck
+ruff format --quiet --check
+ruff check --quiet
+mypy
+
+# Another family's kernels cannot be parsed here; they share their bodies with this one's.
+case $(uname -m) in
+x86_64) foreign='src/kernels/neon.c' ;;
+*) foreign='src/kernels/avx*.c' ;;
+esac
+files '*.c' ":!$foreign" |
+    xargs -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
+        --extra-arg=-Iinclude --extra-arg=-Isrc --extra-arg=-fno-caret-diagnostics \
+        --extra-arg=-idirafter"$(cc -print-file-name=include)"
+echo "lint: all checks passed"

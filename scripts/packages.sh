@@ -1,0 +1,64 @@
+#!/bin/sh
+# Makes sure of the system packages for the named purposes: build, unit, emulation, lint.
+# Installs the missing ones with apt; where that is not possible, lists them.
+set -eu
+
+debian='' homebrew=''
+
+# need DEBIAN_PACKAGES HOMEBREW_FORMULA PROBE...
+need() {
+    package=$1 formula=$2
+    shift 2
+    "$@" >/dev/null 2>&1 || debian="$debian $package" homebrew="$homebrew $formula"
+}
+
+has_header() {
+    echo "#include <$2>" | "$1" -E -x c -
+}
+
+for purpose in "$@"; do
+    case $purpose in
+    build)
+        need "gcc libc6-dev" "" has_header "${CC:-cc}" stdio.h
+        need cmake cmake command -v cmake
+        need pkg-config pkgconf command -v pkg-config
+        need libyaml-dev libyaml pkg-config --exists yaml-0.1
+        need libjansson-dev jansson pkg-config --exists jansson
+        ;;
+    unit)
+        need libcmocka-dev cmocka pkg-config --exists cmocka
+        ;;
+    emulation)
+        need libsimde-dev simde has_header "${CC:-cc}" simde/simde-common.h
+        if [ "$(uname -sm)" = "Linux x86_64" ]; then
+            need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" "" \
+                has_header aarch64-linux-gnu-gcc stdio.h
+            need qemu-user "" command -v qemu-aarch64
+        fi
+        ;;
+    lint)
+        need python3-venv python python3 -c "import ensurepip"
+        need git git command -v git
+        ;;
+    *)
+        echo "unknown purpose: $purpose" >&2
+        exit 2
+        ;;
+    esac
+done
+[ -n "$debian" ] || exit 0
+
+elevate=sudo
+[ "$(id -u)" != 0 ] || elevate='env'
+if ! command -v apt-get >/dev/null || ! command -v "$elevate" >/dev/null; then
+    echo "Some packages are missing. Install them, and run this again."
+    echo "  By their Debian names:$debian"
+    echo "  With Homebrew: brew install$homebrew"
+    exit 1
+fi >&2
+
+echo "Installing:$debian"
+apt="$elevate env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120"
+$apt update || true # one source that is out of reach need not stop the others
+# shellcheck disable=SC2086 # the packages are separate words
+$apt install -y --no-install-recommends $debian >/dev/null

@@ -1,0 +1,111 @@
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "support/command.h"
+#include "support/runs.h"
+#include "train/checkpoints.h"
+
+TEST(train_prints_torchtitans_lines_and_eval_and_sample_read_the_run) {
+    enter_folder_with_text();
+    const char *lines = output_of("train " SMALL_RUN " --out run --num-iterations=10 --raw_bytes");
+    assert_matches(lines, "\nstep:  1  loss:  [0-9]\\.[0-9]{5}  grad_norm: [ 0-9]{2}\\.[0-9]{4}  "
+                          "memory: +[0-9]+\\.[0-9]{2}GiB"
+                          "\\([0-9.]+%\\)  tps: [0-9,]+  tflops: [0-9]+\\.[0-9]{2}  mfu: "
+                          "[0-9]+\\.[0-9]{2}%\nstep: 10 ");
+    assert_matches(
+        lines,
+        "\nvalidate step: 10  loss:  [0-9]\\.[0-9]{4}  memory: [^ ]* [^ ]+  tps: [0-9,]+\n$");
+    assert_matches(output_of("eval run --data text.txt --sequence_length 20"),
+                   "^loss: [0-9]\\.[0-9]{6}\n$");
+    assert_matches(output_of("sample run --prompt '--the' --tokens 9 --top_k 3 --temperature 1"),
+                   "^--the.{9}\n$");
+    assert_contains(run_command("train --out run").err, "already finished");
+}
+
+TEST(a_signal_saves_and_the_same_command_resumes_to_the_same_bits) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};
+    const char *endless =
+        "train " SMALL_RUN " --out run --num_iterations 1e8 --warmup_ratio 0 --warmdown_ratio 0 "
+                           "--checkpoint_freq 3 --keep_checkpoints 1e9";
+    signal(SIGHUP, SIG_DFL);
+    for (int i = 0; i < COUNT_OF(signals); i++) {
+        enter_folder_with_text();
+        const pid_t child = start_command(endless);
+        wait_for_file("run/checkpoints/step-00000003");
+        kill(child, signals[i]);
+        const outcome stopped = finish_command(child);
+        assert_int_equal(stopped.code, signals[i] == SIGKILL ? -SIGKILL : 128 + signals[i]);
+        if (signals[i] != SIGKILL)
+            assert_contains(stopped.err, "stopped and saved at step");
+        int64_t done;
+        char line[512];
+        assert_ok(checkpoint_before("run", INT64_MAX, &done, &error));
+        snprintf(line, sizeof line, "train --out run --num_iterations %d", (int)done + 5);
+        output_of(line);
+        snprintf(line, sizeof line,
+                 "train " SMALL_RUN
+                 " --out whole --num_iterations %d --warmup_ratio 0 --warmdown_ratio 0",
+                 (int)done + 5);
+        output_of(line);
+        assert_true(same_contents("run/model.safetensors", "whole/model.safetensors"));
+    }
+}
+
+TEST(a_failed_write_leaves_the_checkpoints_whole) {
+    enter_folder_with_text();
+    output_of("train " SMALL_RUN " --out run --num_iterations 10");
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){20000, before.rlim_max});
+    const outcome failed = run_command("train --out run --num_iterations 30");
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(failed.code, 1);
+    assert_contains(failed.err, "model.safetensors: File too large");
+    assert_false(exists("run/checkpoints/.partial"));
+    output_of("train --out run");
+    assert_true(exists("run/checkpoints/step-00000030"));
+}
+
+TEST(a_dry_run_prints_the_size_and_writes_nothing) {
+    enter_folder_with_text();
+    assert_matches(
+        output_of(
+            "train --dry_run --out run --n_layer 12 --n_head 6 --model_dim 768 --vocab_size 50304"),
+        "^parameters: 162,201,600\nmemory: [23]\\.[0-9] GiB\n$");
+    assert_false(exists("run"));
+}
+
+TEST(wrong_usage_exits_with_2_and_failure_with_1) {
+    enter_folder_with_text();
+    assert_refused("trian", 2, "did you mean 'train'?");
+    assert_refused("bench", 2, "'bench matmul'");
+    assert_refused("train --num_iteration 5", 2, "did you mean 'num_iterations'?");
+    assert_refused("train --confg tiny", 2, "did you mean 'config'?");
+    assert_refused("train --data text.txt --out run --lr", 2, "--lr needs a value");
+    assert_refused("train --data text.txt --out run --lr -1", 2, "lr is '-1'");
+    assert_refused("train --data text.txt", 2, "out is not set");
+    assert_refused("train --out run", 2, "data is not set");
+    assert_refused("train text.txt", 2, "unexpected argument 'text.txt'");
+    assert_refused("sample", 2, "usage: orthic sample DIR");
+    assert_refused("sample run --temprature 1", 2, "did you mean 'temperature'?");
+    assert_refused("eval run", 2, "--data is missing");
+    assert_refused("train --data 'no\nbook' --out run", 1, "no?book: No such file");
+    assert_refused("sample run", 1, "run does not exist");
+}
+
+TEST(help_info_and_the_benchmark_answer) {
+    enter_fresh_folder();
+    assert_contains(output_of("--help"), "bench matmul");
+    assert_contains(output_of("train --help"), "--num_iterations");
+    assert_contains(output_of("help sample"), "--temperature 0.8");
+    assert_string_equal(output_of("--version"), "orthic " ORTHIC_VERSION "\n");
+    assert_contains(output_of("info"), orthic_context_isa(context));
+    assert_matches(output_of("bench matmul --m 50 --k 7"), "\na b +50 +50 +7 +[0-9.]+ ");
+}
+
+TEST(the_reference_page_is_the_table_of_settings) {
+    enter_fresh_folder();
+    assert_contains(read_text(SOURCE_FOLDER "/docs/settings.md"), output_of("info --settings"));
+}

@@ -1,0 +1,121 @@
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "io/safetensors.h"
+#include "model/transformer.h"
+#include "support/arrays.h"
+
+static void *read_entry(const safetensors_file *file, const char *prefix, const char *name) {
+    char whole[128];
+    snprintf(whole, sizeof whole, "%s%s", prefix, name);
+    safetensors_entry entry;
+    assert_ok(safetensors_find(file, whole, &entry, &error));
+    void *values = guarded_bytes(entry.bytes);
+    assert_ok(safetensors_read(file, &entry, values, &error));
+    return values;
+}
+
+static token_batch batch_of(const int32_t *tokens, int64_t sequences, int64_t length) {
+    const int64_t bytes = sequences * length * (int64_t)sizeof(int32_t);
+    token_batch batch = {sequences, length, guarded_bytes(bytes), guarded_bytes(bytes)};
+    for (int64_t i = 0; i < sequences * length; i++)
+        batch.inputs[i] = tokens[i + i / length], batch.targets[i] = tokens[i + i / length + 1];
+    return batch;
+}
+
+static transformer *create(orthic_context *on, const model_config *config, int64_t batch,
+                           transformer_use use) {
+    transformer *net;
+    assert_ok(transformer_create(on, config, batch, use, &net, &error));
+    return net;
+}
+
+KERNEL_TEST(loss_and_gradients_match_dion) {
+    const model_config config = {64, 16, 2, 2, 9};
+    safetensors_file file;
+    assert_ok(safetensors_open(SOURCE_FOLDER "/tests/data/gpt.safetensors", &file, &error));
+    float *weights = filled_floats(model_parameter_count(&config), NAN),
+          *grads = filled_floats(model_parameter_count(&config), NAN);
+    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
+        const model_tensor t = model_tensor_at(&config, i);
+        memcpy(weights + t.offset, read_entry(&file, "", t.name),
+               (size_t)(t.rows * t.cols) * sizeof(float));
+    }
+    const token_batch batch = batch_of(read_entry(&file, "", "tokens"), 2, 9);
+    transformer *net = create(context, &config, 2, KEEP_FOR_BACKWARD);
+    const double loss = transformer_gradients(net, weights, &batch, 1.0f / 18, grads, false);
+    assert_near(loss / 18, *(float *)read_entry(&file, "", "loss"), 1e-6);
+    assert_true(transformer_loss(net, weights, &batch) == loss);
+    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
+        const model_tensor t = model_tensor_at(&config, i);
+        assert_close(grads + t.offset, widened(read_entry(&file, "grad.", t.name), t.rows * t.cols),
+                     t.rows * t.cols, 1e-5);
+    }
+    transformer_destroy(net);
+    safetensors_close(&file);
+}
+
+static const model_config ragged = {101, 60, 2, 3, 70};
+enum { SEQUENCES = 5 };
+
+static float *ragged_weights(void) {
+    float *weights = filled_floats(model_parameter_count(&ragged), NAN);
+    model_initialize(context, &ragged, INIT_DION, 3, weights);
+    return weights;
+}
+
+static token_batch ragged_batch(void) {
+    int32_t tokens[SEQUENCES * 71];
+    for (int i = 0; i < COUNT_OF(tokens); i++)
+        tokens[i] = i * i % 101;
+    return batch_of(tokens, SEQUENCES, 70);
+}
+
+static float *gradients(orthic_context *on, const float *weights, int64_t at_once) {
+    float *grads = filled_floats(model_parameter_count(&ragged), NAN);
+    transformer *net = create(on, &ragged, at_once, KEEP_FOR_BACKWARD);
+    const token_batch all = ragged_batch();
+    for (int64_t done = 0; done < SEQUENCES; done += at_once) {
+        const token_batch part = {min_i64(at_once, SEQUENCES - done), 70, all.inputs + done * 70,
+                                  all.targets + done * 70};
+        transformer_gradients(net, weights, &part, 0.01f, grads, done > 0);
+    }
+    transformer_destroy(net);
+    return grads;
+}
+
+KERNEL_TEST(threads_keep_the_bits_and_accumulation_the_values) {
+    const int64_t count = model_parameter_count(&ragged);
+    const float *weights = ragged_weights(), *whole = gradients(context, weights, SEQUENCES);
+    assert_same_bits(whole, gradients(single, weights, SEQUENCES), count);
+    assert_close(gradients(context, weights, 2), widened(whole, count), count, 2e-6);
+}
+
+KERNEL_TEST(the_cache_gives_the_logits_of_a_whole_pass) {
+    const float *weights = ragged_weights();
+    const int32_t *tokens = ragged_batch().inputs;
+    transformer *cached = create(context, &ragged, 1, KEEP_CACHE),
+                *fresh = create(context, &ragged, 1, KEEP_CACHE);
+    for (int64_t known = 0, count = 30; known < 70; known += count, count = known % 3 + 1) {
+        count = min_i64(count, 70 - known);
+        assert_close(transformer_extend(cached, weights, tokens + known, known, count),
+                     widened(transformer_extend(fresh, weights, tokens, 0, known + count), 101),
+                     101, 1e-5);
+    }
+    transformer_destroy(cached);
+    transformer_destroy(fresh);
+}
+
+TEST(first_weights_have_the_deviations_of_dion) {
+    const float *weights = ragged_weights();
+    for (int64_t i = 0; i < model_tensor_count(&ragged); i++) {
+        const model_tensor t = model_tensor_at(&ragged, i);
+        double variance = 0;
+        for (int64_t j = 0; j < t.rows * t.cols; j++)
+            variance += pow(weights[t.offset + j], 2) / (double)(t.rows * t.cols);
+        const double expected = i == 0 ? 1 : t.cols == 240 ? 0.25 / 240 : 1.0 / 60;
+        assert_near(variance, expected, 0.1 * expected);
+    }
+    assert_int_equal(model_parameter_count(&(model_config){50304, 768, 12, 6, 1024}), 162201600);
+}
