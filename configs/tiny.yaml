@@ -1,11 +1,22 @@
-# The default: a useful model of a megabyte of text in seconds.
-model_dim: 128
+# The default: learns the words of a megabyte of text in seconds.
+model_dim: 64
 n_layer: 4
-n_head: 4
+n_head: 2
 sequence_length: 64
-batch_size: 12
-device_batch_size: 12
-num_iterations: 400
+init_scheme: zero_output
+
+num_iterations: 300
+batch_size: 24
+device_batch_size: 24
+
+optimizer: muon
+scalar_opt: adamw
+lr: 0.04
+embedding_lr_scale: 5
+head_lr_scale: 0.3
+mu: 0.85
+warmdown_ratio: 0.5
+
 val_loss_every: 100
 val_tokens: 1048576
-val_sample_tokens: 4096
+val_sample_tokens: 6144

@@ -22,6 +22,8 @@ ruff format --quiet --check
 ruff check --quiet
 mypy
 
+# clang-tidy comes without OpenMP's header.
+ln -sf "$(cc -print-file-name=include/omp.h)" $tools/include/
 # Another family's kernels cannot be parsed here; they share their bodies with this one's.
 case $(uname -m) in
 x86_64) foreign='src/kernels/neon.c' ;;
@@ -30,5 +32,5 @@ esac
 files '*.c' ":!$foreign" |
     xargs -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
         --extra-arg=-Iinclude --extra-arg=-Isrc --extra-arg=-fno-caret-diagnostics \
-        --extra-arg=-idirafter"$(cc -print-file-name=include)"
+        --extra-arg=-isystem"$PWD/$tools/include"
 echo "lint: all checks passed"

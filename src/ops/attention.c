@@ -14,19 +14,14 @@ typedef struct {
     float *scores;                         /* [keys, QUERY_BLOCK] */
 } block_buffers;
 
-static block_buffers lay_out(arena *memory, int64_t keys, int64_t head_size) {
-    block_buffers buffers;
-    buffers.q_transposed = arena_floats(memory, head_size, QUERY_BLOCK);
-    buffers.dout_transposed = arena_floats(memory, head_size, QUERY_BLOCK);
-    buffers.dp = arena_floats(memory, QUERY_BLOCK, QUERY_BLOCK);
-    buffers.scores = arena_floats(memory, keys, QUERY_BLOCK);
-    return buffers;
+static block_buffers lay_out(float *scratch, int64_t head_size) {
+    float *dp = scratch + 2 * head_size * QUERY_BLOCK;
+    return (block_buffers){scratch, scratch + head_size * QUERY_BLOCK, dp,
+                           dp + QUERY_BLOCK * QUERY_BLOCK};
 }
 
 int64_t attention_scratch_bytes(int64_t keys, int64_t head_size) {
-    arena memory = {0};
-    lay_out(&memory, keys, head_size);
-    return memory.used;
+    return (2 * head_size + QUERY_BLOCK + keys) * QUERY_BLOCK * (int64_t)sizeof(float);
 }
 
 /* One block of queries of one head. */
@@ -46,7 +41,7 @@ static query_block locate(const attention_problem *p, orthic_context *worker, in
     int64_t row = sequence * p->queries + first, count = min_i64(QUERY_BLOCK, p->queries - first);
     return (query_block){
         .kernels = kernels_of(worker),
-        .buffers = lay_out(&(arena){worker->scratch.data, 0}, p->keys, p->head_size),
+        .buffers = lay_out(worker->scratch.data, p->head_size),
         .size = p->head_size,
         .stride = p->qkv_stride,
         .out_stride = p->heads * p->head_size,

@@ -83,7 +83,7 @@ static upcoming_block next_block_of_a(const claim *part, int64_t row, int64_t st
 static void multiply_blocks(orthic_context *worker, const claim *part, packed_block *held) {
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
-    float *packed_a = worker->pack + PACKED_B_BYTES / sizeof(float);
+    float *packed_a = worker->pack + PACKED_B_FLOATS;
     const int64_t end = part->row + part->rows, step = p->plan.pack_a ? PACKED_A_ROWS : part->rows;
     for (int64_t start = 0; start < max_i64(p->k, 1); start += p->plan.depth) {
         block_product product = {.n = part->cols, .k = min_i64(p->plan.depth, p->k - start)};

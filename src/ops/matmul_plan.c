@@ -18,7 +18,7 @@ static void plan_blocks(const orthic_context *context, matmul_problem *p) {
     plan->pack_a = p->k > 0 && p->a.row == 1 && p->a.col > PACKED_A_STRIDE;
     plan->depth = even_piece(max_i64(p->k, 1),
                              plan->pack_a ? kernels->depth_packed : kernels->depth_in_place);
-    const int64_t floats = min_i64(context->l2_bytes / 2, PACKED_B_BYTES) / (int64_t)sizeof(float);
+    const int64_t floats = min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS);
     const int64_t panels = ceil_div(max_i64(p->n, 1), kernels->tile_cols);
     const int64_t least_strips = ceil_div(context->threads, max_i64(1, p->m / SHARING_MIN_ROWS));
     const int64_t most = max_i64(1, floats / (plan->depth * kernels->tile_cols));

@@ -8,7 +8,7 @@
 
 #include "ops/matmul.h"
 
-enum { PACKED_B_BYTES = PACK_BYTES / 2 };
+enum { PACKED_B_FLOATS = PACK_BYTES / 2 / sizeof(float) };
 
 /* Rows [row, row + rows) of the strip that starts at column `col`. */
 typedef struct {

@@ -28,7 +28,7 @@ TEST(a_signal_saves_and_the_same_command_resumes_to_the_same_bits) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};
     const char *endless =
         "train " SMALL_RUN " --out run --num_iterations 1e8 --warmup_ratio 0 --warmdown_ratio 0 "
-                           "--checkpoint_freq 3 --keep_checkpoints 1e9";
+        "--checkpoint_freq 3 --keep_checkpoints 1e9";
     signal(SIGHUP, SIG_DFL);
     for (int i = 0; i < COUNT_OF(signals); i++) {
         enter_folder_with_text();

@@ -57,7 +57,8 @@ orthic_status train(const char *out, const char *changes) {
     assert_ok(set_all(
         settings, "data=text.txt model_dim=16 n_layer=2 n_head=2 sequence_length=12 batch_size=4 "
                   "num_iterations=10 warmup_ratio=0.2 warmdown_ratio=0.3 val_loss_every=0 "
-                  "log_every=5 threads=2 lr=0.02 init_scheme=dion"));
+                  "log_every=5 threads=2 lr=0.02 init_scheme=dion "
+                  "mu=0.95 embedding_lr_scale=1 head_lr_scale=1"));
     assert_ok(orthic_settings_set(settings, "out", out, &error));
     const orthic_callbacks callbacks = {sizeof callbacks, record, should_stop, &report};
     orthic_status status = set_all(settings, changes);

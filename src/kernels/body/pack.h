@@ -39,7 +39,7 @@ static void pack_a(const float *a, int64_t stride, int64_t m, int64_t k, float *
             float *to = packed + (i / TILE_ROWS * k + start) * PACKED_A_STRIDE;
             if (i + PACKED_A_STRIDE <= m && steps == PACK_STEPS) {
                 UNROLL
-                for (int p = 0; p < PACK_STEPS; p++) /* one move; two spare floats */
+                for (int64_t p = 0; p < PACK_STEPS; p++) /* one move; two spare floats */
                     memcpy(to + p * PACKED_A_STRIDE, from + p * stride,
                            PACKED_A_STRIDE * sizeof(float));
             } else if (i + TILE_ROWS <= m) {

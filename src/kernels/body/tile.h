@@ -17,7 +17,7 @@ typedef struct {
     UNROLL                         \
     for (int i = 0; i < rows; i++) \
         UNROLL                     \
-    for (int j = 0; j < vectors; j++)
+    for (int64_t j = 0; j < vectors; j++)
 
 ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
                                vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors, int lanes) {
@@ -71,7 +71,7 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
     for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
         vf b_row[TILE_VECTORS];
         UNROLL
-        for (int j = 0; j < vectors; j++)
+        for (int64_t j = 0; j < vectors; j++)
             b_row[j] = ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
         EACH_SUM (i, j)
             sums[i][j] = vf_fma(vf_splat(a[i * a_row]), b_row[j], sums[i][j]);

@@ -9,7 +9,7 @@ static inline float dot(const float *x, const float *y, int64_t count) {
     int64_t i = 0;
     for (; i + CHAINS * VF_LANES <= count; i += CHAINS * VF_LANES) {
         UNROLL
-        for (int c = 0; c < CHAINS; c++)
+        for (int64_t c = 0; c < CHAINS; c++)
             sums[c] = vf_fma(vf_load(x + i + c * VF_LANES), vf_load(y + i + c * VF_LANES), sums[c]);
     }
     for (; i < count; i += VF_LANES)
