@@ -59,9 +59,10 @@ orthic_status text_normalize(byte_buffer *buffer, int64_t start, orthic_error *e
     const char *from = to, *end = buffer->data + buffer->count;
     if (starts_with(from, end - from, "\xef\xbb\xbf", 3))
         from += 3;
+    const bool cr_ends_lines = !memchr(from, '\n', (size_t)(end - from));
     for (; from < end; from++)
         if (*from != '\r' || from + 1 == end || from[1] != '\n')
-            *to++ = *from;
+            *to++ = (char)(*from == '\r' && cr_ends_lines ? '\n' : *from);
     *to = '\0';
     buffer->count = to - buffer->data;
     return ORTHIC_OK;

@@ -7,7 +7,8 @@
 bool text_is_binary(const char *start, int64_t count);
 
 /* Makes clean UTF-8 of the buffer from `start` on: UTF-16 is converted, a byte order mark dropped,
- * and CRLF becomes LF. Other bytes stay, whatever their encoding. */
+ * and CRLF becomes LF, as does CR in a text without LF. Other bytes stay, whatever their encoding.
+ */
 orthic_status text_normalize(byte_buffer *buffer, int64_t start, orthic_error *error);
 
 /* Turns any bytes into whole, valid UTF-8 characters. Start from {0}. */

@@ -26,6 +26,7 @@ TEST(every_encoding_gives_the_tokens_of_clean_utf8) {
         size_t count;
     } files[] = {BYTES("\xc3\xa9\n\xe2\x82\xac\xf0\x9f\x98\x80"),
                  BYTES("\xef\xbb\xbf\xc3\xa9\r\n\xe2\x82\xac\xf0\x9f\x98\x80"),
+                 BYTES("\xc3\xa9\r\xe2\x82\xac\xf0\x9f\x98\x80"),
                  BYTES("\xff\xfe\xe9\0\r\0\n\0\xac\x20\x3d\xd8\0\xde"),
                  BYTES("\xfe\xff\0\xe9\0\n\x20\xac\xd8\x3d\xde\0")};
     enter_fresh_folder();
