@@ -5,7 +5,7 @@ n_head: 3
 sequence_length: 256
 init_scheme: zero_output
 
-num_iterations: 1400
+num_iterations: 1900
 batch_size: 16
 device_batch_size: 8
 

@@ -16,6 +16,23 @@ ORTHIC_API orthic_status orthic_matmul(orthic_context *context, double alpha,
                                        const orthic_tensor *a, const orthic_tensor *b, double beta,
                                        const orthic_tensor *c, orthic_error *error);
 
+/* The functions below take a matrix or a batch of them in the last two axes, with any dtypes and
+ * strides, and compute in float32. */
+
+/* out = x x', dion's ns_line_1. One triangle is computed, and mirrored. */
+ORTHIC_API orthic_status orthic_gram(orthic_context *context, const orthic_tensor *x,
+                                     const orthic_tensor *out, orthic_error *error);
+
+/* out = alpha x x' + beta x for symmetric x, dion's ns_line_2. */
+ORTHIC_API orthic_status orthic_symmetric_quadratic(orthic_context *context, double alpha,
+                                                    const orthic_tensor *x, double beta,
+                                                    const orthic_tensor *out, orthic_error *error);
+
+/* The Q of x' = Q R, transposed. A row that depends on those before it becomes zero. out is either
+ * x itself or apart from it. */
+ORTHIC_API orthic_status orthic_orthonormalize_rows(orthic_context *context, const orthic_tensor *x,
+                                                    const orthic_tensor *out, orthic_error *error);
+
 /* The (a, b, c) of each step X <- a X + (b R + c R R) X, where R = X X'. */
 typedef enum {
     ORTHIC_POLAR_EXPRESS = 0, /* five steps, after dividing by 1.02 norm + epsilon */
@@ -47,9 +64,8 @@ static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {
     return options;
 }
 
-/* Moves the singular values of each matrix (the last two axes of x) close to 1, computing in
- * float32. out has x's shape, and is either x itself or apart from it. Zero maps to zero; a matrix
- * with a NaN or an infinity gives NaNs. `options` may be NULL. */
+/* Moves the singular values of each matrix close to 1. out is either x itself or apart from it.
+ * Zero maps to zero; a matrix with a NaN or an infinity gives NaNs. `options` may be NULL. */
 ORTHIC_API orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor *x,
                                               const orthic_tensor *out,
                                               const orthic_newton_schulz_options *options,

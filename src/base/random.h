@@ -9,6 +9,9 @@ typedef enum {
     RANDOM_INIT = 1,
     RANDOM_DATA_ORDER = 2,
     RANDOM_SAMPLING = 3,
+    RANDOM_ROUNDING = 4,
+    RANDOM_FILL = 5,
+    RANDOM_PARAMETER = 6,
 } random_purpose;
 
 /* SplitMix64's finaliser: a bijection in which every input bit moves every output bit. */

@@ -77,7 +77,8 @@ bool tensor_is_dense_float(const orthic_tensor *tensor) {
     return tensor->dtype == ORTHIC_FLOAT32;
 }
 
-orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error) {
+orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
+                                 orthic_error *error) {
     if (!tensor)
         return FAIL(error, ORTHIC_INVALID, "%s is NULL; pass a tensor view", name);
     if (tensor->rank < 0 || tensor->rank > ORTHIC_MAX_RANK)
@@ -100,6 +101,11 @@ orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic
         extent_below(tensor, INT64_MAX) > INT64_MAX / 1024)
         return FAIL(error, ORTHIC_INVALID, "%s, of shape %s, is larger than any memory", name,
                     shape_to_text(tensor->rank, tensor->shape).text);
+    return ORTHIC_OK;
+}
+
+orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error) {
+    TRY(tensor_check_shape(tensor, name, error));
     if (!tensor->data && tensor_count(tensor) > 0)
         return FAIL(error, ORTHIC_INVALID, "%s has no data; point it at memory", name);
     if ((uintptr_t)tensor->data % (uintptr_t)dtype_bytes(tensor->dtype))

@@ -9,6 +9,10 @@ int64_t dtype_bytes(orthic_dtype dtype);
 /* Whether the view is well formed. Every function below needs a view that passed. */
 orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error);
 
+/* The same for a view that need not have its data yet. */
+orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
+                                 orthic_error *error);
+
 /* Also refuses a view in which two indices share an element, as broadcasting makes them. */
 orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
                                   orthic_error *error);

@@ -32,7 +32,7 @@ static orthic_status parse_flag(const command *self, char ***next, argument_targ
     char name[256];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(text, "="), text);
     const option_table tables[] = {self->flags, {&config_flag, 1}, settings_table()};
-    const int table_count = self->takes_settings ? 3 : 1;
+    const int table_count = self->run_with_settings ? 3 : 1;
     for (int i = 0; i < table_count; i++) {
         const option *flag = option_find(tables[i], name);
         if (!flag)
@@ -42,7 +42,8 @@ static orthic_status parse_flag(const command *self, char ***next, argument_targ
                : i == 1 ? orthic_settings_load(targets.settings, value, error)
                         : orthic_settings_set(targets.settings, name, value, error);
     }
-    return option_refuse(tables, table_count, self->takes_settings ? "key" : "flag", name, error);
+    return option_refuse(tables, table_count, self->run_with_settings ? "key" : "flag", name,
+                         error);
 }
 
 orthic_status arguments_parse(const command *self, char **arguments, argument_targets targets,

@@ -134,5 +134,4 @@ const command bench_matmul_command = {"bench matmul",
                                       "[--m M [--n N] [--k K]]",
                                       "Measure matrix products against the processor's peak.",
                                       {flags, COUNT_OF(flags)},
-                                      false,
                                       run};

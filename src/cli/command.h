@@ -4,19 +4,22 @@
 #include <stdio.h>
 
 #include "io/options.h"
+#include "orthic/train.h"
 
 typedef struct command {
     const char *name;     /* one word, or two as in "bench matmul" */
     const char *synopsis; /* what follows the name */
     const char *summary;
     option_table flags;
-    bool takes_settings; /* --config, and any of the trainer's keys */
-    /* Gets the arguments after the name. */
+    /* One of these gets the arguments after the name. The second is for commands that take --config
+     * and the trainer's keys, and gets empty settings to parse them into. */
     orthic_status (*run)(const struct command *self, char **arguments, orthic_error *error);
+    orthic_status (*run_with_settings)(const struct command *self, char **arguments,
+                                       orthic_settings *settings, orthic_error *error);
 } command;
 
-extern const command train_command, eval_command, sample_command, info_command,
-    bench_matmul_command;
+extern const command train_command, eval_command, sample_command, info_command, schedule_command,
+    bench_matmul_command, bench_newton_schulz_command;
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
@@ -25,9 +28,9 @@ extern const command train_command, eval_command, sample_command, info_command,
      .help = "0 takes OMP_NUM_THREADS, or else all cores."}
 
 typedef struct {
-    void *values;                     /* what the command's flags describe */
-    struct orthic_settings *settings; /* if the command takes them */
-    const char **operand;             /* NULL, or receives the one argument that is no flag */
+    void *values;              /* what the command's flags describe */
+    orthic_settings *settings; /* if the command takes them */
+    const char **operand;      /* NULL, or receives the one argument that is no flag */
 } argument_targets;
 
 /* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */

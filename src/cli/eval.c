@@ -52,5 +52,4 @@ const command eval_command = {"eval",
                               "DIR --data PATH",
                               "Print a model's mean loss per token on some data.",
                               {flags, COUNT_OF(flags)},
-                              false,
                               run};

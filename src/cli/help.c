@@ -36,6 +36,19 @@ static void print_option(const option *o, const char *value) {
                   text);
 }
 
+static void print_ignored_keys(const char *quote) {
+    const option_table table = settings_table();
+    printf("\nThese keys of dion and llm-foundry are accepted, and have no effect:\n");
+    int column = 0;
+    for (const option *o = table.options; o < table.options + table.count; o++)
+        if (o->traits & SETTING_IGNORED) {
+            if (column > HELP_WIDTH - 30)
+                putchar('\n'), column = 0;
+            column += printf("%s%s%s%s", column ? " " : "", quote, o->name, quote);
+        }
+    putchar('\n');
+}
+
 static void print_settings(void) {
     printf("  --config NAME_OR_FILE%*sA YAML file of the keys below, or one that is built in:\n%*s",
            HELP_COLUMN - 23, "", HELP_COLUMN, "");
@@ -46,7 +59,9 @@ static void print_settings(void) {
     const option_table table = settings_table();
     const bool known = settings_resolve(NULL, NULL, &tiny, NULL) == ORTHIC_OK;
     for (const option *o = table.options; o < table.options + table.count; o++)
-        print_option(o, known ? option_format(o, &tiny).text : NULL);
+        if (o->help)
+            print_option(o, known ? option_format(o, &tiny).text : NULL);
+    print_ignored_keys("");
     puts("\nThe values shown are those of tiny, the configuration used without --config.");
 }
 
@@ -54,7 +69,7 @@ void command_print_help(const command *self) {
     printf("usage: orthic %s %s\n\n%s\n\n", self->name, self->synopsis, self->summary);
     for (const option *o = self->flags.options; o < self->flags.options + self->flags.count; o++)
         print_option(o, o->preset);
-    if (self->takes_settings)
+    if (self->run_with_settings)
         print_settings();
 }
 
@@ -63,6 +78,8 @@ orthic_status print_settings_reference(orthic_error *error) {
     TRY(settings_resolve(NULL, NULL, &tiny, error));
     const option_table table = settings_table();
     for (const option *o = table.options; o < table.options + table.count; o++) {
+        if (o->traits & SETTING_IGNORED)
+            continue;
         if (o->heading)
             printf("\n## %s\n\n| Key | In `tiny` | If a file omits it | Values | Meaning "
                    "|\n|---|---|---|---|---|\n",
@@ -72,7 +89,11 @@ orthic_status print_settings_reference(orthic_error *error) {
         if (o->alias)
             printf(", `%s`", o->alias);
         printf(" | %s | %s | %s | %s |\n", value.text, o->preset ? o->preset : value.text,
-               o->traits & SETTING_IS_PATH ? "a path" : option_allowed(o).text, o->help);
+               o->kind == OPTION_TEXT   ? "a path"
+               : o->kind == OPTION_TIME ? "a [time](schedules.md#times)"
+                                        : option_allowed(o).text,
+               o->help);
     }
+    print_ignored_keys("`");
     return ORTHIC_OK;
 }

@@ -40,5 +40,4 @@ const command info_command = {"info",
                               "",
                               "Print the version, and what Orthic finds on this machine.",
                               {flags, COUNT_OF(flags)},
-                              false,
                               run};

@@ -7,8 +7,10 @@
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
-static const command *const commands[] = {&train_command, &eval_command, &sample_command,
-                                          &bench_matmul_command, &info_command};
+static const command *const commands[] = {&train_command,        &eval_command,
+                                          &sample_command,       &schedule_command,
+                                          &bench_matmul_command, &bench_newton_schulz_command,
+                                          &info_command};
 
 static bool is_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
@@ -50,6 +52,16 @@ static orthic_status find_command(char ***arguments, const command **found, orth
     return ORTHIC_INVALID;
 }
 
+static orthic_status run(const command *chosen, char **arguments, orthic_error *error) {
+    if (chosen->run)
+        return chosen->run(chosen, arguments, error);
+    orthic_settings *settings;
+    TRY(orthic_settings_create(&settings, error));
+    const orthic_status status = chosen->run_with_settings(chosen, arguments, settings, error);
+    orthic_settings_destroy(settings);
+    return status;
+}
+
 static orthic_status dispatch(char **arguments, orthic_error *error) {
     bool wants_help = strcmp(*arguments, "help") == 0;
     arguments += wants_help;
@@ -69,7 +81,7 @@ static orthic_status dispatch(char **arguments, orthic_error *error) {
     for (char **argument = arguments; *argument; argument++)
         wants_help |= is_help(*argument) && strcmp(argument[-1], "--prompt") != 0;
     if (!wants_help)
-        return chosen->run(chosen, arguments, error);
+        return run(chosen, arguments, error);
     command_print_help(chosen);
     return ORTHIC_OK;
 }

@@ -63,5 +63,4 @@ const command sample_command = {"sample",
                                 "DIR [--prompt TEXT]",
                                 "Print text from a run's model, or from a checkpoint.",
                                 {flags, COUNT_OF(flags)},
-                                false,
                                 run};

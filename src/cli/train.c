@@ -38,17 +38,8 @@ static orthic_status train(const command *self, char **arguments, orthic_setting
     return status;
 }
 
-static orthic_status run(const command *self, char **arguments, orthic_error *error) {
-    orthic_settings *settings;
-    TRY(orthic_settings_create(&settings, error));
-    const orthic_status status = train(self, arguments, settings, error);
-    orthic_settings_destroy(settings);
-    return status;
-}
-
 const command train_command = {"train",
                                "--data PATH --out DIR [--config NAME_OR_FILE] [--KEY VALUE ...]",
                                "Train a model. The same command again resumes it.",
                                {flags, COUNT_OF(flags)},
-                               true,
-                               run};
+                               .run_with_settings = train};

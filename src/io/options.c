@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "io/c_locale.h"
 
+#define TIME_UNITS "ba, sp, tok, ep, dur" /* in the order of time_unit */
 enum { MAX_NAME = 64, MAX_NUMBER = 64 };
 
 static char plain(char c) { return (char)(c == '-' ? '_' : c); }
@@ -149,11 +150,45 @@ static int place_in(const char *list, const char *text) {
     return -1;
 }
 
+static int place_of_choice(const option *o, const char *text) {
+    const int synonym = place_in(o->synonyms, text);
+    if (synonym % 2 != 0)
+        return place_in(o->choices, text);
+    size_t length;
+    char word[MAX_NAME];
+    const char *meant = word_at(o->synonyms, synonym + 1, &length);
+    snprintf(word, sizeof word, "%.*s", (int)length, meant);
+    return place_in(o->choices, word);
+}
+
+static bool parse_time(const char *text, time_span *time) {
+    const char *rest = parse_number(text, &time->amount);
+    const int unit = !rest   ? -1
+                     : *rest ? place_in(TIME_UNITS, rest + strspn(rest, " "))
+                             : UNIT_STEPS;
+    time->unit = (time_unit)unit;
+    return unit >= 0 && time->amount >= 0 &&
+           (unit == UNIT_DURATION || time->amount == floor(time->amount));
+}
+
+static bool is_unset(const option *o, const void *field) {
+    return o->is_optional &&
+           (o->kind == OPTION_CHOICE ? *(const int *)field < 0 : isnan(*(const double *)field));
+}
+
 static bool parse_into(const option *o, const char *text, void *field) {
+    if (o->is_optional && !*text) {
+        if (o->kind == OPTION_CHOICE)
+            *(int *)field = -1;
+        else
+            *(double *)field = NAN; /* a time starts with its amount */
+        return true;
+    }
     switch (o->kind) {
     case OPTION_INTEGER: return parse_integer(o, text, field);
     case OPTION_REAL: return parse_bounded(o, text, field);
-    case OPTION_CHOICE: return (*(int *)field = place_in(o->choices, text)) >= 0;
+    case OPTION_CHOICE: return (*(int *)field = place_of_choice(o, text)) >= 0;
+    case OPTION_TIME: return parse_time(text, field);
     case OPTION_STRING: *(const char **)field = text; return true;
     case OPTION_TEXT:
         return *text && snprintf(field, OPTION_TEXT_BYTES, "%s", text) < OPTION_TEXT_BYTES;
@@ -196,8 +231,17 @@ option_text option_format(const option *o, const void *values) {
     option_text result;
     size_t length = sizeof result.text;
     const char *text = field;
+    if (is_unset(o, field))
+        return (option_text){""};
     if (o->kind == OPTION_REAL)
         return real_text(*(const double *)field);
+    if (o->kind == OPTION_TIME) {
+        const time_span *time = field;
+        const char *unit = word_at(TIME_UNITS, (int)time->unit, &length);
+        snprintf(result.text, sizeof result.text, "%.40s%.*s", real_text(time->amount).text,
+                 (int)length, unit);
+        return result;
+    }
     if (o->kind == OPTION_SWITCH)
         text = *(const bool *)field ? "true" : "false";
     if (o->kind == OPTION_CHOICE)
@@ -217,6 +261,9 @@ option_text option_allowed(const option *o) {
     const char *noun = o->kind == OPTION_INTEGER ? "a whole number" : "a number";
     if (o->kind == OPTION_CHOICE)
         snprintf(result.text, sizeof result.text, "one of %s", o->choices);
+    else if (o->kind == OPTION_TIME)
+        result = (option_text){"a time: a whole number of ba (steps, the default), sp, tok or ep, "
+                               "or a share like 0.1dur"};
     else if (o->kind == OPTION_TEXT || o->kind == OPTION_STRING)
         snprintf(result.text, sizeof result.text, "text of 1 to %d bytes", OPTION_TEXT_BYTES - 1);
     else if (o->kind != OPTION_SWITCH && isinf(o->most))

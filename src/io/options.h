@@ -8,6 +8,12 @@ typedef struct {
     char text[OPTION_TEXT_BYTES];
 } option_text;
 
+typedef enum { UNIT_STEPS, UNIT_SEQUENCES, UNIT_TOKENS, UNIT_EPOCHS, UNIT_DURATION } time_unit;
+typedef struct {
+    double amount;
+    time_unit unit;
+} time_span;
+
 typedef enum {
     OPTION_INTEGER, /* int64_t, from `least` to `most` */
     OPTION_REAL,    /* double, likewise */
@@ -15,6 +21,7 @@ typedef enum {
     OPTION_CHOICE,  /* int: the place of a word in `choices` */
     OPTION_TEXT,    /* option_text */
     OPTION_STRING,  /* const char *: the very text that was given, of any length */
+    OPTION_TIME,    /* time_span */
 } option_kind;
 
 typedef struct {
@@ -22,8 +29,10 @@ typedef struct {
     option_kind kind;
     size_t offset;
     double least, most;
-    const char *choices; /* "one, two, three" */
-    const char *preset;  /* the default, as text; NULL leaves the value as it is */
+    const char *choices;  /* "one, two, three" */
+    const char *synonyms; /* NULL, or pairs of another word and its choice: "uno, one" */
+    bool is_optional;     /* then "" is a value too: NaN, or -1 for a choice */
+    const char *preset;   /* the default, as text; NULL leaves the value as it is */
     const char *help;
     int traits;          /* the table's own */
     const char *alias;   /* another name, or NULL */

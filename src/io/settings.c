@@ -8,37 +8,43 @@
 #define REAL(key, low, high) FIELD(key, OPTION_REAL), .least = (low), .most = (high)
 #define SWITCH(key) FIELD(key, OPTION_SWITCH)
 #define CHOICE(key, words) FIELD(key, OPTION_CHOICE), .choices = (words)
-#define PATH(key) FIELD(key, OPTION_TEXT), .traits = SETTING_IS_PATH | SETTING_MAY_CHANGE
+#define OPTIONAL .is_optional = true, .preset = ""
+#define TIME(key) FIELD(key, OPTION_TIME), OPTIONAL
+#define FACTOR(key) REAL(key, 0, 1e6), OPTIONAL
+#define IGNORED(key, type)                                                         \
+    .name = #key, .kind = (type), .offset = offsetof(run_settings, ignored_value), \
+    .most = INFINITY, .traits = SETTING_IGNORED | SETTING_MAY_CHANGE | SETTING_NOT_STORED
 #define MAY_CHANGE .traits = SETTING_MAY_CHANGE
+#define OF_THIS_START .traits = SETTING_MAY_CHANGE | SETTING_NOT_STORED
+#define SHAPES_TENSORS .traits = SETTING_SHAPES_TENSORS
 
 /* Counts of sequences then fit 64 bits, and a double holds them exactly. */
 #define MAX_STEPS 1e9
 #define MAX_BATCH 1e6
 
 /* A key without a preset takes the value that tiny has. */
+// clang-format off
 static const option table[] = {
-    {.heading = "Data",
-     PATH(data),
-     .alias = "data_dir",
+    {.heading = "Data", FIELD(data, OPTION_TEXT), OF_THIS_START, .alias = "data_dir",
      .help = "A text file, a folder of them, or token shards."},
-    {PATH(out), .alias = "checkpoint_dir", .help = "The run's folder."},
-    {INTEGER(vocab_size, 0, MAX_VOCAB_SIZE), .preset = "0",
+    {FIELD(out, OPTION_TEXT), OF_THIS_START, .alias = "checkpoint_dir",
+     .help = "The run's folder."},
+    {FIELD(from, OPTION_TEXT),
+     .help = "A checkpoint or a run to branch from, with its step, settings and optimizer state."},
+    {INTEGER(vocab_size, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
      .help = "0 follows the data: 256 for text, 50304 or 128256 for shards."},
     {SWITCH(raw_bytes), .preset = "false",
      .help = "Keep byte order marks, CRLF and UTF-16 as they are, and accept a binary file."},
 
-    {.heading = "Model",
-     INTEGER(model_dim, 2, MAX_MODEL_DIM),
+    {.heading = "Model", INTEGER(model_dim, 2, MAX_MODEL_DIM), SHAPES_TENSORS,
      .help = "The width; a multiple of twice n_head."},
-    {INTEGER(n_layer, 1, MAX_LAYERS), .help = "Transformer blocks."},
-    {INTEGER(n_head, 1, MAX_MODEL_DIM), .help = "Attention heads."},
+    {INTEGER(n_layer, 1, MAX_LAYERS), SHAPES_TENSORS, .help = "Transformer blocks."},
+    {INTEGER(n_head, 1, MAX_MODEL_DIM), SHAPES_TENSORS, .help = "Attention heads."},
     {INTEGER(sequence_length, 1, MAX_SEQUENCE_LENGTH), .help = "Tokens per sequence."},
     {CHOICE(init_scheme, "dion, zero_output"), .preset = "dion",
      .help = "zero_output starts the head and the output projections at zero."},
 
-    {.heading = "Training",
-     INTEGER(num_iterations, 1, MAX_STEPS),
-     MAY_CHANGE,
+    {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},
     {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
@@ -48,37 +54,64 @@ static const option table[] = {
     {INTEGER(threads, 0, MAX_THREADS), .preset = "0", MAY_CHANGE,
      .help = "0 takes OMP_NUM_THREADS, or else all cores. The result does not depend on it."},
 
-    {.heading = "Optimizer",
-     CHOICE(optimizer, "adamw, muon"),
-     .preset = "muon",
-     .help = "For the blocks' matrices; adamw takes all weights."},
-    {CHOICE(scalar_opt, "adamw"), .preset = "adamw", .help = "For the embedding and the head."},
+    {.heading = "Optimizer", CHOICE(optimizer, "adamw, muon, normuon, dion, dion2, nordion2, lion"),
+     .synonyms = "dion3, nordion2, dion_reference, dion, dion_simple, dion, muon_reference, muon",
+     .preset = "dion", SHAPES_TENSORS,
+     .help = "For the blocks' matrices; adamw and lion take all weights. dion3 is nordion2."},
+    {CHOICE(scalar_opt, "adamw, lion"), .preset = "lion", SHAPES_TENSORS,
+     .help = "For the embedding and the head. lion divides the head's rate by the width's root."},
     {REAL(lr, 0, 1e30), .preset = "0.02", .help = "The learning rate."},
     {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the embedding's rate."},
     {REAL(head_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the head's rate."},
-    {REAL(mu, 0, 1), .preset = "0.95", .help = "The momentum of the matrices."},
-    {REAL(beta1, 0, 0.999999), .preset = "0.9", .help = "AdamW's decay of the mean gradient."},
-    {REAL(beta2, 0, 0.999999), .preset = "0.95", .help = "AdamW's decay of the mean square."},
+    {REAL(mu, 0, 1), .preset = "0.95", .help = "The momentum of the matrices; Dion2's ef_decay."},
+    {REAL(beta1, 0, 0.999999), .preset = "0.9", .help = "The first beta of AdamW and Lion."},
+    {REAL(beta2, 0, 0.999999), .preset = "0.95", .help = "Their second."},
+    {REAL(muon_beta2, 0, 1), .preset = "0.95",
+     .help = "The decay of the rows' variances in NorMuon and NorDion2."},
+    {REAL(epsilon, 0, 1e6), .preset = "1e-08", .help = "Added to what an update is divided by."},
     {REAL(weight_decay, 0, 1e6), .preset = "0.01", .help = "Of the blocks' matrices."},
+    {SWITCH(cautious_wd), .preset = "false",
+     .help = "Decay only the weights that the update shrinks. Not in the Dions."},
     {REAL(max_grad_norm, 0, 1e30), .preset = "0",
      .help = "Clips the gradients to this norm; 0 does not."},
+    {REAL(ortho_fraction, 1e-9, 1), .preset = "0.25",
+     .help = "Dion's rank_fraction, and the fraction of Dion2 and NorDion2."},
+    {INTEGER(rank_multiple_of, 1, MAX_MODEL_DIM), .preset = "1", .help = "Rounds Dion's rank up."},
     {CHOICE(adjust_lr, "spectral_norm, rms_norm, none"), .preset = "spectral_norm",
-     .help = "How a matrix's shape scales its rate."},
-    {SWITCH(nesterov), .preset = "true", .help = "Nesterov momentum in Muon."},
+     .help = "How a matrix's shape scales its rate. Dion always takes the first."},
+    {SWITCH(nesterov), .preset = "true", .help = "Nesterov momentum in Muon and NorMuon."},
     {SWITCH(use_polar_express), .preset = "false",
      .help = "Orthogonalize with Polar Express in place of the five-step table."},
+    {SWITCH(use_gram_newton_schulz), .preset = "false",
+     .help = "Also selects Polar Express. The Gram form is used wherever it is cheaper."},
+    {SWITCH(mixed_precision), .preset = "false", SHAPES_TENSORS,
+     .help = "Keep the optimizer's state in bfloat16."},
 
-    {.heading = "Schedule",
-     REAL(warmup_ratio, 0, 1),
-     .preset = "0.01",
-     .help = "The share of the updates over which the rate rises."},
+    {.heading = "Schedule", REAL(warmup_ratio, 0, 1), .preset = "0.01",
+     .help = "In the schedule ratios: the share of the updates over which the rate rises."},
     {REAL(warmdown_ratio, 0, 1), .preset = "0.2", .help = "The share over which it falls to zero."},
+    {CHOICE(scheduler.name, "ratios, inv_sqrt_with_warmup, constant_with_warmup, "
+            "linear_decay_with_warmup, cosine_with_warmup, warmup_stable_decay"),
+     .synonyms = "wsd, warmup_stable_decay", .preset = "ratios", .alias = "scheduler",
+     .help = "The schedule. Each takes some of the keys below."},
+    {TIME(scheduler.t_warmup), .alias = "scheduler.warmup_steps", .help = "The warmup's length."},
+    {TIME(scheduler.t_scale), .help = "The time scale of the inverse square root."},
+    {TIME(scheduler.t_cooldown), .help = "The cooldown's length."},
+    {TIME(scheduler.t_max), MAY_CHANGE, .alias = "scheduler.total_steps",
+     .help = "The schedule's end; the run's unless given."},
+    {FACTOR(scheduler.alpha_f_decay), .help = "The inverse square root's limit; 0 unless given."},
+    {FACTOR(scheduler.alpha_f_cooldown), .help = "Where its cooldown ends; 0 unless given."},
+    {FACTOR(scheduler.alpha), .help = "The constant; 1 unless given."},
+    {FACTOR(scheduler.alpha_i), .help = "Where the linear decay starts; 1 unless given."},
+    {FACTOR(scheduler.alpha_f), .alias = "scheduler.min_lr_factor",
+     .help = "Where the linear, cosine or stable schedule's decay ends; 0 unless given."},
+    {REAL(scheduler.decay_ratio, 0, 1), OPTIONAL,
+     .help = "The decay's share in warmup_stable_decay; all after the warmup unless given."},
+    {CHOICE(scheduler.decay_type, "linear, sqrt, cosine"), OPTIONAL,
+     .help = "That decay's shape; linear unless given."},
 
-    {.heading = "Logs and checkpoints",
-     INTEGER(log_every, 1, MAX_STEPS),
-     .preset = "10",
-     MAY_CHANGE,
-     .help = "Steps between step lines."},
+    {.heading = "Logs and checkpoints", INTEGER(log_every, 1, MAX_STEPS), .preset = "10",
+     MAY_CHANGE, .help = "Steps between step lines."},
     {INTEGER(val_loss_every, 0, MAX_STEPS), MAY_CHANGE,
      .help = "Steps between validations; 0 validates only at the end."},
     {INTEGER(val_tokens, 1, INFINITY), MAY_CHANGE,
@@ -91,6 +124,41 @@ static const option table[] = {
      .help = "Steps between checkpoints; 0 for none by steps."},
     {INTEGER(keep_checkpoints, 1, MAX_STEPS), .preset = "2", MAY_CHANGE,
      .help = "How many of the latest to keep, beside the best and the cooldown's."},
+    {SWITCH(debug), .preset = "false", OF_THIS_START,
+     .help = "A trial: 20 steps of two sequences, one at a time, and validation on two."},
+    {SWITCH(time_optimizer), .preset = "false", OF_THIS_START,
+     .help = "Say at the end how a step's time divides between gradients and optimizer."},
+
+    {.heading = "Several processes", SWITCH(replicate_mesh_grad_sync), .preset = "false",
+     .help = "Dion averages over replicas by itself. One process has nothing to average."},
+    {INTEGER(dp_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,
+     .help = "Replicas. The command runs one."},
+    {INTEGER(fs_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,
+     .help = "Shards of each weight. The command has one."},
+    {INTEGER(tp_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,
+     .help = "Tensor-parallel parts. The command has one."},
+
+    {IGNORED(qr_method, OPTION_CHOICE), .choices = "rcqr, qr, cqr"},
+    {IGNORED(cqr_warmup, OPTION_REAL)},
+    {IGNORED(rcqr_oversample, OPTION_REAL)},
+    {IGNORED(no_triton, OPTION_SWITCH)},
+    {IGNORED(no_compile, OPTION_SWITCH)},
+    {IGNORED(fast_fsdp, OPTION_SWITCH)},
+    {IGNORED(verbose, OPTION_SWITCH)},
+    {IGNORED(no_wandb, OPTION_SWITCH)},
+    {IGNORED(wandb_project_name, OPTION_TEXT)},
+    {IGNORED(wandb_job_name, OPTION_TEXT)},
+    {IGNORED(scheduler.scale_warmup, OPTION_SWITCH)},
 };
+// clang-format on
 
 option_table settings_table(void) { return (option_table){table, COUNT_OF(table)}; }
+
+option_text setting_text(const run_settings *settings, const char *key) {
+    return option_format(option_find(settings_table(), key), settings);
+}
+
+/* The table lists the optimizers in the order of their numbers. */
+orthic_algorithm settings_algorithm(const run_settings *settings) {
+    return (orthic_algorithm)settings->optimizer;
+}

@@ -4,10 +4,29 @@
 #include <math.h>
 
 #include "io/options.h"
+#include "orthic/optim.h"
+
+/* These two are in the order of the table's words. */
+typedef enum { SCALAR_ADAMW, SCALAR_LION } scalar_optimizer;
+typedef enum {
+    SCHEDULE_RATIOS,
+    SCHEDULE_INV_SQRT,
+    SCHEDULE_CONSTANT,
+    SCHEDULE_LINEAR,
+    SCHEDULE_COSINE,
+    SCHEDULE_WARMUP_STABLE_DECAY,
+} schedule_name;
+
+typedef struct {
+    int name;       /* a schedule_name */
+    int decay_type; /* an orthic_decay_type */
+    time_span t_warmup, t_scale, t_cooldown, t_max;
+    double alpha_f_decay, alpha_f_cooldown, alpha, alpha_i, alpha_f, decay_ratio;
+} scheduler_settings;
 
 /* The fields are the keys; settings.c describes them. */
 typedef struct {
-    option_text data, out;
+    option_text data, out, from;
     int64_t vocab_size;
     bool raw_bytes;
 
@@ -16,22 +35,36 @@ typedef struct {
 
     int64_t num_iterations, batch_size, device_batch_size, seed, threads;
 
-    int optimizer, scalar_opt; /* places in the table's lists */
-    int adjust_lr;             /* an orthic_adjust_lr */
-    double lr, embedding_lr_scale, head_lr_scale, mu, beta1, beta2, weight_decay, max_grad_norm;
-    bool nesterov, use_polar_express;
+    int optimizer;  /* see settings_algorithm */
+    int scalar_opt; /* a scalar_optimizer */
+    int adjust_lr;  /* an orthic_adjust_lr */
+    double lr, embedding_lr_scale, head_lr_scale, mu, beta1, beta2, muon_beta2, epsilon;
+    double weight_decay, max_grad_norm, ortho_fraction;
+    int64_t rank_multiple_of;
+    bool nesterov, cautious_wd, use_polar_express, use_gram_newton_schulz, mixed_precision;
 
     double warmup_ratio, warmdown_ratio;
+    scheduler_settings scheduler;
 
     int64_t log_every, val_loss_every, val_tokens, val_sample_tokens;
     int64_t checkpoint_freq, keep_checkpoints;
     double checkpoint_minutes;
+    bool debug, time_optimizer;
+
+    bool replicate_mesh_grad_sync;
+    int64_t dp_size, fs_size, tp_size;
+    option_text ignored_value; /* where the keys without an effect are parsed */
+    option_text ignored_keys;  /* the names of those that were given */
 } run_settings;
 
 /* A setting's traits. With none, it alters the result, and so cannot change within a run. */
 enum {
     SETTING_MAY_CHANGE = 1,
-    SETTING_IS_PATH = 2, /* not stored with the others */
+    SETTING_NOT_STORED = 2,
+    SETTING_SHAPES_TENSORS = 4, /* cannot change in a branch either */
+    SETTING_IGNORED = 8,
 };
 
 option_table settings_table(void);
+option_text setting_text(const run_settings *settings, const char *key);
+orthic_algorithm settings_algorithm(const run_settings *settings);

@@ -130,6 +130,10 @@ static orthic_status apply(const json_t *layer, run_settings *settings, orthic_e
             json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY);
         TRY(option_parse(setting, json_is_string(value) ? json_string_value(value) : number,
                          settings, error));
+        char *names = settings->ignored_keys.text;
+        if (setting->traits & SETTING_IGNORED && !strstr(names, setting->name))
+            snprintf(names + strlen(names), OPTION_TEXT_BYTES - strlen(names), "%s%s",
+                     *names ? ", " : "", setting->name);
     }
     return ORTHIC_OK;
 }
@@ -148,14 +152,31 @@ static orthic_status apply_defaults(bool only_sizes, run_settings *settings, ort
     return status;
 }
 
+/* A layer that names another schedule also drops the keys of the one before. */
+static orthic_status apply_given(const json_t *layer, run_settings *settings, orthic_error *error) {
+    run_settings fresh = {0};
+    const int before = settings->scheduler.name;
+    TRY(apply(layer, settings, error));
+    if (before == SCHEDULE_RATIOS || settings->scheduler.name == before)
+        return ORTHIC_OK;
+    options_apply_presets(settings_table(), &fresh);
+    settings->scheduler = fresh.scheduler;
+    return apply(layer, settings, error);
+}
+
 orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,
                                run_settings *resolved, orthic_error *error) {
     if (stored)
         *resolved = *stored;
     else
         TRY(apply_defaults(given && given->file, resolved, error));
-    TRY(apply(given ? given->file : NULL, resolved, error));
-    return apply(given ? given->flags : NULL, resolved, error);
+    TRY(apply_given(given ? given->file : NULL, resolved, error));
+    TRY(apply_given(given ? given->flags : NULL, resolved, error));
+    if (resolved->debug) {
+        resolved->num_iterations = 20, resolved->batch_size = 2, resolved->device_batch_size = 1;
+        resolved->val_tokens = min_i64(resolved->val_tokens, 2 * resolved->sequence_length);
+    }
+    return ORTHIC_OK;
 }
 
 orthic_status settings_from_json(const json_t *object, run_settings *settings,
@@ -178,7 +199,7 @@ json_t *settings_to_json(const run_settings *settings) {
     const option_table table = settings_table();
     json_t *object = json_object();
     for (const option *setting = table.options; setting < table.options + table.count; setting++)
-        if (!(setting->traits & SETTING_IS_PATH) &&
+        if (!(setting->traits & SETTING_NOT_STORED) && option_format(setting, settings).text[0] &&
             json_object_set_new(object, setting->name, value_to_json(setting, settings)) != 0) {
             json_decref(object);
             return NULL;
@@ -186,10 +207,12 @@ json_t *settings_to_json(const run_settings *settings) {
     return object;
 }
 
-const option *settings_first_change(const run_settings *before, const run_settings *now) {
+const option *settings_first_change(const run_settings *before, const run_settings *now,
+                                    bool in_branch) {
     const option_table table = settings_table();
     for (const option *setting = table.options; setting < table.options + table.count; setting++)
-        if (!(setting->traits & SETTING_MAY_CHANGE) &&
+        if ((in_branch ? setting->traits & SETTING_SHAPES_TENSORS
+                       : !(setting->traits & SETTING_MAY_CHANGE)) &&
             strcmp(option_format(setting, before).text, option_format(setting, now).text) != 0)
             return setting;
     return NULL;

@@ -10,13 +10,14 @@
 orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,
                                run_settings *resolved, orthic_error *error);
 
-/* All but the paths; NULL without memory. */
+/* Those that a run stores; NULL without memory. */
 json_t *settings_to_json(const run_settings *settings);
 /* A key that is absent, as in a run of an earlier release, takes its preset. */
 orthic_status settings_from_json(const json_t *object, run_settings *settings, orthic_error *error);
 
-/* The first setting that may not change within a run and differs, or NULL. */
-const option *settings_first_change(const run_settings *before, const run_settings *now);
+/* The first setting that differs and may not change within a run, or in a branch of it; or NULL. */
+const option *settings_first_change(const run_settings *before, const run_settings *now,
+                                    bool in_branch);
 
 /* Name number `index` of the configurations that are built in, or NULL. */
 const char *built_in_config_name(int index);

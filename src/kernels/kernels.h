@@ -73,13 +73,14 @@ typedef struct {
     float *dx;
 } norm_gradient_rows;
 
+/* Of AdamW and Lion. AdamW's bias corrections are folded into step_size and epsilon. */
 typedef struct {
-    float gradient_scale, beta1, beta2, epsilon;
-    float decay;      /* 1 - lr * weight_decay */
-    float step_size;  /* lr / (1 - beta1^t) */
-    float correction; /* 1 / sqrt(1 - beta2^t) */
+    float gradient_scale, beta1, beta2;
+    float rest1, rest2; /* 1 - beta */
+    float decay;        /* 1 - lr * weight_decay */
+    float step_size, epsilon;
     bool cautious;
-} adamw_constants;
+} elementwise_constants;
 
 typedef struct {
     int64_t tile_cols;
@@ -140,7 +141,11 @@ typedef struct {
     void (*descend)(float *w, const float *u, int64_t count, float decay, float step,
                     bool cautious);
     void (*adamw)(float *w, const float *g, float *m, float *v, int64_t count,
-                  const adamw_constants *constants);
+                  const elementwise_constants *constants);
+    void (*lion)(float *w, const float *g, float *m, int64_t count,
+                 const elementwise_constants *constants);
+    /* m += scale g. Returns the sum of the new |m|, and adds each to `sums` unless that is NULL. */
+    float (*accumulate)(float *m, const float *g, int64_t count, float scale, float *sums);
 } kernel_table;
 
 extern const kernel_table kernels_scalar, kernels_neon, kernels_avx2, kernels_avx512;

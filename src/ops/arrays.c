@@ -1,13 +1,18 @@
 #include "ops/arrays.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "base/parallel.h"
+#include "base/rounding.h"
 
 typedef struct {
     const kernel_table *kernels;
     tensor_slice slice;
     float *out;
-    const float *in;
-    float factor;
+    const float *in, *second;
+    float factor, second_factor;
+    uint64_t key;
 } array_job;
 
 static void scale_span(void *argument, int64_t first, int64_t end) {
@@ -20,8 +25,37 @@ void array_scale(orthic_context *context, float *out, float a, const float *x, i
     parallel_spans(context, count, 1, scale_span, &job);
 }
 
+void array_scale_widely(orthic_context *context, float *out, double a, const float *x,
+                        int64_t count) {
+    if (a > 0 && (a < FLT_MIN || a > FLT_MAX)) { /* then in two halves */
+        a = sqrt(a);
+        array_scale(context, out, (float)a, x, count);
+        x = out;
+    }
+    array_scale(context, out, (float)a, x, count);
+}
+
+static void combine_span(void *argument, int64_t first, int64_t end) {
+    const array_job *job = argument;
+    job->kernels->combine(job->out + first, job->factor, job->in + first, job->second_factor,
+                          job->second + first, end - first);
+}
+
+void array_combine(orthic_context *context, float *out, float a, const float *x, float b,
+                   const float *y, int64_t count) {
+    array_job job = {.kernels = kernels_of(context),
+                     .out = out,
+                     .in = x,
+                     .second = y,
+                     .factor = a,
+                     .second_factor = b};
+    parallel_spans(context, count, 1, combine_span, &job);
+}
+
 static float *own_memory(tensor_slice slice) {
-    return tensor_is_dense_float(slice.tensor) ? (float *)slice.tensor->data + slice.first : NULL;
+    return slice.tensor->data && tensor_is_dense_float(slice.tensor)
+               ? (float *)slice.tensor->data + slice.first
+               : NULL;
 }
 
 static double squares_span(void *argument, int64_t first, int64_t end) {
@@ -66,4 +100,20 @@ void slice_store(orthic_context *context, tensor_slice slice, const float *value
     if (values != own_memory(slice))
         parallel_spans(context, slice.count, 1, copy_span,
                        &(array_job){.slice = slice, .in = values});
+}
+
+static void round_and_store_span(void *argument, int64_t first, int64_t end) {
+    const array_job *job = argument;
+    round_stochastically(job->slice.tensor->dtype, job->key, job->slice.first + first, end - first,
+                         job->out + first);
+    tensor_store(job->slice.tensor, job->slice.first + first, end - first, job->out + first);
+}
+
+void slice_store_stochastically(orthic_context *context, tensor_slice slice, float *values,
+                                uint64_t key) {
+    if (slice.tensor->dtype == ORTHIC_FLOAT32)
+        slice_store(context, slice, values);
+    else
+        parallel_spans(context, slice.count, 1, round_and_store_span,
+                       &(array_job){.slice = slice, .out = values, .key = key});
 }

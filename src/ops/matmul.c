@@ -4,7 +4,7 @@
 #include "base/parallel.h"
 #include "ops/matmul_plan.h"
 
-enum { PACKED_A_ROWS = 8 * TILE_ROWS, ROWS_WORTH_PACKING = 2 * TILE_ROWS };
+enum { PACKED_A_ROWS = 8 * TILE_ROWS, ROWS_WORTH_PACKING = 3 * TILE_ROWS };
 
 /* The block of B that a thread holds. */
 typedef struct {

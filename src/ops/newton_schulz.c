@@ -105,12 +105,7 @@ static void normalize(orthic_context *context, const newton_schulz_recipe *recip
     orthic_tensor flat = orthic_matrix((float *)input, 1, count);
     double norm = sqrt(slice_sum_squares(context, (tensor_slice){&flat, 0, count}));
     double factor = norm == 0 ? 0 : 1 / (recipe->safety * norm + recipe->epsilon);
-    if (factor > 0 && (factor < FLT_MIN || factor > FLT_MAX)) { /* then in two halves */
-        factor = sqrt(factor);
-        array_scale(context, x, (float)factor, input, count);
-        input = x;
-    }
-    array_scale(context, x, (float)factor, input, count);
+    array_scale_widely(context, x, factor, input, count);
 }
 
 static matmul_problem small_product(int64_t side, const float *a, const float *b, float *c) {

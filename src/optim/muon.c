@@ -1,79 +1,73 @@
+/* Muon and NorMuon. */
 #include <math.h>
 
 #include "base/parallel.h"
-#include "optim/algorithm.h"
+#include "optim/task.h"
 
-typedef struct {
-    const kernel_table *kernels;
-    const update *u;
-    float *weight, *grad, *momentum;
-    newton_schulz_buffers buffers;
-    const float *direction;
-    float decay, step;
-} muon_matrix;
-
-static muon_matrix lay_out(const update *u, const job *part, arena *memory) {
-    muon_matrix matrix = {.u = u};
-    matrix.weight = slice_place(slice_of(&u->parameter.weight, part), memory);
-    matrix.grad = slice_place(slice_of(&u->parameter.grad, part), memory);
-    matrix.momentum = slice_place(slice_of(&u->parameter.momentum, part), memory);
-    matrix.buffers = newton_schulz_lay_out(memory, part->rows, part->cols);
-    return matrix;
-}
-
-static job job_at(const update *u, int64_t index) {
-    const orthic_tensor *weight = &u->parameter.weight;
-    job part = {.rows = weight->shape[weight->rank - 2], .cols = weight->shape[weight->rank - 1]};
-    part.first = index * part.rows * part.cols;
-    part.work = newton_schulz_work(&u->recipe, part.rows, part.cols);
-    arena size = {0};
-    lay_out(u, &part, &size);
-    part.scratch_bytes = size.used;
-    return part;
-}
-
-static int64_t job_count(const update *u) {
-    const orthic_tensor *weight = &u->parameter.weight;
-    int64_t count = tensor_count(weight);
-    return count ? count / (weight->shape[weight->rank - 2] * weight->shape[weight->rank - 1]) : 0;
-}
-
-static double shape_factor(orthic_adjust_lr adjust, int64_t rows, int64_t cols) {
-    if (adjust == ORTHIC_ADJUST_SPECTRAL_NORM)
-        return sqrt((double)rows / (double)cols);
-    return adjust == ORTHIC_ADJUST_RMS_NORM ? 0.2 * sqrt((double)max_i64(rows, cols)) : 1;
-}
+#define ROW_EPSILON 1e-8 /* NorMuon's own, not the group's */
 
 static void momentum_span(void *argument, int64_t first, int64_t end) {
-    const muon_matrix *m = argument;
-    m->kernels->momentum(m->momentum + first, m->grad + first, m->buffers.x + first, end - first,
-                         (float)m->u->options.mu, m->u->gradient_scale, m->u->options.nesterov);
+    const task *t = argument;
+    t->kernels->momentum(t->staged[MOMENTUM] + first, t->staged[GRAD] + first, t->direction + first,
+                         end - first, (float)t->options->mu, t->u->gradient_scale,
+                         t->options->nesterov);
+}
+
+static void prepare(task *t) { parallel_spans(t->context, t->rows * t->cols, 1, momentum_span, t); }
+
+static void squares_span(void *argument, int64_t first, int64_t end) {
+    const task *t = argument;
+    for (int64_t row = first; row < end; row++)
+        t->spare[row] =
+            t->kernels->dot(t->direction + row * t->cols, t->direction + row * t->cols, t->cols);
+}
+
+void normalize_rows(const task *t, int64_t count, const int32_t *places) {
+    /* dion's variances of a split block carry the square of its share of the rate; so do these. */
+    const double share = shape_factor(t->u, t->rows) / shape_factor(t->u, t->u->rows);
+    const double beta = t->options->muon_beta2;
+    double before = 0, after = 0;
+    parallel_spans(t->context, count, t->cols, squares_span, (void *)t);
+    for (int64_t row = 0; row < count; row++) {
+        float *variance = t->staged[VARIANCE] + (places ? places[row] : row);
+        const double squares = share * share * t->spare[row];
+        *variance = (float)(beta * *variance + (1 - beta) * squares / (double)t->cols);
+        const double factor = 1 / (sqrt((double)*variance) + ROW_EPSILON);
+        before += squares, after += factor * factor * squares;
+        t->spare[row] = (float)factor;
+    }
+    t->kernels->scale(t->spare, (float)(sqrt(before) / fmax(sqrt(after), ROW_EPSILON)), t->spare,
+                      count);
 }
 
 static void descend_span(void *argument, int64_t first, int64_t end) {
-    const muon_matrix *m = argument;
-    m->kernels->descend(m->weight + first, m->direction + first, end - first, m->decay, m->step,
-                        m->u->options.cautious_wd);
+    const task *t = argument;
+    const float step = (float)(t->options->lr * shape_factor(t->u, t->rows)),
+                decay = weight_decay_factor(t);
+    const bool by_row = t->u->method->has_variance;
+    for (int64_t row = first, rows = by_row ? 1 : end - first; row < end; row += rows)
+        t->kernels->descend(t->staged[WEIGHT] + row * t->cols, t->direction + row * t->cols,
+                            rows * t->cols, decay, by_row ? step * t->spare[row] : step,
+                            t->options->cautious_wd);
 }
 
-static void run(const update *u, const job *part, orthic_context *context) {
-    const orthic_parameter *p = &u->parameter;
-    const int64_t count = part->rows * part->cols;
-    muon_matrix m = lay_out(u, part, &(arena){context->scratch.data, 0});
-    m.kernels = kernels_of(context);
-    m.decay = (float)(1 - u->options.lr * u->options.weight_decay);
-    m.step = (float)(u->options.lr * shape_factor(u->options.adjust_lr, part->rows, part->cols));
-
-    slice_load(context, slice_of(&p->grad, part), m.grad);
-    slice_load(context, slice_of(&p->momentum, part), m.momentum);
-    parallel_spans(context, count, 1, momentum_span, &m);
-    slice_store(context, slice_of(&p->momentum, part), m.momentum);
-
-    m.direction = newton_schulz(context, &u->recipe, m.buffers.x, &m.buffers);
-
-    slice_load(context, slice_of(&p->weight, part), m.weight);
-    parallel_spans(context, count, 1, descend_span, &m);
-    slice_store(context, slice_of(&p->weight, part), m.weight);
+static void apply(task *t) {
+    if (t->u->method->has_variance)
+        normalize_rows(t, t->rows, NULL);
+    parallel_spans(t->context, t->rows, t->cols, descend_span, t);
 }
 
-const algorithm muon_algorithm = {"muon", true, false, job_count, job_at, run};
+const algorithm muon_algorithm = {"muon",
+                                  KIND_WHOLE,
+                                  false,
+                                  {{prepare, BIT(GRAD), BIT(MOMENTUM)},
+                                   {orthogonalize_direction},
+                                   {NULL},
+                                   {apply, 0, BIT(WEIGHT)}}};
+const algorithm normuon_algorithm = {"normuon",
+                                     KIND_WHOLE,
+                                     true,
+                                     {{prepare, BIT(GRAD), BIT(MOMENTUM)},
+                                      {orthogonalize_direction},
+                                      {NULL},
+                                      {apply, 0, BIT(WEIGHT) | BIT(VARIANCE)}}};

@@ -1,49 +1,77 @@
 /* One step: check everything, measure the gradients, and only then change anything. */
 #include "optim/step.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
-#include "optim/algorithm.h"
+#include "ops/arrays.h"
+#include "optim/task.h"
+
+static const phase_range all_phases = {ORTHIC_PHASE_PREPARE, ORTHIC_PHASE_APPLY};
 
 typedef struct {
-    update *updates;
+    orthic_context *context;
+    orthic_parameter *parameters;
     int64_t count;
+    phase_range phases;
+    update *updates;
     job_list list;
 } step_plan;
 
 /* The caller's array has the stride of its own header's struct. */
-static orthic_parameter *parameter_at(orthic_parameter *parameters, int64_t index) {
-    return (orthic_parameter *)((char *)parameters + (size_t)index * parameters->struct_size);
+static orthic_parameter *parameter_at(const step_plan *plan, int64_t index) {
+    return (orthic_parameter *)((char *)plan->parameters +
+                                (size_t)index * plan->parameters->struct_size);
 }
 
-static int64_t jobs_of(const update *u) {
-    return tensor_is_absent(&u->parameter.grad) ? 0
-                                                : algorithm_of(u->options.algorithm)->job_count(u);
+static int64_t jobs_of(const step_plan *plan, const update *u) {
+    const bool has_phase = u->method->phases[plan->phases.first].run;
+    return has_phase && !tensor_is_absent(&u->parameter.grad) ? update_job_count(u) : 0;
 }
 
-static orthic_status plan_step(orthic_context *context, orthic_parameter *parameters, int64_t count,
-                               step_plan *plan, orthic_error *error) {
+/* The last phase writes where these point. */
+static orthic_status check_selected(const update *u, orthic_error *error) {
+    const int64_t count = u->parameter.selected_count, slices = along_rows(u) ? u->rows : u->cols;
+    const int32_t *selected = u->parameter.selected;
+    for (int64_t i = 0; i < u->matrices * count; i++)
+        if (selected[i] >= slices || selected[i] < (i % count ? selected[i - 1] + 1 : 0))
+            return FAIL(error, ORTHIC_INVALID, "selected is not as the first phase left it");
+    return ORTHIC_OK;
+}
+
+static orthic_status read_update(const step_plan *plan, int64_t index, orthic_error *error) {
+    update *u = &plan->updates[index];
+    TRY(update_read(parameter_at(plan, index), !is_whole_update(plan->phases), u, error));
+    const bool applies_selection =
+        plan->phases.first == ORTHIC_PHASE_APPLY && u->method->kind == KIND_SELECTING;
+    return applies_selection && jobs_of(plan, u) > 0 ? check_selected(u, error) : ORTHIC_OK;
+}
+
+static orthic_status plan_step(step_plan *plan, orthic_error *error) {
+    orthic_context *context = plan->context;
     TRY(context_check(context, error));
-    if (count < 0 || (count > 0 && !parameters))
+    if (plan->count < 0 || (plan->count > 0 && !plan->parameters))
         return FAIL(error, ORTHIC_INVALID, "parameters must point at count = %" PRId64 " structs",
-                    count);
-    TRY(scratch_reserve(&context->items, size_mul(count, sizeof(update)), error));
-    *plan = (step_plan){.updates = context->items.data, .count = count};
+                    plan->count);
+    TRY(scratch_reserve(&context->items, size_mul(plan->count, sizeof(update)), error));
+    plan->updates = context->items.data;
     int64_t jobs = 0;
-    for (int64_t i = 0; i < count; i++) {
-        orthic_status status = update_read(parameter_at(parameters, i), &plan->updates[i], error);
-        if (status != ORTHIC_OK)
-            return error_prefix(error, status, "parameter %" PRId64 ": ", i);
-        jobs = size_add(jobs, jobs_of(&plan->updates[i]));
+    for (int64_t i = 0; i < plan->count; i++) {
+        const orthic_status status = read_update(plan, i, error);
+        if (status != ORTHIC_OK) {
+            error_prefix(error, status, "parameter %" PRId64 ": ", i);
+            return status;
+        }
+        jobs = size_add(jobs, jobs_of(plan, &plan->updates[i]));
     }
     TRY(jobs_allocate(context, jobs, &plan->list, error));
     job *next = plan->list.jobs;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < plan->count; i++) {
         const update *u = &plan->updates[i];
-        for (int64_t index = 0, end = jobs_of(u); index < end; index++, next++) {
-            *next = algorithm_of(u->options.algorithm)->job_at(u, index);
-            next->item = i;
+        for (int64_t index = 0, end = jobs_of(plan, u); index < end; index++, next++) {
+            *next = update_job(u, index);
+            next->item = i, next->scratch_bytes = task_scratch_bytes(u, next, plan->phases);
         }
     }
     return jobs_schedule(context, &plan->list, error);
@@ -51,25 +79,52 @@ static orthic_status plan_step(orthic_context *context, orthic_parameter *parame
 
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,
                                 int64_t count, orthic_error *error) {
-    step_plan plan;
-    return plan_step(context, parameters, count, &plan, error);
+    return plan_step(&(step_plan){context, parameters, count, all_phases}, error);
 }
 
-int64_t optimizer_scratch_bytes(orthic_algorithm id, int64_t rows, int64_t cols) {
-    arena size = {0};
-    if (algorithm_of(id)->needs_matrix)
-        newton_schulz_lay_out(&size, rows, cols);
-    return size.used;
+int64_t optimizer_scratch_bytes(const orthic_parameter *parameter) {
+    update u;
+    if (update_describe(parameter, &u, NULL) != ORTHIC_OK || update_job_count(&u) == 0)
+        return 0;
+    const job first = update_job(&u, 0);
+    return task_scratch_bytes(&u, &first, all_phases);
 }
 
 static void measure_gradient(void *argument, job *part, orthic_context *context) {
-    const update *updates = argument;
-    part->result = slice_sum_squares(context, slice_of(&updates[part->item].parameter.grad, part));
+    const update *u = ((const step_plan *)argument)->updates + part->item;
+    part->result = slice_sum_squares(
+        context, (tensor_slice){&u->parameter.grad, part->first, part->rows * part->cols});
 }
 
-static void run_update(void *argument, job *part, orthic_context *context) {
-    const update *u = (const update *)argument + part->item;
-    algorithm_of(u->options.algorithm)->run(u, part, context);
+static orthic_status measure_gradients(step_plan *plan, double *norm, orthic_error *error) {
+    jobs_run(plan->context, &plan->list, measure_gradient, plan);
+    double squares = 0;
+    int64_t first_bad = plan->count;
+    for (const job *part = plan->list.jobs; part < plan->list.jobs + plan->list.count; part++) {
+        squares += part->result;
+        if (!isfinite(part->result))
+            first_bad = min_i64(first_bad, part->item);
+    }
+    *norm = sqrt(squares);
+    if (first_bad < plan->count)
+        return FAIL(error, ORTHIC_NOT_FINITE,
+                    "the gradient of parameter %" PRId64
+                    " has a NaN or an infinity; nothing was updated",
+                    first_bad);
+    return ORTHIC_OK;
+}
+
+static void run_job(void *argument, job *part, orthic_context *context) {
+    const step_plan *plan = argument;
+    task_run(plan->updates + part->item, part, plan->phases, context);
+}
+
+static void run_plan(step_plan *plan, double gradient_scale) {
+    for (int64_t i = 0; i < plan->count; i++)
+        plan->updates[i].gradient_scale = (float)gradient_scale;
+    jobs_run(plan->context, &plan->list, run_job, plan);
+    for (int64_t i = 0; i < plan->count && plan->phases.last == ORTHIC_PHASE_APPLY; i++)
+        parameter_at(plan, i)->step += !tensor_is_absent(&plan->updates[i].parameter.grad);
 }
 
 orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *parameters,
@@ -79,30 +134,35 @@ orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *p
         return FAIL(error, ORTHIC_INVALID,
                     "max_grad_norm is %g; use a positive norm, or 0 for no clipping",
                     max_grad_norm);
-    step_plan plan;
-    TRY(plan_step(context, parameters, count, &plan, error));
+    step_plan plan = {context, parameters, count, all_phases};
+    double unreported, *norm = grad_norm ? grad_norm : &unreported;
+    TRY(plan_step(&plan, error));
+    TRY(measure_gradients(&plan, norm, error));
+    run_plan(&plan, max_grad_norm > 0 && *norm > max_grad_norm ? max_grad_norm / *norm : 1);
+    return ORTHIC_OK;
+}
 
-    jobs_run(context, &plan.list, measure_gradient, plan.updates);
-    double squares = 0;
-    int64_t first_bad = count;
-    for (int64_t i = 0; i < plan.list.count; i++) {
-        squares += plan.list.jobs[i].result;
-        if (!isfinite(plan.list.jobs[i].result))
-            first_bad = min_i64(first_bad, plan.list.jobs[i].item);
-    }
-    const double norm = sqrt(squares);
-    if (grad_norm)
-        *grad_norm = norm;
-    if (first_bad < count)
-        return FAIL(error, ORTHIC_NOT_FINITE,
-                    "the gradient of parameter %" PRId64
-                    " has a NaN or an infinity; nothing was updated",
-                    first_bad);
+orthic_status orthic_gradient_norm(orthic_context *context, const orthic_parameter *parameters,
+                                   int64_t count, double *norm, orthic_error *error) {
+    if (!norm)
+        return FAIL(error, ORTHIC_INVALID, "norm is NULL");
+    step_plan plan = {context, (orthic_parameter *)parameters, count, all_phases};
+    TRY(plan_step(&plan, error));
+    measure_gradients(&plan, norm, NULL); /* the norm itself tells of a NaN */
+    return ORTHIC_OK;
+}
 
-    for (int64_t i = 0; i < count && max_grad_norm > 0 && norm > max_grad_norm; i++)
-        plan.updates[i].gradient_scale = (float)(max_grad_norm / norm);
-    jobs_run(context, &plan.list, run_update, plan.updates);
-    for (int64_t i = 0; i < count; i++)
-        parameter_at(parameters, i)->step += !tensor_is_absent(&plan.updates[i].parameter.grad);
+orthic_status orthic_optimizer_phase(orthic_context *context, orthic_phase phase,
+                                     orthic_parameter *parameters, int64_t count, double grad_scale,
+                                     orthic_error *error) {
+    if ((unsigned)phase >= PHASE_COUNT)
+        return FAIL(error, ORTHIC_INVALID, "phase is %d; use an orthic_phase", (int)phase);
+    if (!(fabs(grad_scale) <= FLT_MAX))
+        return FAIL(error, ORTHIC_INVALID, "grad_scale is %g; it must be finite", grad_scale);
+    step_plan plan = {context, parameters, count, {phase, phase}};
+    TRY(plan_step(&plan, error));
+    if (phase == ORTHIC_PHASE_PREPARE)
+        TRY(measure_gradients(&plan, &(double){0}, error));
+    run_plan(&plan, grad_scale);
     return ORTHIC_OK;
 }

@@ -8,5 +8,5 @@
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,
                                 int64_t count, orthic_error *error);
 
-/* About the scratch that a thread needs for a dense float32 matrix. */
-int64_t optimizer_scratch_bytes(orthic_algorithm id, int64_t rows, int64_t cols);
+/* About the scratch that a thread needs for a parameter whose tensors need not have data yet. */
+int64_t optimizer_scratch_bytes(const orthic_parameter *parameter);

@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "io/metrics.h"
+#include "train/run_schedule.h"
 #include "train/trainer.h"
 
 static void describe_data(const trainer *t) {
@@ -32,9 +33,12 @@ static void describe(const trainer *t) {
     notice(&t->callbacks,
            "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
            count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
-           option_format(option_find(settings_table(), "optimizer"), s).text, t->context->threads,
+           setting_text(s, "optimizer").text, t->context->threads,
            t->context->threads == 1 ? "" : "s", isa_name(t->context->isa),
            bytes_text(trainer_bytes(t)).text);
+    if (s->ignored_keys.text[0])
+        notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
+    warn_of_schedule(s, &t->schedule, &t->callbacks);
 }
 
 static void conclude(const trainer *t) {
@@ -46,7 +50,11 @@ static void conclude(const trainer *t) {
         notice(&t->callbacks, "the lowest validation loss was %.4f%s, in %s", state->best_val_loss,
                s->val_sample_tokens ? " on a sample" : "",
                checkpoint_path(t->out.text, state->best_step).text);
-    const int64_t pass = ceil_div(sequences_per_pass(&t->data, s->sequence_length), s->batch_size);
+    if (s->time_optimizer && t->timed_steps > 0)
+        notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
+               1e3 * t->gradient_seconds / (double)t->timed_steps,
+               1e3 * t->optimizer_seconds / (double)t->timed_steps);
+    const int64_t pass = steps_per_pass(&t->data, s);
     if (s->num_iterations < pass)
         notice(
             &t->callbacks,
@@ -58,7 +66,7 @@ static void conclude(const trainer *t) {
 static orthic_status resume(trainer *t, orthic_error *error) {
     const run_state *newest = &t->folder.newest;
     const run_settings *before = &newest->settings, *now = &t->state.settings;
-    const bool new_length = before->num_iterations != now->num_iterations;
+    const bool new_length = !same_length(before, now);
     if (new_length && (t->state.step < newest->step || run_is_finished(newest))) {
         path_text archive;
         TRY(checkpoint_archive(t->out.text, newest, t->state.step, &archive, error));
@@ -90,27 +98,28 @@ static orthic_status start(trainer *t, orthic_error *error) {
     TRY(trainer_check_memory(t, error));
     TRY(trainer_allocate(t, error));
     const checkpoint_tensors tensors = tensors_of(t);
-    if (t->folder.has_run) {
-        TRY(advise_on_checkpoint(
-            t->out.text, t->state.step,
-            checkpoint_load(checkpoint_path(t->out.text, t->state.step).text, &tensors, error),
-            error));
+    if (t->source.text[0]) {
+        TRY(advise_on_checkpoint(t->out.text, t->state.step,
+                                 checkpoint_load(t->source.text, &tensors, error), error));
     } else {
         model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
                          (uint64_t)s->seed, t->weights);
-        optimizer_reset(t->context, &t->optimizer);
+        TRY(optimizer_reset(t->context, &t->optimizer, error));
     }
     TRY(run_folder_claim(&t->folder, error));
     describe(t);
     make_absolute(&s->data);
     if (t->folder.has_run)
         TRY(resume(t, error));
+    else if (t->source.text[0])
+        notice(&t->callbacks, "branching from step %" PRId64 " of %s", t->state.step,
+               t->source.text);
     return metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
                           t->state.validated_step, error);
 }
 
 static orthic_status train(trainer *t, orthic_error *error) {
-    if (t->folder.is_complete && t->state.settings.num_iterations == t->folder.newest.step) {
+    if (t->folder.is_complete && same_length(&t->state.settings, &t->folder.newest.settings)) {
         if (!path_exists(path_join(t->out.text, MODEL_FILE).text) && t->folder.has_checkpoint)
             t->folder.is_complete = false; /* the last checkpoint can supply it */
         else {

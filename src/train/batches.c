@@ -1,8 +1,22 @@
 #include "train/batches.h"
 
+#include <inttypes.h>
+
 #include "base/random.h"
 #include "ops/head_loss.h"
 #include "train/events.h"
+
+orthic_status training_data_open(const run_settings *s, corpus *data, orthic_error *error) {
+    TRY(corpus_open(s->data.text, s->out.text, s->raw_bytes, data, error));
+    if (data->train_count <= s->sequence_length || data->count - data->train_count < 2)
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "the data %s is too short: it has %s tokens to train on and %s held out, and "
+                    "sequence_length %" PRId64 " needs %s and 2",
+                    s->data.text, count_text(data->train_count).text,
+                    count_text(data->count - data->train_count).text, s->sequence_length,
+                    count_text(s->sequence_length + 1).text);
+    return ORTHIC_OK;
+}
 
 static int64_t largest_offset(const corpus *data, int64_t length) {
     return min_i64(length - 1, data->train_count - 1 - length);
@@ -10,6 +24,10 @@ static int64_t largest_offset(const corpus *data, int64_t length) {
 
 int64_t sequences_per_pass(const corpus *data, int64_t length) {
     return (data->train_count - 1 - largest_offset(data, length)) / length;
+}
+
+int64_t steps_per_pass(const corpus *data, const run_settings *s) {
+    return ceil_div(sequences_per_pass(data, s->sequence_length), s->batch_size);
 }
 
 int64_t sequence_start(const corpus *data, int64_t length, uint64_t seed, int64_t index) {

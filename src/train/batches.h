@@ -2,12 +2,17 @@
 #pragma once
 
 #include "io/corpus.h"
+#include "io/settings.h"
 #include "model/transformer.h"
 #include "orthic/train.h"
+
+/* Opens the run's data, and refuses too little. Close it after a failure too. */
+orthic_status training_data_open(const run_settings *settings, corpus *data, orthic_error *error);
 
 /* A pass cuts the training tokens into this many sequences, from an offset of its own, and takes
  * them in its own order. Needs train_count > length. */
 int64_t sequences_per_pass(const corpus *data, int64_t length);
+int64_t steps_per_pass(const corpus *data, const run_settings *settings);
 
 /* Where sequence number `index` of a run starts: a function of these arguments alone. */
 int64_t sequence_start(const corpus *data, int64_t length, uint64_t seed, int64_t index);

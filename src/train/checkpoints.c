@@ -97,6 +97,8 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
                               orthic_error *error) {
     model_description stored;
     TRY(model_read_description(folder, &stored, error));
+    stored.config.sequence_length =
+        tensors->model->config.sequence_length; /* a branch may change it */
     if (memcmp(&stored.config, &tensors->model->config, sizeof stored.config) != 0)
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);

@@ -2,27 +2,7 @@
 
 #include <math.h>
 
-/* Restores a heap with its smallest value on top, of which only heap[at] is out of place. */
-static void sift_down(float *heap, int64_t count, int64_t at) {
-    for (int64_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && heap[child + 1] < heap[child];
-        if (heap[at] <= heap[child])
-            return;
-        const float held = heap[at];
-        heap[at] = heap[child], heap[child] = held;
-    }
-}
-
-static float kth_largest(const float *values, int64_t count, int64_t k, float *heap) {
-    for (int64_t i = 0; i < k; i++)
-        heap[i] = -INFINITY;
-    for (int64_t i = 0; i < count; i++)
-        if (values[i] > heap[0]) {
-            heap[0] = values[i];
-            sift_down(heap, k, 0);
-        }
-    return heap[0];
-}
+#include "base/select.h"
 
 int32_t draw_token(float *logits, float *spare, int64_t count, const orthic_sample_options *options,
                    double chance) {

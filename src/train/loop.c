@@ -66,6 +66,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
                  multiplier = schedule_multiplier(&t->schedule, state->step);
     double loss, grad_norm = NAN;
     TRY(accumulate_gradients(l, &loss, error));
+    const double gradients_done = system_seconds();
     orthic_error cause;
     const orthic_status status =
         optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
@@ -78,6 +79,8 @@ static orthic_status train_step(loop *l, orthic_error *error) {
 
     const double seconds = system_seconds() - start,
                  tokens = (double)(l->settings->batch_size * t->batch.length);
+    t->timed_steps++, t->gradient_seconds += gradients_done - start;
+    t->optimizer_seconds += seconds - (gradients_done - start);
     l->seconds_since_log += seconds, l->steps_since_log++;
     if (state->step == 1 || state->step % l->settings->log_every == 0 || run_is_finished(state) ||
         l->bad_steps) {

@@ -7,14 +7,7 @@
 static orthic_status open_data(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
     const corpus *data = &t->data;
-    TRY(corpus_open(s->data.text, t->out.text, s->raw_bytes, &t->data, error));
-    if (data->train_count <= s->sequence_length || data->count - data->train_count < 2)
-        return FAIL(error, ORTHIC_BAD_DATA,
-                    "the data %s is too short: it has %s tokens to train on and %s held out, and "
-                    "sequence_length %" PRId64 " needs %s and 2",
-                    s->data.text, count_text(data->train_count).text,
-                    count_text(data->count - data->train_count).text, s->sequence_length,
-                    count_text(s->sequence_length + 1).text);
+    TRY(training_data_open(s, &t->data, error));
     if (s->vocab_size == 0)
         s->vocab_size = data->vocab_size;
     t->state.data_fingerprint = data->fingerprint;
@@ -33,7 +26,7 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
                     "the data %s is not what the run in %s trained on; use that data, or choose "
                     "another out",
                     now->data.text, t->out.text);
-    const option *changed = settings_first_change(&before->settings, now);
+    const option *changed = settings_first_change(&before->settings, now, false);
     if (changed)
         return FAIL(
             error, ORTHIC_INVALID,
@@ -55,7 +48,7 @@ static orthic_status choose_start(trainer *t, orthic_error *error) {
     const run_state *newest = &t->folder.newest;
     const path_text cooldown = checkpoint_path(t->out.text, newest->cooldown_step);
     t->state = *newest;
-    if (settings.num_iterations != newest->settings.num_iterations) {
+    if (!same_length(&settings, &newest->settings)) {
         if (!t->folder.has_checkpoint)
             return FAIL(error, ORTHIC_BAD_DATA, "the run in %s cannot go further: %s is missing",
                         t->out.text, checkpoint_path(t->out.text, newest->step).text);
@@ -63,26 +56,79 @@ static orthic_status choose_start(trainer *t, orthic_error *error) {
             TRY(run_state_read(cooldown.text, &t->state, error));
     }
     t->state.settings = settings;
+    t->source = checkpoint_path(t->out.text, t->state.step);
     if (!path_exists(checkpoint_path(t->out.text, t->state.best_step).text))
         t->state.best_step = NO_STEP, t->state.best_val_loss = NAN;
     return ORTHIC_OK;
 }
 
-static orthic_status plan_schedule(trainer *t, orthic_error *error) {
-    run_state *state = &t->state;
-    const int64_t length = state->settings.num_iterations;
-    TRY(run_schedule(&state->settings, &t->schedule, error));
-    if (t->folder.has_run)
-        t->schedule.t_warmup = state->warmup_steps;
-    state->warmup_steps = t->schedule.t_warmup;
-    if (!t->folder.has_run || length != t->folder.newest.settings.num_iterations)
-        state->cooldown_step = max_i64(
-            state->step, (int64_t)fmin((double)length, schedule_cooldown_start(&t->schedule)));
+/* A branch takes the step, the weights and the optimizer's state of a checkpoint. */
+static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    const option *changed = settings_first_change(&trunk->settings, s, true);
+    if (!changed && settings_algorithm(s) == ORTHIC_DION &&
+        (s->ortho_fraction != trunk->settings.ortho_fraction ||
+         s->rank_multiple_of != trunk->settings.rank_multiple_of))
+        changed = option_find(settings_table(), s->ortho_fraction != trunk->settings.ortho_fraction
+                                                    ? "ortho_fraction"
+                                                    : "rank_multiple_of");
+    if (changed)
+        return FAIL(error, ORTHIC_INVALID, "%s is %s, but a branch must keep the %s of %s",
+                    changed->name, option_format(changed, s).text,
+                    option_format(changed, &trunk->settings).text, t->source.text);
+    if (s->num_iterations <= trunk->step)
+        return FAIL(error, ORTHIC_INVALID,
+                    "num_iterations is %" PRId64 ", but it counts the %" PRId64
+                    " steps of %s too; set it higher",
+                    s->num_iterations, trunk->step, t->source.text);
+    t->state.step = trunk->step, t->state.skipped_steps = trunk->skipped_steps;
+    if (same_warmup(s, &trunk->settings))
+        t->state.warmup_steps = trunk->warmup_steps;
     return ORTHIC_OK;
 }
 
+static orthic_status plan_schedule(trainer *t, orthic_error *error) {
+    run_state *state = &t->state;
+    const run_settings *s = &state->settings;
+    TRY(run_schedule(s, t->data.count > 0 ? steps_per_pass(&t->data, s) : 0, &t->schedule, error));
+    if (isnan(state->warmup_steps))
+        state->warmup_steps = t->schedule.t_warmup;
+    t->schedule.t_warmup = state->warmup_steps;
+    if (!t->folder.has_run || !same_length(s, &t->folder.newest.settings))
+        state->cooldown_step =
+            max_i64(state->step, (int64_t)fmin((double)s->num_iterations,
+                                               schedule_cooldown_start(&t->schedule)));
+    return ORTHIC_OK;
+}
+
+static orthic_status check_one_process(const run_settings *s, orthic_error *error) {
+    const char *key = s->dp_size > 1   ? "dp_size"
+                      : s->fs_size > 1 ? "fs_size"
+                      : s->tp_size > 1 ? "tp_size"
+                                       : NULL;
+    if (key)
+        return FAIL(error, ORTHIC_INVALID,
+                    "%s is %s, but this trainer is one process; it must be 1", key,
+                    setting_text(s, key).text);
+    return ORTHIC_OK;
+}
+
+/* Reads the state of the checkpoint that `from` names, or of the newest one in the run that it
+ * names. */
+static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *error) {
+    const char *from = t->state.settings.from.text;
+    int64_t step;
+    TRY(checkpoint_before(from, INT64_MAX, &step, error));
+    t->source = step == NO_STEP ? path_join("", from) : checkpoint_path(from, step);
+    if (!path_exists(path_join(t->source.text, OPTIMIZER_FILE).text))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "from is %s, which %s; name a checkpoint, or a run that has one", from,
+                    path_exists(from) ? "holds no optimizer state" : "does not exist");
+    return run_state_read(t->source.text, trunk, error);
+}
+
 static orthic_status resolve_settings(trainer *t, const orthic_settings *given, bool dry_run,
-                                      orthic_error *error) {
+                                      run_state *trunk, orthic_error *error) {
     run_settings *s = &t->state.settings;
     TRY(settings_resolve(given, NULL, s, error));
     t->out = s->out;
@@ -91,9 +137,14 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
                     "out is not set; name a folder for the run, as in --out runs/book");
     if (t->out.text[0])
         TRY(run_folder_open(t->out.text, !dry_run, &t->folder, error));
-    if (t->folder.has_run)
-        TRY(settings_resolve(given, &t->folder.newest.settings, s, error));
-    if (!s->data.text[0] && (!dry_run || t->folder.has_run))
+    if (!t->folder.has_run && s->from.text[0])
+        TRY(read_trunk(t, trunk, error));
+    const bool has_past = t->folder.has_run || s->from.text[0];
+    if (has_past)
+        TRY(settings_resolve(
+            given, t->folder.has_run ? &t->folder.newest.settings : &trunk->settings, s, error));
+    TRY(check_one_process(s, error));
+    if (!s->data.text[0] && (!dry_run || has_past))
         return FAIL(error, ORTHIC_INVALID,
                     "data is not set; name a text file or a folder, as in --data book.txt");
     return ORTHIC_OK;
@@ -101,13 +152,18 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
 
 orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
                            orthic_error *error) {
-    t->state = (run_state){
-        .validated_step = NO_STEP, .best_step = NO_STEP, .val_loss = NAN, .best_val_loss = NAN};
+    t->state = (run_state){.validated_step = NO_STEP,
+                           .best_step = NO_STEP,
+                           .val_loss = NAN,
+                           .best_val_loss = NAN,
+                           .warmup_steps = NAN};
+    run_state trunk = {0};
     run_settings *s = &t->state.settings;
-    TRY(resolve_settings(t, given, dry_run, error));
+    TRY(resolve_settings(t, given, dry_run, &trunk, error));
     t->model.config = (model_config){s->vocab_size ? s->vocab_size : BYTE_VOCAB, s->model_dim,
                                      s->n_layer, s->n_head, s->sequence_length};
     TRY(model_config_check(&t->model.config, error));
+    TRY(optimizer_check(s, error));
     if (s->data.text[0]) {
         TRY(open_data(t, error));
         t->model.config.vocab_size = s->vocab_size;
@@ -115,6 +171,8 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     if (t->folder.has_run) {
         TRY(check_same_run(t, error));
         TRY(choose_start(t, error));
+    } else if (s->from.text[0]) {
+        TRY(start_branch(t, &trunk, error));
     }
     TRY(plan_schedule(t, error));
     orthic_context_options options = orthic_context_defaults();

@@ -3,6 +3,15 @@
 
 #include "io/settings.h"
 #include "optim/schedule.h"
+#include "orthic/train.h"
 
-orthic_status run_schedule(const run_settings *settings, orthic_schedule *schedule,
-                           orthic_error *error);
+/* `steps_per_pass` is 0 if there is no data to count. */
+orthic_status run_schedule(const run_settings *settings, int64_t steps_per_pass,
+                           orthic_schedule *schedule, orthic_error *error);
+
+/* Notices about a schedule that is allowed, but may not be meant. */
+void warn_of_schedule(const run_settings *settings, const orthic_schedule *schedule,
+                      const orthic_callbacks *callbacks);
+
+bool same_length(const run_settings *a, const run_settings *b);
+bool same_warmup(const run_settings *a, const run_settings *b);

@@ -12,7 +12,8 @@ typedef struct {
     double started; /* system_seconds */
     option_text out;
     run_folder folder;
-    run_state state; /* with the settings in force */
+    run_state state;  /* with the settings in force */
+    path_text source; /* the checkpoint to start from, or empty */
     corpus data;
     orthic_schedule schedule;
     model_description model;
@@ -23,6 +24,8 @@ typedef struct {
     token_batch batch;
     model_optimizer optimizer;
     transformer *net;
+    int64_t timed_steps;
+    double gradient_seconds, optimizer_seconds;
 } trainer;
 
 /* Settles the settings, the data and the state to start from, and checks them against a run that

@@ -77,6 +77,29 @@ TEST(a_dry_run_prints_the_size_and_writes_nothing) {
     assert_false(exists("run"));
 }
 
+TEST(a_file_of_dions_loads_with_one_notice) {
+    enter_folder_with_text();
+    write_text(
+        "dion.yaml",
+        "model_dim: 768\nn_layer: 12\nn_head: 6\nsequence_length: 1024\nbatch_size: 1024\n"
+        "device_batch_size: 32\nnum_iterations: 3000\nwarmup_ratio: 0.0\nval_tokens: 10485760\n"
+        "dp_size: null\nfs_size: null\ntp_size: null\nno_wandb: false\nwandb_project_name: "
+        "gpt-train\n"
+        "wandb_job_name: null\ndebug: false\nno_compile: false\nno_triton: false\noptimizer: dion\n"
+        "scalar_opt: adamw\northo_fraction: 0.5\nmixed_precision: true\nreplicate_mesh_grad_sync: "
+        "true\n");
+    const outcome done = run_command("train --config dion.yaml " SMALL_RUN
+                                     " --checkpoint_dir run --debug --time_optimizer");
+    assert_contains(
+        done.err,
+        "\nthese keys have no effect here: no_wandb, wandb_project_name, no_compile, no_triton\n");
+    assert_contains(done.err, "20 steps of 2 x 12 tokens with dion");
+    assert_contains(done.err, "ms for the optimizer");
+    assert_contains(read_text("run/checkpoints/step-00000020/optimizer.safetensors") + 8,
+                    "c_fc.weight.Q\":{\"dtype\":\"BF16\",\"shape\":[16,8]");
+    assert_contains(output_of("train --config dion_160m --dry_run"), "162,201,600");
+}
+
 TEST(wrong_usage_exits_with_2_and_failure_with_1) {
     enter_folder_with_text();
     assert_refused("trian", 2, "did you mean 'train'?");
@@ -102,6 +125,12 @@ TEST(help_info_and_the_benchmark_answer) {
     assert_contains(output_of("help sample"), "--temperature 0.8");
     assert_string_equal(output_of("--version"), "orthic " ORTHIC_VERSION "\n");
     assert_contains(output_of("info"), orthic_context_isa(context));
+    assert_matches(output_of("bench newton-schulz --single --m 20 --n 50 --batch_size 2 --dtype "
+                             "float16 --out ns.svg"),
+                   "\n +20 +50 +[0-9.]+ .*x ");
+    assert_contains(read_text("ns.svg"), "tuned");
+    assert_refused("bench newton-schulz --single", 2, "--single needs --m");
+    assert_refused("bench newton-schulz --grid --plot", 2, "exclude each other");
     assert_matches(output_of("bench matmul --m 50 --k 7"), "\na b +50 +50 +7 +[0-9.]+ ");
 }
 

@@ -31,6 +31,7 @@ TEST(a_flag_beats_the_file_which_beats_the_default) {
                 resolved.num_iterations == tiny.num_iterations);
     assert_true(resolved.mu == 0.95 && resolved.warmdown_ratio == 0.2 &&
                 resolved.head_lr_scale == 1);
+    assert_true(settings_algorithm(&resolved) == ORTHIC_DION && resolved.scalar_opt == SCALAR_LION);
 }
 
 TEST(yaml_is_read_as_it_is_meant) {
@@ -73,7 +74,8 @@ TEST(every_preset_and_built_in_configuration_is_valid) {
         run_settings trial;
         if (o->preset)
             assert_ok(option_parse(o, o->preset, &trial, &error));
-        else if (o->kind != OPTION_TEXT) /* then tiny must have set it */
+        else if (o->kind != OPTION_TEXT &&
+                 !(o->traits & SETTING_IGNORED)) /* then tiny must have set it */
             assert_ok(option_parse(o, option_format(o, &resolved).text, &trial, &error));
     }
     orthic_settings *settings;
@@ -93,9 +95,9 @@ TEST(settings_survive_json) {
     run_settings again;
     assert_ok(settings_from_json(stored, &again, &error));
     json_decref(stored);
-    assert_null(settings_first_change(&resolved, &again));
+    assert_null(settings_first_change(&resolved, &again, false));
     again.threads++;
-    assert_null(settings_first_change(&resolved, &again));
+    assert_null(settings_first_change(&resolved, &again, false));
     again.lr = 0.3;
-    assert_string_equal(settings_first_change(&resolved, &again)->name, "lr");
+    assert_string_equal(settings_first_change(&resolved, &again, false)->name, "lr");
 }

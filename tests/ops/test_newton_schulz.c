@@ -85,6 +85,16 @@ TEST(a_strided_bfloat16_batch_works_in_place) {
     }
 }
 
+TEST(the_tables_give_their_known_values_and_spare_the_input) {
+    static const double expected[][4] = {
+        {0.946788, 0, 0, 0.878287}, {1.018629, 0, 0, 1.005632}, {0.722876, 0, 0, 1.119204}};
+    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    float x[] = {0.6f, 0, 0, 0.8f};
+    for (options.table = 0; options.table <= ORTHIC_CLASSIC; options.table++)
+        assert_close(orthogonalized(context, x, 2, 2, &options), expected[options.table], 4, 1e-4);
+    assert_true(x[0] == 0.6f && x[3] == 0.8f);
+}
+
 TEST(wrong_arguments_are_named) {
     orthic_tensor x = orthic_matrix(random_floats(6), 2, 3), turned = orthic_transposed(x),
                   vector = orthic_dense(x.data, ORTHIC_FLOAT32, 1, (int64_t[]){6});

@@ -1,21 +1,7 @@
 #include <math.h>
 
-#include "orthic/optim.h"
+#include "support/parameters.h"
 #include "support/reference.h"
-
-static orthic_parameter random_parameter(const orthic_optimizer_options *options, int64_t rows,
-                                         int64_t cols) {
-    orthic_parameter p = orthic_parameter_defaults(options);
-    p.weight = orthic_matrix(random_floats(rows * cols), rows, cols);
-    p.grad = orthic_matrix(random_floats(rows * cols), rows, cols);
-    p.momentum = orthic_matrix(filled_floats(rows * cols, 0), rows, cols);
-    p.variance = orthic_matrix(filled_floats(rows * cols, 0), rows, cols);
-    return p;
-}
-
-static orthic_status step(orthic_parameter *parameters, int64_t count) {
-    return orthic_optimizer_step(context, parameters, count, 0, NULL, &error);
-}
 
 typedef struct {
     double *weight, *momentum, *variance;
@@ -82,32 +68,68 @@ KERNEL_TEST(adamw_and_muon_match_float64) {
     check_steps(&adamw, 301, 500, 0); /* several jobs */
 }
 
-KERNEL_TEST(a_mixed_list_has_the_same_bits_on_one_thread) {
-    const orthic_optimizer_options muon = orthic_optimizer_defaults(ORTHIC_MUON),
-                                   adamw = orthic_optimizer_defaults(ORTHIC_ADAMW);
-    static const int64_t shapes[][2] = {{400, 110}, {300, 300}, {20, 20}, {0, 5},
-                                        {5, 0},     {1, 7},     {1, 7}};
-    orthic_parameter many[COUNT_OF(shapes)], one[COUNT_OF(shapes)];
-    for (int i = 0; i < COUNT_OF(shapes); i++) {
-        many[i] = random_parameter(i % 2 ? &adamw : &muon, shapes[i][0], shapes[i][1]);
-        one[i] = random_parameter(many[i].options, shapes[i][0], shapes[i][1]);
-        one[i].weight.data = copied_floats(many[i].weight.data, shapes[i][0] * shapes[i][1]);
-        one[i].grad = many[i].grad;
+KERNEL_TEST(a_mixed_list_has_the_bits_of_each_parameter_alone_on_one_thread) {
+    /* The first is large enough for all threads to share it. */
+    static const int64_t shapes[][2] = {{650, 170}, {20, 20}, {30, 600}, {0, 5},
+                                        {5, 0},     {1, 7},   {7, 1}};
+    const orthic_optimizer_options adamw = orthic_optimizer_defaults(ORTHIC_ADAMW);
+    FOR_EACH_ALGORITHM (id) {
+        orthic_optimizer_options o = orthic_optimizer_defaults(id);
+        o.fraction = 0.6;
+        orthic_parameter many[COUNT_OF(shapes)], alone[COUNT_OF(shapes)];
+        for (int i = 0; i < COUNT_OF(shapes); i++) {
+            many[i] = random_parameter(i == 1 ? &adamw : &o, shapes[i][0], shapes[i][1]);
+            alone[i] = copied_parameter(&many[i]);
+        }
+        assert_ok(step(many, COUNT_OF(shapes)));
+        for (int i = 0; i < COUNT_OF(shapes); i++) {
+            const int64_t count = shapes[i][0] * shapes[i][1];
+            assert_true(count == 0 ||
+                        distance(many[i].weight.data, alone[i].weight.data, count) > 1e-3);
+            assert_ok(orthic_optimizer_step(single, &alone[i], 1, 0, NULL, &error));
+            assert_same_bits(many[i].weight.data, alone[i].weight.data, count);
+        }
+        release_arrays();
     }
-    assert_ok(orthic_optimizer_step(context, many, COUNT_OF(shapes), 1, NULL, &error));
-    assert_ok(orthic_optimizer_step(single, one, COUNT_OF(shapes), 1, NULL, &error));
-    for (int i = 0; i < COUNT_OF(shapes); i++)
-        assert_same_bits(many[i].weight.data, one[i].weight.data, shapes[i][0] * shapes[i][1]);
 }
 
-KERNEL_TEST(a_zero_gradient_only_decays) {
-    for (int id = ORTHIC_ADAMW; id <= ORTHIC_MUON; id++) {
-        orthic_optimizer_options o = orthic_optimizer_defaults((orthic_algorithm)id);
-        o.epsilon = 0, o.lr = 0.5, o.weight_decay = 0.5;
-        orthic_parameter p = random_parameter(&o, 4, 9);
-        p.weight.data = filled_floats(36, 1), p.grad.data = filled_floats(36, 0);
+KERNEL_TEST(lion_matches_float64) {
+    orthic_optimizer_options o = orthic_optimizer_defaults(ORTHIC_LION);
+    o.lr = 0.1, o.weight_decay = 0.5, o.cautious_wd = true;
+    orthic_parameter p = random_parameter(&o, 7, 13);
+    p.momentum.data = random_floats(91);
+    double *weight = widened(p.weight.data, 91), *momentum = widened(p.momentum.data, 91),
+           *grad = widened(p.grad.data, 91);
+    for (int i = 0; i < 91; i++) {
+        const double sign = copysign(1, 0.9 * momentum[i] + 0.1 * grad[i]);
+        momentum[i] = 0.95 * momentum[i] + 0.05 * grad[i];
+        weight[i] -= (weight[i] * sign >= 0) * 0.05 * weight[i] + 0.1 * sign;
+    }
+    assert_ok(step(&p, 1));
+    assert_close(p.weight.data, weight, 91, 1e-6);
+    assert_close(p.momentum.data, momentum, 91, 1e-6);
+}
+
+KERNEL_TEST(dion2_moves_the_slices_with_the_largest_sums) {
+    orthic_optimizer_options o = orthic_optimizer_defaults(ORTHIC_DION2);
+    o.weight_decay = 0, o.fraction = 0.1;
+    for (int tall = 0; tall < 2; tall++) {
+        const int64_t rows = tall ? 560 : 19, cols = tall ? 530 : 45, slices = tall ? cols : rows;
+        orthic_parameter p = random_parameter(&o, rows, cols);
+        const float *before = values_of(&p.weight), *grad = p.grad.data, *after = p.weight.data;
+        double *sums = zero_doubles(slices), *moves = zero_doubles(slices), least_moved = INFINITY,
+               most_left = 0;
         assert_ok(step(&p, 1));
-        assert_same_bits(p.weight.data, filled_floats(36, 0.75f), 36);
+        for (int64_t i = 0; i < rows * cols; i++)
+            sums[tall ? i % cols : i / cols] += fabsf(grad[i]),
+                moves[tall ? i % cols : i / cols] += fabsf(after[i] - before[i]);
+        int64_t moved = 0;
+        for (int64_t i = 0; i < slices; i++)
+            if (moves[i] > 0)
+                least_moved = fmin(least_moved, sums[i]), moved++;
+            else
+                most_left = fmax(most_left, sums[i]);
+        assert_true(moved == (tall ? 53 : 2) && least_moved > most_left);
     }
 }
 

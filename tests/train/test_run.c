@@ -5,13 +5,16 @@
 
 #include "support/runs.h"
 
-TEST(both_optimizers_learn) {
-    enter_folder_with_text();
-    static const char *const runs[][2] = {
-        {"muon", "num_iterations=150 optimizer=muon"},
-        {"adamw", "num_iterations=150 optimizer=adamw lr=0.01 max_grad_norm=1"}};
+TEST(every_optimizer_learns) {
+    static const char *const runs[] = {
+        "optimizer=muon",         "optimizer=normuon",  "optimizer=dion scalar_opt=lion",
+        "optimizer=dion2",        "optimizer=nordion2", "optimizer=adamw lr=0.01 max_grad_norm=1",
+        "optimizer=lion lr=0.005"};
     for (int i = 0; i < COUNT_OF(runs); i++) {
-        assert_ok(train(runs[i][0], runs[i][1]));
+        char settings[128];
+        snprintf(settings, sizeof settings, "num_iterations=150 %s", runs[i]);
+        enter_folder_with_text();
+        assert_ok(train("run", settings));
         assert_true(report.first_loss > 5 && report.val_loss < 0.6);
     }
 }
@@ -69,7 +72,12 @@ TEST(every_setting_of_the_optimizer_has_an_effect) {
                                           "nesterov=false",
                                           "warmup_ratio=0",
                                           "warmdown_ratio=1",
-                                          "init_scheme=zero_output"};
+                                          "init_scheme=zero_output",
+                                          "epsilon=0.1",
+                                          "cautious_wd=true",
+                                          "use_polar_express=true",
+                                          "mixed_precision=true",
+                                          "scalar_opt=lion"};
     enter_folder_with_text();
     assert_ok(train("plain", ""));
     const double plain = report.val_loss;
@@ -124,6 +132,10 @@ TEST(a_refused_run_creates_nothing) {
                  "lower model_dim or n_layer");
     assert_fails(train("run", "sequence_length=5000 batch_size=1e6 device_batch_size=1e6"),
                  ORTHIC_NO_MEMORY, "lower device_batch_size");
+    assert_fails(train("run", "optimizer=dion2 cautious_wd=true"), ORTHIC_INVALID,
+                 "dion2 cannot honour cautious_wd");
+    assert_fails(train("run", "replicate_mesh_grad_sync=true"), ORTHIC_INVALID, "it needs dion");
+    assert_fails(train("run", "fs_size=2"), ORTHIC_INVALID, "fs_size is 2");
     assert_false(exists("run"));
     assert_fails(train("text.txt/run", ""), ORTHIC_IO, "Not a directory");
 }

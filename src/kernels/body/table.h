@@ -37,5 +37,6 @@ const kernel_table KERNEL_TABLE = {
     .momentum = momentum,
     .descend = descend,
     .adamw = adamw,
-
+    .lion = lion,
+    .accumulate = accumulate,
 };
