@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 BUILD = Path(os.environ.get("ORTHIC_BUILD", Path(__file__).parent.parent / "build"))
@@ -104,3 +105,18 @@ def print_heading(peer: str, *columns: str) -> None:
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def milliseconds_of(call: Callable[[], object]) -> float:
+    return 1000 / rate_of(call, seconds=0.1)
+
+
+def compare_times(
+    ours: Callable[[], object], peers: Sequence[Callable[[], object]], rounds: int
+) -> tuple[Figure, Figure]:
+    """Milliseconds per call: ours, and those of the fastest of the peers."""
+    calls = [ours, *peers]
+    for call in calls:
+        call()
+    own, *others = take_turns([partial(milliseconds_of, call) for call in calls], rounds)
+    return own, min(others, key=lambda figure: figure.median)

@@ -59,13 +59,16 @@ def peak_mib() -> float:
 def serve(size: str, optimizer: str, mode: str) -> None:
     import torch  # only the peer's own process needs it
     from peer_model import Model, random_weights
-    from peer_optimizers import Muon
+    from peer_optimizers import Muon, Recipe
 
     shape, compiled, lr = SHAPES[size], mode == "compiled", 0.002
     model = Model(shape, random_weights(shape))
     loss_of = torch.compile(model.loss) if compiled else model.loss
     for_muon = {name for name in model.weights if ".h." in name and optimizer == "muon"}
-    muon = Muon([w for name, w in model.weights.items() if name in for_muon], lr, compiled)
+    muon = Muon(
+        [w for name, w in model.weights.items() if name in for_muon],
+        Recipe(lr, nesterov=True, compiled=compiled),
+    )
     rest = [w for name, w in model.weights.items() if name not in for_muon]
     adamw = torch.optim.AdamW(rest, lr, betas=(0.9, 0.95), weight_decay=0, fused=True)
     for line in sys.stdin:

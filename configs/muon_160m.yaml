@@ -7,7 +7,7 @@ vocab_size: 50304
 
 num_iterations: 3000
 batch_size: 1024
-device_batch_size: 32 # needs about 22 GiB; lower it to need less
+device_batch_size: 32 # needs about 14 GiB; lower it to need less
 warmup_ratio: 0.0
 warmdown_ratio: 0.2
 

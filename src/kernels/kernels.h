@@ -7,9 +7,8 @@
 
 enum {
     TILE_ROWS = 6,
-    PACKED_A_STRIDE = 8, /* floats per step of depth in a packed panel of A */
-    QUERY_GROUP = 16,    /* queries that the attention kernels take at once */
-    QUERY_BLOCK = 64,    /* the stride of their transposed scores */
+    QUERY_GROUP = 16, /* queries that the attention kernels take at once */
+    QUERY_BLOCK = 64, /* the stride of their transposed scores */
 };
 
 typedef enum {
@@ -35,13 +34,14 @@ typedef struct {
 } upcoming_block;
 
 /* A product whose operands are in place or packed, and near enough to be in cache.
- *   A[i, p] = a[i / TILE_ROWS * a_panel + i % TILE_ROWS * a_row + p * a_depth]
+ *   A[i, p] = a[i * a_row + p * a_depth]
  *   B[p, j] = b[j / tile_cols * b_panel + j % tile_cols + p * b_depth]
  * Every element of C is one chain of multiply-adds in the order of p, wherever its tile falls. */
 typedef struct {
     int64_t m, n, k;
     const float *a, *b;
-    int64_t a_panel, a_row, a_depth, b_panel, b_depth;
+    int64_t a_row, a_depth, b_panel, b_depth;
+    float *a_buffer; /* NULL; or if a_row is 1, [k, TILE_ROWS] to gather the rows at hand in */
     float *c;
     int64_t c_stride;
     epilogue epilogue;
@@ -89,8 +89,6 @@ typedef struct {
     void (*multiply)(const block_product *product);
     /* B[k, n] with contiguous rows, to panels of [k, tile_cols]. */
     void (*pack_b)(const float *b, int64_t stride, int64_t k, int64_t n, float *packed);
-    /* A[m, k] with contiguous columns, to panels of [k, PACKED_A_STRIDE]. */
-    void (*pack_a)(const float *a, int64_t stride, int64_t m, int64_t k, float *packed);
     /* to[j, i] = from[i, j] */
     void (*transpose)(const float *from, int64_t from_stride, int64_t rows, int64_t cols, float *to,
                       int64_t to_stride);

@@ -78,7 +78,7 @@ static void multiply(const query_block *block, int64_t m, int64_t n, int64_t k, 
         .n = n,
         .k = k,
         .a = a.data,
-        .a_panel = TILE_ROWS * a.row,
+
         .a_row = a.row,
         .a_depth = a.col,
         .b = b.data,

@@ -4,7 +4,7 @@
 #include "base/parallel.h"
 #include "ops/matmul_plan.h"
 
-enum { PACKED_A_ROWS = 8 * TILE_ROWS, ROWS_WORTH_PACKING = 3 * TILE_ROWS };
+enum { FETCHED_A_ROWS = 4 * TILE_ROWS, ROWS_WORTH_PACKING = 3 * TILE_ROWS };
 
 /* The block of B that a thread holds. */
 typedef struct {
@@ -77,14 +77,14 @@ static upcoming_block next_block_of_a(const claim *part, int64_t row, int64_t st
         return (upcoming_block){0};
     return (upcoming_block){p->a.data + row + start * p->a.col,
                             min_i64(p->plan.depth, p->k - start),
-                            min_i64(PACKED_A_ROWS, part->row + part->rows - row), p->a.col};
+                            min_i64(FETCHED_A_ROWS, part->row + part->rows - row), p->a.col};
 }
 
 static void multiply_blocks(orthic_context *worker, const claim *part, packed_block *held) {
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
-    float *packed_a = worker->pack + PACKED_B_FLOATS;
-    const int64_t end = part->row + part->rows, step = p->plan.pack_a ? PACKED_A_ROWS : part->rows;
+
+    const int64_t end = part->row + part->rows, step = p->plan.pack_a ? FETCHED_A_ROWS : part->rows;
     for (int64_t start = 0; start < max_i64(p->k, 1); start += p->plan.depth) {
         block_product product = {.n = part->cols, .k = min_i64(p->plan.depth, p->k - start)};
         if (product.k > 0)
@@ -95,14 +95,11 @@ static void multiply_blocks(orthic_context *worker, const claim *part, packed_bl
             product.m = min_i64(step, end - row);
             if (product.k > 0) {
                 product.a = p->a.data + row * p->a.row + start * p->a.col;
-                product.a_panel = TILE_ROWS * p->a.row, product.a_row = p->a.row,
-                product.a_depth = p->a.col;
+                product.a_row = p->a.row, product.a_depth = p->a.col;
             }
             if (p->plan.pack_a) {
-                kernels->pack_a(product.a, p->a.col, product.m, product.k, packed_a);
-                product.a = packed_a;
+                product.a_buffer = worker->pack + PACKED_B_FLOATS;
                 product.upcoming = next_block_of_a(part, row + step, start);
-                product.a_panel = product.k * PACKED_A_STRIDE, product.a_depth = PACKED_A_STRIDE;
             }
             aim_at_c(p, row, part->col, start == 0, start + product.k == p->k, &product);
             kernels->multiply(&product);

@@ -15,7 +15,7 @@ static void plan_blocks(const orthic_context *context, matmul_problem *p) {
     const kernel_table *kernels = kernels_of(context);
     matmul_plan *plan = &p->plan;
     /* The depth decides the bits, so it follows from the shapes and the instruction set alone. */
-    plan->pack_a = p->k > 0 && p->a.row == 1 && p->a.col > PACKED_A_STRIDE;
+    plan->pack_a = p->k > 0 && p->a.row == 1 && p->a.col > 2 * (int64_t)TILE_ROWS;
     plan->depth = even_piece(max_i64(p->k, 1),
                              plan->pack_a ? kernels->depth_packed : kernels->depth_in_place);
     const int64_t floats = min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS);

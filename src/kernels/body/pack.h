@@ -1,8 +1,6 @@
 /* Copies into the layouts that the tile reads best. */
 #pragma once
 
-#include <string.h>
-
 #include "kernels/body/tile.h"
 
 /* Steps of depth taken at a time. Panels lie a multiple of the cache's period apart, so filling
@@ -28,30 +26,6 @@ static void pack_b(const float *b, int64_t stride, int64_t k, int64_t n, float *
         for (int64_t p = 0; p < k; p++)
             vf_store(packed + whole * k + p * TILE_COLS + j - whole,
                      vf_load_upto(b + p * stride + j, n - j));
-}
-
-static void pack_a(const float *a, int64_t stride, int64_t m, int64_t k, float *packed) {
-
-    for (int64_t start = 0; start < k; start += PACK_STEPS) {
-        const int64_t steps = min_i64(PACK_STEPS, k - start);
-        for (int64_t i = 0; i < m; i += TILE_ROWS) {
-            const float *from = a + start * stride + i;
-            float *to = packed + (i / TILE_ROWS * k + start) * PACKED_A_STRIDE;
-            if (i + PACKED_A_STRIDE <= m && steps == PACK_STEPS) {
-                UNROLL
-                for (int64_t p = 0; p < PACK_STEPS; p++) /* one move; two spare floats */
-                    memcpy(to + p * PACKED_A_STRIDE, from + p * stride,
-                           PACKED_A_STRIDE * sizeof(float));
-            } else if (i + TILE_ROWS <= m) {
-                for (int64_t p = 0; p < steps; p++)
-                    memcpy(to + p * PACKED_A_STRIDE, from + p * stride, TILE_ROWS * sizeof(float));
-            } else {
-                for (int64_t row = 0; row < m - i; row++)
-                    for (int64_t p = 0; p < steps; p++)
-                        to[p * PACKED_A_STRIDE + row] = from[p * stride + row];
-            }
-        }
-    }
 }
 
 /* At most VF_LANES x VF_LANES. */

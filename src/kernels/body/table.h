@@ -17,7 +17,7 @@ const kernel_table KERNEL_TABLE = {
     .depth_packed = DEPTH_PACKED,
     .multiply = multiply,
     .pack_b = pack_b,
-    .pack_a = pack_a,
+
     .transpose = transpose,
     .mirror = mirror,
     .fma_loop = fma_loop,

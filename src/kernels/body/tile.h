@@ -2,6 +2,8 @@
  * have any strides and B needs contiguous rows. */
 #pragma once
 
+#include <string.h>
+
 #include "kernels/body/activation.h"
 
 enum { TILE_COLS = TILE_VECTORS * VF_LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
@@ -9,7 +11,7 @@ enum { TILE_COLS = TILE_VECTORS * VF_LANES, LINE_FLOATS = CACHE_LINE / sizeof(fl
 /* Where a tile lies, and its operands. `lanes` is below VF_LANES only in a ragged last column. */
 typedef struct {
     const float *a, *b;
-    int64_t row, col;
+    int64_t a_row, a_depth, row, col;
     int lanes;
 } tile_place;
 
@@ -52,11 +54,14 @@ ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
         vf_store_upto(c + i * stride + j * VF_LANES, sums[i][j], lanes);
 }
 
+/* If `packs`, it also copies its part of a transposed A to p->a_buffer: the copy is free beside the
+ * multiply-adds. */
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, int vectors,
-                        bool ragged) {
+                        bool ragged, bool packs) {
     const int lanes = ragged ? at->lanes : VF_LANES;
-    const int64_t a_row = p->a_row, a_depth = p->a_depth, b_depth = p->b_depth;
+    const int64_t a_row = packs ? 1 : at->a_row, a_depth = at->a_depth, b_depth = p->b_depth;
     const float *a = at->a, *b = at->b, *addend = p->epilogue.addend;
+    float *copy = p->a_buffer;
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
@@ -75,6 +80,9 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
             b_row[j] = ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
         EACH_SUM (i, j)
             sums[i][j] = vf_fma(vf_splat(a[i * a_row]), b_row[j], sums[i][j]);
+
+        if (packs)
+            copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
     }
     finish_tile(p, at, sums, rows, vectors, lanes);
 }
@@ -82,12 +90,12 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
 ALWAYS_INLINE void tile_of_width(const block_product *p, const tile_place *at, int64_t rows,
                                  int vectors, bool ragged) {
     switch (rows) {
-    case 1: tile(p, at, 1, vectors, ragged); break;
-    case 2: tile(p, at, 2, vectors, ragged); break;
-    case 3: tile(p, at, 3, vectors, ragged); break;
-    case 4: tile(p, at, 4, vectors, ragged); break;
-    case 5: tile(p, at, 5, vectors, ragged); break;
-    default: tile(p, at, TILE_ROWS, vectors, ragged); break;
+    case 1: tile(p, at, 1, vectors, ragged, false); break;
+    case 2: tile(p, at, 2, vectors, ragged, false); break;
+    case 3: tile(p, at, 3, vectors, ragged, false); break;
+    case 4: tile(p, at, 4, vectors, ragged, false); break;
+    case 5: tile(p, at, 5, vectors, ragged, false); break;
+    default: tile(p, at, TILE_ROWS, vectors, ragged, false); break;
     }
 }
 
@@ -125,23 +133,39 @@ static inline void fetch_rows(upcoming_block *block, int64_t rows) {
     }
 }
 
+/* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
+static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {
+    if (rows == TILE_ROWS && cols >= TILE_COLS) {
+        tile(p, at, TILE_ROWS, TILE_VECTORS, false, true);
+        at->col = TILE_COLS, at->b += p->b_panel;
+    } else {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t depth = 0; depth < p->k; depth++)
+                p->a_buffer[depth * TILE_ROWS + i] = at->a[depth * at->a_depth + i];
+    }
+    at->a = p->a_buffer, at->a_depth = TILE_ROWS;
+}
+
 /* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
 static void multiply(const block_product *p) {
-    tile_place at = {.a = p->a};
     upcoming_block upcoming = p->upcoming;
     const int64_t rows_per_tile =
         upcoming.rows
             ? ceil_div(upcoming.rows, ceil_div(p->m, TILE_ROWS) * ceil_div(p->n, TILE_COLS))
             : 0;
-    for (; at.row < p->m; at.row += TILE_ROWS, at.a += p->a_panel) {
+    for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
+        tile_place at = {p->a + row * p->a_row, p->b, p->a_row, p->a_depth, row};
         int64_t rows = min_i64(TILE_ROWS, p->m - at.row), cols = p->n;
         if (p->lower)
             cols = min_i64(cols, round_up(at.row + rows + p->diagonal, VF_LANES));
-        at.col = 0, at.b = p->b;
+        if (p->a_buffer) {
+            fetch_rows(&upcoming, rows_per_tile);
+            pack_rows(p, &at, rows, cols);
+        }
         if (rows == TILE_ROWS)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_rows(&upcoming, rows_per_tile);
-                tile(p, &at, TILE_ROWS, TILE_VECTORS, false);
+                tile(p, &at, TILE_ROWS, TILE_VECTORS, false, false);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
