@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "kernels/body/activation.h"
+#include "kernels/body/vector.h"
 
-enum { TILE_COLS = TILE_VECTORS * VF_LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
+enum { TILE_COLS = TILE_VECTORS * VF_LANES };
 
 /* Where a tile lies, and its operands. `lanes` is below VF_LANES only in a ragged last column. */
 typedef struct {

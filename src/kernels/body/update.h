@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "kernels/body/vector.h"
+
 static void momentum(float *m, const float *g, float *out, int64_t count, float mu, float scale,
                      bool nesterov) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
@@ -30,6 +32,14 @@ static void descend(float *w, const float *u, int64_t count, float decay, float 
     }
 }
 
+static inline void fetch_ahead(int64_t i, const float *w, const float *g, const float *m,
+                               const float *v) {
+    if (i % LINE_FLOATS != 0)
+        return;
+    prefetch_past(w + i, 128), prefetch_past(g + i, 128), prefetch_past(m + i, 128),
+        prefetch_past(v + i, 128);
+}
+
 static inline vf vf_abs(vf x) { return vf_max(x, vf_sub(vf_zero(), x)); }
 
 static void adamw(float *w, const float *g, float *m, float *v, int64_t count,
@@ -38,6 +48,7 @@ static void adamw(float *w, const float *g, float *m, float *v, int64_t count,
     const vf limit = vf_splat(0x1p63f), root_rest = vf_splat(sqrtf(c.rest2));
     for (int64_t i = 0; i < count; i += VF_LANES) {
         int64_t left = count - i;
+        fetch_ahead(i, w, g, m, v);
         vf gradient = vf_mul(vf_load_upto(g + i, left), vf_splat(c.gradient_scale));
         gradient = vf_max(vf_sub(vf_zero(), limit), vf_min(limit, gradient)); /* its square fits */
         vf mean = vf_fma(vf_load_upto(m + i, left), vf_splat(c.beta1),
@@ -59,6 +70,7 @@ static void lion(float *w, const float *g, float *m, int64_t count,
     const elementwise_constants c = *constants;
     for (int64_t i = 0; i < count; i += VF_LANES) {
         int64_t left = count - i;
+        fetch_ahead(i, w, g, m, m);
         vf gradient = vf_mul(vf_load_upto(g + i, left), vf_splat(c.gradient_scale)),
            mean = vf_load_upto(m + i, left);
         vf blend = vf_fma(mean, vf_splat(c.beta1), vf_mul(gradient, vf_splat(c.rest1)));
