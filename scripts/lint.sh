@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the formatters' checks, the linters and the type checker, at the versions in
+# Runs the formatters' checks, the linters and the type checker, most of them at the versions in
 # lint-requirements.txt. Needs build/compile_commands.json; `make lint` sees to that.
 set -eu
 cd "$(dirname "$0")/.."

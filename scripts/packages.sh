@@ -20,6 +20,7 @@ for purpose in "$@"; do
     case $purpose in
     build)
         need "gcc libc6-dev" "" has_header "${CC:-cc}" stdio.h
+        need make make command -v make
         need cmake cmake command -v cmake
         need pkg-config pkgconf command -v pkg-config
         need libyaml-dev libyaml pkg-config --exists yaml-0.1
@@ -39,6 +40,7 @@ for purpose in "$@"; do
     lint)
         need python3-venv python python3 -c "import ensurepip"
         need git git command -v git
+        need shellcheck shellcheck command -v shellcheck
         ;;
     *)
         echo "unknown purpose: $purpose" >&2

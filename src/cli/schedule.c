@@ -3,9 +3,8 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "io/plot.h"
-#include "io/settings_sources.h"
-#include "train/batches.h"
 #include "train/run_schedule.h"
+#include "train/trainer.h"
 
 enum { PLOT_POINTS = 2000 };
 
@@ -33,28 +32,13 @@ static orthic_status draw(const run_settings *s, const orthic_schedule *schedule
                       error);
 }
 
-/* Only times in epochs need the data. */
-static orthic_status schedule_of(const run_settings *s, orthic_schedule *schedule,
-                                 orthic_error *error) {
-    const orthic_status without_data = run_schedule(s, 0, schedule, error);
-    if (without_data == ORTHIC_OK || !s->data.text[0])
-        return without_data;
-    corpus data;
-    orthic_status status = training_data_open(s, &data, error);
-    if (status == ORTHIC_OK)
-        status = run_schedule(s, steps_per_pass(&data, s), schedule, error);
-    corpus_close(&data);
-    return status;
-}
-
 static orthic_status print_schedule(const command *self, char **arguments,
                                     orthic_settings *settings, orthic_error *error) {
     schedule_flags given = {0};
     run_settings s;
     orthic_schedule schedule;
     TRY(arguments_parse(self, arguments, (argument_targets){&given, settings}, error));
-    TRY(settings_resolve(settings, NULL, &s, error));
-    TRY(schedule_of(&s, &schedule, error));
+    TRY(planned_schedule(settings, &s, &schedule, error));
     if (given.plot)
         TRY(draw(&s, &schedule, given.plot, error));
     display screen = display_open();

@@ -177,7 +177,7 @@ static bool is_unset(const option *o, const void *field) {
 }
 
 static bool parse_into(const option *o, const char *text, void *field) {
-    if (o->is_optional && !*text) {
+    if (o->is_optional && (!*text || strcmp(text, "null") == 0)) {
         if (o->kind == OPTION_CHOICE)
             *(int *)field = -1;
         else

@@ -152,10 +152,14 @@ static orthic_status apply_defaults(bool only_sizes, run_settings *settings, ort
     return status;
 }
 
-/* A layer that names another schedule also drops the keys of the one before. */
+/* A layer that names another schedule also drops the keys of the one before, and either way of
+ * giving the cooldown's length replaces the other. */
 static orthic_status apply_given(const json_t *layer, run_settings *settings, orthic_error *error) {
     run_settings fresh = {0};
     const int before = settings->scheduler.name;
+    if (json_object_get(layer, "scheduler.t_cooldown") ||
+        json_object_get(layer, "scheduler.decay_ratio"))
+        settings->scheduler.t_cooldown.amount = settings->scheduler.decay_ratio = NAN;
     TRY(apply(layer, settings, error));
     if (before == SCHEDULE_RATIOS || settings->scheduler.name == before)
         return ORTHIC_OK;
@@ -175,6 +179,7 @@ orthic_status settings_resolve(const orthic_settings *given, const run_settings 
     if (resolved->debug) {
         resolved->num_iterations = 20, resolved->batch_size = 2, resolved->device_batch_size = 1;
         resolved->val_tokens = min_i64(resolved->val_tokens, 2 * resolved->sequence_length);
+        return apply(given ? given->flags : NULL, resolved, error); /* flags beat these too */
     }
     return ORTHIC_OK;
 }

@@ -79,6 +79,8 @@ typedef struct {
     float rest1, rest2; /* 1 - beta */
     float decay;        /* 1 - lr * weight_decay */
     float step_size, epsilon;
+    /* Below least_variance it may have underflowed; its root is then at least mean_bound |m|. */
+    float least_variance, mean_bound;
     bool cautious;
 } elementwise_constants;
 

@@ -1,4 +1,5 @@
 /* The public operations that work on each matrix of a batch. */
+#include <math.h>
 #include <string.h>
 
 #include "ops/arrays.h"
@@ -137,6 +138,11 @@ static void orthonormalize(void *argument, job *matrix, orthic_context *context)
     float *scratch = arena_floats(&memory, 1, qr_scratch_floats(all->rows));
     float *rows = slice_place(output_of(all, matrix->first), &memory);
     slice_load(context, input_of(all, matrix->first), rows);
+    for (float *row = rows; row < rows + all->rows * all->cols;
+         row += all->cols) { /* so that short rows count too */
+        const double squares = kernels_of(context)->sum_squares(row, all->cols);
+        array_scale_widely(context, row, squares > 0 ? 1 / sqrt(squares) : 0, row, all->cols);
+    }
     qr_orthonormalize_rows(context, rows, all->rows, all->cols, scratch);
     slice_store(context, output_of(all, matrix->first), rows);
 }

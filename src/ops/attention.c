@@ -17,7 +17,7 @@ typedef struct {
 static block_buffers lay_out(float *scratch, int64_t head_size) {
     float *dp = scratch + 2 * head_size * QUERY_BLOCK;
     return (block_buffers){scratch, scratch + head_size * QUERY_BLOCK, dp,
-                           dp + QUERY_BLOCK * QUERY_BLOCK};
+                           dp + (int64_t)QUERY_BLOCK * QUERY_BLOCK};
 }
 
 int64_t attention_scratch_bytes(int64_t keys, int64_t head_size) {

@@ -23,6 +23,11 @@ static void adamw(task *t) {
     elementwise_constants constants = constants_of(t);
     constants.step_size = (float)(o->lr * root / (1 - pow(o->beta1, step)));
     constants.epsilon = (float)(o->epsilon * root);
+    constants.least_variance =
+        t->u->parameter.variance.dtype == ORTHIC_FLOAT16 ? 0x1p-14f : 0x1p-110f;
+    if (o->beta1 * o->beta1 < o->beta2) /* by Cauchy and Schwarz */
+        constants.mean_bound =
+            (float)(sqrt((1 - o->beta2) * (1 - o->beta1 * o->beta1 / o->beta2)) / (1 - o->beta1));
     t->kernels->adamw(t->staged[WEIGHT], t->staged[GRAD], t->staged[MOMENTUM], t->staged[VARIANCE],
                       t->cols, &constants);
 }

@@ -76,6 +76,11 @@ static orthic_status resume(trainer *t, orthic_error *error) {
     notice(&t->callbacks, "resuming from step %" PRId64 "%s, for %" PRId64 " steps in all",
            t->state.step, t->state.step < newest->step ? ", where the cooldown began" : "",
            now->num_iterations);
+    if (new_length && t->state.step > newest->cooldown_step)
+        notice(&t->callbacks,
+               "warning: the checkpoint of step %" PRId64 ", where the cooldown began, is gone; "
+               "the run goes on from weights that have cooled down",
+               newest->cooldown_step);
     if (min_i64(before->device_batch_size, now->batch_size) != t->batch.sequences)
         notice(&t->callbacks,
                "device_batch_size has changed: the batches are the same, their rounding is not");
@@ -85,11 +90,25 @@ static orthic_status resume(trainer *t, orthic_error *error) {
     return run_state_write(checkpoint_path(t->out.text, t->state.step).text, &t->state, error);
 }
 
-static void make_absolute(option_text *path) {
-    char *absolute = realpath(path->text, NULL);
-    if (absolute && strlen(absolute) < sizeof path->text)
-        snprintf(path->text, sizeof path->text, "%s", absolute);
-    free(absolute);
+/* A newer checkpoint that is about to be set aside must be whole too: it may outlive the final
+ * model. */
+static orthic_status load_source(trainer *t, orthic_error *error) {
+    const checkpoint_tensors tensors = tensors_of(t);
+    const char *run = t->out.text;
+    const int64_t newest = t->folder.newest.step;
+    if (!t->folder.has_run)
+        return checkpoint_load(t->source.text, &tensors, error);
+    if (t->state.step == newest && !t->folder.is_complete)
+        return advise_on_checkpoint(run, newest, checkpoint_load(t->source.text, &tensors, error),
+                                    error);
+    orthic_status status = ORTHIC_OK;
+    if (t->state.step < newest && t->folder.has_checkpoint)
+        status = checkpoint_load(checkpoint_path(run, newest).text, &tensors, error);
+    if (status == ORTHIC_OK)
+        status = checkpoint_load(t->source.text, &tensors, error);
+    return t->state.step < newest
+               ? error_suffix(error, status, "; move that checkpoint away to go on from another")
+               : status;
 }
 
 /* Nothing in the folder changes until the checkpoint has proved whole. */
@@ -97,10 +116,8 @@ static orthic_status start(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
     TRY(trainer_check_memory(t, error));
     TRY(trainer_allocate(t, error));
-    const checkpoint_tensors tensors = tensors_of(t);
     if (t->source.text[0]) {
-        TRY(advise_on_checkpoint(t->out.text, t->state.step,
-                                 checkpoint_load(t->source.text, &tensors, error), error));
+        TRY(load_source(t, error));
     } else {
         model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
                          (uint64_t)s->seed, t->weights);
@@ -114,23 +131,37 @@ static orthic_status start(trainer *t, orthic_error *error) {
     else if (t->source.text[0])
         notice(&t->callbacks, "branching from step %" PRId64 " of %s", t->state.step,
                t->source.text);
+    const double cooldown = floor(schedule_cooldown_start(&t->schedule));
+    if (t->state.step == t->state.cooldown_step && (double)t->state.step > cooldown)
+        notice(&t->callbacks,
+               "warning: the cooldown begins at step %.0f, so the run joins it midway", cooldown);
     return metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
                           t->state.validated_step, error);
 }
 
+static orthic_status confirm_finished(trainer *t, orthic_error *error) {
+    const int64_t bytes = model_parameter_count(&t->model.config) * (int64_t)sizeof(float);
+    t->memory = memory_allocate(bytes);
+    if (!t->memory)
+        return OUT_OF_MEMORY(error, bytes, "the weights");
+    TRY(error_suffix(error, model_read_weights(t->out.text, &t->model.config, t->memory, error),
+                     "%s",
+                     t->folder.has_checkpoint
+                         ? "; remove it, and this command restores it from the last checkpoint"
+                         : ""));
+    notice(&t->callbacks,
+           "the run in %s has already finished its %" PRId64 " steps, with validation loss %.4f; "
+           "nothing changed. To train longer, raise --num_iterations",
+           t->out.text, t->state.step, t->state.val_loss);
+    return ORTHIC_OK;
+}
+
 static orthic_status train(trainer *t, orthic_error *error) {
-    if (t->folder.is_complete && same_length(&t->state.settings, &t->folder.newest.settings)) {
-        if (!path_exists(path_join(t->out.text, MODEL_FILE).text) && t->folder.has_checkpoint)
-            t->folder.is_complete = false; /* the last checkpoint can supply it */
-        else {
-            notice(&t->callbacks,
-                   "the run in %s has already finished its %" PRId64
-                   " steps, with validation loss %.4f; "
-                   "nothing changed. To train longer, raise --num_iterations",
-                   t->out.text, t->state.step, t->state.val_loss);
-            return ORTHIC_OK;
-        }
-    }
+    const bool can_restore =
+        t->folder.has_checkpoint && !path_exists(path_join(t->out.text, MODEL_FILE).text);
+    if (t->folder.is_complete && same_length(&t->state.settings, &t->folder.newest.settings) &&
+        !can_restore)
+        return confirm_finished(t, error);
     TRY(start(t, error));
     TRY(trainer_loop(t, error));
     TRY(model_save(t->out.text, &t->model, t->weights, error));
@@ -190,6 +221,16 @@ orthic_status orthic_train_dry_run(const orthic_settings *settings,
         if (memory_bytes)
             *memory_bytes = trainer_bytes(t);
     }
+    trainer_destroy(t);
+    return status;
+}
+
+orthic_status planned_schedule(const orthic_settings *given, run_settings *settings,
+                               orthic_schedule *schedule, orthic_error *error) {
+    trainer *t;
+    const orthic_status status = trainer_create(given, NULL, true, &t, error);
+    if (status == ORTHIC_OK)
+        *settings = t->state.settings, *schedule = t->schedule;
     trainer_destroy(t);
     return status;
 }

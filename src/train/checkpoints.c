@@ -122,8 +122,14 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     path_text place;
     TRY(clear_workplace(run, &place, error));
     TRY(folder_create(place.text, error));
-    TRY(folder_visit(checkpoint_path(run, newest->step).text, copy_into, place.text, error));
-    TRY(copy_into(run, METRICS_FILE, place.text, error));
+    const path_text checkpoint = checkpoint_path(run, newest->step);
+    const bool has_checkpoint =
+        path_exists(checkpoint.text); /* or else the run's own files serve */
+    static const char *const own_files[] = {METRICS_FILE, MODEL_FILE, CONFIG_FILE, STATE_FILE};
+    if (has_checkpoint)
+        TRY(folder_visit(checkpoint.text, copy_into, place.text, error));
+    for (int i = 0; i < (has_checkpoint ? 1 : COUNT_OF(own_files)); i++)
+        TRY(copy_into(run, own_files[i], place.text, error));
     int copy = 1;
     do
         *archive =
@@ -137,7 +143,9 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     for (int64_t later = newest->step;;) {
         TRY(checkpoint_before(run, later, &later, error));
         if (later <= step)
-            return newest->step > step ? checkpoint_remove(run, newest->step, error) : ORTHIC_OK;
+            return newest->step > step && has_checkpoint
+                       ? checkpoint_remove(run, newest->step, error)
+                       : ORTHIC_OK;
         if (later == newest->best_step)
             TRY(path_rename(checkpoint_path(run, later).text, path_join(archive->text, "best").text,
                             error));

@@ -4,6 +4,15 @@
 #include "train/run_schedule.h"
 #include "train/trainer.h"
 
+bool make_absolute(option_text *path) {
+    char *absolute = realpath(path->text, NULL);
+    const bool found = absolute && strlen(absolute) < sizeof path->text;
+    if (found)
+        snprintf(path->text, sizeof path->text, "%s", absolute);
+    free(absolute);
+    return found;
+}
+
 static orthic_status open_data(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
     const corpus *data = &t->data;
@@ -15,6 +24,11 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
                       : s->raw_bytes ? TOKENS_RAW_BYTES
                                      : TOKENS_TEXT_BYTES;
     return corpus_check_vocabulary(data, s->vocab_size, error);
+}
+
+static option_text value_text(const option *key, const run_settings *settings) {
+    const option_text value = option_format(key, settings);
+    return value.text[0] ? value : (option_text){"unset"};
 }
 
 static orthic_status check_same_run(const trainer *t, orthic_error *error) {
@@ -31,8 +45,8 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
         return FAIL(
             error, ORTHIC_INVALID,
             "%s holds a different run: its %s is %s, not %s; keep that, or choose another out",
-            t->out.text, changed->name, option_format(changed, &before->settings).text,
-            option_format(changed, now).text);
+            t->out.text, changed->name, value_text(changed, &before->settings).text,
+            value_text(changed, now).text);
     if (now->num_iterations < before->step)
         return FAIL(error, ORTHIC_INVALID,
                     "num_iterations is %" PRId64 ", but the run in %s has done %" PRId64
@@ -49,11 +63,11 @@ static orthic_status choose_start(trainer *t, orthic_error *error) {
     const path_text cooldown = checkpoint_path(t->out.text, newest->cooldown_step);
     t->state = *newest;
     if (!same_length(&settings, &newest->settings)) {
-        if (!t->folder.has_checkpoint)
-            return FAIL(error, ORTHIC_BAD_DATA, "the run in %s cannot go further: %s is missing",
-                        t->out.text, checkpoint_path(t->out.text, newest->step).text);
         if (newest->step > newest->cooldown_step && path_exists(cooldown.text))
             TRY(run_state_read(cooldown.text, &t->state, error));
+        else if (!t->folder.has_checkpoint)
+            return FAIL(error, ORTHIC_BAD_DATA, "the run in %s cannot go further: %s is missing",
+                        t->out.text, checkpoint_path(t->out.text, newest->step).text);
     }
     t->state.settings = settings;
     t->source = checkpoint_path(t->out.text, t->state.step);
@@ -90,10 +104,9 @@ static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_err
 static orthic_status plan_schedule(trainer *t, orthic_error *error) {
     run_state *state = &t->state;
     const run_settings *s = &state->settings;
-    TRY(run_schedule(s, t->data.count > 0 ? steps_per_pass(&t->data, s) : 0, &t->schedule, error));
-    if (isnan(state->warmup_steps))
-        state->warmup_steps = t->schedule.t_warmup;
-    t->schedule.t_warmup = state->warmup_steps;
+    const int64_t pass = t->data.count > 0 ? steps_per_pass(&t->data, s) : 0;
+    TRY(run_schedule(s, pass, state->warmup_steps, &t->schedule, error));
+    state->warmup_steps = t->schedule.t_warmup;
     if (!t->folder.has_run || !same_length(s, &t->folder.newest.settings))
         state->cooldown_step =
             max_i64(state->step, (int64_t)fmin((double)s->num_iterations,
@@ -143,6 +156,9 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
     if (has_past)
         TRY(settings_resolve(
             given, t->folder.has_run ? &t->folder.newest.settings : &trunk->settings, s, error));
+    /* The trunk may be gone by the time that its branch resumes. */
+    if (!make_absolute(&s->from) && t->folder.has_run && t->folder.newest.settings.from.text[0])
+        s->from = t->folder.newest.settings.from;
     TRY(check_one_process(s, error));
     if (!s->data.text[0] && (!dry_run || has_past))
         return FAIL(error, ORTHIC_INVALID,

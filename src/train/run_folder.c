@@ -50,8 +50,10 @@ orthic_status run_folder_open(const char *path, bool hold, run_folder *folder,
     const bool is_marked = path_exists(path_join(path, RUN_MARKER).text);
     if (is_marked && hold)
         TRY(lock(folder, 0, error));
-    if (path_exists(path_join(path, OPTIMIZER_FILE).text))
-        return FAIL(error, ORTHIC_INVALID, "%s is a checkpoint; out must be a run's folder", path);
+    if (path_exists(path_join(path, OPTIMIZER_FILE).text) ||
+        strstr(path, CHECKPOINTS_FOLDER "/step-"))
+        return FAIL(error, ORTHIC_INVALID, "%s is a checkpoint's place; out must be a run's folder",
+                    path);
     int64_t step;
     TRY(checkpoint_before(path, INT64_MAX, &step, error));
     folder->is_complete = path_exists(path_join(path, STATE_FILE).text);

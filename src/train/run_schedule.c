@@ -36,8 +36,9 @@ static orthic_status check_key(const run_settings *s, const option *key, int64_t
                    : ORTHIC_OK;
     if (s->scheduler.name == SCHEDULE_RATIOS)
         return FAIL(error, ORTHIC_INVALID,
-                    "%s is %s, but no schedule is named; set " PREFIX "name to %s", key->name,
-                    value.text, option_allowed(option_find(settings_table(), PREFIX "name")).text);
+                    "%s is %s, but no schedule is named: set " PREFIX
+                    "name, or use warmup_ratio and warmdown_ratio",
+                    key->name, value.text);
     if (!required && !strstr(rules[s->scheduler.name].optional, word))
         return FAIL(error, ORTHIC_INVALID, "%s is %s, but %s takes only:%s%s", key->name,
                     value.text, name.text, rules[s->scheduler.name].required,
@@ -84,8 +85,8 @@ static orthic_status fit_warmup_stable_decay(const scheduler_settings *keys,
     return ORTHIC_OK;
 }
 
-orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, orthic_schedule *schedule,
-                           orthic_error *error) {
+orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, double warmup_steps,
+                           orthic_schedule *schedule, orthic_error *error) {
     const option_table table = settings_table();
     for (const option *key = table.options; key < table.options + table.count; key++)
         if (key->is_optional && strncmp(key->name, PREFIX, strlen(PREFIX)) == 0)
@@ -94,7 +95,7 @@ orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, orthic
     const double length = (double)s->num_iterations;
     *schedule = orthic_schedule_defaults(rules[keys->name].kind);
     schedule->t_max = or_else(steps_of(keys->t_max, s, steps_per_pass), length);
-    schedule->t_warmup = steps_of(keys->t_warmup, s, steps_per_pass);
+    schedule->t_warmup = or_else(warmup_steps, steps_of(keys->t_warmup, s, steps_per_pass));
     schedule->t_cooldown = steps_of(keys->t_cooldown, s, steps_per_pass);
     schedule->t_scale = or_else(steps_of(keys->t_scale, s, steps_per_pass), 0);
     schedule->alpha_i = or_else(keys->alpha_i, or_else(keys->alpha, 1));
@@ -107,7 +108,7 @@ orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, orthic
                     PREFIX "t_max is %s; it must be at least the run's %" PRId64 " steps",
                     setting_text(s, PREFIX "t_max").text, s->num_iterations);
     if (keys->name == SCHEDULE_RATIOS) {
-        schedule->t_warmup = nearbyint(s->warmup_ratio * length);
+        schedule->t_warmup = or_else(warmup_steps, nearbyint(s->warmup_ratio * length));
         schedule->t_cooldown = nearbyint(s->warmdown_ratio * length);
     }
     schedule->t_cooldown = or_else(schedule->t_cooldown, 0);
@@ -125,6 +126,11 @@ void warn_of_schedule(const run_settings *s, const orthic_schedule *schedule,
         notice(callbacks,
                "warning: the cooldown will not finish: it ends at step %.0f, and the run at %.0f",
                ceil(end), length);
+    if (schedule->t_max < length)
+        notice(callbacks,
+               "warning: " PREFIX
+               "t_max ends the schedule at step %.0f of %.0f; the rate then stays at %g times lr",
+               schedule->t_max, length, schedule_multiplier(schedule, s->num_iterations));
     if (schedule->t_warmup >= length)
         notice(callbacks, "warning: the warmup takes the whole run");
     else if (keys->name == SCHEDULE_WARMUP_STABLE_DECAY &&

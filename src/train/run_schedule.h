@@ -5,9 +5,10 @@
 #include "optim/schedule.h"
 #include "orthic/train.h"
 
-/* `steps_per_pass` is 0 if there is no data to count. */
+/* `steps_per_pass` is 0 if there is no data to count. `warmup_steps`, unless NaN, is a warmup to
+ * keep. */
 orthic_status run_schedule(const run_settings *settings, int64_t steps_per_pass,
-                           orthic_schedule *schedule, orthic_error *error);
+                           double warmup_steps, orthic_schedule *schedule, orthic_error *error);
 
 /* Notices about a schedule that is allowed, but may not be meant. */
 void warn_of_schedule(const run_settings *settings, const orthic_schedule *schedule,

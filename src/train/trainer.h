@@ -33,6 +33,13 @@ typedef struct {
 orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
                            orthic_error *error);
 
+/* The settings and the schedule that orthic_train would follow. */
+orthic_status planned_schedule(const orthic_settings *given, run_settings *settings,
+                               orthic_schedule *schedule, orthic_error *error);
+
+/* False, and no change, if nothing is there. */
+bool make_absolute(option_text *path);
+
 /* What the process will hold, beside mapped shards. */
 int64_t trainer_bytes(const trainer *t);
 /* Refuses more than is available, with the key to lower. */

@@ -93,7 +93,7 @@ TEST(a_file_of_dions_loads_with_one_notice) {
     assert_contains(
         done.err,
         "\nthese keys have no effect here: no_wandb, wandb_project_name, no_compile, no_triton\n");
-    assert_contains(done.err, "20 steps of 2 x 12 tokens with dion");
+    assert_contains(done.err, "20 steps of 4 x 12 tokens with dion");
     assert_contains(done.err, "ms for the optimizer");
     assert_contains(read_text("run/checkpoints/step-00000020/optimizer.safetensors") + 8,
                     "c_fc.weight.Q\":{\"dtype\":\"BF16\",\"shape\":[16,8]");

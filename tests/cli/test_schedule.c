@@ -77,3 +77,11 @@ TEST(wrong_schedules_are_refused_with_the_key_and_the_value) {
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_refused(cases[i][0], 2, cases[i][1]);
 }
+
+TEST(a_run_shows_its_own_schedule) {
+    enter_folder_with_text();
+    output_of(
+        "train " SMALL_RUN
+        " --out run --num_iterations 3 --scheduler constant_with_warmup --scheduler.t_warmup 2");
+    assert_string_equal(output_of("schedule --out run"), "step,multiplier\n0,0\n1,0.5\n2,1\n");
+}

@@ -60,6 +60,10 @@ KERNEL_TEST(a_condition_of_thousands_loses_no_row) {
     assert_int_equal(checked_rank(low_rank(40, 300, 60, 0.85), 40, 300, 5e-6), 40);
 }
 
+TEST(a_short_row_is_kept) {
+    assert_int_equal(checked_rank((float[]){1, 0, 0, 1e-20f}, 2, 2, 1e-6), 2);
+}
+
 KERNEL_TEST(dependent_rows_become_zero) {
     assert_int_equal(checked_rank(low_rank(45, 200, 1, 1), 45, 200, 1e-3), 1);
     assert_int_equal(checked_rank(low_rank(45, 200, 20, 1), 45, 200, 1e-3), 20);

@@ -67,6 +67,8 @@ KERNEL_TEST(without_epsilon_a_tiny_gradient_gives_the_same_update) {
         const float *expected = update_for(&p, p.grad.data);
         assert_close(update_for(&tiny, scaled(p.grad.data, 1e-20f)), widened(expected, COUNT),
                      COUNT, 2e-4);
+        for (int i = 0; i < 4; i++)
+            assert_normal_size(&tiny, update_for(&tiny, scaled(random_floats(COUNT), 1e-20f)));
     }
 }
 

@@ -1,6 +1,7 @@
 /* Longer runs and branches, with every optimizer and schedule. */
-#include <stdio.h>
+#include <string.h>
 
+#include "io/files.h"
 #include "support/runs.h"
 
 #define INV_SQRT                                                                   \
@@ -78,7 +79,8 @@ TEST(a_branch_cools_down_like_a_run_of_that_length) {
     assert_true(same_contents("branch/model.safetensors", "short/model.safetensors"));
     assert_string_equal(checkpoint_names("trunk"), trunk);
     assert_fails(train("branch", "from=short"), ORTHIC_INVALID,
-                 "its from is trunk/checkpoints/step-00000005, not short");
+                 "trunk/checkpoints/step-00000005, not ");
+    assert_ok(train("branch", "from=./trunk/checkpoints/step-00000005/"));
 }
 
 TEST(a_branch_may_take_new_data_and_settings_but_not_new_shapes) {
@@ -99,4 +101,43 @@ TEST(a_branch_may_take_new_data_and_settings_but_not_new_shapes) {
                     "scheduler=constant_with_warmup scheduler.t_warmup=0"));
     assert_near(report.val_loss, trained, 0.3);
     assert_string_equal(metric_steps("branch"), "62 62v");
+}
+
+TEST(a_longer_run_never_replaces_the_only_whole_model) {
+    enter_folder_with_text();
+    assert_ok(train("run", ""));
+    assert_ok(file_copy("run/model.safetensors", "earlier", &error));
+    flip_byte("run/checkpoints/step-00000010/model.safetensors", 9);
+    assert_fails(train("run", "num_iterations=20"), ORTHIC_BAD_DATA, "move that checkpoint away");
+    assert_ok(path_remove("run/checkpoints/step-00000010", &error));
+    assert_ok(train("run", "num_iterations=20"));
+    assert_true(same_contents("run/checkpoints/final-00000010/model.safetensors", "earlier"));
+
+    flip_byte("run/model.safetensors", 9);
+    assert_fails(train("run", "num_iterations=20"), ORTHIC_BAD_DATA, "restores it");
+    assert_ok(path_remove("run/model.safetensors", &error));
+    assert_ok(train("run", "num_iterations=20"));
+    assert_true(
+        same_contents("run/model.safetensors", "run/checkpoints/step-00000020/model.safetensors"));
+}
+
+TEST(a_decay_fits_after_the_warmup_that_was_kept) {
+    const char *settings =
+        "scheduler=wsd scheduler.decay_ratio=0.25"; /* its warmup of 200 is cut to 10 */
+    enter_folder_with_text();
+    assert_ok(train("run", settings));
+    assert_ok(train("run", with(settings, "num_iterations=20")));
+    assert_contains(strstr(read_text("run/metrics.jsonl"), "{\"step\": 20,"), "\"lr\": 0.004,");
+    assert_ok(train("branch", "from=run num_iterations=22 scheduler.t_cooldown=2"));
+}
+
+TEST(a_cooldown_that_cannot_run_as_planned_gets_a_warning) {
+    enter_folder_with_text();
+    assert_ok(train("run", "num_iterations=30"));
+    assert_ok(path_remove("run/checkpoints/step-00000021", &error));
+    assert_ok(train("run", "num_iterations=32"));
+    assert_contains(report.notices, "step 21, where the cooldown began, is gone");
+    assert_contains(report.notices, "joins it midway");
+    assert_ok(train("capped", INV_SQRT "scheduler.t_max=8"));
+    assert_contains(report.notices, "t_max ends the schedule at step 8 of 10");
 }

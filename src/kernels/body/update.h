@@ -57,8 +57,10 @@ static void adamw(float *w, const float *g, float *m, float *v, int64_t count,
         vf variance = vf_fma(newest, newest, vf_mul(vf_load_upto(v + i, left), vf_splat(c.beta2)));
         vf_store_upto(m + i, mean, left);
         vf_store_upto(v + i, variance, left);
-        /* The root is at least |newest|, also where the square has underflowed. */
-        vf size = vf_add(vf_max(vf_sqrt(variance), vf_abs(newest)), vf_splat(c.epsilon));
+        vf bound = vf_max(vf_abs(newest), vf_mul(vf_abs(mean), vf_splat(c.mean_bound)));
+        vf root = vf_max(vf_sqrt(variance),
+                         vf_if_less(variance, vf_splat(c.least_variance), bound, vf_zero()));
+        vf size = vf_add(root, vf_splat(c.epsilon));
         vf update = vf_if_less(vf_zero(), size, vf_div(mean, size), vf_zero());
         vf weight = decayed(vf_load_upto(w + i, left), mean, c.decay, c.cautious);
         vf_store_upto(w + i, vf_fma(update, vf_splat(-c.step_size), weight), left);
