@@ -4,7 +4,12 @@
 #include "base/parallel.h"
 #include "ops/matmul_plan.h"
 
-enum { FETCHED_A_ROWS = 4 * TILE_ROWS, ROWS_WORTH_PACKING = 3 * TILE_ROWS };
+enum {
+    FETCHED_A_ROWS = 4 * TILE_ROWS,
+    ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+    SMALL_SIDE =
+        128, /* a B this narrow is nearly dense as it lies, and so few rows cannot repay a copy */
+};
 
 /* The block of B that a thread holds. */
 typedef struct {
@@ -37,7 +42,7 @@ static void provide_b(orthic_context *worker, const claim *part, int64_t start, 
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
     operand b = {p->b.data + start * p->b.row + part->col * p->b.col, p->b.row, p->b.col};
-    if (b.col == 1 && p->m <= ROWS_WORTH_PACKING) {
+    if (b.col == 1 && (p->m <= ROWS_WORTH_PACKING || max_i64(b.row, part->rows) <= SMALL_SIDE)) {
         product->b = b.data, product->b_panel = kernels->tile_cols, product->b_depth = b.row;
         return;
     }
