@@ -27,9 +27,10 @@ demo: command
 	build/orthic sample build/demo --prompt "static "
 
 test:
-	@scripts/packages.sh build unit emulation
+	@scripts/packages.sh build unit emulation python
 	$(MAKE) all $(VARIANTS:%=variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
+	scripts/python-tests.sh
 
 variant-%:
 	cmake --preset $*
@@ -41,7 +42,7 @@ sanitize:
 	$(MAKE) variant-sanitize
 
 lint:
-	@scripts/packages.sh build unit lint
+	@scripts/packages.sh build unit python lint
 	cmake --preset default
 	scripts/lint.sh
 

@@ -22,6 +22,7 @@ ruff format --quiet --check
 ruff check --quiet
 mypy
 
+python_headers=$(python -c "import sysconfig; print(sysconfig.get_path('include'))")
 # clang-tidy comes without OpenMP's header.
 ln -sf "$(cc -print-file-name=include/omp.h)" $tools/include/
 # Another family's kernels cannot be parsed here; they share their bodies with this one's.
@@ -32,5 +33,5 @@ esac
 files '*.c' ":!$foreign" |
     xargs -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
         --extra-arg=-Iinclude --extra-arg=-Isrc --extra-arg=-fno-caret-diagnostics \
-        --extra-arg=-isystem"$PWD/$tools/include"
+        --extra-arg=-isystem"$PWD/$tools/include" --extra-arg=-isystem"$python_headers"
 echo "lint: all checks passed"

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure of the system packages for the named purposes: build, unit, emulation, lint.
+# Makes sure of the system packages for the named purposes: build, unit, emulation, python, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -37,8 +37,12 @@ for purpose in "$@"; do
             need qemu-user "" command -v qemu-aarch64
         fi
         ;;
-    lint)
+    python)
         need python3-venv python python3 -c "import ensurepip"
+        need python3-dev "" python3 -c \
+            "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
+        ;;
+    lint)
         need git git command -v git
         need shellcheck shellcheck command -v shellcheck
         ;;

@@ -1,0 +1,16 @@
+# The wheel's compiled parts: the extension module, and the command if its libraries are there.
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI python/extension/module.c
+                   python/extension/convert.c)
+target_link_libraries(_core PRIVATE core_static)
+install(TARGETS _core DESTINATION orthic)
+
+find_package(PkgConfig)
+if(PkgConfig_FOUND AND ORTHIC_TRAINER)
+  pkg_check_modules(trainer_libraries QUIET yaml-0.1 jansson>=2.11)
+endif()
+if(trainer_libraries_FOUND)
+  include(cmake/trainer.cmake)
+  install(TARGETS command DESTINATION orthic/bin)
+endif()

@@ -1,0 +1,29 @@
+/* From Python's tuples to the library's structs. Each function suits the "O&" of PyArg_ParseTuple:
+ * it returns 1, or sets an exception and returns 0. */
+#pragma once
+
+#include <Python.h>
+
+#include "orthic/orthic.h"
+
+#define CONTEXT_NAME "orthic.context"
+
+int to_context(PyObject *capsule, void *context);
+
+/* None, or (address, dtype, shape, strides). */
+int to_tensor(PyObject *tuple, void *tensor);
+
+/* A parameter with all that it points to, apart from tensors' memory. Free `split_sizes` with
+ * PyMem_Free. */
+typedef struct {
+    orthic_parameter parameter;
+    orthic_optimizer_options options;
+    orthic_newton_schulz_options newton_schulz;
+    int64_t *split_sizes;
+} owned_parameter;
+
+/* From what _native.py builds, into an owned_parameter of zeros. */
+int to_parameter(PyObject *tuple, void *target);
+
+/* None for an empty view. */
+PyObject *shape_of(const orthic_tensor *tensor);

@@ -1,0 +1,55 @@
+"""Muon, Dion and their schedules for PyTorch, on Orthic's C core."""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+__version__ = version("orthic")
+
+__all__ = [
+    "Dion",
+    "Dion2",
+    "Dion3",
+    "DionMixedPrecisionConfig",
+    "InverseSquareRootWithWarmup",
+    "Muon",
+    "NorDion2",
+    "NorMuon",
+    "build_scheduler",
+    "newton_schulz",
+    "newton_schulz_triton",
+    "ns_line_1",
+    "ns_line_2",
+    "param_groups",
+    "polar_express",
+    "polar_express_triton",
+    "zeropower_via_newtonschulz5",
+]
+
+if TYPE_CHECKING:
+    from .grouping import param_groups
+    from .optimizers import Dion, Dion2, Dion3, DionMixedPrecisionConfig, Muon, NorDion2, NorMuon
+    from .orthogonalize import (
+        newton_schulz,
+        newton_schulz_triton,
+        ns_line_1,
+        ns_line_2,
+        polar_express,
+        polar_express_triton,
+        zeropower_via_newtonschulz5,
+    )
+    from .schedulers import InverseSquareRootWithWarmup, build_scheduler
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imports on first use, so that the command does not wait for PyTorch."""
+        for module in (
+            ("optimizers", "orthogonalize", "schedulers", "grouping") if name in __all__ else ()
+        ):
+            if found := getattr(import_module(f".{module}", __name__), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'orthic' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

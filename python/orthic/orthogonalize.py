@@ -1,0 +1,74 @@
+"""Newton-Schulz and its two symmetric products, under dion's names. None has a gradient."""
+
+import torch
+
+from . import _core, _iteration, _native
+from ._options import FIVE_STEP, POLAR_EXPRESS
+
+# ruff: noqa: N803  (the arguments have dion's names)
+
+
+def _check(name: str, x: torch.Tensor, most_axes: int) -> None:
+    if not isinstance(x, torch.Tensor) or not x.is_floating_point():
+        raise TypeError(
+            f"{name} is {getattr(x, 'dtype', type(x).__name__)}; it must be a tensor of floats"
+        )
+    if not 2 <= x.dim() <= most_axes:
+        raise ValueError(f"{name} has shape {list(x.shape)}; it must have 2 to {most_axes} axes")
+
+
+@torch.no_grad()
+def _orthogonalize(x: torch.Tensor, table: int, epsilon: float) -> torch.Tensor:
+    _check("G", x, 8)
+    out = x.new_empty(x.shape)
+    if _native.handles(x):
+        _core.newton_schulz(_native.context(), _native.view(x), _native.view(out), table, epsilon)
+    elif x.numel() > 0:
+        out.copy_(
+            _iteration.newton_schulz(x.reshape(-1, *x.shape[-2:]), table, epsilon).reshape(x.shape)
+        )
+    return out
+
+
+def newton_schulz(G: torch.Tensor, epsilon: float = 1e-7) -> torch.Tensor:
+    """Moves each matrix's singular values close to 1, with the five-step table."""
+    return _orthogonalize(G, FIVE_STEP, epsilon)
+
+
+def polar_express(G: torch.Tensor, epsilon: float = 1e-6) -> torch.Tensor:
+    """The same with the table of Polar Express."""
+    return _orthogonalize(G, POLAR_EXPRESS, epsilon)
+
+
+newton_schulz_triton = zeropower_via_newtonschulz5 = newton_schulz
+polar_express_triton = polar_express
+
+
+@torch.no_grad()
+def _symmetric_product(x: torch.Tensor, out: torch.Tensor | None, *factors: float) -> torch.Tensor:
+    _check("A", x, 3)
+    shape = (*x.shape[:-1], x.shape[-2])
+    if factors and x.shape != shape:
+        raise ValueError(f"A has shape {list(x.shape)}; its matrices must be square")
+    out = x.new_empty(shape) if out is None else out
+    _check("out", out, 3)
+    if out.shape != shape:
+        raise ValueError(f"out has shape {list(out.shape)}, but the result has {list(shape)}")
+    if _native.handles(x) and _native.handles(out):
+        _core.symmetric_product(_native.context(), _native.view(x), _native.view(out), *factors)
+        torch.autograd.graph.increment_version(out)
+        return out
+    wide = _iteration.widened(x)
+    return out.copy_(factors[0] * wide @ wide.mT + factors[1] * wide if factors else wide @ wide.mT)
+
+
+def ns_line_1(A: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
+    """A A'."""
+    return _symmetric_product(A, out)
+
+
+def ns_line_2(
+    A: torch.Tensor, alpha: float, beta: float, *, out: torch.Tensor | None = None
+) -> torch.Tensor:
+    """alpha A A' + beta A, for symmetric A."""
+    return _symmetric_product(A, out, alpha, beta)

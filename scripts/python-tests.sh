@@ -1,0 +1,9 @@
+#!/bin/sh
+# Installs the package into build/python, as a user would, and runs its tests there.
+set -eu
+cd "$(dirname "$0")/.."
+
+[ -x build/python/bin/pip ] || python3 -m venv build/python
+# The package itself is built anew each time; what it depends on stays.
+build/python/bin/pip install --quiet --disable-pip-version-check --no-compile ".[dev]"
+build/python/bin/pytest -q
