@@ -14,7 +14,7 @@ from method import (
     print_heading,
     print_row,
 )
-from peer_model import random_weights
+from peer_model import random_model
 from peer_optimizers import WEIGHT_DECAY, Batched, Recipe
 
 LR = 0.01
@@ -29,10 +29,7 @@ PEERS: dict[str, type[Batched]] = {
 
 def random_matrices() -> list[torch.Tensor]:
     """In the order of their shapes, which is that of the peers' batches."""
-    weights = sorted(
-        (w for name, w in random_weights(SHAPES["M"]).items() if ".h." in name),
-        key=lambda w: w.shape,
-    )
+    weights = sorted(random_model(SHAPES["M"]).transformer.h.parameters(), key=lambda w: w.shape)
     for weight in weights:
         weight.grad = torch.randn_like(weight)
     return weights

@@ -1,32 +1,62 @@
-"""`step()` of the pip package on the matrices of shape M, against the C function."""
+"""`step()` of the pip package on the matrices of shape M, against the C function and PyTorch."""
 
 import argparse
 from functools import partial
 
 import orthic
+import peer_optimizers
 import torch
 from library import Optimizer
-from method import enter_peer_environment, milliseconds_of, print_heading, print_row, take_turns
+from method import (
+    compare_times,
+    enter_peer_environment,
+    milliseconds_of,
+    print_heading,
+    print_row,
+    take_turns,
+)
 from optimizers import LR, random_matrices
+
+
+def compare_with_c(name: str, kind: type[torch.optim.Optimizer], rounds: int) -> None:
+    weights = random_matrices()
+    in_c = Optimizer(name, weights, LR, 0.25, [])
+    package = kind([{"params": weights, "algorithm": name}], lr=LR, use_polar_express=False)
+    in_c.step()
+    package.step()
+    torch.testing.assert_close(in_c.weights, weights)
+    ours, core = take_turns(
+        [partial(milliseconds_of, step) for step in (package.step, in_c.step)], rounds
+    )
+    print_row(name, "the C function", f"{ours:.1f}", f"{core:.1f}", f"{core / ours:.2f}")
+
+
+def compare_with_pytorch(rounds: int, as_shipped: bool) -> None:
+    """optimizers.py checks that the peer computes what the C function does."""
+    weights = random_matrices()
+    peers = [
+        peer_optimizers.Muon(weights, peer_optimizers.Recipe(LR, compiled=compiled)).step
+        for compiled in (False, True)
+    ]
+    ours, peer = compare_times(orthic.Muon(weights, lr=LR).step, peers, rounds)
+    print_row("muon", "float32 PyTorch", f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}")
+    if as_shipped:
+        once = milliseconds_of(torch.optim.Muon(weights, lr=LR).step)
+        print_row("muon", "`torch.optim.Muon`", "", f"{once:.0f}", f"{once / ours.median:.0f}")
 
 
 def main() -> None:
     enter_peer_environment()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--no_bfloat16", action="store_true", help="omit torch.optim.Muon")
     options = parser.parse_args()
-    print_heading(f"PyTorch {torch.__version__}", "Optimizer", "Package ms", "C ms", "Ratio")
+    print_heading(
+        f"PyTorch {torch.__version__}", "Optimizer", "Peer", "Package ms", "Peer ms", "Ratio"
+    )
     for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2), ("adamw", orthic.Muon)):
-        weights = random_matrices()
-        in_c = Optimizer(name, weights, LR, 0.25, [])
-        package = kind([{"params": weights, "algorithm": name}], lr=LR, use_polar_express=False)
-        in_c.step()
-        package.step()
-        torch.testing.assert_close(in_c.weights, weights)
-        ours, core = take_turns(
-            [partial(milliseconds_of, step) for step in (package.step, in_c.step)], options.rounds
-        )
-        print_row(name, f"{ours:.1f}", f"{core:.1f}", f"{ours / core:.2f}")
+        compare_with_c(name, kind, options.rounds)
+    compare_with_pytorch(options.rounds, not options.no_bfloat16)
 
 
 if __name__ == "__main__":

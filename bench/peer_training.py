@@ -58,18 +58,19 @@ def peak_mib() -> float:
 
 def serve(size: str, optimizer: str, mode: str) -> None:
     import torch  # only the peer's own process needs it
-    from peer_model import Model, random_weights
+    from peer_model import random_model
     from peer_optimizers import Muon, Recipe
 
     shape, compiled, lr = SHAPES[size], mode == "compiled", 0.002
-    model = Model(shape, random_weights(shape))
-    loss_of = torch.compile(model.loss) if compiled else model.loss
-    for_muon = {name for name in model.weights if ".h." in name and optimizer == "muon"}
+    model = random_model(shape)
+    weights = dict(model.named_parameters())
+    loss_of = torch.compile(model) if compiled else model
+    for_muon = {name for name in weights if ".h." in name and optimizer == "muon"}
     muon = Muon(
-        [w for name, w in model.weights.items() if name in for_muon],
+        [w for name, w in weights.items() if name in for_muon],
         Recipe(lr, nesterov=True, compiled=compiled),
     )
-    rest = [w for name, w in model.weights.items() if name not in for_muon]
+    rest = [w for name, w in weights.items() if name not in for_muon]
     adamw = torch.optim.AdamW(rest, lr, betas=(0.9, 0.95), weight_decay=0, fused=True)
     for line in sys.stdin:
         steps, start = int(line), time.perf_counter()
@@ -79,8 +80,7 @@ def serve(size: str, optimizer: str, mode: str) -> None:
             torch.autograd.backward(loss)
             muon.step()
             adamw.step()
-            for weight in model.weights.values():
-                weight.grad = None
+            model.zero_grad()
         rate = steps * shape.tokens / (time.perf_counter() - start)
         if not loss.item() < math.log(shape.vocab_size) + 2:
             sys.exit(f"PyTorch's loss is {loss.item()}")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from method import SHAPES, Shape, orthic, print_heading, print_row, take_turns
-from peer_model import Model
+from peer_model import random_model
 from peer_training import Peer
 from safetensors.torch import load_file
 
@@ -63,11 +63,9 @@ class Ours:
             None
         ]
         ours = float(orthic("eval", run, "--data", path).split()[1])
-        theirs = (
-            Model(self.shape, load_file(run / "model.safetensors"))
-            .loss(tokens[:, :-1], tokens[:, 1:])
-            .item()
-        )
+        model = random_model(self.shape)
+        model.load_state_dict(load_file(run / "model.safetensors"))
+        theirs = model(tokens[:, :-1], tokens[:, 1:]).item()
         if not abs(ours - theirs) < 1e-4:
             sys.exit(f"the losses differ: {ours} in Orthic, {theirs} in PyTorch")
 

@@ -25,6 +25,8 @@ function(add_test_programs library)
     string(REGEX REPLACE "/test_(.*)\\.c$" ".\\1" name ${source})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE ${library})
+    # Not in the build folder itself, where clang-tidy would take train.model for one of its files.
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -126,7 +126,9 @@ ORTHIC_API orthic_status orthic_optimizer_step(orthic_context *context,
                                                orthic_error *error);
 
 /* The same update in parts, between which the caller may exchange `direction` and `factor` with
- * other processes. A phase does nothing for an algorithm that lacks it. */
+ * other processes. A phase does nothing for an algorithm that lacks it. The second needs only
+ * `direction` and the weight's shape, so a process can run it for a matrix that it does not hold.
+ */
 typedef enum {
     ORTHIC_PHASE_PREPARE = 0,       /* gradient to state and direction; all of AdamW and Lion */
     ORTHIC_PHASE_ORTHOGONALIZE = 1, /* direction to direction */

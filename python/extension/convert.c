@@ -73,13 +73,18 @@ int to_parameter(PyObject *tuple, void *target) {
     owned_parameter *owned = target;
     orthic_parameter *p = &owned->parameter;
     unsigned long long seed;
-    long long step;
+    long long step, whole_rows, whole_cols, selected_count;
+    int axis;
     PyObject *selected;
     *p = orthic_parameter_defaults(&owned->options);
-    if (!PyArg_Parse(tuple, "(O&KLO&O&O&O&O&O&O)", to_options, owned, &seed, &step, to_tensor,
-                     &p->weight, to_tensor, &p->grad, to_tensor, &p->momentum, to_tensor,
-                     &p->variance, to_tensor, &p->q, to_tensor, &p->direction, &selected))
+    if (!PyArg_Parse(tuple, "(O&(LLLi)KLO&O&O&O&O&O&O&O&O)", to_options, owned, &whole_rows,
+                     &whole_cols, &selected_count, &axis, &seed, &step, to_tensor, &p->weight,
+                     to_tensor, &p->grad, to_tensor, &p->momentum, to_tensor, &p->variance,
+                     to_tensor, &p->q, to_tensor, &p->direction, to_tensor, &p->factor, to_tensor,
+                     &p->factor_norms, &selected))
         return 0;
+    p->whole_rows = whole_rows, p->whole_cols = whole_cols, p->selected_count = selected_count;
+    p->axis = (orthic_axis)axis;
     p->seed = seed, p->step = step, p->selected = PyLong_AsVoidPtr(selected);
     return !PyErr_Occurred();
 }

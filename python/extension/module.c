@@ -58,6 +58,8 @@ static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+enum { WHOLE_STEP = -1, GRADIENT_NORM = -2 }; /* in place of a phase */
+
 static PyObject *update_all(orthic_context *context, int phase, PyObject *list,
                             owned_parameter *owned, orthic_parameter *parameters) {
     const Py_ssize_t count = PyTuple_Size(list);
@@ -67,13 +69,15 @@ static PyObject *update_all(orthic_context *context, int phase, PyObject *list,
         parameters[i] = owned[i].parameter;
     }
     orthic_error error;
+    double norm = 0;
     PyThreadState *thread = PyEval_SaveThread();
     const orthic_status status =
-        phase < 0
-            ? orthic_optimizer_step(context, parameters, count, 0, NULL, &error)
+        phase == WHOLE_STEP ? orthic_optimizer_step(context, parameters, count, 0, &norm, &error)
+        : phase == GRADIENT_NORM
+            ? orthic_gradient_norm(context, parameters, count, &norm, &error)
             : orthic_optimizer_phase(context, (orthic_phase)phase, parameters, count, 1, &error);
     PyEval_RestoreThread(thread);
-    return none_or_error(status, &error);
+    return status == ORTHIC_OK ? PyFloat_FromDouble(norm) : raise_error(&error);
 }
 
 static PyObject *update(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -11,6 +11,7 @@ __all__ = [
     "Dion2",
     "Dion3",
     "DionMixedPrecisionConfig",
+    "DionParamConfig",
     "InverseSquareRootWithWarmup",
     "Muon",
     "NorDion2",
@@ -27,6 +28,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ._sharing import DionParamConfig
     from .grouping import param_groups
     from .optimizers import Dion, Dion2, Dion3, DionMixedPrecisionConfig, Muon, NorDion2, NorMuon
     from .orthogonalize import (

@@ -1,58 +1,22 @@
 """The C core, on the memory of CPU tensors."""
 
+import math
 import os
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch  # before the core, so that both use PyTorch's OpenMP runtime
 
 from . import _core
-from ._options import Options
+from ._options import ALGORITHMS, Options
+from ._update import ROWS, WHOLE, Shape, Shard, Update, without_tensors
 
 DTYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
-WHOLE_STEP, PREPARE, APPLY = -1, 0, 3
-
-Shape = tuple[int, ...]
-Orthogonalizer = Callable[[torch.Tensor, float], torch.Tensor]
+GRADIENT_NORM, WHOLE_STEP, PREPARE, ORTHOGONALIZE, PROJECT, APPLY = range(-2, 4)
 
 _per_thread = threading.local()
 os.register_at_fork(before=_core.pause_threads)  # or GCC's OpenMP would hang in the child
-
-
-class Layout(NamedTuple):
-    """What the core derives from the options and a weight's shape."""
-
-    variance: Shape | None
-    q: Shape | None
-    direction: Shape | None
-    selected_count: int
-    along_rows: bool
-
-
-@dataclass
-class Update:
-    """An orthic_parameter."""
-
-    options: Options
-    weight: torch.Tensor
-    grad: torch.Tensor
-    momentum: torch.Tensor
-    variance: torch.Tensor | None
-    q: torch.Tensor | None
-    steps: torch.Tensor | None  # AdamW's count of this parameter's updates
-    group_step: int
-    seed: int
-    direction: torch.Tensor | None = None
-    selected: torch.Tensor | None = None
-
-    def blocks(self, matrices: torch.Tensor, axis: int = -2) -> Sequence[torch.Tensor]:
-        return (
-            matrices.split(self.options.split_sizes, axis)
-            if self.options.split_sizes
-            else [matrices]
-        )
 
 
 def handles(tensor: torch.Tensor) -> bool:
@@ -78,55 +42,77 @@ def view(tensor: torch.Tensor | None) -> tuple[int, int, Shape, Shape] | None:
     return tensor.data_ptr(), DTYPES[tensor.dtype], tensor.shape, tensor.stride()
 
 
-def layout_of(options: Options, shape: Shape) -> Layout:
-    """Also checks the options, without reading any that lives on a device."""
-    known = options._replace(
-        lr=0 if isinstance(options.lr, torch.Tensor) and not options.lr.is_cpu else options.lr,
-        weight_decay=0 if isinstance(options.weight_decay, torch.Tensor) else options.weight_decay,
-    )
-    weight = (0, 0, tuple(shape), (0,) * len(shape))
-    return Layout(*_core.shapes((known, 0, 0, weight, None, None, None, None, None, 0)))
-
-
-def _run(phase: int, updates: Sequence[Update]) -> None:
+def _run(phase: int, updates: Sequence[Update]) -> float:
     parameters = tuple(
         (
             u.options,
+            u.shard,
             u.seed,
             u.group_step if u.steps is None else int(u.steps),
-            *map(view, (u.weight, u.grad, u.momentum, u.variance, u.q, u.direction)),
+            *map(view, (u.weight, u.grad, u.momentum, u.variance, u.q)),
+            *map(view, (u.direction, u.factor, u.factor_norms)),
             0 if u.selected is None else u.selected.data_ptr(),
         )
         for u in updates
     )
-    _core.update(context(), phase, parameters)
+    return _core.update(context(), phase, parameters)
 
 
-def _step_with(orthogonalize: Orthogonalizer, updates: Sequence[Update]) -> None:
-    for u in updates:
-        layout = layout_of(u.options, u.weight.shape)
-        if layout.direction:
-            u.direction = u.weight.new_empty(layout.direction, dtype=torch.float32)
-            u.selected = u.weight.new_empty(
-                layout.direction[0], layout.selected_count, dtype=torch.int32
-            )
-    _run(PREPARE, updates)
-    for u in updates:
-        for block in (
-            u.blocks(u.direction) if u.direction is not None and u.direction.numel() else ()
-        ):
-            matrices = block.squeeze(0)
-            matrices.copy_(orthogonalize(matrices, u.options.epsilon))
-    _run(APPLY, updates)
+def _count_step(updates: Sequence[Update]) -> None:
+    if counts := [u.steps for u in updates if u.steps is not None]:
+        torch._foreach_add_(counts, torch.ones((), device="cpu"), alpha=1)
 
 
-def step(updates: Sequence[Update], orthogonalize: Orthogonalizer | None) -> None:
+def step(updates: Sequence[Update]) -> None:
     """Raises FloatingPointError, with nothing changed, if a gradient is not finite."""
-    if orthogonalize:
-        _step_with(orthogonalize, updates)
+    _run(WHOLE_STEP, updates)
+    _count_step(updates)
+
+
+def _lone_matrix(matrix: torch.Tensor, options: Options) -> tuple[object, ...]:
+    """A parameter whose whole direction is `matrix`."""
+    plain = options._replace(flatten=False, num_heads=1, split_sizes=None, fraction=1)
+    if options.name == "dion":
+        start = without_tensors(plain, Shard(axis=ROWS), matrix.mT.shape)
     else:
-        _run(WHOLE_STEP, updates)
-    for u in updates:
-        torch.autograd.graph.increment_version(u.weight)
-        if u.steps is not None:
-            u.steps.add_(1)
+        muon = plain._replace(algorithm=ALGORITHMS.index("muon"))
+        start = without_tensors(muon, WHOLE, matrix.shape)
+    return *start, view(matrix[None]), None, None, 0
+
+
+class Core:
+    """The Engine for CPU tensors."""
+
+    iteration_dtype = torch.float32
+
+    def all_finite(self, updates: Sequence[Update]) -> torch.Tensor:
+        """Checks all other tensors too, but for a shard's Q, which may have yet to be gathered."""
+        ready = [
+            u if u.q is None or u.shard == WHOLE else replace(u, q=u.q.new_empty(u.layout.q))
+            for u in updates
+        ]
+        return torch.tensor(math.isfinite(_run(GRADIENT_NORM, ready)), device="cpu")
+
+    def admit(self, finite: torch.Tensor) -> None:
+        if not finite:
+            raise FloatingPointError("a gradient has a NaN or an infinity; nothing was updated")
+
+    def prepare(self, updates: Sequence[Update]) -> None:
+        for u in updates:
+            layout = u.layout
+            if layout.direction:
+                count, new = layout.direction[0], u.weight.new_empty
+                u.direction = new(layout.direction, dtype=torch.float32)
+                u.selected = new(count, layout.selected_count, dtype=torch.int32)
+                u.factor = new(layout.q[::-1], dtype=torch.float32) if layout.q else None
+        _run(PREPARE, updates)
+
+    def orthogonalize(self, matrices: Sequence[tuple[torch.Tensor, Options]]) -> None:
+        _core.update(context(), ORTHOGONALIZE, tuple(_lone_matrix(*each) for each in matrices))
+
+    def project(self, updates: Sequence[Update]) -> None:
+        _run(PROJECT, updates)
+
+    def apply(self, updates: Sequence[Update]) -> None:
+        _run(APPLY, updates)
+        _count_step(updates)

@@ -1,16 +1,22 @@
 """What all the optimizers share."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 
-from . import _expression, _iteration, _native
-from ._native import Update
+from . import _native, _phases
+from ._expression import Expression
+from ._meshes import Meshes, is_dtensor, local, mesh_dims, placed_like
 from ._options import ELEMENTWISE, FIVE_STEP, POLAR_EXPRESS, Options, check_choice, options_of
+from ._peers import Peers
+from ._sharing import Sharing, sharing_of
 from ._state import fresh_state, is_transposed, loaded_state
+from ._update import Engine, Update, layout_of
 
 Params = Iterable[torch.Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, torch.Tensor]]
 Group = dict[str, Any]
@@ -20,6 +26,7 @@ Group = dict[str, Any]
 class Setup:
     """What belongs to an optimizer, and not to its groups."""
 
+    meshes: Meshes
     use_polar_express: bool = True
     use_gram_newton_schulz: bool = False
     newton_schulz_func: Callable[..., torch.Tensor] | None = None
@@ -35,10 +42,12 @@ class Setup:
     def table(self) -> int:
         return POLAR_EXPRESS if self.use_polar_express or self.use_gram_newton_schulz else FIVE_STEP
 
-    def orthogonalize(self, matrices: torch.Tensor, epsilon: float) -> torch.Tensor:
-        if self.newton_schulz_func:
-            return self.newton_schulz_func(matrices, epsilon=epsilon)
-        return _iteration.newton_schulz(matrices, self.table, epsilon, self.use_gram_newton_schulz)
+
+def _call_on_each(
+    function: Callable[..., torch.Tensor], matrices: Sequence[tuple[torch.Tensor, Options]]
+) -> None:
+    for matrix, options in matrices:
+        matrix.copy_(function(matrix, epsilon=options.epsilon))
 
 
 def split_betas(betas: object) -> dict[str, float]:
@@ -47,23 +56,13 @@ def split_betas(betas: object) -> dict[str, float]:
     return {"beta1": betas[0], "beta2": betas[1]}
 
 
-def refuse_meshes(**meshes: object) -> None:
-    for name, mesh in meshes.items():
-        if type(mesh).__name__ in ("DeviceMesh", "ProcessGroup"):
-            raise NotImplementedError(
-                f"{name} is not supported; leave it out, and let DDP average the gradients"
-            )
-        if mesh is not None:
-            raise TypeError(f"{name} is a {type(mesh).__name__}; it must be None")
-
-
 class Optimizer(torch.optim.Optimizer):
     def __init__(
         self, params: Params, algorithm: str, betas: Sequence[float], setup: Setup, **defaults: Any
     ) -> None:
         self._setup = setup
         defaults |= {"algorithm": algorithm, "step": 0, **split_betas(betas)}
-        _native.layout_of(options_of(defaults, setup.table), (1, 1))
+        layout_of(options_of(defaults, setup.table), (1, 1))
         super().__init__(params, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,10 +73,22 @@ class Optimizer(torch.optim.Optimizer):
         check_choice("selection_scope", group.get("selection_scope", "local"), ("local", "global"))
         return options_of(group, self._setup.table)
 
+    def _sharing(self, weight: torch.Tensor, options: Options, group: Group) -> Sharing:
+        scope = group.get("selection_scope", "local")
+        return sharing_of(weight, options, is_transposed(group), scope, self._setup.meshes)
+
+    def _fresh_state(self, weight: torch.Tensor, group: Group, index: int) -> dict[str, Any]:
+        options, setup = self._options(group), self._setup
+        state = fresh_state(
+            weight, options, is_transposed(group), setup.dtypes, setup.meshes, index
+        )
+        self._sharing(weight, options, group)  # refuses a layout before the first step
+        return state
+
     def _fresh_states(self, group: Group, first_index: int) -> list[dict[str, torch.Tensor]]:
-        options, transposed = self._options(group), is_transposed(group)
+        self._options(group)  # an empty group is checked too
         return [
-            fresh_state(weight, options, transposed, self._setup.dtypes, index)
+            self._fresh_state(weight, group, index)
             for index, weight in enumerate(group["params"], first_index)
         ]
 
@@ -125,52 +136,85 @@ class Optimizer(torch.optim.Optimizer):
         ):
             super().load_state_dict(state_dict)
 
-    def _updates(self) -> Iterator[Update]:
+    def _update(self, weight: torch.Tensor, group: Group, index: int, sharing: Sharing) -> Update:
+        grad, state = weight.grad, self.state[weight]
+        if grad.layout != torch.strided:
+            raise TypeError(f"a gradient is {grad.layout}; it must be dense")
+        if not state:
+            state |= self._fresh_state(weight, group, index)
+        variance = state.get("variance", state.get("variance_neuron"))
+        tensors = [weight, grad, state["momentum"], variance, state.get("Q"), state.get("step_dev")]
+        if is_dtensor(weight):
+            tensors[1] = placed_like(grad, weight)
+            tensors = list(map(local, tensors))
+        if is_transposed(group):
+            tensors[:3] = (tensor.mT for tensor in tensors[:3])
+        weight, grad, momentum, variance, q, steps = tensors
+        return Update(
+            sharing.options,
+            weight,
+            grad,
+            momentum,
+            variance,
+            q,
+            steps,
+            group["step"],
+            index + 1,
+            sharing.shard,
+        )
+
+    def _shared_updates(self) -> Iterator[_phases.Shared]:
         index = 0
         for group in self.param_groups:
-            options, transposed = self._options(group), is_transposed(group)
+            options, sharings = self._options(group), {}
             for weight in group["params"]:
+                if weight.grad is not None:
+                    kind = weight.shape
+                    if is_dtensor(weight):
+                        kind = kind, weight.device_mesh, weight.placements
+                    if kind not in sharings:
+                        sharings[kind] = self._sharing(weight, options, group)
+                    yield self._update(weight, group, index, sharings[kind]), sharings[kind]
                 index += 1
-                if weight.grad is None:
-                    continue
-                if weight.grad.layout != torch.strided:
-                    raise TypeError(f"a gradient is {weight.grad.layout}; it must be dense")
-                state = self.state[weight]
-                if not state:
-                    state |= fresh_state(weight, options, transposed, self._setup.dtypes, index - 1)
-                tensors = weight, weight.grad, state["momentum"]
-                weight_view, grad, momentum = (
-                    (tensor.mT for tensor in tensors) if transposed else tensors
-                )
-                variance = state.get("variance", state.get("variance_neuron"))
-                yield Update(
-                    options,
-                    weight_view,
-                    grad,
-                    momentum,
-                    variance,
-                    state.get("Q"),
-                    state.get("step_dev"),
-                    group["step"],
-                    index,
-                )
+
+    def _everyone(self, weights: Sequence[torch.Tensor]) -> list[Peers]:
+        """The groups through which a message reaches all ranks that step together."""
+        one_per_mesh = {w.device_mesh: w for w in weights if is_dtensor(w)}
+        dims = self._setup.meshes.all + [d for w in one_per_mesh.values() for d in mesh_dims(w)]
+        return list({tuple(d.peers.members): d.peers for d in dims if d.peers.size > 1}.values())
+
+    def _apply(self, shared: Sequence[_phases.Shared], weights: Sequence[torch.Tensor]) -> None:
+        setup, everyone = self._setup, self._everyone(weights)
+        updates, own_function = [update for update, _ in shared], setup.newton_schulz_func
+        is_native = all(_native.handles(update.weight) for update in updates)
+        if is_native and not everyone and not own_function:
+            _native.step(updates)
+            return
+        engine: Engine = _native.Core() if is_native else Expression(setup.use_gram_newton_schulz)
+        finite = engine.all_finite(updates) if updates else local(weights[0]).new_ones(()).bool()
+        _phases.step(
+            engine,
+            shared,
+            _phases.agree(finite, updates, everyone) if everyone else finite,
+            partial(_call_on_each, own_function) if own_function else engine.orthogonalize,
+            ranks=math.prod(peers.size for peers in everyone),
+        )
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """If a gradient has a NaN or an infinity, nothing changes; the C core also warns."""
+        """If a gradient has a NaN or an infinity, no rank changes anything; the C core warns."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        updates, setup = list(self._updates()), self._setup
+        weights = [weight for group in self.param_groups for weight in group["params"]]
         try:
-            if all(_native.handles(update.weight) for update in updates):
-                _native.step(updates, setup.orthogonalize if setup.newton_schulz_func else None)
-            else:
-                _expression.step(updates, setup.orthogonalize)
+            if weights:
+                self._apply(list(self._shared_updates()), weights)
         except FloatingPointError as error:
             warnings.warn(
                 f"{type(self).__name__} skipped a step: {error}", RuntimeWarning, stacklevel=2
             )
             return loss
+        torch.autograd.graph.increment_version([w for w in weights if w.grad is not None])
         for group in self.param_groups:
             group["step"] += 1
         return loss

@@ -5,8 +5,10 @@ from typing import Any
 
 import torch
 
-from ._native import layout_of
+from ._meshes import Meshes, local, mesh_dims, placed_like, shape_of, sharded_axes, spread, whole_of
 from ._options import ELEMENTWISE, Options
+from ._sharing import dion_config, q_axes
+from ._update import layout_of
 
 
 def is_transposed(group: Mapping[str, Any]) -> bool:
@@ -18,10 +20,9 @@ def fresh_state(
     options: Options,
     transposed: bool,
     dtypes: Mapping[str, torch.dtype | None],
+    meshes: Meshes,
     seed: int,
 ) -> dict[str, torch.Tensor]:
-    if type(weight).__name__ == "DTensor":
-        raise NotImplementedError("sharded weights (DTensor) are not supported; use DDP")
     if (
         not weight.is_floating_point()
         or weight.element_size() < 2
@@ -33,7 +34,8 @@ def fresh_state(
         )
     if transposed and weight.dim() < 2:
         raise ValueError(f"transposed is set, but a weight has shape {list(weight.shape)}")
-    layout = layout_of(options, weight.mT.shape if transposed else weight.shape)
+    shape = shape_of(weight, transposed)
+    layout = layout_of(options, shape)
 
     def dtype_of(key: str) -> torch.dtype:
         return dtypes.get(key) or torch.promote_types(weight.dtype, torch.float32)
@@ -41,12 +43,16 @@ def fresh_state(
     state = {"momentum": torch.zeros_like(weight, dtype=dtype_of("momentum"))}
     if options.name == "adamw":
         state["variance"] = torch.zeros_like(weight, dtype=dtype_of("variance"))
-        state["step_dev"] = weight.new_zeros((), dtype=torch.float32)
+        state["step_dev"] = local(weight).new_zeros((), dtype=torch.float32)
     elif layout.variance:
-        state["variance_neuron"] = weight.new_zeros(layout.variance, dtype=dtype_of("variance"))
+        zeros = local(weight).new_zeros(layout.variance, dtype=dtype_of("variance"))
+        state["variance_neuron"] = spread(zeros, weight, sharded_axes(weight, transposed))
     if layout.q:  # from a generator of its own, so that all replicas get the same
-        draws = torch.randn(layout.q, device="cpu", generator=torch.Generator().manual_seed(seed))
-        state["Q"] = draws.to(weight.device, dtype_of("Q"))
+        config = dion_config(weight, options, transposed, meshes)
+        rows, rank = shape[0 if config.is_transposed else 1], layout.q[1]
+        draws = torch.randn(rows, rank, device="cpu", generator=torch.Generator().manual_seed(seed))
+        axes = q_axes(config, len(mesh_dims(weight)))
+        state["Q"] = spread(draws.to(weight.device, dtype_of("Q")), weight, axes)
     return state
 
 
@@ -66,12 +72,13 @@ def loaded_state(
             and value.shape[0] == tensor.shape[0]
         ):
             value = (
-                value.flatten(1).float().mean(1).reshape(tensor.shape)
+                whole_of(value).flatten(1).float().mean(1).reshape(tensor.shape)
             )  # dion keeps one per last axis
         if value.shape != tensor.shape:
             raise ValueError(
                 f"the saved {key} has shape {list(value.shape)}, "
                 f"but this optimizer's has {list(tensor.shape)}"
             )
-        state[key] = tensor.copy_(value)
+        local(tensor).copy_(local(placed_like(value, tensor)))
+        state[key] = tensor
     return state

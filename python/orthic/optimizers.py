@@ -3,13 +3,18 @@
 A group with `algorithm="adamw"` or `"lion"` takes that in place of the class's own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from ._optimizer import Optimizer, Params, Setup, refuse_meshes
+from . import _phases
+from ._meshes import Meshes, is_first_rank, local, read_mesh
+from ._optimizer import Optimizer, Params, Setup
 from ._options import check_choice
+from ._sharing import DionParamConfig, dion_config
+from ._state import is_transposed
 
 Function = Callable[..., torch.Tensor]
 
@@ -35,8 +40,8 @@ class Muon(Optimizer):
         use_polar_express: bool = True,
         newton_schulz_func: Function | None = None,
     ) -> None:
-        refuse_meshes(distributed_mesh=distributed_mesh)
-        setup = Setup(use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
+        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
         super().__init__(
             params,
             "muon",
@@ -75,8 +80,8 @@ class NorMuon(Optimizer):
         use_polar_express: bool = True,
         newton_schulz_func: Function | None = None,
     ) -> None:
-        refuse_meshes(distributed_mesh=distributed_mesh)
-        setup = Setup(use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
+        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
         super().__init__(
             params,
             "normuon",
@@ -117,8 +122,8 @@ class Dion2(Optimizer):
         triton_post_ortho: bool = False,
         selection_scope: str = "local",
     ) -> None:
-        refuse_meshes(distributed_mesh=distributed_mesh)
-        setup = Setup(use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
+        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
         super().__init__(
             params,
             "dion2",
@@ -133,6 +138,25 @@ class Dion2(Optimizer):
             flatten=flatten,
             selection_scope=selection_scope,
         )
+        self._announced: set[tuple[int, ...]] | None = set() if verbose else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_announced": self._announced}
+
+    def _shared_updates(self) -> Iterator[_phases.Shared]:
+        for update, sharing in super()._shared_updates():
+            shape = tuple(update.weight.shape)
+            if (
+                self._announced is not None
+                and update.options.name == "dion2"
+                and shape not in self._announced
+            ):
+                self._announced.add(shape)
+                if is_first_rank():
+                    slices = "rows" if update.layout.along_rows else "columns"
+                    parts = "shards" if sharing.split else "weights"
+                    print(f"Dion2 selects {slices} of the {parts} of shape {list(shape)}")
+            yield update, sharing
 
 
 class NorDion2(Optimizer):
@@ -158,8 +182,8 @@ class NorDion2(Optimizer):
         triton_post_ortho: bool = False,
         selection_scope: str = "local",
     ) -> None:
-        refuse_meshes(distributed_mesh=distributed_mesh)
-        setup = Setup(use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
+        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
         super().__init__(
             params,
             "nordion2",
@@ -212,10 +236,13 @@ class Dion(Optimizer):
         rcqr_oversample: float = 1.25,
         mixed_precision_config: DionMixedPrecisionConfig | None = None,
     ) -> None:
-        refuse_meshes(
-            replicate_mesh=replicate_mesh,
-            outer_shard_mesh=outer_shard_mesh,
-            inner_shard_mesh=inner_shard_mesh,
+        replicate = read_mesh("replicate_mesh", replicate_mesh, one_dim=False)
+        meshes = Meshes(
+            replicate,
+            next(iter(read_mesh("outer_shard_mesh", outer_shard_mesh)), None),
+            next(iter(read_mesh("inner_shard_mesh", inner_shard_mesh)), None),
+            is_dions=True,
+            averages_gradients=bool(replicate and replicate_mesh_grad_sync),
         )
         check_choice("power_iters", power_iters, (1,))
         check_choice("qr_method", qr_method, ("rcqr",))
@@ -229,7 +256,7 @@ class Dion(Optimizer):
             params,
             "dion",
             betas,
-            Setup(dtypes=dtypes),
+            Setup(meshes, dtypes=dtypes),
             rank_fraction=rank_fraction,
             rank_multiple_of=rank_multiple_of,
             lr=lr,
@@ -238,3 +265,22 @@ class Dion(Optimizer):
             epsilon=epsilon,
             oversample=rcqr_oversample,
         )
+
+    def param_config(self, weight: torch.Tensor) -> DionParamConfig:
+        """How one of this optimizer's matrices is laid out over the meshes."""
+        for group in self.param_groups:
+            if group["algorithm"] == "dion" and any(weight is each for each in group["params"]):
+                options, meshes = self._options(group), self._setup.meshes
+                return dion_config(weight, options, is_transposed(group), meshes)
+        raise ValueError("the weight is in none of this optimizer's groups with algorithm 'dion'")
+
+    @torch.no_grad()
+    def synchronize_for_checkpoint(self) -> None:
+        """Averages the state in which replicas differ. Call it on all ranks before saving."""
+        for group in self.param_groups:
+            options = self._options(group)
+            for weight in group["params"]:
+                sharing = self._sharing(weight, options, group)
+                for peers in sharing.averaged if sharing.compressed else ():
+                    momentum = local(self.state[weight]["momentum"])
+                    momentum.copy_(peers.sums([momentum], 1 / peers.size)[0])

@@ -27,7 +27,7 @@ static orthic_parameter *parameter_at(const step_plan *plan, int64_t index) {
 
 static int64_t jobs_of(const step_plan *plan, const update *u) {
     const bool has_phase = u->method->phases[plan->phases.first].run;
-    return has_phase && !tensor_is_absent(&u->parameter.grad) ? update_job_count(u) : 0;
+    return has_phase && !update_is_skipped(u, plan->phases) ? update_job_count(u) : 0;
 }
 
 /* The last phase writes where these point. */
@@ -42,7 +42,7 @@ static orthic_status check_selected(const update *u, orthic_error *error) {
 
 static orthic_status read_update(const step_plan *plan, int64_t index, orthic_error *error) {
     update *u = &plan->updates[index];
-    TRY(update_read(parameter_at(plan, index), !is_whole_update(plan->phases), u, error));
+    TRY(update_read(parameter_at(plan, index), plan->phases, u, error));
     const bool applies_selection =
         plan->phases.first == ORTHIC_PHASE_APPLY && u->method->kind == KIND_SELECTING;
     return applies_selection && jobs_of(plan, u) > 0 ? check_selected(u, error) : ORTHIC_OK;

@@ -42,7 +42,7 @@ static void lay_out_directions(task *t, const job *part, phase_range phases, are
             u->method->kind == KIND_WHOLE ? part->first : matrix * shape.rows * shape.cols;
         t->direction = first ? (float *)p->direction.data + first : p->direction.data;
         t->factor = p->factor.data;
-        t->selected = matrix ? p->selected + matrix * p->selected_count : p->selected;
+        t->selected = p->selected ? p->selected + matrix * p->selected_count : NULL;
     } else {
         t->direction = low_rank ? arena_floats(memory, shape.rows, shape.cols) : t->newton_schulz.x;
         t->factor = arena_floats(memory, low_rank ? p->q.shape[0] : 0, u->rank);

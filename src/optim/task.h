@@ -4,13 +4,6 @@
 
 #include "optim/update.h"
 
-/* A whole update keeps its direction in scratch; a single phase has the caller's. */
-typedef struct {
-    orthic_phase first, last;
-} phase_range;
-
-static inline bool is_whole_update(phase_range phases) { return phases.first != phases.last; }
-
 int64_t task_scratch_bytes(const update *u, const job *part, phase_range phases);
 void task_run(const update *u, const job *part, phase_range phases, orthic_context *context);
 

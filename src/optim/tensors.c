@@ -60,10 +60,15 @@ static orthic_status check_one(const update *u, const char *name, const orthic_t
     return ORTHIC_OK;
 }
 
-static orthic_status check_tensors(const update *u, bool in_phases, orthic_error *error) {
+static orthic_status check_tensors(const update *u, phase_range phases, orthic_error *error) {
     const orthic_parameter *p = &u->parameter, needed = with_shapes(u);
     const orthic_tensor norms = shaped(1, &u->rank);
     const algorithm_kind kind = u->method->kind;
+    const bool in_phases = !is_whole_update(phases);
+    if (phases.first == ORTHIC_PHASE_ORTHOGONALIZE)
+        return kind == KIND_ELEMENTWISE
+                   ? ORTHIC_OK
+                   : check_one(u, "direction", &p->direction, &needed.direction, true, error);
     const struct {
         const char *name;
         const orthic_tensor *given, *needed;
@@ -93,10 +98,16 @@ static orthic_status check_tensors(const update *u, bool in_phases, orthic_error
     return ORTHIC_OK;
 }
 
-orthic_status update_read(const void *parameter, bool in_phases, update *u, orthic_error *error) {
+bool update_is_skipped(const update *u, phase_range phases) {
+    return tensor_is_absent(&u->parameter.grad) && (phases.first != ORTHIC_PHASE_ORTHOGONALIZE ||
+                                                    tensor_is_absent(&u->parameter.direction));
+}
+
+orthic_status update_read(const void *parameter, phase_range phases, update *u,
+                          orthic_error *error) {
     TRY(update_describe(parameter, u, error));
     if (u->parameter.step < 0 || u->parameter.step == INT64_MAX)
         return FAIL(error, ORTHIC_INVALID, "step is %" PRId64 "; it counts the updates done",
                     u->parameter.step);
-    return tensor_is_absent(&u->parameter.grad) ? ORTHIC_OK : check_tensors(u, in_phases, error);
+    return update_is_skipped(u, phases) ? ORTHIC_OK : check_tensors(u, phases, error);
 }

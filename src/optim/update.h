@@ -6,8 +6,18 @@
 /* Reads the options and the weight's shape, but no data. */
 orthic_status update_describe(const void *parameter, update *u, orthic_error *error);
 
-/* Also checks the tensors, unless there is no gradient; those of the phases if `in_phases`. */
-orthic_status update_read(const void *parameter, bool in_phases, update *u, orthic_error *error);
+/* A whole update keeps its direction in scratch; a single phase has the caller's. */
+typedef struct {
+    orthic_phase first, last;
+} phase_range;
+
+static inline bool is_whole_update(phase_range phases) { return phases.first != phases.last; }
+
+bool update_is_skipped(const update *u, phase_range phases);
+
+/* Also checks the tensors that the phases need, unless the update is skipped. */
+orthic_status update_read(const void *parameter, phase_range phases, update *u,
+                          orthic_error *error);
 
 orthic_status options_check(const orthic_optimizer_options *options, const algorithm **method,
                             orthic_error *error);

@@ -121,8 +121,9 @@ static orthic_status check_one_process(const run_settings *s, orthic_error *erro
                                        : NULL;
     if (key)
         return FAIL(error, ORTHIC_INVALID,
-                    "%s is %s, but this trainer is one process; it must be 1", key,
-                    setting_text(s, key).text);
+                    "%s is %s, but this trainer is one process; set it to 1, or run "
+                    "examples/train.py under torchrun",
+                    key, setting_text(s, key).text);
     return ORTHIC_OK;
 }
 

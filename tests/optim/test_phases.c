@@ -120,6 +120,21 @@ TEST(dions_replicas_need_exchange_only_the_factors) {
     assert_same_bits(replicas[0].weight.data, replicas[1].weight.data, ROWS * COLS);
 }
 
+TEST(orthogonalizing_needs_only_the_direction_and_the_weights_shape) {
+    for (orthic_algorithm algorithm = ORTHIC_MUON; algorithm <= ORTHIC_NORDION2; algorithm++) {
+        const orthic_optimizer_options o = orthic_optimizer_defaults(algorithm);
+        orthic_parameter full = random_parameter(&o, ROWS, COLS),
+                         bare = orthic_parameter_defaults(&o);
+        run_phase(ORTHIC_PHASE_PREPARE, &full, 1);
+        bare.weight = orthic_matrix(NULL, ROWS, COLS), bare.direction = full.direction;
+        bare.direction.data = values_of(&full.direction);
+        run_phase(ORTHIC_PHASE_ORTHOGONALIZE, &full, 1);
+        run_phase(ORTHIC_PHASE_ORTHOGONALIZE, &bare, 1);
+        assert_same_bits(bare.direction.data, full.direction.data,
+                         bare.direction.shape[1] * bare.direction.shape[2]);
+    }
+}
+
 TEST(a_phase_checks_what_it_is_given) {
     const orthic_optimizer_options o = orthic_optimizer_defaults(ORTHIC_DION2);
     orthic_parameter p = random_parameter(&o, 8, 9);

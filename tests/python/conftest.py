@@ -1,6 +1,7 @@
 import pytest
 import torch
-from orthic import _iteration, _native
+from ranks import Ranks
+from sharded import use_expression
 
 
 @pytest.fixture(autouse=True)
@@ -8,21 +9,17 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture
-def force_expression(monkeypatch):
-    """Calling it sends CPU tensors down the path of other devices."""
-
-    def force(in_float32=True):
-        monkeypatch.setattr(_native, "handles", lambda tensor: False)
-        if in_float32:
-            monkeypatch.setattr(_iteration, "PLAIN_DTYPE", torch.float32)
-            monkeypatch.setattr(_iteration, "GRAM_DTYPE", torch.float32)
-
-    return force
-
-
 @pytest.fixture(params=["core", "expression"])
-def path(request, force_expression):
+def path(request, monkeypatch):
     if request.param == "expression":
-        force_expression()
+        use_expression(monkeypatch)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def ranks(tmp_path_factory):
+    """By their number."""
+    pools = {size: Ranks(size, tmp_path_factory) for size in (2, 4)}
+    yield pools
+    for pool in pools.values():
+        pool.stop()

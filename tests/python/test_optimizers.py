@@ -6,6 +6,7 @@ import warnings
 import orthic
 import pytest
 import torch
+from sharded import use_expression
 from torch import nn
 
 KINDS = ["Muon", "NorMuon", "Dion", "Dion2", "Dion3", "adamw", "lion"]
@@ -119,10 +120,10 @@ def test_other_devices_are_never_read(kind):
 
 @pytest.mark.parametrize("gram", [False, True])
 @pytest.mark.parametrize("rank", [24, 4, 1])
-def test_the_sixteen_bit_iterations_stay_near_the_core(gram, rank, force_expression):
+def test_the_sixteen_bit_iterations_stay_near_the_core(gram, rank, monkeypatch):
     grad = torch.randn(24, rank) @ torch.randn(rank, 40)
     expected = update_for(fresh("Muon"), grad)
-    force_expression(in_float32=False)
+    use_expression(monkeypatch, in_float32=False)
     update = update_for(fresh("Muon", use_gram_newton_schulz=gram), grad)
     assert torch.linalg.matrix_norm(update, 2) < 1.3 * (24 / 40) ** 0.5
     assert 0.9 < (update * grad).sum() / (expected * grad).sum() < 1.1
@@ -274,3 +275,16 @@ def test_state_that_was_tampered_with_is_refused():
         state["momentum"] = momentum
         with pytest.raises(error):
             update_for(optimizer, torch.ones(24, 40))
+
+
+def test_dion2_tells_its_axis_once_per_shape(capsys):
+    weights = [nn.Parameter(torch.zeros(shape)) for shape in ((4, 6), (4, 6), (6, 4))]
+    for weight in weights:
+        weight.grad = torch.ones_like(weight)
+    for optimizer in (orthic.Dion2(weights), copy.copy(orthic.Dion2(weights, verbose=True))):
+        optimizer.step()
+        optimizer.step()
+    assert capsys.readouterr().out.splitlines() == [
+        "Dion2 selects rows of the weights of shape [4, 6]",
+        "Dion2 selects columns of the weights of shape [6, 4]",
+    ]

@@ -1,0 +1,92 @@
+"""The folder `checkpoint`: the files of torch.distributed.checkpoint, and run.json."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import distributed
+from torch.distributed import checkpoint
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+
+from .settings import Settings, UsageError
+
+FORMAT_VERSION = 1
+# These alter the result, and so must stay as they were when a run resumes.
+FIXED_KEYS = (
+    *("vocab_size", "model_dim", "n_layer", "n_head", "sequence_length", "batch_size"),
+    *("warmup_ratio", "warmdown_ratio", "optimizer", "scalar_opt", "lr", "embedding_lr_scale"),
+    *("head_lr_scale", "mu", "weight_decay", "ortho_fraction", "adjust_lr", "use_polar_express"),
+)
+
+
+def dion_layout(keys: dict[str, Any]) -> str:
+    """It decides the shape of each Q."""
+    is_sharded = keys["dp_size"] or keys["fs_size"] or keys["tp_size"]
+    return "tensor parallelism" if keys["tp_size"] > 1 else "FSDP" if is_sharded else "DDP"
+
+
+def check_same_run(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
+    advice = "set that again, or choose another checkpoint_dir"
+    for key in FIXED_KEYS:
+        if before[key] != now[key]:
+            raise UsageError(f"{key} is {now[key]}, but {folder} has {before[key]}; {advice}")
+    if now["optimizer"] == "dion" and dion_layout(before) != dion_layout(now):
+        raise UsageError(f"{folder} has Dion's state for {dion_layout(before)}; {advice}")
+
+
+class Checkpoints:
+    def __init__(
+        self, s: Settings, model: torch.nn.Module, optimizer: torch.optim.Optimizer
+    ) -> None:
+        self.settings, self.model, self.optimizer = s, model, optimizer
+        self.current, self.unfinished, self.previous = (
+            Path(s.checkpoint_dir, f"checkpoint{suffix}") for suffix in ("", ".new", ".old")
+        )
+
+    def state(self) -> dict[str, Any]:
+        weights, optimizer = get_state_dict(self.model, self.optimizer)
+        return {"model": weights, "optimizer": optimizer}
+
+    def save(self, step: int) -> None:
+        """A whole checkpoint exists at every moment, in `current` or else in `previous`."""
+        if hasattr(self.optimizer, "synchronize_for_checkpoint"):
+            self.optimizer.synchronize_for_checkpoint()
+        if distributed.get_rank() == 0:
+            shutil.rmtree(self.unfinished, ignore_errors=True)
+        distributed.barrier()
+        checkpoint.save(self.state(), checkpoint_id=self.unfinished)
+        if distributed.get_rank() == 0:
+            run = {"version": FORMAT_VERSION, "step": step, "settings": asdict(self.settings)}
+            (self.unfinished / "run.json").write_text(json.dumps(run, indent=2))
+            if self.current.exists():
+                shutil.rmtree(self.previous, ignore_errors=True)
+                self.current.rename(self.previous)
+            self.unfinished.rename(self.current)
+            shutil.rmtree(self.previous, ignore_errors=True)
+        distributed.barrier()
+
+    def resume(self) -> int:
+        """Returns the number of updates done. Fails now if saving would fail later."""
+        try:
+            self.current.parent.mkdir(parents=True, exist_ok=True)
+            folder = next((f for f in (self.current, self.previous) if f.exists()), None)
+            if folder is None:
+                return 0
+            run = json.loads((folder / "run.json").read_text())
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot use checkpoint_dir {self.current.parent}: {error}") from None
+        if run["version"] > FORMAT_VERSION:
+            raise UsageError(f"{folder} has format {run['version']}, which needs a newer Orthic")
+        check_same_run(folder, run["settings"], asdict(self.settings))
+        state = self.state()
+        checkpoint.load(state, checkpoint_id=folder)
+        set_state_dict(
+            self.model,
+            self.optimizer,
+            model_state_dict=state["model"],
+            optim_state_dict=state["optimizer"],
+        )
+        return int(run["step"])

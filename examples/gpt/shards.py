@@ -1,0 +1,68 @@
+"""Token shards in llm.c's format, as a numbered sequence of windows."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from .model import IGNORED_TARGET
+from .settings import UsageError
+
+HEADER_BYTES = 1024
+# By magic number and version: the tokens' type, and the usual vocabulary.
+KINDS = {(20240520, 1): ("<u2", 50304), (20240801, 7): ("<u4", 128256)}
+
+
+def map_shard(path: Path) -> tuple[Any, int]:
+    """Its tokens, and the vocabulary that its kind has."""
+    size = path.stat().st_size
+    magic, version, count = np.fromfile(path, "<i4", 3).tolist() if size >= 12 else (0, 0, 0)
+    if (magic, version) not in KINDS:
+        raise UsageError(f"{path} does not start like a token shard")
+    dtype, vocab_size = KINDS[magic, version]
+    needed = HEADER_BYTES + count * np.dtype(dtype).itemsize
+    if size != needed:
+        raise UsageError(f"{path} has {size} bytes, but its {count} tokens need {needed}")
+    return np.memmap(path, np.uint8, "r")[HEADER_BYTES:].view(dtype), vocab_size
+
+
+class Windows:
+    """Those of the files with one of `words` in their name, in order. None spans two files."""
+
+    def __init__(self, folder: Path, words: str, length: int, vocab_size: int) -> None:
+        pattern = rf"(?<![A-Za-z])({words})(?![A-Za-z])"
+        found = sorted(folder.glob("*.bin"))
+        self.paths = [p for p in found if re.search(pattern, p.stem) and p.name[0] != "."]
+        if not self.paths:
+            raise UsageError(f"data_dir {folder} has no token shards *_{words.split('|')[0]}_*.bin")
+        self.shards, vocab_sizes = zip(*map(map_shard, self.paths), strict=True)
+        self.length, self.vocab_size = length, vocab_size or max(vocab_sizes)
+        self.starts = [0, *accumulate(max(len(s) - 1, 0) // length for s in self.shards)]
+        if len(self) == 0:
+            raise UsageError(f"{self.paths[0]} has too few tokens for sequence_length {length}")
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def tokens(self, number: int) -> torch.Tensor:
+        """length + 1 of them. After the last window comes the first again."""
+        file = bisect_right(self.starts, number % len(self)) - 1
+        start = (number % len(self) - self.starts[file]) * self.length
+        tokens = torch.from_numpy(self.shards[file][start : start + self.length + 1].astype("i8"))
+        if tokens.max() >= self.vocab_size:
+            raise UsageError(
+                f"{self.paths[file]} has the token {tokens.max()}, "
+                f"but vocab_size is {self.vocab_size}"
+            )
+        return tokens
+
+    def batch(self, numbers: range, rows: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Inputs and targets, [rows, length]. Rows beyond the numbers count for nothing."""
+        tokens = torch.full((rows, self.length + 1), IGNORED_TARGET)
+        for row, number in enumerate(numbers):
+            tokens[row] = self.tokens(number)
+        return tokens[:, :-1].clamp(min=0), tokens[:, 1:].contiguous()

@@ -1,0 +1,142 @@
+"""Trains a GPT in PyTorch with Orthic's optimizers, on CPUs or GPUs, alone or under torchrun."""
+
+import sys
+import time
+from pathlib import Path
+
+import torch
+from gpt import resources
+from gpt.checkpoints import Checkpoints
+from gpt.log import Log
+from gpt.model import GPT
+from gpt.optimizer import build_optimizer, rate_multiplier
+from gpt.parallel import Processes, world_size
+from gpt.settings import Settings, UsageError, read_settings
+from gpt.shards import Windows
+
+
+def build_model(s: Settings) -> GPT:
+    torch.manual_seed(s.seed)  # every rank draws the same weights
+    model = GPT(
+        vocab_size=s.vocab_size,
+        model_dim=s.model_dim,
+        n_layer=s.n_layer,
+        n_head=s.n_head,
+        sequence_length=s.sequence_length,
+    )
+    if s.init_scheme == "zero_output":
+        model.zero_outputs()
+    return model
+
+
+class Run:
+    def __init__(self, s: Settings) -> None:
+        folder = Path(s.data_dir)
+        self.training = Windows(folder, "train", s.sequence_length, s.vocab_size)
+        s.vocab_size = self.training.vocab_size
+        self.held_out = Windows(folder, "val|valid|validation", s.sequence_length, s.vocab_size)
+        self.settings, self.processes = s, Processes(s)
+        self.log = Log(s, self.processes)
+        self.most_rows = resources.fitting_batch_size(s, self.processes)
+        if self.most_rows < s.device_batch_size:
+            self.log.notice(f"Lowered device_batch_size to {self.most_rows}, to fit the memory.")
+        model = build_model(s)
+        self.model = self.processes.share(model)
+        self.optimizer = build_optimizer(model, s, self.processes)
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.checkpoints = Checkpoints(s, self.model, self.optimizer)
+        self.optimizer_seconds = 0.0
+
+    def loss_on(self, windows: Windows, numbers: range) -> torch.Tensor:
+        """This rank's loss; the ranks' mean is the windows'. Adds its gradient, if they are on."""
+        p = self.processes
+        own, rows_each = numbers[p.reader :: p.readers], -(-len(numbers) // p.readers)
+        total = torch.zeros((), device=p.device)
+        for first in range(0, rows_each, self.most_rows):
+            rows = min(self.most_rows, rows_each - first)
+            inputs, targets = windows.batch(own[first : first + rows], rows)
+            with p.micro_batch(self.model, is_last=first + rows == rows_each):
+                with torch.autocast(p.device.type, torch.bfloat16, enabled=p.on_gpu):
+                    loss = self.model(inputs.to(p.device), targets.to(p.device))
+                loss = loss * (rows * p.readers / len(numbers))
+                if torch.is_grad_enabled():
+                    loss.backward()
+            total += loss.detach()
+        return total
+
+    @torch.no_grad()
+    def validate(self, step: int) -> None:
+        s, start = self.settings, time.perf_counter()
+        tokens = s.val_tokens if step == s.num_iterations else s.val_sample_tokens or s.val_tokens
+        count = min(len(self.held_out), max(1, min(tokens, s.val_tokens) // s.sequence_length))
+        loss = self.processes.mean(self.loss_on(self.held_out, range(count)))
+        self.processes.put_away(self.model)
+        self.log.validation(step, loss, count * s.sequence_length / (time.perf_counter() - start))
+
+    def gradient_norm(self) -> float:
+        norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.model.parameters()])
+        return float(norm.full_tensor() if self.processes.is_sharded else norm)
+
+    def update(self, done: int) -> torch.Tensor:
+        """The batch follows from the step alone, however many ranks share it."""
+        s = self.settings
+        self.optimizer.zero_grad()
+        loss = self.loss_on(self.training, range(done * s.batch_size, (done + 1) * s.batch_size))
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * rate_multiplier(s, done)
+        start = self.clock()
+        self.optimizer.step()
+        self.optimizer_seconds += self.clock() - start
+        return loss
+
+    def clock(self) -> float:
+        if self.settings.time_optimizer:
+            self.processes.wait_for_device()
+        return time.perf_counter()
+
+    def train(self) -> None:
+        s = self.settings
+        first = logged = self.checkpoints.resume() if s.checkpoint_dir else 0
+        if first > 0:
+            self.log.notice(f"Resuming after step {first} of {s.num_iterations}.")
+        elif s.val_loss_every:
+            self.validate(0)
+        seconds = seconds_logged = 0.0
+        for step in range(first + 1, s.num_iterations + 1):
+            start, is_last = self.clock(), step == s.num_iterations
+            loss = self.update(step - 1)
+            is_logged = step == first + 1 or step % s.log_every == 0 or is_last
+            mean_loss = self.processes.mean(loss) if is_logged else None  # waits for the device
+            seconds += self.clock() - start
+            if mean_loss is not None:
+                tokens = (step - logged) * s.batch_size * s.sequence_length
+                rate = tokens / (seconds - seconds_logged)
+                self.log.step(step, mean_loss, self.gradient_norm(), rate)
+                logged, seconds_logged = step, seconds
+            if s.checkpoint_dir and (
+                is_last or (s.checkpoint_freq and step % s.checkpoint_freq == 0)
+            ):
+                self.checkpoints.save(step)
+            if is_last or (s.val_loss_every and step % s.val_loss_every == 0):
+                self.validate(step)
+        if s.time_optimizer and seconds:
+            self.log.notice(
+                f"Gradients took {seconds - self.optimizer_seconds:.2f} s, "
+                f"and the optimizer {self.optimizer_seconds:.2f} s."
+            )
+        self.log.close()
+
+
+def main() -> None:
+    try:
+        Run(read_settings(__doc__, world_size())).train()
+    except UsageError as error:
+        print(f"train.py: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""examples/train.py. To save time, most runs start in processes that have PyTorch loaded."""
+
+import contextlib
+import io
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from ranks import LOOPBACK, SECONDS, process_context
+from safetensors.torch import load_file
+
+ROOT = Path(__file__).parent.parent.parent
+SCRIPT, COMMAND = ROOT / "examples/train.py", Path(sys.executable).with_name("orthic")
+SMALL = (
+    "--model_dim 16 --n_layer 1 --n_head 2 --sequence_length 8 --vocab_size 37 --batch_size 7 "
+    "--device_batch_size 2 --num_iterations 4 --log_every 1 --val_loss_every 2 --val_tokens 40"
+)
+
+
+def write_shard(path, tokens):
+    header = np.zeros(256, "<i4")
+    header[:3] = 20240520, 1, len(tokens)
+    path.write_bytes(header.tobytes() + np.asarray(tokens, "<u2").tobytes())
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    for name, count in (("val_000000", 97), ("train_000001", 90), ("train_000002", 70)):
+        write_shard(folder / f"fineweb_{name}.bin", np.arange(count) * 5 % 37)
+    return folder
+
+
+def run_rank(arguments, environment):
+    os.environ.update(environment)
+    sys.argv, output, status = [str(SCRIPT), *arguments], io.StringIO(), 0
+    sys.path.insert(0, str(SCRIPT.parent))
+    wandb = sys.modules["wandb"] = mock.Mock(__spec__=mock.Mock())
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        try:
+            runpy.run_path(SCRIPT, run_name="__main__")
+        except SystemExit as ending:
+            status = ending.code
+    return status, output.getvalue() + "".join(f"wandb {call}\n" for call in wandb.mock_calls)
+
+
+def train(data, flags, processes=1, status=0):
+    """What the first rank prints. The environment is the one that torchrun sets."""
+    arguments = [*SMALL.split(), "--data_dir", str(data), "--threads", "1", *flags.split()]
+    store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    shared = {"WORLD_SIZE": str(processes), "MASTER_ADDR": "127.0.0.1"}
+    shared |= {"MASTER_PORT": str(store.port), "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    ranks = [shared | {"RANK": str(i)} for i in range(processes)] if processes > 1 else [{}]
+    with process_context().Pool(processes) as pool:
+        jobs = [(arguments, each | {"GLOO_SOCKET_IFNAME": LOOPBACK}) for each in ranks]
+        results = pool.starmap_async(run_rank, jobs, chunksize=1).get(SECONDS)
+    assert [each for each, _ in results] == [status] * processes, results[0][1]
+    return results[0][1]
+
+
+def losses(output):
+    return [float(loss) for loss in re.findall(r"step: +\d+  loss: +(\S+)", output)]
+
+
+def test_torchrun_trains_dions_configuration_and_prints_the_commands_lines(data, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node=2"]
+    flags = ["--config", ROOT / "configs/dion_160m.yaml", "--data_dir", data, *SMALL.split()]
+    ours = subprocess.check_output(
+        [*launcher, "--local_addr=127.0.0.1", SCRIPT, *flags],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": LOOPBACK},
+        text=True,
+        timeout=SECONDS,
+    )
+    commands = subprocess.check_output([COMMAND, "train", *flags, "--out", tmp_path], text=True)
+    forms = [set(re.sub(r" *\d[\d,]*", "0", text).splitlines()) for text in (ours, commands)]
+    assert forms[0] == forms[1] and losses(ours)[-1] < losses(ours)[0] - 0.2
+
+
+def test_the_model_is_the_commands(data, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    from gpt.model import GPT
+
+    flags = [*SMALL.split(), "--data", data, "--out", tmp_path, "--init_scheme", "dion"]
+    subprocess.run([COMMAND, "train", *flags], check=True, capture_output=True)
+    shard = data / "fineweb_val_000000.bin"
+    printed = subprocess.check_output([COMMAND, "eval", tmp_path, "--data", shard], text=True)
+    model = GPT(vocab_size=37, model_dim=16, n_layer=1, n_head=2, sequence_length=8)
+    model.load_state_dict(load_file(tmp_path / "model.safetensors"))
+    tokens = torch.arange(97) * 5 % 37
+    loss = model(tokens[:-1].view(-1, 8), tokens[1:].view(-1, 8)).item()
+    assert loss == pytest.approx(float(printed.split()[1]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "layouts"),
+    [
+        ("--optimizer muon", {"": 2, "--dp_size 2 --fs_size 2 --fast_fsdp": 4}),
+        ("--optimizer dion2", {"": 2}),
+        ("--optimizer adamw --lr 0.002", {"--fs_size 2 --tp_size 2": 4}),
+        ("--optimizer dion", {"--replicate_mesh_grad_sync": 2}),
+        ("--optimizer dion --fs_size 1", {"--dp_size 2 --fs_size 2 --replicate_mesh_grad_sync": 4}),
+    ],
+)
+def test_layouts_give_the_losses_of_one_process(data, flags, layouts):
+    flags += " --scalar_opt adamw"
+    expected = losses(train(data, flags))
+    assert len(expected) == 7
+    for layout, processes in layouts.items():
+        output = train(data, f"{flags} {layout}", processes)
+        assert losses(output) == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_tensor_parallel_run_resumes_on_other_ranks(data, tmp_path):
+    flags = "--scalar_opt adamw --warmdown_ratio 0 --tp_size 2 --replicate_mesh_grad_sync"
+    expected = losses(train(data, flags, 2))
+    flags += f" --checkpoint_dir {tmp_path}"
+    train(data, f"{flags} --dp_size 2 --num_iterations 2", 4)
+    (tmp_path / "checkpoint").rename(tmp_path / "checkpoint.old")  # as if killed while saving
+    resumed = train(data, f"{flags} --fs_size 2", 4)
+    assert "Resuming after step 2" in resumed
+    assert losses(resumed) == pytest.approx(expected[4:], abs=2e-4)
+    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint"]
+    assert "lr is 0.5, but" in train(data, f"{flags} --lr 0.5", 2, status=2)
+    assert "for tensor parallelism" in train(data, f"{flags} --tp_size 0", status=2)
+
+
+def test_wandb_gets_the_losses_only_if_asked(data):
+    assert "wandb" not in train(data, "--wandb_project_name mine --no_wandb")
+    output = train(data, "--wandb_project_name mine")
+    assert "init(project='mine'" in output and output.count("'val/loss'") == 3
+
+
+def test_yaml_is_read_as_meant(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    from gpt.settings import UsageError, read_file
+
+    file = tmp_path / "run.yaml"
+    file.write_bytes(b"\xef\xbb\xbflr: 1e-3 \r\nseed: 1_000\r\ndebug: True\r\nfs_size: null\r\n")
+    assert read_file(file) == {"lr": 0.001, "seed": 1000, "debug": True}
+    assert all(read_file(shipped) for shipped in (ROOT / "configs").iterdir())
+    for text, words in (
+        ("mu: 0.9\nlr: 0,02", "line 2: lr is 0,02"),
+        ("lr: 1\nlr: 2", "line 2: lr is given twice"),
+        ("rate: 1", "rate is not a key"),
+    ):
+        file.write_text(text)
+        with pytest.raises(UsageError, match=words):
+            read_file(file)
+
+
+def test_bad_settings_and_data_are_named(data, tmp_path):
+    assert "number of processes, 1" in train(data, "--fs_size 2", status=2)
+    assert "but vocab_size is 9" in train(data, "--vocab_size 9", status=2)
+    assert "has no token shards" in train(tmp_path, "", status=2)
+    shutil.copytree(data, tmp_path, dirs_exist_ok=True)
+    os.truncate(tmp_path / "fineweb_train_000002.bin", 1100)
+    assert "has 1100 bytes, but its 70 tokens need 1164" in train(tmp_path, "", status=2)
