@@ -1,8 +1,8 @@
 # The wheel's compiled parts: the extension module, and the command if its libraries are there.
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
-Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI python/extension/module.c
-                   python/extension/convert.c)
+file(GLOB extension_sources CONFIGURE_DEPENDS python/extension/*.c)
+Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI ${extension_sources})
 target_link_libraries(_core PRIVATE core_static)
 install(TARGETS _core DESTINATION orthic)
 

@@ -4,6 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 
 [ -x build/python/bin/pip ] || python3 -m venv build/python
+# Only the few modules that the tests import get compiled, and each once.
+unset PYTHONDONTWRITEBYTECODE
 # The package itself is built anew each time; what it depends on stays.
 build/python/bin/pip install --quiet --disable-pip-version-check --no-compile ".[dev]"
 build/python/bin/pytest -q

@@ -4,38 +4,6 @@ int to_context(PyObject *capsule, void *context) {
     return (*(orthic_context **)context = PyCapsule_GetPointer(capsule, CONTEXT_NAME)) != NULL;
 }
 
-static int to_integers(PyObject *tuple, Py_ssize_t count, int64_t *values) {
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *item = PyTuple_GetItem(tuple, i);
-        values[i] = item ? PyLong_AsLongLong(item) : -1;
-        if (values[i] == -1 && PyErr_Occurred())
-            return 0;
-    }
-    return 1;
-}
-
-int to_tensor(PyObject *tuple, void *tensor) {
-    orthic_tensor *view = tensor;
-    PyObject *address, *shape, *strides;
-    int dtype;
-    *view = (orthic_tensor){0};
-    if (tuple == Py_None)
-        return 1;
-    if (!PyArg_Parse(tuple, "(OiO!O!)", &address, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
-                     &strides))
-        return 0;
-    const Py_ssize_t rank = PyTuple_Size(shape);
-    if (rank > ORTHIC_MAX_RANK) {
-        PyErr_Format(PyExc_ValueError, "a tensor has %zd axes; up to %d are supported", rank,
-                     ORTHIC_MAX_RANK);
-        return 0;
-    }
-    view->data = PyLong_AsVoidPtr(address), view->dtype = (orthic_dtype)dtype,
-    view->rank = (int32_t)rank;
-    return !PyErr_Occurred() && to_integers(shape, rank, view->shape) &&
-           to_integers(strides, rank, view->strides);
-}
-
 static int to_split_sizes(PyObject *sizes, owned_parameter *owned) {
     if (sizes == Py_None)
         return 1;

@@ -5,13 +5,11 @@
 #include <Python.h>
 
 #include "orthic/orthic.h"
+#include "tensors.h"
 
 #define CONTEXT_NAME "orthic.context"
 
 int to_context(PyObject *capsule, void *context);
-
-/* None, or (address, dtype, shape, strides). */
-int to_tensor(PyObject *tuple, void *tensor);
 
 /* A parameter with all that it points to, apart from tensors' memory. Free `split_sizes` with
  * PyMem_Free. */

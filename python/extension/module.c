@@ -152,10 +152,16 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 }
 
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
-static PyMethodDef methods[] = {
-    METHOD(create_context), METHOD(pause_threads), METHOD(shapes),
-    METHOD(update),         METHOD(newton_schulz), METHOD(symmetric_product),
-    METHOD(multiplier),     METHOD(version),       {NULL}};
+static PyMethodDef methods[] = {METHOD(create_context),
+                                METHOD(pause_threads),
+                                METHOD(shapes),
+                                METHOD(update),
+                                METHOD(newton_schulz),
+                                METHOD(symmetric_product),
+                                METHOD(multiplier),
+                                METHOD(version),
+                                METHOD(set_tensor_readers),
+                                {NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "orthic._core",
                                  .m_methods = methods};
 

@@ -1,6 +1,13 @@
-Shape = tuple[int, ...]
-View = tuple[int, int, Shape, Shape] | None
+from collections.abc import Callable
 
+import torch
+
+Shape = tuple[int, ...]
+View = torch.Tensor | None
+
+def set_tensor_readers(
+    describe: Callable[[torch.Tensor], object], exchange: object, plain_types: tuple[type, ...], /
+) -> bool: ...
 def version() -> str: ...
 def create_context(threads: int, /) -> object: ...
 def pause_threads() -> None: ...

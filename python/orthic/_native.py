@@ -31,9 +31,10 @@ def context() -> object:
     return _per_thread.context
 
 
-def view(tensor: torch.Tensor | None) -> tuple[int, int, Shape, Shape] | None:
-    if tensor is None:
-        return None
+def describe(tensor: torch.Tensor) -> tuple[int, int, Shape, Shape]:
+    """The extension asks for this where its quicker way does not apply."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"a {type(tensor).__name__} cannot be used here; it must be a tensor")
     if not handles(tensor) or tensor.layout != torch.strided or tensor.is_neg():
         raise TypeError(
             f"a {tensor.layout} tensor of {tensor.dtype} on {tensor.device} cannot be used here; "
@@ -42,15 +43,28 @@ def view(tensor: torch.Tensor | None) -> tuple[int, int, Shape, Shape] | None:
     return tensor.data_ptr(), DTYPES[tensor.dtype], tensor.shape, tensor.stride()
 
 
+def set_tensor_readers(exchange: object) -> bool:
+    return _core.set_tensor_readers(describe, exchange, (torch.Tensor, torch.nn.Parameter))
+
+
+set_tensor_readers(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
+
+
 def _run(phase: int, updates: Sequence[Update]) -> float:
     parameters = tuple(
         (
             u.options,
             u.shard,
             u.seed,
-            u.group_step if u.steps is None else int(u.steps),
-            *map(view, (u.weight, u.grad, u.momentum, u.variance, u.q)),
-            *map(view, (u.direction, u.factor, u.factor_norms)),
+            u.group_step if u.steps is None else int(u.steps.item()),
+            u.weight,
+            u.grad,
+            u.momentum,
+            u.variance,
+            u.q,
+            u.direction,
+            u.factor,
+            u.factor_norms,
             0 if u.selected is None else u.selected.data_ptr(),
         )
         for u in updates
@@ -77,7 +91,7 @@ def _lone_matrix(matrix: torch.Tensor, options: Options) -> tuple[object, ...]:
     else:
         muon = plain._replace(algorithm=ALGORITHMS.index("muon"))
         start = without_tensors(muon, WHOLE, matrix.shape)
-    return *start, view(matrix[None]), None, None, 0
+    return *start, matrix[None], None, None, 0
 
 
 class Core:

@@ -22,7 +22,7 @@ def _orthogonalize(x: torch.Tensor, table: int, epsilon: float) -> torch.Tensor:
     _check("G", x, 8)
     out = x.new_empty(x.shape)
     if _native.handles(x):
-        _core.newton_schulz(_native.context(), _native.view(x), _native.view(out), table, epsilon)
+        _core.newton_schulz(_native.context(), x, out, table, epsilon)
     elif x.numel() > 0:
         out.copy_(
             _iteration.newton_schulz(x.reshape(-1, *x.shape[-2:]), table, epsilon).reshape(x.shape)
@@ -55,7 +55,7 @@ def _symmetric_product(x: torch.Tensor, out: torch.Tensor | None, *factors: floa
     if out.shape != shape:
         raise ValueError(f"out has shape {list(out.shape)}, but the result has {list(shape)}")
     if _native.handles(x) and _native.handles(out):
-        _core.symmetric_product(_native.context(), _native.view(x), _native.view(out), *factors)
+        _core.symmetric_product(_native.context(), x, out, *factors)
         torch.autograd.graph.increment_version(out)
         return out
     wide = _iteration.widened(x)
