@@ -22,6 +22,7 @@ from functools import cache
 
 import torch
 from method import BUILD
+from native import Call
 
 ALGORITHMS = ("adamw", "muon", "normuon", "dion", "dion2", "nordion2", "lion")
 FIVE_STEP_TABLE = 1
@@ -73,7 +74,8 @@ class Parameter(Structure):
 
 
 def view(tensor: torch.Tensor) -> View:
-    return View(tensor.data_ptr(), 0, 0, 0, tensor.dim(), (*tensor.shape,), tensor.stride())
+    dtype = (torch.float32, torch.bfloat16, torch.float16).index(tensor.dtype)
+    return View(tensor.data_ptr(), dtype, 0, 0, tensor.dim(), (*tensor.shape,), tensor.stride())
 
 
 def five_step_iteration() -> Iteration:
@@ -100,6 +102,13 @@ def bound(name: str, *arguments: object) -> Callable[[], None]:
             sys.exit(error.message.decode())
 
     return call
+
+
+def native_call(name: str, *arguments: object) -> Call:
+    """As `bound`, for a function of views and pointers that is timed from C."""
+    library, context = library_and_context()
+    passed = (view(item) if isinstance(item, torch.Tensor) else item for item in arguments)
+    return Call(getattr(library, name), context, *passed, Error())
 
 
 class Optimizer:

@@ -88,10 +88,16 @@ def fma_peak() -> float:
     return float(orthic_info()["FMA peak"].split()[0])
 
 
-def enter_peer_environment() -> None:
-    """Starts this script again if need be: glibc reads its variables only at the start."""
-    if not PEER_ENVIRONMENT.items() <= os.environ.items():
-        os.execve(sys.executable, sys.orig_argv, os.environ | PEER_ENVIRONMENT)
+def enter_peer_environment(prefix: Path | None = None) -> None:
+    """Starts this script again if need be: glibc reads its variables only at the start.
+
+    A peer from a conda `prefix` needs the C++ library there, which must come before the system's.
+    """
+    variables = dict(PEER_ENVIRONMENT)
+    if prefix and (prefix / "lib/libstdc++.so.6").exists():
+        variables["LD_PRELOAD"] = str(prefix.resolve() / "lib/libstdc++.so.6")
+    if not variables.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | variables)
 
 
 def print_heading(peer: str, *columns: str) -> None:

@@ -14,6 +14,8 @@ from gpt.parallel import Processes, world_size
 from gpt.settings import Settings, UsageError, read_settings
 from gpt.shards import Windows
 
+MOST_BAD_STEPS = 10
+
 
 def build_model(s: Settings) -> GPT:
     torch.manual_seed(s.seed)  # every rank draws the same weights
@@ -23,6 +25,7 @@ def build_model(s: Settings) -> GPT:
         n_layer=s.n_layer,
         n_head=s.n_head,
         sequence_length=s.sequence_length,
+        norm=s.norm,
     )
     if s.init_scheme == "zero_output":
         model.zero_outputs()
@@ -44,8 +47,9 @@ class Run:
         self.model = self.processes.share(model)
         self.optimizer = build_optimizer(model, s, self.processes)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
-        self.checkpoints = Checkpoints(s, self.model, self.optimizer)
+        self.checkpoints = Checkpoints(s, self.model, self.optimizer, self.training.fingerprint())
         self.optimizer_seconds = 0.0
+        self.bad_steps = torch.zeros((), device=self.processes.device)  # the latest, in a row
 
     def loss_on(self, windows: Windows, numbers: range) -> torch.Tensor:
         """This rank's loss; the ranks' mean is the windows'. Adds its gradient, if they are on."""
@@ -73,12 +77,12 @@ class Run:
         self.processes.put_away(self.model)
         self.log.validation(step, loss, count * s.sequence_length / (time.perf_counter() - start))
 
-    def gradient_norm(self) -> float:
+    def gradient_norm(self) -> torch.Tensor:
         norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.model.parameters()])
-        return float(norm.full_tensor() if self.processes.is_sharded else norm)
+        return norm.full_tensor() if self.processes.is_sharded else norm
 
-    def update(self, done: int) -> torch.Tensor:
-        """The batch follows from the step alone, however many ranks share it."""
+    def update(self, done: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The loss and the gradient's norm. The batch follows from the step alone."""
         s = self.settings
         self.optimizer.zero_grad()
         loss = self.loss_on(self.training, range(done * s.batch_size, (done + 1) * s.batch_size))
@@ -87,7 +91,17 @@ class Run:
         start = self.clock()
         self.optimizer.step()
         self.optimizer_seconds += self.clock() - start
-        return loss
+        norm = self.gradient_norm()
+        self.bad_steps = torch.where(norm.isfinite(), 0, self.bad_steps + 1)
+        return loss, norm
+
+    def is_healthy(self, step: int) -> bool:
+        """Whether the last gradient was finite on all ranks. Ends a run that has diverged."""
+        count = self.processes.maximum(self.bad_steps)
+        if count >= MOST_BAD_STEPS or (count and step == self.settings.num_iterations):
+            self.log.notice(f"The last {count:.0f} gradients were not finite; try a lower lr.")
+            sys.exit(1)
+        return count == 0
 
     def clock(self) -> float:
         if self.settings.time_optimizer:
@@ -104,18 +118,17 @@ class Run:
         seconds = seconds_logged = 0.0
         for step in range(first + 1, s.num_iterations + 1):
             start, is_last = self.clock(), step == s.num_iterations
-            loss = self.update(step - 1)
+            loss, norm = self.update(step - 1)
             is_logged = step == first + 1 or step % s.log_every == 0 or is_last
             mean_loss = self.processes.mean(loss) if is_logged else None  # waits for the device
             seconds += self.clock() - start
             if mean_loss is not None:
                 tokens = (step - logged) * s.batch_size * s.sequence_length
                 rate = tokens / (seconds - seconds_logged)
-                self.log.step(step, mean_loss, self.gradient_norm(), rate)
+                self.log.step(step, mean_loss, float(norm), rate)
                 logged, seconds_logged = step, seconds
-            if s.checkpoint_dir and (
-                is_last or (s.checkpoint_freq and step % s.checkpoint_freq == 0)
-            ):
+            is_due = is_last or (s.checkpoint_freq and step % s.checkpoint_freq == 0)
+            if (is_logged or is_due) and self.is_healthy(step) and is_due and s.checkpoint_dir:
                 self.checkpoints.save(step)
             if is_last or (s.val_loss_every and step % s.val_loss_every == 0):
                 self.validate(step)

@@ -3,7 +3,7 @@
 option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
 
 add_library(test_support STATIC support/arrays.c support/folders.c support/harness.c
-                                support/parameters.c support/reference.c)
+                                support/parameters.c support/reference.c support/tensors.c)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC core_static)
 if(CMAKE_CROSSCOMPILING)

@@ -19,6 +19,7 @@ FIXED_KEYS = (
     *("vocab_size", "model_dim", "n_layer", "n_head", "sequence_length", "batch_size"),
     *("warmup_ratio", "warmdown_ratio", "optimizer", "scalar_opt", "lr", "embedding_lr_scale"),
     *("head_lr_scale", "mu", "weight_decay", "ortho_fraction", "adjust_lr", "use_polar_express"),
+    *("use_gram_newton_schulz", "mixed_precision", "norm"),
 )
 
 
@@ -33,14 +34,19 @@ def check_same_run(folder: Path, before: dict[str, Any], now: dict[str, Any]) ->
     for key in FIXED_KEYS:
         if before[key] != now[key]:
             raise UsageError(f"{key} is {now[key]}, but {folder} has {before[key]}; {advice}")
+    shards = [keys["fs_size"] or 1 for keys in (before, now)]
+    if now["optimizer"] in ("normuon", "dion2", "nordion2") and shards[0] != shards[1]:
+        raise UsageError(f"fs_size is {shards[1]}, but {folder} has {shards[0]}; {advice}")
     if now["optimizer"] == "dion" and dion_layout(before) != dion_layout(now):
         raise UsageError(f"{folder} has Dion's state for {dion_layout(before)}; {advice}")
 
 
 class Checkpoints:
     def __init__(
-        self, s: Settings, model: torch.nn.Module, optimizer: torch.optim.Optimizer
+        self, s: Settings, model: torch.nn.Module, optimizer: torch.optim.Optimizer, data: str
     ) -> None:
+        """`data` is the fingerprint of the training shards."""
+        self.data = data
         self.settings, self.model, self.optimizer = s, model, optimizer
         self.current, self.unfinished, self.previous = (
             Path(s.checkpoint_dir, f"checkpoint{suffix}") for suffix in ("", ".new", ".old")
@@ -59,7 +65,12 @@ class Checkpoints:
         distributed.barrier()
         checkpoint.save(self.state(), checkpoint_id=self.unfinished)
         if distributed.get_rank() == 0:
-            run = {"version": FORMAT_VERSION, "step": step, "settings": asdict(self.settings)}
+            run = {
+                "version": FORMAT_VERSION,
+                "step": step,
+                "data": self.data,
+                "settings": asdict(self.settings),
+            }
             (self.unfinished / "run.json").write_text(json.dumps(run, indent=2))
             if self.current.exists():
                 shutil.rmtree(self.previous, ignore_errors=True)
@@ -81,8 +92,14 @@ class Checkpoints:
         if run["version"] > FORMAT_VERSION:
             raise UsageError(f"{folder} has format {run['version']}, which needs a newer Orthic")
         check_same_run(folder, run["settings"], asdict(self.settings))
+        if run["data"] != self.data:
+            raise UsageError(f"data_dir has other training shards than {folder} was made with")
         state = self.state()
-        checkpoint.load(state, checkpoint_id=folder)
+        try:
+            checkpoint.load(state, checkpoint_id=folder)
+        except checkpoint.CheckpointException as error:
+            cause, _ = next(iter(error.failures.values()))
+            raise UsageError(f"{folder} is damaged: {cause!r}") from None
         set_state_dict(
             self.model,
             self.optimizer,

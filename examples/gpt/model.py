@@ -11,6 +11,13 @@ def rms(x: torch.Tensor) -> torch.Tensor:
     return functional.rms_norm(x, x.shape[-1:], eps=2**-23)
 
 
+def layer_norm(x: torch.Tensor) -> torch.Tensor:
+    return functional.layer_norm(x, x.shape[-1:], eps=2**-23)
+
+
+NORMS = {"rms": rms, "layer": layer_norm}
+
+
 def linear(inputs: int, outputs: int) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.normal_(layer.weight, std=(min(1, outputs / inputs) / inputs) ** 0.5)
@@ -48,22 +55,31 @@ class FeedForward(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, head_size: int) -> None:
+    def __init__(self, width: int, head_size: int, norm: str) -> None:
         super().__init__()
+        self.norm = NORMS[norm]
         self.attn, self.mlp = Attention(width, head_size), FeedForward(width)
 
     def forward(self, x: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
-        x = x + self.attn(rms(x), turns)
-        return x + self.mlp(rms(x))
+        x = x + self.attn(self.norm(x), turns)
+        return x + self.mlp(self.norm(x))
 
 
 class GPT(nn.Module):
     def __init__(
-        self, *, vocab_size: int, model_dim: int, n_layer: int, n_head: int, sequence_length: int
+        self,
+        *,
+        vocab_size: int,
+        model_dim: int,
+        n_layer: int,
+        n_head: int,
+        sequence_length: int,
+        norm: str = "rms",
     ) -> None:
         super().__init__()
+        self.norm = NORMS[norm]
         half = model_dim // n_head // 2
-        blocks = nn.ModuleList(Block(model_dim, 2 * half) for _ in range(n_layer))
+        blocks = nn.ModuleList(Block(model_dim, 2 * half, norm) for _ in range(n_layer))
         self.transformer = nn.ModuleDict({"wte": nn.Embedding(vocab_size, model_dim), "h": blocks})
         self.lm_head = linear(model_dim, vocab_size)
         angles = torch.outer(torch.arange(sequence_length), 10000 ** (-torch.arange(half) / half))
@@ -81,7 +97,7 @@ class GPT(nn.Module):
         x = self.transformer.wte(inputs)
         for block in self.transformer.h:
             x = block(x, self.turns[:, : inputs.shape[1]])
-        logits = self.lm_head(rms(x)).float().flatten(0, 1)
+        logits = self.lm_head(self.norm(x)).float().flatten(0, 1)
         total = functional.cross_entropy(
             logits, targets.flatten(), ignore_index=IGNORED_TARGET, reduction="sum"
         )

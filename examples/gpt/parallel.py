@@ -123,6 +123,11 @@ class Processes:
         distributed.all_reduce(total)
         return float(total) / world_size()
 
+    def maximum(self, value: torch.Tensor) -> float:
+        largest = value.clone()
+        distributed.all_reduce(largest, distributed.ReduceOp.MAX)
+        return float(largest)
+
     def wait_for_device(self) -> None:
         if self.on_gpu:
             torch.cuda.synchronize()

@@ -46,9 +46,8 @@ def fitting_batch_size(s: Settings, processes: Processes) -> int:
     weights_and_state = 4 * 6 * (matrix_elements(s) + s.vocab_size * s.model_dim)
     per_sequence = 4 * s.sequence_length * (28 * s.n_layer * s.model_dim + 4 * s.vocab_size)
     room = 0.8 * total_bytes(processes) / local_world_size() - weights_and_state
-    fitting = torch.tensor(max(1, min(s.device_batch_size, int(room / per_sequence))))
-    torch.distributed.all_reduce(fitting, torch.distributed.ReduceOp.MIN)
-    return int(fitting)
+    fitting = max(1, min(s.device_batch_size, int(room / per_sequence)))
+    return -int(processes.maximum(torch.tensor(-fitting)))  # the least of all machines
 
 
 def matmul_rate(processes: Processes) -> float:

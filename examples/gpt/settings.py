@@ -21,6 +21,7 @@ class Settings:
     n_layer: int = 12
     n_head: int = 6
     sequence_length: int = 1024
+    norm: str = "rms"
     init_scheme: str = "dion"
     seed: int = 0
 
@@ -82,6 +83,8 @@ CHOICES = {
     "optimizer": ("dion", "dion2", "nordion2", "muon", "normuon", "adamw", "lion"),
     "scalar_opt": ("lion", "adamw"),
     "adjust_lr": ("spectral_norm", "rms_norm", "none"),
+    "qr_method": ("rcqr", "qr", "cqr"),
+    "norm": ("rms", "layer"),
     "init_scheme": ("dion", "zero_output"),
 }
 POSITIVE = {
@@ -170,6 +173,11 @@ def read_settings(description: str | None, world_size: int) -> Settings:
 def check(s: Settings, world_size: int) -> None:
     if s.model_dim % (2 * s.n_head):
         raise UsageError(f"model_dim is {s.model_dim}; it must be a multiple of twice n_head")
+    for key in ("warmup_ratio", "warmdown_ratio", "mu", "ortho_fraction"):
+        if getattr(s, key) > 1:
+            raise UsageError(f"{key} is {getattr(s, key)}; it must be at most 1")
+    if s.ortho_fraction == 0:
+        raise UsageError("ortho_fraction is 0; it must be above that")
     sizes = s.dp_size, s.fs_size, s.tp_size
     if any(sizes) and math.prod(size or 1 for size in sizes) != world_size:
         raise UsageError(

@@ -1,5 +1,6 @@
 """Token shards in llm.c's format, as a numbered sequence of windows."""
 
+import hashlib
 import re
 from bisect import bisect_right
 from itertools import accumulate
@@ -47,6 +48,11 @@ class Windows:
 
     def __len__(self) -> int:
         return self.starts[-1]
+
+    def fingerprint(self) -> str:
+        """Of each shard's length and its first tokens."""
+        samples = (f"{len(shard)} ".encode() + shard[:4096].tobytes() for shard in self.shards)
+        return hashlib.sha256(b"".join(samples)).hexdigest()
 
     def tokens(self, number: int) -> torch.Tensor:
         """length + 1 of them. After the last window comes the first again."""

@@ -63,7 +63,12 @@ ORTHIC_API void orthic_context_destroy(orthic_context *context);
 ORTHIC_API int32_t orthic_context_threads(const orthic_context *context);
 ORTHIC_API const char *orthic_context_isa(const orthic_context *context);
 
-typedef enum { ORTHIC_FLOAT32 = 0, ORTHIC_BFLOAT16 = 1, ORTHIC_FLOAT16 = 2 } orthic_dtype;
+typedef enum {
+    ORTHIC_FLOAT32 = 0,
+    ORTHIC_BFLOAT16 = 1,
+    ORTHIC_FLOAT16 = 2,
+    ORTHIC_FLOAT64 = 3, /* only where a function names it */
+} orthic_dtype;
 typedef enum { ORTHIC_CPU = 0 } orthic_device;
 
 #define ORTHIC_MAX_RANK 8

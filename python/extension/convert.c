@@ -70,3 +70,15 @@ PyObject *shape_of(const orthic_tensor *tensor) {
     }
     return shape;
 }
+
+PyObject *raise_error(const orthic_error *error) {
+    PyErr_SetString(error->status == ORTHIC_NO_MEMORY    ? PyExc_MemoryError
+                    : error->status == ORTHIC_NOT_FINITE ? PyExc_FloatingPointError
+                                                         : PyExc_ValueError,
+                    error->message);
+    return NULL;
+}
+
+PyObject *none_or_error(orthic_status status, const orthic_error *error) {
+    return status == ORTHIC_OK ? Py_BuildValue("") : raise_error(error);
+}

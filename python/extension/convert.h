@@ -23,5 +23,9 @@ typedef struct {
 /* From what _native.py builds, into an owned_parameter of zeros. */
 int to_parameter(PyObject *tuple, void *target);
 
+/* Sets the exception that suits the status, and returns NULL. */
+PyObject *raise_error(const orthic_error *error);
+PyObject *none_or_error(orthic_status status, const orthic_error *error);
+
 /* None for an empty view. */
 PyObject *shape_of(const orthic_tensor *tensor);

@@ -1,22 +1,11 @@
 /* orthic._core: the library's functions on tensor views, without the GIL. _core.pyi has their
  * types. */
 #include "convert.h"
+#include "methods.h"
 
 #ifdef _OPENMP
 #include <omp.h>
 #endif
-
-static PyObject *raise_error(const orthic_error *error) {
-    PyErr_SetString(error->status == ORTHIC_NO_MEMORY    ? PyExc_MemoryError
-                    : error->status == ORTHIC_NOT_FINITE ? PyExc_FloatingPointError
-                                                         : PyExc_ValueError,
-                    error->message);
-    return NULL;
-}
-
-static PyObject *none_or_error(orthic_status status, const orthic_error *error) {
-    return status == ORTHIC_OK ? Py_BuildValue("") : raise_error(error);
-}
 
 static void destroy_context(PyObject *capsule) {
     orthic_context_destroy(PyCapsule_GetPointer(capsule, CONTEXT_NAME));
@@ -160,6 +149,9 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(symmetric_product),
                                 METHOD(multiplier),
                                 METHOD(version),
+                                METHOD(norm),
+                                METHOD(try_norm),
+                                METHOD(norm_backward),
                                 METHOD(set_tensor_readers),
                                 {NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "orthic._core",

@@ -1,5 +1,7 @@
 #include "tensors.h"
 
+#include "base/tensor.h"
+
 /* The parts of DLPack 1's binary interface that are used here. */
 enum { DLPACK_MAJOR = 1, DLPACK_CPU = 1, DLPACK_FLOAT = 2, DLPACK_BFLOAT = 4 };
 
@@ -18,9 +20,11 @@ typedef struct {
     int (*borrow)(void *object, dlpack_tensor *tensor); /* may be NULL */
 } dlpack_exchange;
 
+enum { IS_NEG, STORAGE, BYTES, ADDRESS, REQUIRES_GRAD, NAME_COUNT };
+
 /* Set when the package is imported, and used only with the GIL. */
 static struct {
-    PyObject *describe, *plain_types, *is_neg;
+    PyObject *describe, *plain_types, *names[NAME_COUNT];
     const dlpack_exchange *exchange;
 } readers;
 
@@ -35,9 +39,14 @@ PyObject *set_tensor_readers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *describe, *capsule, *types;
     if (!PyArg_ParseTuple(arguments, "OOO!", &describe, &capsule, &PyTuple_Type, &types))
         return NULL;
-    readers.is_neg = readers.is_neg ? readers.is_neg : PyUnicode_InternFromString("is_neg");
-    if (!readers.is_neg)
-        return NULL;
+    static const char *const names[NAME_COUNT] = {"is_neg", "untyped_storage", "nbytes", "data_ptr",
+                                                  "requires_grad"};
+    for (int i = 0; i < NAME_COUNT; i++) {
+        readers.names[i] =
+            readers.names[i] ? readers.names[i] : PyUnicode_InternFromString(names[i]);
+        if (!readers.names[i])
+            return NULL;
+    }
     keep(&readers.describe, describe);
     keep(&readers.plain_types, types);
     const dlpack_exchange *exchange = PyCapsule_IsValid(capsule, capsule_name)
@@ -48,15 +57,21 @@ PyObject *set_tensor_readers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyBool_FromLong(is_usable);
 }
 
+static PyObject *call(PyObject *object, int name) {
+    return object ? PyObject_CallMethodObjArgs(object, readers.names[name], NULL) : NULL;
+}
+
 static bool is_plain(PyObject *object) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(readers.plain_types); i++)
-        if (PyTuple_GetItem(readers.plain_types, i) == (PyObject *)Py_TYPE(object)) {
-            /* DLPack cannot say that a view stands for the negative of its memory. */
-            PyObject *is_neg = PyObject_CallMethodObjArgs(object, readers.is_neg, NULL);
-            Py_DecRef(is_neg);
-            return is_neg == Py_False;
-        }
+    for (Py_ssize_t i = 0; readers.exchange && i < PyTuple_Size(readers.plain_types); i++)
+        if (PyTuple_GetItem(readers.plain_types, i) == (PyObject *)Py_TYPE(object))
+            return true;
     return false;
+}
+
+/* Takes the reference. */
+static bool is_false(PyObject *answer) {
+    Py_DecRef(answer);
+    return answer == Py_False;
 }
 
 static int dtype_of(const dlpack_tensor *tensor) {
@@ -65,12 +80,31 @@ static int dtype_of(const dlpack_tensor *tensor) {
     return tensor->kind != DLPACK_FLOAT ? -1
            : tensor->bits == 16         ? ORTHIC_FLOAT16
            : tensor->bits == 32         ? ORTHIC_FLOAT32
+           : tensor->bits == 64         ? ORTHIC_FLOAT64
                                         : -1;
 }
 
-static bool borrow(PyObject *object, orthic_tensor *view) {
+/* A storage can be freed or shrunk under its views. */
+static bool lies_in_storage(PyObject *object, const orthic_tensor *view) {
+    int64_t last = 0;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->shape[axis] == 0)
+            return true;
+        last += (view->shape[axis] - 1) * view->strides[axis];
+    }
+    PyObject *storage = call(object, STORAGE), *bytes = call(storage, BYTES),
+             *address = bytes ? call(storage, ADDRESS) : NULL;
+    const bool lies_in =
+        address && (uintptr_t)view->data + (uintptr_t)((last + 1) * dtype_bytes(view->dtype)) <=
+                       (uintptr_t)PyLong_AsVoidPtr(address) + PyLong_AsSize_t(bytes);
+    Py_DecRef(storage), Py_DecRef(bytes), Py_DecRef(address);
+    return lies_in && !PyErr_Occurred();
+}
+
+bool borrow_new_tensor(PyObject *object, orthic_tensor *view) {
     dlpack_tensor tensor;
-    if (!readers.exchange || !is_plain(object) || readers.exchange->borrow(object, &tensor) != 0 ||
+    *view = (orthic_tensor){0};
+    if (!is_plain(object) || readers.exchange->borrow(object, &tensor) != 0 ||
         tensor.device_type != DLPACK_CPU || tensor.rank > ORTHIC_MAX_RANK || dtype_of(&tensor) < 0)
         return false;
     view->data = tensor.data ? tensor.data + tensor.byte_offset : NULL;
@@ -78,6 +112,21 @@ static bool borrow(PyObject *object, orthic_tensor *view) {
     for (int axis = 0; axis < tensor.rank; axis++)
         view->shape[axis] = tensor.shape[axis], view->strides[axis] = tensor.strides[axis];
     return true;
+}
+
+/* DLPack cannot say that a view stands for the negative of its memory. */
+bool borrow_tensor(PyObject *object, orthic_tensor *view) {
+    if (borrow_new_tensor(object, view)
+            ? is_false(call(object, IS_NEG)) && lies_in_storage(object, view)
+            : object == Py_None)
+        return true;
+    PyErr_Clear();
+    return false;
+}
+
+bool needs_no_gradient(PyObject *object) {
+    return object == Py_None ||
+           (is_plain(object) && is_false(PyObject_GetAttr(object, readers.names[REQUIRES_GRAD])));
 }
 
 int to_integers(PyObject *tuple, Py_ssize_t count, int64_t *values) {
@@ -110,10 +159,8 @@ static int read_tuple(PyObject *tuple, orthic_tensor *view) {
 
 int to_tensor(PyObject *object, void *tensor) {
     orthic_tensor *view = tensor;
-    *view = (orthic_tensor){0};
-    if (object == Py_None || borrow(object, view))
+    if (borrow_tensor(object, view))
         return 1;
-    PyErr_Clear();
     if (PyTuple_Check(object) || !readers.describe)
         return read_tuple(object, view);
     PyObject *tuple = PyObject_CallFunctionObjArgs(readers.describe, object, NULL);

@@ -17,19 +17,26 @@ __all__ = [
     "NorDion2",
     "NorMuon",
     "build_scheduler",
+    "layer_norm",
     "newton_schulz",
     "newton_schulz_triton",
+    "nn",
     "ns_line_1",
     "ns_line_2",
     "param_groups",
     "polar_express",
     "polar_express_triton",
+    "rms_norm",
     "zeropower_via_newtonschulz5",
 ]
 
+_MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms")
+
 if TYPE_CHECKING:
+    from . import nn
     from ._sharing import DionParamConfig
     from .grouping import param_groups
+    from .norms import layer_norm, rms_norm
     from .optimizers import Dion, Dion2, Dion3, DionMixedPrecisionConfig, Muon, NorDion2, NorMuon
     from .orthogonalize import (
         newton_schulz,
@@ -45,9 +52,9 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Imports on first use, so that the command does not wait for PyTorch."""
-        for module in (
-            ("optimizers", "orthogonalize", "schedulers", "grouping") if name in __all__ else ()
-        ):
+        if name == "nn":
+            return import_module(".nn", __name__)
+        for module in _MODULES if name in __all__ else ():
             if found := getattr(import_module(f".{module}", __name__), name, None):
                 globals()[name] = found
                 return found

@@ -20,3 +20,24 @@ def symmetric_product(
     context: object, x: View, out: View, alpha: float = ..., beta: float = ..., /
 ) -> None: ...
 def multiplier(schedule: tuple[float, ...], step: int, /) -> float: ...
+def norm(
+    context: object, centered: bool, epsilon: float, axis: int, axis_count: int, /, *tensors: View
+) -> None:
+    """x, weight, bias and y; then none or all of residual, sum, mean and deviation."""
+
+def norm_backward(
+    context: object, centered: bool, epsilon: float, axis: int, axis_count: int, /, *tensors: View
+) -> None:
+    """x, weight, dy, dsum, dx, dweight and dbias."""
+
+def try_norm(
+    context: object,
+    allocate: Callable[[torch.Tensor], torch.Tensor],
+    records_gradients: bool,
+    centered: bool,
+    epsilon: float,
+    shape: Shape,
+    /,
+    *tensors: View,
+) -> torch.Tensor | None:
+    """x, weight and bias. A whole call without autograd, or None if anything is unusual."""

@@ -12,7 +12,8 @@ from . import _core
 from ._options import ALGORITHMS, Options
 from ._update import ROWS, WHOLE, Shape, Shard, Update, without_tensors
 
-DTYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2}
+DTYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2, torch.float64: 3}
+MOST_AXES = 8
 GRADIENT_NORM, WHOLE_STEP, PREPARE, ORTHOGONALIZE, PROJECT, APPLY = range(-2, 4)
 
 _per_thread = threading.local()
@@ -20,7 +21,8 @@ os.register_at_fork(before=_core.pause_threads)  # or GCC's OpenMP would hang in
 
 
 def handles(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_cpu and tensor.dtype in DTYPES)
+    """In the optimizers, where the core has no float64."""
+    return bool(tensor.is_cpu and tensor.dtype in DTYPES and tensor.dtype != torch.float64)
 
 
 def context() -> object:
@@ -35,10 +37,20 @@ def describe(tensor: torch.Tensor) -> tuple[int, int, Shape, Shape]:
     """The extension asks for this where its quicker way does not apply."""
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"a {type(tensor).__name__} cannot be used here; it must be a tensor")
-    if not handles(tensor) or tensor.layout != torch.strided or tensor.is_neg():
+    is_dense = tensor.layout == torch.strided and not tensor.is_neg()
+    if not (is_dense and tensor.is_cpu and tensor.dtype in DTYPES):
         raise TypeError(
             f"a {tensor.layout} tensor of {tensor.dtype} on {tensor.device} cannot be used here; "
-            "it must be dense, on the CPU, and of float32, bfloat16 or float16"
+            "it must be dense, on the CPU, and of floats with 16 bits or more"
+        )
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"a {type(tensor).__name__} cannot be used here; it must be a plain tensor")
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    if tensor.numel() and needed > tensor.untyped_storage().nbytes():
+        raise ValueError(
+            f"a tensor of shape {list(tensor.shape)} needs {needed} bytes, "
+            f"but its storage has {tensor.untyped_storage().nbytes()}"
         )
     return tensor.data_ptr(), DTYPES[tensor.dtype], tensor.shape, tensor.stride()
 

@@ -47,7 +47,13 @@ def _call_on_each(
     function: Callable[..., torch.Tensor], matrices: Sequence[tuple[torch.Tensor, Options]]
 ) -> None:
     for matrix, options in matrices:
-        matrix.copy_(function(matrix, epsilon=options.epsilon))
+        result = function(matrix, epsilon=options.epsilon)
+        if getattr(result, "shape", None) != matrix.shape:
+            raise ValueError(
+                f"newton_schulz_func got shape {list(matrix.shape)}, "
+                f"but returned {getattr(result, 'shape', type(result))}"
+            )
+        matrix.copy_(result)
 
 
 def split_betas(betas: object) -> dict[str, float]:
@@ -67,6 +73,14 @@ class Optimizer(torch.optim.Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_setup": self._setup}
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """Makes GradScaler call `step` on all replicas, though only some may have overflowed.
+
+        It then leaves the unscaling to `step`, with the factor in `grad_scale`.
+        """
+        return self._setup.meshes.averages_gradients
 
     def _options(self, group: Group) -> Options:
         check_choice("algorithm", group["algorithm"], (self.defaults["algorithm"], *ELEMENTWISE))
@@ -96,6 +110,8 @@ class Optimizer(torch.optim.Optimizer):
         first_index = sum(len(group["params"]) for group in self.param_groups)
         super().add_param_group(param_group)
         group = self.param_groups.pop()  # it returns once it has passed the checks
+        if isinstance(group["lr"], torch.Tensor) and group["lr"] is self.defaults["lr"]:
+            group["lr"] = group["lr"].clone()  # schedulers change it in place
         if "betas" in group:
             warnings.warn(
                 "a group's betas are honoured here, while dion ignores them", stacklevel=2
@@ -206,6 +222,9 @@ class Optimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure() if closure else None
         weights = [weight for group in self.param_groups for weight in group["params"]]
+        if (scale := getattr(self, "grad_scale", None)) is not None:
+            for grad in (weight.grad for weight in weights if weight.grad is not None):
+                local(grad).div_(scale)
         try:
             if weights:
                 self._apply(list(self._shared_updates()), weights)

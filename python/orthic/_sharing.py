@@ -99,8 +99,9 @@ def _of_muon_family(
         )
     elif options.name in ("normuon", "nordion2"):
         raise ValueError(
-            f"a weight of shape {list(shape)} is sharded along its columns, "
-            f"but {options.name} needs whole rows"
+            f"a matrix of shape {list(shape)} (after `transposed`, if that is set) is sharded "
+            f"along its columns, but {options.name} needs whole rows; shard the other axis, with "
+            "fully_shard's shard_placement_fn"
         )
     else:
         sizes = tuple(size * columns // max(shape[axis], 1) for size in sizes)

@@ -32,8 +32,11 @@ def fresh_state(
             f"a weight is {weight.layout} of {weight.dtype}; "
             "it must be dense, with real floats of 16 bits or more"
         )
-    if transposed and weight.dim() < 2:
-        raise ValueError(f"transposed is set, but a weight has shape {list(weight.shape)}")
+    if weight.dim() < 2 and options.name not in ELEMENTWISE:
+        raise ValueError(
+            f"weight has shape {list(weight.shape)}, but {options.name} needs two axes; "
+            "give it to adamw, as orthic.param_groups(model) does"
+        )
     shape = shape_of(weight, transposed)
     layout = layout_of(options, shape)
 
@@ -60,6 +63,10 @@ def loaded_state(
     fresh: Mapping[str, torch.Tensor], saved: Mapping[str, Any], group: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`saved` in the dtypes and on the device of `fresh`, which supplies what is absent."""
+    if saved and not saved.keys() & fresh.keys():
+        raise ValueError(
+            f"the saved state has {', '.join(saved)}, but this optimizer's has {', '.join(fresh)}"
+        )
     state = dict(saved)
     if "step_dev" in fresh and "step_dev" not in saved:
         state["step_dev"] = group["step"] if saved else 0

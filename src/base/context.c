@@ -24,6 +24,7 @@ static orthic_status start_workers(orthic_context *context, orthic_error *error)
         orthic_context *worker = &context->workers[i];
         worker->isa = context->isa;
         worker->l2_bytes = context->l2_bytes;
+        worker->cache_bytes = context->cache_bytes;
         worker->threads = 1;
         worker->workers = worker;
         worker->pack = memory_allocate(PACK_BYTES);
@@ -53,6 +54,8 @@ orthic_status orthic_context_create(const orthic_context_options *options, orthi
     made->isa = isa;
     made->threads = threads;
     made->l2_bytes = system_l2_bytes();
+    /* A large cache is shared with many other cores. */
+    made->cache_bytes = min_i64(system_l3_bytes(), max_i64(32, 4 * (int64_t)threads) << 20);
     made->workers = made + 1;
     orthic_status status = start_workers(made, error);
     if (status == ORTHIC_OK)

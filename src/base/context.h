@@ -25,6 +25,7 @@ struct orthic_context {
     _Alignas(CACHE_LINE) isa_id isa;
     int threads;
     int64_t l2_bytes;
+    int64_t cache_bytes;     /* what an operation may touch and still find in a cache afterwards */
     orthic_context *workers; /* [threads]; a worker is its own only worker */
     thread_pool *pool;
     float *pack;                /* workers only */

@@ -33,6 +33,12 @@ int64_t system_l2_bytes(void) {
     return 512 << 10;
 }
 
+/* On AMD's processors sysconf adds up the caches of all dies. */
+int64_t system_l3_bytes(void) {
+    const int64_t kib = kernel_file_number("/sys/devices/system/cpu/cpu0/cache/index3/size", "");
+    return kib > 0 ? kib << 10 : 32 << 20;
+}
+
 static int64_t memory_installed(void) {
     long pages = sysconf(_SC_PHYS_PAGES);
     return pages > 0 ? size_mul(pages, sysconf(_SC_PAGESIZE)) : INT64_MAX;

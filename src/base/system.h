@@ -12,6 +12,9 @@ int system_cores(void);
 /* The second-level cache of one core, or a cautious guess. */
 int64_t system_l2_bytes(void);
 
+/* The last cache that one core can use, or a guess. */
+int64_t system_l3_bytes(void);
+
 /* Memory installed, and what may still be allocated; both within any limit on the process. */
 int64_t system_memory_total(void);
 int64_t system_memory_available(void);

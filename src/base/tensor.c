@@ -34,11 +34,9 @@ orthic_tensor orthic_transposed(orthic_tensor tensor) {
 }
 
 const char *dtype_name(orthic_dtype dtype) {
-    static const char *const names[] = {"float32", "bfloat16", "float16"};
+    static const char *const names[] = {"float32", "bfloat16", "float16", "float64"};
     return names[dtype];
 }
-
-int64_t dtype_bytes(orthic_dtype dtype) { return dtype == ORTHIC_FLOAT32 ? 4 : 2; }
 
 shape_text shape_to_text(int rank, const int64_t *shape) {
     shape_text result = {"["};
@@ -67,26 +65,25 @@ static int64_t extent_below(const orthic_tensor *tensor, int64_t limit) {
     return size_mul(size_add(last, 1), bytes);
 }
 
-bool tensor_is_dense_float(const orthic_tensor *tensor) {
+bool tensor_is_dense(const orthic_tensor *tensor) {
     int64_t stride = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
         if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride)
             return false;
         stride = size_mul(stride, tensor->shape[axis]);
     }
-    return tensor->dtype == ORTHIC_FLOAT32;
+    return true;
 }
 
-orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
+static orthic_status check_shape(const orthic_tensor *tensor, const char *name,
                                  orthic_error *error) {
     if (!tensor)
         return FAIL(error, ORTHIC_INVALID, "%s is NULL; pass a tensor view", name);
     if (tensor->rank < 0 || tensor->rank > ORTHIC_MAX_RANK)
         return FAIL(error, ORTHIC_INVALID, "%s has %d axes; 0 to %d are supported", name,
                     tensor->rank, ORTHIC_MAX_RANK);
-    if ((unsigned)tensor->dtype > ORTHIC_FLOAT16)
-        return FAIL(error, ORTHIC_INVALID,
-                    "%s has the unknown dtype %d; use float32, bfloat16 or float16", name,
+    if ((unsigned)tensor->dtype > ORTHIC_FLOAT64)
+        return FAIL(error, ORTHIC_INVALID, "%s has the unknown dtype %d; use an orthic_dtype", name,
                     (int)tensor->dtype);
     if (tensor->device != ORTHIC_CPU)
         return FAIL(error, ORTHIC_INVALID, "%s is on device %d; use ORTHIC_CPU", name,
@@ -104,19 +101,29 @@ orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
     return ORTHIC_OK;
 }
 
-orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error) {
-    TRY(tensor_check_shape(tensor, name, error));
+orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
+                                 orthic_error *error) {
+    TRY(check_shape(tensor, name, error));
+    if (tensor->dtype == ORTHIC_FLOAT64)
+        return FAIL(
+            error, ORTHIC_INVALID,
+            "%s is float64, but this operation computes in float32; use that, bfloat16 or float16",
+            name);
+    return ORTHIC_OK;
+}
+
+static orthic_status check_data(const orthic_tensor *tensor, const char *name,
+                                orthic_error *error) {
     if (!tensor->data && tensor_count(tensor) > 0)
         return FAIL(error, ORTHIC_INVALID, "%s has no data; point it at memory", name);
-    if ((uintptr_t)tensor->data % (uintptr_t)dtype_bytes(tensor->dtype))
+    if ((uintptr_t)tensor->data & (uintptr_t)(dtype_bytes(tensor->dtype) - 1))
         return FAIL(error, ORTHIC_INVALID, "%s is not aligned for %s", name,
                     dtype_name(tensor->dtype));
     return ORTHIC_OK;
 }
 
-orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
-                                  orthic_error *error) {
-    TRY(tensor_check(tensor, name, error));
+static orthic_status check_distinct(const orthic_tensor *tensor, const char *name,
+                                    orthic_error *error) {
     /* Each axis must step over everything that the finer axes span. */
     for (int axis = 0; axis < tensor->rank && tensor_count(tensor) > 0; axis++) {
         int64_t finer = 0;
@@ -131,6 +138,41 @@ orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
                 shape_to_text(tensor->rank, tensor->strides).text);
     }
     return ORTHIC_OK;
+}
+
+orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error) {
+    TRY(tensor_check_shape(tensor, name, error));
+    return check_data(tensor, name, error);
+}
+
+orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
+                                  orthic_error *error) {
+    TRY(tensor_check(tensor, name, error));
+    return check_distinct(tensor, name, error);
+}
+
+orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
+                                     orthic_error *error) {
+    TRY(check_shape(tensor, name, error));
+    TRY(check_data(tensor, name, error));
+    return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
+}
+
+orthic_status tensor_check_same_dtype(const orthic_tensor *tensor, const char *name,
+                                      const orthic_tensor *other, const char *other_name,
+                                      orthic_error *error) {
+    if (tensor->dtype != other->dtype)
+        return FAIL(error, ORTHIC_INVALID, "%s is %s, but %s is %s", name,
+                    dtype_name(tensor->dtype), other_name, dtype_name(other->dtype));
+    return ORTHIC_OK;
+}
+
+bool tensor_is_same_view(const orthic_tensor *a, const orthic_tensor *b) {
+    bool same = a->data == b->data && a->dtype == b->dtype && a->rank == b->rank;
+    for (int axis = 0; same && axis < a->rank; axis++)
+        same = a->shape[axis] == b->shape[axis] &&
+               (a->shape[axis] == 1 || a->strides[axis] == b->strides[axis]);
+    return same;
 }
 
 orthic_status tensor_check_same_shape(const orthic_tensor *tensor, const char *name,

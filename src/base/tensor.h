@@ -4,7 +4,10 @@
 #include "base/memory.h"
 
 const char *dtype_name(orthic_dtype dtype);
-int64_t dtype_bytes(orthic_dtype dtype);
+
+static inline int64_t dtype_bytes(orthic_dtype dtype) {
+    return dtype == ORTHIC_FLOAT32 ? 4 : dtype == ORTHIC_FLOAT64 ? 8 : 2;
+}
 
 /* Whether the view is well formed. Every function below needs a view that passed. */
 orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error);
@@ -17,6 +20,13 @@ orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
 orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
                                   orthic_error *error);
 
+/* The checks above refuse float64. This one is for operations that take it. */
+orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
+                                     orthic_error *error);
+
+orthic_status tensor_check_same_dtype(const orthic_tensor *tensor, const char *name,
+                                      const orthic_tensor *other, const char *other_name,
+                                      orthic_error *error);
 orthic_status tensor_check_same_shape(const orthic_tensor *tensor, const char *name,
                                       const orthic_tensor *other, const char *other_name,
                                       orthic_error *error);
@@ -31,13 +41,19 @@ static inline bool tensor_is_absent(const orthic_tensor *tensor) {
 }
 
 int64_t tensor_count(const orthic_tensor *tensor);
-bool tensor_is_dense_float(const orthic_tensor *tensor);
+bool tensor_is_dense(const orthic_tensor *tensor);
+bool tensor_is_same_view(const orthic_tensor *a, const orthic_tensor *b);
+
+static inline bool tensor_is_dense_float(const orthic_tensor *tensor) {
+    return tensor->dtype == ORTHIC_FLOAT32 && tensor_is_dense(tensor);
+}
 
 typedef struct {
     char text[24 * ORTHIC_MAX_RANK];
 } shape_text;
 shape_text shape_to_text(int rank, const int64_t *shape);
 
-/* Copy elements first .. first + count - 1 out of the view, and into it (rounding to nearest). */
+/* Copy elements first .. first + count - 1 out of the view, and into it (rounding to nearest).
+ * Not for float64. */
 void tensor_load(const orthic_tensor *tensor, int64_t first, int64_t count, float *values);
 void tensor_store(const orthic_tensor *tensor, int64_t first, int64_t count, const float *values);

@@ -7,9 +7,13 @@
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
-static const command *const commands[] = {&train_command,        &eval_command,
-                                          &sample_command,       &schedule_command,
-                                          &bench_matmul_command, &bench_newton_schulz_command,
+static const command *const commands[] = {&train_command,
+                                          &eval_command,
+                                          &sample_command,
+                                          &schedule_command,
+                                          &bench_matmul_command,
+                                          &bench_newton_schulz_command,
+                                          &bench_layer_norm_command,
                                           &info_command};
 
 static bool is_help(const char *argument) {

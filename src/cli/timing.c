@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "base/system.h"
+#include "base/tensor.h"
 #include "ops/matmul.h"
 
 #define ROUND_SECONDS 0.03
@@ -14,8 +15,9 @@ static int ascending(const void *a, const void *b) {
 
 static orthic_status time_round(contender *c, double *seconds, orthic_error *error) {
     const double start = system_seconds();
-    for (int64_t calls = 1;; calls++) {
-        TRY(c->call(c->argument, error));
+    for (int64_t calls = 0;;) { /* in growing batches, since the clock takes time too */
+        for (const int64_t end = calls + 1 + calls / 8; calls < end; calls++)
+            TRY(c->call(c->argument, error));
         const double spent = system_seconds() - start;
         *seconds = spent / (double)calls;
         if (spent >= ROUND_SECONDS)
@@ -27,14 +29,15 @@ orthic_status time_in_turns(orthic_context *context, contender *contenders, int 
                             orthic_error *error) {
     double peaks[TIMING_ROUNDS];
     for (int round = 0; round < TIMING_ROUNDS; round++) {
-        peaks[round] = measure_fma_peak(context);
+        peaks[round] = peak ? measure_fma_peak(context) : 0;
         for (int i = 0; i < count; i++)
             TRY(time_round(&contenders[i], &contenders[i].seconds[round], error));
     }
     for (int i = 0; i < count; i++)
         qsort(contenders[i].seconds, TIMING_ROUNDS, sizeof(double), ascending);
     qsort(peaks, TIMING_ROUNDS, sizeof(double), ascending);
-    *peak = peaks[TIMING_ROUNDS / 2];
+    if (peak)
+        *peak = peaks[TIMING_ROUNDS / 2];
     return ORTHIC_OK;
 }
 
@@ -44,6 +47,20 @@ orthic_status random_array(int64_t count, uint64_t seed, float **values, orthic_
     if (!*values)
         return OUT_OF_MEMORY(error, bytes, "the benchmark's data");
     random_normal(random_mix(seed), 0, count, 1, *values);
+    return ORTHIC_OK;
+}
+
+orthic_status random_tensor(uint64_t seed, orthic_tensor *tensor, orthic_error *error) {
+    const int64_t count = tensor_count(tensor), bytes = size_mul(count, dtype_bytes(tensor->dtype));
+    tensor->data = bytes <= system_memory_available() ? memory_allocate(bytes) : NULL;
+    if (!tensor->data)
+        return OUT_OF_MEMORY(error, bytes, "the benchmark's data");
+    float values[1024];
+    for (int64_t at = 0; at < count; at += COUNT_OF(values)) {
+        const int64_t piece = min_i64(COUNT_OF(values), count - at);
+        random_normal(random_mix(seed), at, piece, 1, values);
+        tensor_store(tensor, at, piece, values);
+    }
     return ORTHIC_OK;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     double seconds[TIMING_ROUNDS]; /* per call, from the fastest round to the slowest */
 } contender;
 
-/* Also measures the FMA peak in each round, and gives its median in FLOP/s. */
+/* Unless `peak` is NULL, also measures the FMA peak in each round: its median, in FLOP/s. */
 orthic_status time_in_turns(orthic_context *context, contender *contenders, int count, double *peak,
                             orthic_error *error);
 
@@ -24,5 +24,8 @@ static inline double spread_percent(const contender *c) {
 
 /* Standard normal values on the heap, after a check that the memory is there. */
 orthic_status random_array(int64_t count, uint64_t seed, float **values, orthic_error *error);
+
+/* The same for a dense view of any dtype, whose data it sets. */
+orthic_status random_tensor(uint64_t seed, orthic_tensor *tensor, orthic_error *error);
 
 orthic_status context_with_threads(int64_t threads, orthic_context **context, orthic_error *error);

@@ -41,6 +41,8 @@ static const option table[] = {
     {INTEGER(n_layer, 1, MAX_LAYERS), SHAPES_TENSORS, .help = "Transformer blocks."},
     {INTEGER(n_head, 1, MAX_MODEL_DIM), SHAPES_TENSORS, .help = "Attention heads."},
     {INTEGER(sequence_length, 1, MAX_SEQUENCE_LENGTH), .help = "Tokens per sequence."},
+    {CHOICE(norm, "rms, layer"), .preset = "rms", SHAPES_TENSORS,
+     .help = "RMSNorm or LayerNorm before each sublayer and the head; neither has a gain."},
     {CHOICE(init_scheme, "dion, zero_output"), .preset = "dion",
      .help = "zero_output starts the head and the output projections at zero."},
 

@@ -31,6 +31,7 @@ typedef struct {
     bool raw_bytes;
 
     int64_t model_dim, n_layer, n_head, sequence_length;
+    int norm;        /* a norm_kind */
     int init_scheme; /* an init_scheme */
 
     int64_t num_iterations, batch_size, device_batch_size, seed, threads;

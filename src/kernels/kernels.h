@@ -52,26 +52,40 @@ typedef struct {
 
 typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;
 
-/* y = normalize(x) * weight + bias, row by row. All matrices share one stride. */
-typedef struct {
-    int64_t rows, width, stride;
-    bool centered; /* LayerNorm; otherwise RMSNorm */
-    float epsilon;
-    const float *weight, *bias; /* [width] or NULL */
-    const float *x;
-    float *y;          /* may be x */
-    float *normalized; /* NULL, or receives the rows before weight and bias */
-    float *scale;      /* NULL, or [rows]: receives 1 / deviation */
-} norm_rows;
+/* The matrices of a norm, inputs first. */
+typedef enum {
+    NORM_X,
+    NORM_RESIDUAL, /* optional: added to x */
+    NORM_DY,
+    NORM_DSUM, /* optional: added to dx */
+    NORM_Y,
+    NORM_SUM, /* optional: receives x + residual */
+    NORM_DX,
+    NORM_MATRICES
+} norm_matrix;
 
-/* The gradient of norm_rows, from what it saved. */
 typedef struct {
-    int64_t rows, width, stride;
-    bool centered;
-    bool accumulate; /* adds to dx; otherwise overwrites it, and dx may be dy */
-    const float *weight, *normalized, *scale, *dy;
-    float *dx;
-} norm_gradient_rows;
+    void *data; /* NULL if the matrix is absent */
+    int64_t stride;
+} strided_rows;
+
+/* y = normalize(x) * weight + bias, row by row, or its gradient. An output may be an input.
+ * A row's results do not depend on the other rows. */
+typedef struct {
+    int64_t rows, width;
+    orthic_dtype dtype; /* of the matrices */
+    bool centered;      /* LayerNorm; otherwise RMSNorm */
+    bool streams;       /* the rows come from memory, and the results will not stay in cache */
+    double epsilon;
+    strided_rows at[NORM_MATRICES];
+    /* The rest is optional, and float32 unless the matrices are float64. */
+    const void *weight, *bias; /* [width] */
+    void *mean, *deviation;    /* [rows]: results */
+    void *dweight, *dbias;     /* [width], both or neither: the gradient adds to them, row by row */
+    /* [rows], not with float64. It receives 1 / deviation. If the gradient gets it, then x is the
+     * normalized rows, so that the input itself need not be kept; there is no dweight then. */
+    float *scale;
+} norm_rows;
 
 /* Of AdamW and Lion. AdamW's bias corrections are folded into step_size and epsilon. */
 typedef struct {
@@ -111,10 +125,7 @@ typedef struct {
                               int64_t count);
 
     void (*norm)(const norm_rows *job);
-    void (*norm_gradient)(const norm_gradient_rows *job);
-    /* dweight[j] += sum of dy * normalized, dbias[j] += sum of dy, over the rows; either may be
-     * NULL. */
-    void (*norm_parameter_gradient)(const norm_gradient_rows *job, float *dweight, float *dbias);
+    void (*norm_gradient)(const norm_rows *job);
 
     /* Turns pair (j, j + half) of each of `heads` consecutive heads, in place:
      * (a, b) to (a cos + b sin, b cos - a sin), with sin times `direction`. */

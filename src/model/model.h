@@ -12,8 +12,11 @@ enum {
     MAX_SEQUENCE_LENGTH = 1 << 24,
 };
 
+typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
+
 typedef struct {
     int64_t vocab_size, model_dim, n_layer, n_head, sequence_length;
+    norm_kind norm; /* of the residual stream; that of q and k is always RMSNorm */
 } model_config;
 
 /* In the order of memory: q, k and v are adjacent, and act as one matrix. */

@@ -1,4 +1,4 @@
-/* Each block is x += attention(rms(x)), then x += down(relu(up(rms(x)))^2). The residual stream x
+/* Each block is x += attention(norm(x)), then x += down(relu(up(norm(x)))^2). The residual stream x
  * and its gradient are updated in place: a norm's backward pass needs only the norm's output. */
 #include "model/transformer.h"
 
@@ -121,30 +121,30 @@ static const saved_block *saved_of(const pass *p, int64_t layer) {
     return &p->net->blocks[p->forgets ? 0 : layer];
 }
 
+static norm_problem norm_of(const pass *p, saved_norm saved) {
+    const model_config *c = &p->net->config;
+    return (norm_problem){{.rows = p->rows,
+                           .width = c->model_dim,
+                           .centered = c->norm == NORM_LAYER,
+                           .epsilon = NORM_EPSILON,
+                           .scale = saved.scale}};
+}
+
 static void norm_of_stream(const pass *p, saved_norm saved) {
-    const int64_t d = p->net->config.model_dim;
-    norm_forward(p->net->context, (norm_rows){.rows = p->rows,
-                                              .width = d,
-                                              .stride = d,
-                                              .epsilon = NORM_EPSILON,
-                                              .x = p->net->x,
-                                              .y = saved.y,
-                                              .scale = saved.scale});
+    norm_problem norm = norm_of(p, saved);
+    norm.all.at[NORM_X] = (strided_rows){p->net->x, norm.all.width};
+    norm.all.at[NORM_Y] = (strided_rows){saved.y, norm.all.width};
+    norm_run(p->net->context, &norm);
 }
 
 /* From dnarrow, the gradient of the norm's output, to the stream's gradient. */
 static void norm_of_stream_backward(const pass *p, saved_norm saved, bool accumulate) {
-    const int64_t d = p->net->config.model_dim;
-    norm_backward(p->net->context,
-                  (norm_gradient_rows){.rows = p->rows,
-                                       .width = d,
-                                       .stride = d,
-                                       .accumulate = accumulate,
-                                       .normalized = saved.y,
-                                       .scale = saved.scale,
-                                       .dy = p->net->dnarrow,
-                                       .dx = p->net->x},
-                  NULL, NULL);
+    norm_problem norm = norm_of(p, saved);
+    norm.all.at[NORM_X] = (strided_rows){saved.y, norm.all.width};
+    norm.all.at[NORM_DY] = (strided_rows){p->net->dnarrow, norm.all.width};
+    norm.all.at[NORM_DSUM] = (strided_rows){accumulate ? p->net->x : NULL, norm.all.width};
+    norm.all.at[NORM_DX] = (strided_rows){p->net->x, norm.all.width};
+    norm_run(p->net->context, &norm);
 }
 
 /* The operations of a block, described once for both passes. */

@@ -1,6 +1,5 @@
 /* The public operations that work on each matrix of a batch. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/arrays.h"
 #include "ops/jobs.h"
@@ -14,11 +13,6 @@ typedef struct {
     newton_schulz_recipe recipe;
     float alpha, beta;
 } batch;
-
-static bool is_same_view(const orthic_tensor *a, const orthic_tensor *b) {
-    return a->data == b->data && a->dtype == b->dtype &&
-           memcmp(a->strides, b->strides, (size_t)a->rank * sizeof a->strides[0]) == 0;
-}
 
 /* out has x's shape and may be x; or, if `squares`, it has square matrices and lies apart. */
 static orthic_status read_batch(const orthic_context *context, batch *all, bool squares,
@@ -34,8 +28,8 @@ static orthic_status read_batch(const orthic_context *context, batch *all, bool 
     orthic_tensor result = *x;
     result.shape[x->rank - 1] = all->out_cols = squares ? all->rows : all->cols;
     TRY(tensor_check_same_shape(out, "out", &result, "the result", error));
-    return !squares && is_same_view(x, out) ? ORTHIC_OK
-                                            : tensor_check_apart(out, "out", x, "x", error);
+    return !squares && tensor_is_same_view(x, out) ? ORTHIC_OK
+                                                   : tensor_check_apart(out, "out", x, "x", error);
 }
 
 /* A job's `first` is the number of its matrix. */

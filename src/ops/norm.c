@@ -1,69 +1,143 @@
+/* A task is a span of rows. Each has its own sums for dweight and dbias, which are added in order.
+ */
 #include "ops/norm.h"
+
+#include <string.h>
 
 #include "base/parallel.h"
 
-enum { COLUMN_GROUP = CACHE_LINE / sizeof(float), SUM_ROWS = 256 };
+enum {
+    SPAN_ELEMENTS = 16384,
+    MAX_SPANS = 256,
+    ROWS_PER_SUMS = 32, /* the fewest that are worth sums of their own */
+    STAGED_ROWS = 64,
+    STAGED_ELEMENTS = 1 << 16,
+};
 
 typedef struct {
-    const kernel_table *kernels;
-    norm_rows rows;
-} forward_job;
+    const norm_problem *problem;
+    int64_t span_rows, spans;
+    bool is_gradient, streams;
+} norm_plan;
 
-static void forward_span(void *argument, int64_t first, int64_t end) {
-    const forward_job *job = argument;
-    norm_rows part = job->rows;
-    part.rows = end - first;
-    part.x += first * part.stride;
-    part.y += first * part.stride;
-    part.normalized = part.normalized ? part.normalized + first * part.stride : NULL;
-    part.scale = part.scale ? part.scale + first : NULL;
-    job->kernels->norm(&part);
+static int64_t span_rows_of(int64_t rows, int64_t width, bool has_sums) {
+    if (rows * width < SPAN_ELEMENTS * 3 / 2)
+        return rows;
+    const int64_t least = max_i64(ceil_div(SPAN_ELEMENTS, width), has_sums ? ROWS_PER_SUMS : 2);
+    return round_up(even_piece(rows, max_i64(least, ceil_div(rows, MAX_SPANS))), 2);
 }
 
-void norm_forward(orthic_context *context, norm_rows job) {
-    parallel_spans(context, job.rows, job.width, forward_span,
-                   &(forward_job){kernels_of(context), job});
+static int64_t sums_bytes(int64_t width, orthic_dtype sums) {
+    return round_up(width * dtype_bytes(sums), CACHE_LINE);
 }
 
-typedef struct {
-    const kernel_table *kernels;
-    norm_gradient_rows rows;
-    float *dweight, *dbias;
-} backward_job;
-
-static norm_gradient_rows rows_of(norm_gradient_rows all, int64_t first, int64_t end) {
-    all.rows = end - first;
-    all.normalized += first * all.stride;
-    all.dy += first * all.stride;
-    all.dx += first * all.stride;
-    all.scale += first;
-    return all;
+/* The first span adds to dweight and dbias themselves. */
+int64_t norm_partial_bytes(int64_t rows, int64_t width, orthic_dtype sums) {
+    return 2 * sums_bytes(width, sums) * (ceil_div(rows, span_rows_of(rows, width, true)) - 1);
 }
 
-static void backward_span(void *argument, int64_t first, int64_t end) {
-    const backward_job *job = argument;
-    norm_gradient_rows part = rows_of(job->rows, first, end);
-    job->kernels->norm_gradient(&part);
+static void *sums_of(const norm_problem *p, int64_t span, bool of_bias) {
+    if (span == 0)
+        return of_bias ? p->all.dbias : p->all.dweight;
+    return (char *)p->partial_sums +
+           (2 * (span - 1) + of_bias) * sums_bytes(p->all.width, norm_sums_dtype(p->all.dtype));
 }
 
-/* A thread owns whole columns, so the order of each sum is fixed. */
-static void parameter_span(void *argument, int64_t first, int64_t end) {
-    const backward_job *job = argument;
-    const int64_t column = first * COLUMN_GROUP;
-    for (int64_t row = 0; row < job->rows.rows; row += SUM_ROWS) {
-        norm_gradient_rows part = rows_of(job->rows, row, min_i64(job->rows.rows, row + SUM_ROWS));
-        part.width = min_i64(part.width, end * COLUMN_GROUP) - column;
-        part.normalized += column;
-        part.dy += column;
-        job->kernels->norm_parameter_gradient(&part, job->dweight ? job->dweight + column : NULL,
-                                              job->dbias ? job->dbias + column : NULL);
+static bool is_staged(const row_view *view) { return view && !row_view_has_dense_rows(view); }
+
+static int64_t staged_rows_of(const norm_rows *all) {
+    return min_i64(STAGED_ROWS, ceil_div(STAGED_ELEMENTS, all->width));
+}
+
+static void *stage(const norm_rows *all, arena *memory) {
+    return arena_take(memory, staged_rows_of(all) * all->width, dtype_bytes(all->dtype));
+}
+
+int64_t norm_worker_bytes(const norm_problem *problem) {
+    arena size = {0};
+    for (norm_matrix m = 0; m < NORM_MATRICES; m++)
+        if (is_staged(problem->views[m]))
+            stage(&problem->all, &size);
+    return size.used;
+}
+
+static void *element_at(const void *array, orthic_dtype dtype, int64_t index) {
+    return array ? (char *)array + index * dtype_bytes(dtype) : NULL;
+}
+
+/* Points `part` at as many rows from `row` on as one call of a kernel can take. */
+static void take_rows(const norm_problem *p, int64_t row, orthic_context *worker, norm_rows *part) {
+    const norm_rows *all = &p->all;
+    for (norm_matrix m = 0; m < NORM_MATRICES; m++) {
+        if (p->views[m])
+            part->rows = min_i64(part->rows, row_view_run(p->views[m], row));
+        if (is_staged(p->views[m]))
+            part->rows = min_i64(part->rows, staged_rows_of(all)), part->streams = false;
+    }
+    arena memory = {worker->scratch.data, 0};
+    for (norm_matrix m = 0; m < NORM_MATRICES; m++) {
+        if (is_staged(p->views[m]))
+            part->at[m] = (strided_rows){stage(all, &memory), all->width};
+        else if (p->views[m])
+            part->at[m] = row_view_at(p->views[m], row);
+        else
+            part->at[m].data = element_at(all->at[m].data, all->dtype, row * all->at[m].stride);
+    }
+    part->mean = element_at(all->mean, norm_sums_dtype(all->dtype), row);
+    part->deviation = element_at(all->deviation, norm_sums_dtype(all->dtype), row);
+    part->scale = element_at(all->scale, ORTHIC_FLOAT32, row);
+}
+
+static void run_span(void *argument, int64_t span, orthic_context *worker) {
+    const norm_plan *plan = argument;
+    const norm_problem *p = plan->problem;
+    const kernel_table *kernels = kernels_of(worker);
+    norm_rows part = p->all;
+    part.streams = plan->streams;
+    if (part.dweight) {
+        const size_t bytes = (size_t)(part.width * dtype_bytes(norm_sums_dtype(part.dtype)));
+        part.dweight = memset(sums_of(p, span, false), 0, bytes);
+        part.dbias = memset(sums_of(p, span, true), 0, bytes);
+    }
+    const int64_t end = min_i64(p->all.rows, (span + 1) * plan->span_rows);
+    for (int64_t row = span * plan->span_rows; row < end; row += part.rows) {
+        part.rows = end - row;
+        take_rows(p, row, worker, &part);
+        for (norm_matrix m = 0; m < NORM_Y; m++)
+            if (is_staged(p->views[m]))
+                row_view_copy(kernels, p->views[m], row, part.rows, part.at[m].data, false);
+        (plan->is_gradient ? kernels->norm_gradient : kernels->norm)(&part);
+        for (norm_matrix m = NORM_Y; m < NORM_MATRICES; m++)
+            if (is_staged(p->views[m]))
+                row_view_copy(kernels, p->views[m], row, part.rows, part.at[m].data, true);
     }
 }
 
-void norm_backward(orthic_context *context, norm_gradient_rows job, float *dweight, float *dbias) {
-    backward_job shared = {kernels_of(context), job, dweight, dbias};
-    if (dweight || dbias) /* first, since dx may overwrite dy */
-        parallel_spans(context, ceil_div(job.width, COLUMN_GROUP), job.rows * COLUMN_GROUP,
-                       parameter_span, &shared);
-    parallel_spans(context, job.rows, job.width, backward_span, &shared);
+static void add_partial_sums(void *argument, int64_t first, int64_t end) {
+    const norm_plan *plan = argument;
+    for (int64_t i = 2; i < 2 * plan->spans; i++) {
+        void *total = sums_of(plan->problem, 0, i % 2),
+             *part = sums_of(plan->problem, i / 2, i % 2);
+        if (plan->problem->all.dtype == ORTHIC_FLOAT64)
+            for (int64_t j = first; j < end; j++)
+                ((double *)total)[j] += ((const double *)part)[j];
+        else
+            for (int64_t j = first; j < end; j++)
+                ((float *)total)[j] += ((const float *)part)[j];
+    }
+}
+
+void norm_run(orthic_context *context, const norm_problem *problem) {
+    const norm_rows *all = &problem->all;
+    int64_t matrices = 0;
+    for (norm_matrix m = 0; m < NORM_MATRICES; m++)
+        matrices += all->at[m].data || problem->views[m];
+    norm_plan plan = {problem, span_rows_of(all->rows, all->width, all->dweight)};
+    plan.spans = ceil_div(all->rows, plan.span_rows);
+    plan.is_gradient = all->at[NORM_DY].data || problem->views[NORM_DY];
+    plan.streams =
+        matrices * all->rows * all->width * dtype_bytes(all->dtype) > context->cache_bytes * 3 / 4;
+    parallel_for(context, plan.spans, run_span, &plan);
+    if (all->dweight && plan.spans > 1)
+        parallel_spans(context, all->width, plan.spans, add_partial_sums, &plan);
 }

@@ -35,13 +35,12 @@ static void forward_span(void *argument, int64_t first, int64_t end) {
         float *x = p->x + row * p->stride;
         rotate_row(job, row, x, 1);
         if (p->scale)
-            job->kernels->norm(&(norm_rows){.rows = p->heads,
-                                            .width = p->head_size,
-                                            .stride = p->head_size,
-                                            .epsilon = p->epsilon,
-                                            .x = x,
-                                            .y = x,
-                                            .scale = p->scale + row * p->heads});
+            job->kernels->norm(
+                &(norm_rows){.rows = p->heads,
+                             .width = p->head_size,
+                             .epsilon = p->epsilon,
+                             .at = {[NORM_X] = {x, p->head_size}, [NORM_Y] = {x, p->head_size}},
+                             .scale = p->scale + row * p->heads});
     }
 }
 
@@ -51,13 +50,13 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         float *dx = job->dx + row * p->stride;
         if (p->scale)
-            job->kernels->norm_gradient(&(norm_gradient_rows){.rows = p->heads,
-                                                              .width = p->head_size,
-                                                              .stride = p->head_size,
-                                                              .normalized = p->x + row * p->stride,
-                                                              .scale = p->scale + row * p->heads,
-                                                              .dy = dx,
-                                                              .dx = dx});
+            job->kernels->norm_gradient(
+                &(norm_rows){.rows = p->heads,
+                             .width = p->head_size,
+                             .at = {[NORM_X] = {p->x + row * p->stride, p->head_size},
+                                    [NORM_DY] = {dx, p->head_size},
+                                    [NORM_DX] = {dx, p->head_size}},
+                             .scale = p->scale + row * p->heads});
         rotate_row(job, row, dx, -1);
     }
 }

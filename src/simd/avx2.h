@@ -1,7 +1,8 @@
-/* AVX2 with FMA. scalar.h has the contract. */
+/* AVX2 with FMA and F16C. scalar.h has the contract. */
 #pragma once
 
 #include <immintrin.h>
+#include <stdint.h>
 
 typedef __m256 vf;
 enum { VF_LANES = 8, VF_REGISTERS = 16 };
@@ -27,6 +28,7 @@ static inline vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
 static inline vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 static inline vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
 static inline vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+static inline vf vf_fnma(vf a, vf b, vf c) { return _mm256_fnmadd_ps(a, b, c); }
 
 static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
     return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
@@ -66,4 +68,44 @@ static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
+}
+
+static inline vf add_pairs(vf a, vf b) {
+    return vf_add(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
+}
+
+static inline vf vf_lane_sums(const vf rows[VF_LANES]) {
+    vf low = add_pairs(add_pairs(rows[0], rows[1]), add_pairs(rows[2], rows[3]));
+    vf high = add_pairs(add_pairs(rows[4], rows[5]), add_pairs(rows[6], rows[7]));
+    return vf_add(_mm256_blend_ps(low, high, 0xf0), _mm256_permute2f128_ps(low, high, 0x21));
+}
+
+typedef __m128i vh;
+static inline vh vh_load(const uint16_t *p) { return _mm_loadu_si128((const vh *)p); }
+static inline void vh_store(uint16_t *p, vh x) { _mm_storeu_si128((vh *)p, x); }
+static inline vf vf_from_float16(vh x) { return _mm256_cvtph_ps(x); }
+static inline vh vf_to_float16(vf x) { return _mm256_cvtps_ph(x, 0); }
+
+static inline vf vf_from_bfloat16(vh x) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(x), 16));
+}
+
+static inline vh vf_to_bfloat16(vf x) {
+    __m256i bits = _mm256_castps_si256(x);
+    __m256i is_odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    bits = _mm256_add_epi32(bits, _mm256_add_epi32(is_odd, _mm256_set1_epi32(0x7fff)));
+    bits = _mm256_or_si256(bits, _mm256_castps_si256(_mm256_cmp_ps(x, x, _CMP_UNORD_Q)));
+    bits = _mm256_srli_epi32(bits, 16);
+    return _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+}
+
+static inline void vf_stream(float *p, vf x) { _mm256_stream_ps(p, x); }
+static inline void vh_stream(uint16_t *p, vh x) { _mm_stream_si128((vh *)p, x); }
+static inline void stream_fence(void) { _mm_sfence(); }
+
+static inline vf vf_held(vf x) {
+#ifdef __AVX2__ /* not under emulation */
+    __asm__("" : "+x"(x));
+#endif
+    return x;
 }

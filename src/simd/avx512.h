@@ -2,6 +2,7 @@
 #pragma once
 
 #include <immintrin.h>
+#include <stdint.h>
 
 typedef __m512 vf;
 enum { VF_LANES = 16, VF_REGISTERS = 32 };
@@ -25,6 +26,7 @@ static inline vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
 static inline vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
 static inline vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
 static inline vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+static inline vf vf_fnma(vf a, vf b, vf c) { return _mm512_fnmadd_ps(a, b, c); }
 
 static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
@@ -61,4 +63,51 @@ static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]
         rows[i + 8] = _mm512_shuffle_f32x4(even01, even23, 0xdd);
         rows[i + 12] = _mm512_shuffle_f32x4(odd01, odd23, 0xdd);
     }
+}
+
+static inline vf add_pairs(vf a, vf b) {
+    return vf_add(_mm512_shuffle_ps(a, b, 0x88), _mm512_shuffle_ps(a, b, 0xdd));
+}
+
+static inline vf add_quarters(vf a, vf b) {
+    return vf_add(_mm512_shuffle_f32x4(a, b, 0x88), _mm512_shuffle_f32x4(a, b, 0xdd));
+}
+
+static inline vf vf_lane_sums(const vf rows[VF_LANES]) {
+    vf fours[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 16; i += 4)
+        fours[i / 4] =
+            add_pairs(add_pairs(rows[i], rows[i + 1]), add_pairs(rows[i + 2], rows[i + 3]));
+    return add_quarters(add_quarters(fours[0], fours[1]), add_quarters(fours[2], fours[3]));
+}
+
+typedef __m256i vh;
+static inline vh vh_load(const uint16_t *p) { return _mm256_loadu_si256((const vh *)p); }
+static inline void vh_store(uint16_t *p, vh x) { _mm256_storeu_si256((vh *)p, x); }
+static inline vf vf_from_float16(vh x) { return _mm512_cvtph_ps(x); }
+static inline vh vf_to_float16(vf x) { return _mm512_cvtps_ph(x, 0); }
+
+static inline vf vf_from_bfloat16(vh x) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(x), 16));
+}
+
+static inline vh vf_to_bfloat16(vf x) {
+    __m512i bits = _mm512_castps_si512(x);
+    __m512i is_odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    bits = _mm512_add_epi32(bits, _mm512_add_epi32(is_odd, _mm512_set1_epi32(0x7fff)));
+    bits =
+        _mm512_mask_mov_epi32(bits, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), _mm512_set1_epi32(-1));
+    return _mm512_cvtepi32_epi16(_mm512_srli_epi32(bits, 16));
+}
+
+static inline void vf_stream(float *p, vf x) { _mm512_stream_ps(p, x); }
+static inline void vh_stream(uint16_t *p, vh x) { _mm256_stream_si256((vh *)p, x); }
+static inline void stream_fence(void) { _mm_sfence(); }
+
+static inline vf vf_held(vf x) {
+#ifdef __AVX512F__ /* not under emulation */
+    __asm__("" : "+v"(x));
+#endif
+    return x;
 }

@@ -35,6 +35,7 @@ static inline vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
 static inline vf vf_min(vf a, vf b) { return vminq_f32(a, b); }
 static inline vf vf_max(vf a, vf b) { return vmaxq_f32(a, b); }
 static inline vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+static inline vf vf_fnma(vf a, vf b, vf c) { return vfmsq_f32(c, a, b); }
 static inline vf vf_if_less(vf a, vf b, vf yes, vf no) {
     return vbslq_f32(vcltq_f32(a, b), yes, no);
 }
@@ -54,3 +55,28 @@ static inline __attribute__((always_inline)) void vf_transpose(vf rows[VF_LANES]
     rows[2] = vzip1q_f32(high02, high13);
     rows[3] = vzip2q_f32(high02, high13);
 }
+
+static inline vf vf_lane_sums(const vf rows[VF_LANES]) {
+    return vpaddq_f32(vpaddq_f32(rows[0], rows[1]), vpaddq_f32(rows[2], rows[3]));
+}
+
+typedef uint16x4_t vh;
+static inline vh vh_load(const uint16_t *p) { return vld1_u16(p); }
+static inline void vh_store(uint16_t *p, vh x) { vst1_u16(p, x); }
+static inline vf vf_from_float16(vh x) { return vcvt_f32_f16(vreinterpret_f16_u16(x)); }
+static inline vh vf_to_float16(vf x) { return vreinterpret_u16_f16(vcvt_f16_f32(x)); }
+static inline vf vf_from_bfloat16(vh x) { return vreinterpretq_f32_u32(vshll_n_u16(x, 16)); }
+
+static inline vh vf_to_bfloat16(vf x) {
+    uint32x4_t bits = vreinterpretq_u32_f32(x);
+    uint32x4_t is_odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
+    bits = vaddq_u32(bits, vaddq_u32(is_odd, vdupq_n_u32(0x7fff)));
+    return vshrn_n_u32(vornq_u32(bits, vceqq_f32(x, x)), 16);
+}
+
+/* Arm's cores notice a stream of stores by themselves. */
+static inline void vf_stream(float *p, vf x) { vf_store(p, x); }
+static inline void vh_stream(uint16_t *p, vh x) { vh_store(p, x); }
+static inline void stream_fence(void) {}
+
+static inline vf vf_held(vf x) { return x; }

@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/half.h"
+
 typedef float vf;
 enum { VF_LANES = 1, VF_REGISTERS = 16 };
 
@@ -28,8 +30,9 @@ static inline vf vf_sqrt(vf x) { return sqrtf(x); }
 static inline vf vf_min(vf a, vf b) { return a < b ? a : b; }
 static inline vf vf_max(vf a, vf b) { return a > b ? a : b; }
 
-/* a * b + c, rounded once where the processor can. */
+/* a * b + c and c - a * b, rounded once where the processor can. */
 static inline vf vf_fma(vf a, vf b, vf c) { return a * b + c; }
+static inline vf vf_fnma(vf a, vf b, vf c) { return c - a * b; }
 
 /* a < b ? yes : no, lane by lane. */
 static inline vf vf_if_less(vf a, vf b, vf yes, vf no) { return a < b ? yes : no; }
@@ -48,3 +51,24 @@ static inline float vf_max_lanes(vf x) { return x; }
 
 /* Lane j of rows[i] changes places with lane i of rows[j]. */
 static inline void vf_transpose(vf rows[VF_LANES]) { rows[0] = vf_load(rows); }
+
+/* Lane i is the sum of the lanes of rows[i], added in the same order for every i. */
+static inline vf vf_lane_sums(const vf rows[VF_LANES]) { return rows[0]; }
+
+/* vh is VF_LANES numbers of 16 bits. Conversions round to nearest, and keep a NaN one. */
+typedef uint16_t vh;
+static inline vh vh_load(const uint16_t *p) { return *p; }
+static inline void vh_store(uint16_t *p, vh x) { *p = x; }
+static inline vf vf_from_bfloat16(vh x) { return bfloat16_to_float(x); }
+static inline vf vf_from_float16(vh x) { return float16_to_float(x); }
+static inline vh vf_to_bfloat16(vf x) { return float_to_bfloat16(x); }
+static inline vh vf_to_float16(vf x) { return float_to_float16(x); }
+
+/* Stores that may pass the caches by, to a multiple of the vector's size. Other threads see them
+ * after stream_fence. */
+static inline void vf_stream(float *p, vf x) { *p = x; }
+static inline void vh_stream(uint16_t *p, vh x) { *p = x; }
+static inline void stream_fence(void) {}
+
+/* x itself, in a register. Otherwise GCC loads a vector once for each use. */
+static inline vf vf_held(vf x) { return x; }

@@ -177,8 +177,12 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     run_state trunk = {0};
     run_settings *s = &t->state.settings;
     TRY(resolve_settings(t, given, dry_run, &trunk, error));
-    t->model.config = (model_config){s->vocab_size ? s->vocab_size : BYTE_VOCAB, s->model_dim,
-                                     s->n_layer, s->n_head, s->sequence_length};
+    t->model.config = (model_config){s->vocab_size ? s->vocab_size : BYTE_VOCAB,
+                                     s->model_dim,
+                                     s->n_layer,
+                                     s->n_head,
+                                     s->sequence_length,
+                                     (norm_kind)s->norm};
     TRY(model_config_check(&t->model.config, error));
     TRY(optimizer_check(s, error));
     if (s->data.text[0]) {

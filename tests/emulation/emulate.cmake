@@ -12,7 +12,7 @@ target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/includ
 target_include_directories(emulated_kernels SYSTEM PRIVATE emulation)
 target_compile_options(emulated_kernels PRIVATE -Wno-psabi)
 if(kernel_family STREQUAL ORTHIC_X86_KERNELS)
-  target_compile_options(emulated_kernels PRIVATE -mavx2 -mfma) # or SIMDe's FMA is unfused
+  target_compile_options(emulated_kernels PRIVATE -mavx2 -mfma -mf16c) # or SIMDe's FMA is unfused
 endif()
 target_sources(core_objects PRIVATE emulation/isa_detect.c)
 target_sources(core_static PRIVATE $<TARGET_OBJECTS:emulated_kernels>)

@@ -7,6 +7,7 @@
 #define INSIDE_SIMDE
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#include <simde/x86/f16c.h>
 #undef INSIDE_SIMDE
 
 #include <string.h>
@@ -41,6 +42,51 @@ static inline float emulated_reduce(simde__m512 x, int largest) {
     return lanes[0];
 }
 
+static inline simde__m512 emulated_from_float16(simde__m256i x) {
+    simde__m256 parts[2] = {simde_mm256_cvtph_ps(simde_mm256_castsi256_si128(x)),
+                            simde_mm256_cvtph_ps(simde_mm256_extracti128_si256(x, 1))};
+    return simde_mm512_loadu_ps(parts);
+}
+
+static inline simde__m256i emulated_to_float16(simde__m512 x) {
+    float lanes[16];
+    simde_mm512_storeu_ps(lanes, x);
+    return simde_mm256_set_m128i(simde_mm256_cvtps_ph(simde_mm256_loadu_ps(lanes + 8), 0),
+                                 simde_mm256_cvtps_ph(simde_mm256_loadu_ps(lanes), 0));
+}
+
+static inline simde__m512i emulated_widen(simde__m256i x) {
+    simde__m256i parts[2] = {simde_mm256_cvtepu16_epi32(simde_mm256_castsi256_si128(x)),
+                             simde_mm256_cvtepu16_epi32(simde_mm256_extracti128_si256(x, 1))};
+    return simde_mm512_loadu_si512(parts);
+}
+
+static inline simde__m256i emulated_narrow(simde__m512i x) {
+    uint32_t lanes[16];
+    uint16_t halves[16];
+    simde_mm512_storeu_si512(lanes, x);
+    for (int i = 0; i < 16; i++)
+        halves[i] = (uint16_t)lanes[i];
+    return simde_mm256_loadu_si256(halves);
+}
+
+/* The instruction faults on an address that is not aligned. */
+static inline void emulated_stream(float *to, simde__m512 x) {
+    if ((uintptr_t)to % sizeof x)
+        __builtin_trap();
+    simde_mm512_storeu_ps(to, x);
+}
+
+#undef _mm512_cvtph_ps
+#undef _mm512_cvtps_ph
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtepi32_epi16
+#undef _mm512_stream_ps
+#define _mm512_cvtph_ps emulated_from_float16
+#define _mm512_cvtps_ph(x, rounding) emulated_to_float16(x)
+#define _mm512_cvtepu16_epi32 emulated_widen
+#define _mm512_cvtepi32_epi16 emulated_narrow
+#define _mm512_stream_ps emulated_stream
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #undef _mm512_reduce_add_ps

@@ -92,6 +92,33 @@ KERNEL_TEST(threads_keep_the_bits_and_accumulation_the_values) {
     assert_close(gradients(context, weights, 2), widened(whole, count), count, 2e-6);
 }
 
+TEST(with_layer_norm_the_gradient_is_the_slope_of_another_loss) {
+    model_config config = ragged;
+    config.norm = NORM_LAYER;
+    const int64_t count = model_parameter_count(&config);
+    const token_batch batch = ragged_batch();
+    float *weights = ragged_weights(), *grads = filled_floats(count, NAN);
+    transformer *net = create(context, &config, SEQUENCES, KEEP_FOR_BACKWARD);
+    const double loss = transformer_gradients(net, weights, &batch, 1, grads, false);
+    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
+        const model_tensor t = model_tensor_at(&config, i);
+        double squares = 0, losses[2];
+        for (int64_t j = t.offset; j < t.offset + t.rows * t.cols; j++)
+            squares += (double)grads[j] * grads[j];
+        for (int side = 0; side < 2; side++) { /* steps that should change the loss by 0.5 */
+            float *moved = copied_floats(weights, count);
+            for (int64_t j = t.offset; j < t.offset + t.rows * t.cols; j++)
+                moved[j] += (float)((side - 0.5) * grads[j] / squares);
+            losses[side] = transformer_loss(net, moved, &batch);
+        }
+        assert_near(losses[1] - losses[0], 1, 2e-3);
+    }
+    for (int64_t i = 0; i < config.vocab_size * config.model_dim; i++)
+        weights[i] += 3; /* only LayerNorm is blind to this shift of the embedding */
+    assert_near(transformer_loss(net, weights, &batch), loss, 1e-5 * loss);
+    transformer_destroy(net);
+}
+
 KERNEL_TEST(the_cache_gives_the_logits_of_a_whole_pass) {
     const float *weights = ragged_weights();
     const int32_t *tokens = ragged_batch().inputs;

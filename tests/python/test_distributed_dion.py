@@ -101,6 +101,29 @@ def test_ranks_match_one_process_with_an_adamw_group(ranks):
     ranks[4].run(match_one_process)
 
 
+def overflow_on_one_replica(patch):
+    twins, dion, replicas = set_up({"dp": 2}, None, [(9, 40)])
+    alone, scaler = (
+        orthic.Dion(twins.whole, lr=0.5, rank_fraction=0.25),
+        torch.amp.GradScaler("cpu"),
+    )
+    for overflows in (True, False, False):
+        twins.draw_gradients(replicas)
+        (weight,) = twins.shared
+        weight.grad = scaler.scale(weight.grad)
+        if overflows and distributed.get_rank() == 1:
+            weight.grad[0, 0] = torch.inf
+        scaler.step(dion)
+        scaler.update()
+        if not overflows:
+            alone.step()
+        twins.assert_same_update()
+
+
+def test_replicas_skip_together_under_a_scaler(ranks):
+    ranks[2].run(overflow_on_one_replica)
+
+
 def describe(patch):
     twins, dion, _ = set_up({"dp": 1, "fs": 2, "tp": 2}, [None, 1, 0], [(8, 24), (2, 2)])
     config = dion.param_config(twins.shared[0])

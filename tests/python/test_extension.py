@@ -29,7 +29,8 @@ def test_tensors_without_plain_memory_are_refused():
     for x in (negated, torch.eye(3).to_sparse()):
         with pytest.raises(TypeError, match="must be dense"):
             orthic.ns_line_1(x, out=torch.empty(3, 3))
-    freed = torch.ones(3, 3)
-    freed.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match="has no data"):
-        orthic.ns_line_1(freed)
+    for bytes_left in (0, 71):
+        view = torch.ones(2, 3, 3)[1]
+        view.untyped_storage().resize_(bytes_left)
+        with pytest.raises(ValueError, match=f"needs 72 bytes, but its storage has {bytes_left}"):
+            orthic.ns_line_1(view)

@@ -227,6 +227,23 @@ def test_closures_scalers_and_new_groups_work():
     assert optimizer.step(closure) > optimizer.step(closure)
 
 
+def test_each_group_has_its_own_tensor_rate():
+    groups = [{"params": nn.Parameter(torch.zeros(2, 2))} for _ in range(2)]
+    optimizer = orthic.Muon(groups, lr=torch.tensor(1.0))
+    torch.optim.lr_scheduler.LambdaLR(optimizer, [lambda _: 1, lambda _: 0.5])
+    assert [group["lr"] for group in optimizer.param_groups] == [1, 0.5]
+
+
+def test_foreign_state_and_a_misshapen_orthogonalizer_are_refused():
+    optimizer = fresh("Muon", newton_schulz_func=lambda matrix, epsilon: matrix[:1])
+    with pytest.raises(ValueError, match=r"got shape \[24, 40\], but returned .*\[1, 40\]"):
+        update_for(optimizer, torch.ones(24, 40))
+    theirs = torch.optim.AdamW(optimizer.param_groups[0]["params"])
+    theirs.step()
+    with pytest.raises(ValueError, match="has step, exp_avg"):
+        optimizer.load_state_dict(theirs.state_dict())
+
+
 def test_autograd_notices_a_step():
     weight = nn.Parameter(torch.randn(4, 4))
     loss, weight.grad = weight.square().sum(), torch.ones(4, 4)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import re
 import runpy
@@ -84,15 +85,16 @@ def test_torchrun_trains_dions_configuration_and_prints_the_commands_lines(data,
     assert forms[0] == forms[1] and losses(ours)[-1] < losses(ours)[0] - 0.2
 
 
-def test_the_model_is_the_commands(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("norm", ["rms", "layer"])
+def test_the_model_is_the_commands(data, tmp_path, monkeypatch, norm):
     monkeypatch.syspath_prepend(SCRIPT.parent)
     from gpt.model import GPT
 
     flags = [*SMALL.split(), "--data", data, "--out", tmp_path, "--init_scheme", "dion"]
-    subprocess.run([COMMAND, "train", *flags], check=True, capture_output=True)
+    subprocess.run([COMMAND, "train", *flags, "--norm", norm], check=True, capture_output=True)
     shard = data / "fineweb_val_000000.bin"
     printed = subprocess.check_output([COMMAND, "eval", tmp_path, "--data", shard], text=True)
-    model = GPT(vocab_size=37, model_dim=16, n_layer=1, n_head=2, sequence_length=8)
+    model = GPT(vocab_size=37, model_dim=16, n_layer=1, n_head=2, sequence_length=8, norm=norm)
     model.load_state_dict(load_file(tmp_path / "model.safetensors"))
     tokens = torch.arange(97) * 5 % 37
     loss = model(tokens[:-1].view(-1, 8), tokens[1:].view(-1, 8)).item()
@@ -130,6 +132,16 @@ def test_a_tensor_parallel_run_resumes_on_other_ranks(data, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["checkpoint"]
     assert "lr is 0.5, but" in train(data, f"{flags} --lr 0.5", 2, status=2)
     assert "for tensor parallelism" in train(data, f"{flags} --tp_size 0", status=2)
+
+
+def test_a_run_that_diverges_or_changes_keeps_its_checkpoint(data, tmp_path):
+    flags = f"--checkpoint_dir {tmp_path / 'run'} --checkpoint_freq 1 --optimizer muon --lr 1e30"
+    assert "The last 10 gradients" in train(data, f"{flags} --num_iterations 99", status=1)
+    assert json.loads((tmp_path / "run/checkpoint/run.json").read_text())["step"] < 4
+    shutil.copytree(data, tmp_path / "other", ignore=shutil.ignore_patterns("*2.bin"))
+    assert "other training shards" in train(tmp_path / "other", flags, status=2)
+    os.truncate(next((tmp_path / "run/checkpoint").glob("*.distcp")), 100)
+    assert "is damaged" in train(data, flags, status=2)
 
 
 def test_wandb_gets_the_losses_only_if_asked(data):

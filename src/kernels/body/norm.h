@@ -1,136 +1,134 @@
-/* RMSNorm and LayerNorm. */
+/* LayerNorm and RMSNorm. */
 #pragma once
 
-#include <float.h>
-#include <math.h>
+#include "kernels/body/norm_double.h"
+#include "kernels/body/norm_statistics.h"
 
-#include "kernels/body/vector.h"
-
-/* normalized = ((x - center) - residue) * scale. A float holds a large mean too coarsely, so what
- * it misses is kept apart, in `residue`. */
 typedef struct {
-    float center, residue, scale;
-} row_statistics;
+    char *x[2], *y[2];
+    mean_pair means;
+    vf scale[2];
+    const float *weight, *bias;
+} output_pair;
 
-/* Sums of x - center, and of its square. */
-static inline void centered_sums(const float *x, int64_t width, float center, float *sum,
-                                 float *squares) {
-    enum { PIECE = 32 * VF_LANES }; /* short chains, so that an outlier does not swallow the rest */
-    vf first = vf_zero(), second = vf_zero();
-    for (int64_t start = 0; start < width; start += PIECE) {
-        vf piece_first = vf_zero(), piece_second = vf_zero();
-        for (int64_t i = start; i < min_i64(width, start + PIECE); i += VF_LANES) {
-            vf offset = vf_sub(vf_load_upto(x + i, width - i), vf_splat(center));
-            offset = vf_keep_upto(offset, width - i, vf_zero());
-            piece_first = vf_add(piece_first, offset);
-            piece_second = vf_fma(offset, offset, piece_second);
-        }
-        first = vf_add(first, piece_first), second = vf_add(second, piece_second);
+ALWAYS_INLINE void write_vectors(write_kind kind, const output_pair *pair, int64_t i,
+                                 int64_t left) {
+    const vf weight = kind.is_usual || pair->weight ? vf_held(vf_load_upto(pair->weight + i, left))
+                                                    : vf_splat(1),
+             bias = kind.is_usual || pair->bias ? vf_held(vf_load_upto(pair->bias + i, left))
+                                                : vf_zero();
+    vf values[2];
+    UNROLL
+    for (int r = 0; r < 2; r++) {
+        const vf offset = below_mean(vf_load_as(kind.dtype, pair->x[r], i, left), &pair->means, r);
+        values[r] = vf_fnma(vf_mul(offset, pair->scale[r]), weight, bias);
     }
-    *sum = vf_sum_lanes(first);
-    *squares = vf_sum_lanes(second);
+    store_pair(kind.dtype, pair->y, i, values, left, kind.streams);
 }
 
-/* For rows whose squares leave float32's range. */
-static row_statistics statistics_in_double(const norm_rows *job, const float *x) {
-    double mean = 0, variance = 0;
-    for (int64_t i = 0; job->centered && i < job->width; i++)
-        mean += x[i];
-    mean /= (double)job->width;
-    for (int64_t i = 0; i < job->width; i++)
-        variance += (x[i] - mean) * (x[i] - mean);
-    float scale = (float)(1 / sqrt(variance / (double)job->width + job->epsilon));
-    return (row_statistics){(float)mean, (float)(mean - (float)mean), scale};
+static __attribute__((noinline, cold)) void write_hard_row(const norm_rows *job, strided_rows x,
+                                                           int64_t row) {
+    norm_in_double(job->dtype, ORTHIC_FLOAT32, job, x, row);
 }
 
-static inline row_statistics statistics(const norm_rows *job, const float *x, float per_element) {
-    row_statistics row = {0};
-    float sum, squares;
-    if (job->centered) { /* measuring from x[0] makes a constant row exact */
-        centered_sums(x, job->width, x[0], &sum, &squares);
-        row.center = x[0] + sum * per_element;
-        centered_sums(x, job->width, row.center, &sum, &squares);
-        row.residue = sum * per_element;
-    } else {
-        squares = dot(x, x, job->width);
-    }
-    float variance = squares * per_element - row.residue * row.residue + job->epsilon;
-    if (!(variance > 0x1p-100f && variance <= FLT_MAX))
-        return statistics_in_double(job, x);
-    row.scale = 1 / sqrtf(variance);
-    return row;
-}
-
-static void norm(const norm_rows *given) {
-    const norm_rows job = *given; /* a copy, which the stores below cannot alias */
-    const float per_element = 1 / (float)job.width;
-    for (int64_t r = 0; r < job.rows; r++) {
-        const int64_t start = r * job.stride;
-        row_statistics row = statistics(&job, job.x + start, per_element);
-        if (job.scale)
-            job.scale[r] = row.scale;
-        for (int64_t i = 0; i < job.width; i += VF_LANES) {
-            int64_t left = job.width - i;
-            vf value = vf_load_upto(job.x + start + i, left);
-            if (job.centered)
-                value = vf_sub(vf_sub(value, vf_splat(row.center)), vf_splat(row.residue));
-            value = vf_mul(value, vf_splat(row.scale));
-            if (job.normalized)
-                vf_store_upto(job.normalized + start + i, value, left);
-            if (job.weight)
-                value = vf_mul(value, vf_load_upto(job.weight + i, left));
-            if (job.bias)
-                value = vf_add(value, vf_load_upto(job.bias + i, left));
-            vf_store_upto(job.y + start + i, value, left);
+/* Also fetches the next block. */
+ALWAYS_INLINE void write_block(write_kind kind, const norm_rows *job, strided_rows x,
+                               const norm_block *block) {
+    const strided_rows y = job->at[NORM_Y];
+    const int64_t width = job->width, first = block->first, rows = block->rows;
+    output_pair pair = {.weight = job->weight, .bias = job->bias};
+    for (int64_t r = 0; r < rows; r++) {
+        if (!kind.is_usual && is_hard(block, r)) {
+            write_hard_row(job, x, first + r);
+            continue;
         }
+        const bool has_second = has_partner(kind, block, r);
+        point_at_pair(kind.dtype, x, first + r, has_second, pair.x);
+        point_at_pair(kind.dtype, y, first + r, has_second, pair.y);
+        pair.means = means_of(kind, block, r, has_second);
+        splat_pair(block->scale + r, has_second, pair.scale);
+        int64_t i = 0;
+        for (; i + PAIR_STEP <= width; i += PAIR_STEP) {
+            if (kind.prefetches)
+                prefetch_pair(kind.dtype, pair.x, i, rows * x.stride);
+            write_vectors(kind, &pair, i, VF_LANES);
+            write_vectors(kind, &pair, i + VF_LANES, VF_LANES);
+        }
+        for (; !kind.is_usual && i < width; i += VF_LANES)
+            write_vectors((write_kind){kind.dtype}, &pair, i, width - i);
+        r += has_second;
     }
 }
 
-static inline vf weighted_gradient(const norm_gradient_rows *job, int64_t start, int64_t i) {
-    vf dy = vf_load_upto(job->dy + start + i, job->width - i);
-    return job->weight ? vf_mul(dy, vf_load_upto(job->weight + i, job->width - i)) : dy;
-}
-
-/* With g = dy * weight and n the normalized row: dx = scale * (g - mean(g) - n * mean(g n)).
- * RMSNorm has no mean(g). */
-static void norm_gradient(const norm_gradient_rows *given) {
-    const norm_gradient_rows job = *given;
-    const float per_element = 1 / (float)job.width;
-    for (int64_t r = 0; r < job.rows; r++) {
-        const int64_t start = r * job.stride;
-        const float *normalized = job.normalized + start;
-        vf sum = vf_zero(), along = vf_zero();
-        for (int64_t i = 0; i < job.width; i += VF_LANES) {
-            vf g = weighted_gradient(&job, start, i);
-            sum = vf_add(sum, g);
-            along = vf_fma(g, vf_load_upto(normalized + i, job.width - i), along);
-        }
-        vf mean = vf_splat(job.centered ? vf_sum_lanes(sum) * per_element : 0);
-        vf minus_along = vf_splat(-vf_sum_lanes(along) * per_element),
-           factor = vf_splat(job.scale[r]);
-        for (int64_t i = 0; i < job.width; i += VF_LANES) {
-            int64_t left = job.width - i;
-            vf g = vf_sub(weighted_gradient(&job, start, i), mean);
-            g = vf_fma(vf_load_upto(normalized + i, left), minus_along, g);
-            vf old = job.accumulate ? vf_load_upto(job.dx + start + i, left) : vf_zero();
-            vf_store_upto(job.dx + start + i, vf_fma(g, factor, old), left);
-        }
+static inline void report_statistics(const norm_rows *job, const norm_block *block) {
+    for (int64_t r = 0; r < block->rows && (job->mean || job->deviation || job->scale);
+         r += VF_LANES) {
+        const int64_t at = block->first + r, left = block->rows - r;
+        const vf mean = vf_add(vf_load(block->center + r), vf_load(block->residue + r));
+        if (job->mean)
+            vf_store_upto((float *)job->mean + at, mean, left);
+        if (job->deviation)
+            vf_store_upto((float *)job->deviation + at, vf_load(block->deviation + r), left);
+        if (job->scale)
+            vf_store_upto(job->scale + at, vf_load(block->scale + r), left);
     }
 }
 
-static void norm_parameter_gradient(const norm_gradient_rows *job, float *dweight, float *dbias) {
-    for (int64_t i = 0; i < job->width; i += VF_LANES) {
-        int64_t left = job->width - i;
-        vf weight_sum = vf_zero(), bias_sum = vf_zero();
-        for (int64_t r = 0; r < job->rows; r++) {
-            vf dy = vf_load_upto(job->dy + r * job->stride + i, left);
-            weight_sum =
-                vf_fma(dy, vf_load_upto(job->normalized + r * job->stride + i, left), weight_sum);
-            bias_sum = vf_add(bias_sum, dy);
-        }
-        if (dweight)
-            vf_store_upto(dweight + i, vf_add(vf_load_upto(dweight + i, left), weight_sum), left);
-        if (dbias)
-            vf_store_upto(dbias + i, vf_add(vf_load_upto(dbias + i, left), bias_sum), left);
+/* Where the rows to be normalized are. Without a place of its own, the sum waits in y. */
+static inline strided_rows input_of(const norm_rows *job) {
+    return job->at[!job->at[NORM_RESIDUAL].data ? NORM_X
+                   : job->at[NORM_SUM].data     ? NORM_SUM
+                                                : NORM_Y];
+}
+
+ALWAYS_INLINE void add_residual(orthic_dtype dtype, const norm_rows *job, int64_t row) {
+    const void *x = row_at(dtype, job->at[NORM_X], row),
+               *residual = row_at(dtype, job->at[NORM_RESIDUAL], row);
+    void *sum = row_at(dtype, input_of(job), row);
+    const int64_t width = job->width;
+    for (int64_t i = 0; dtype == ORTHIC_FLOAT64 && i < width; i++)
+        element_set(dtype, sum, i, element_get(dtype, x, i) + element_get(dtype, residual, i));
+    for (int64_t i = 0; dtype != ORTHIC_FLOAT64 && i < width; i += VF_LANES) {
+        const vf added =
+            vf_add(vf_load_as(dtype, x, i, width - i), vf_load_as(dtype, residual, i, width - i));
+        vf_store_as(dtype, sum, i, added, width - i, false);
+    }
+}
+
+ALWAYS_INLINE void norm_as(orthic_dtype dtype, const norm_rows *job) {
+    const strided_rows x = input_of(job), y = job->at[NORM_Y];
+    const bool streams = job->streams && x.data != y.data && can_stream(dtype, y, job->width);
+    const int64_t most = block_rows_of(job);
+    norm_block block;
+    clear_unused_sums(false, min_i64(most, job->rows), &block);
+    for (block.first = 0; block.first < job->rows; block.first += most) {
+        block.rows = min_i64(most, job->rows - block.first);
+        for (int64_t r = 0; job->at[NORM_RESIDUAL].data && r < block.rows; r++)
+            add_residual(dtype, job, block.first + r);
+        measure_block(dtype, false, job, x, &block);
+        report_statistics(job, &block);
+        const bool is_usual = job->weight && job->bias && is_usual_block(job, &block);
+        if (is_usual && !job->streams)
+            write_block((write_kind){dtype, true}, job, x, &block);
+        else if (is_usual && streams)
+            write_block((write_kind){dtype, true, true, true}, job, x, &block);
+        else
+            write_block((write_kind){dtype, false, job->streams, streams}, job, x, &block);
+    }
+    if (streams)
+        stream_fence();
+}
+
+static void norm(const norm_rows *job) {
+    if (job->dtype == ORTHIC_FLOAT32)
+        norm_as(ORTHIC_FLOAT32, job);
+    else if (job->dtype == ORTHIC_BFLOAT16)
+        norm_as(ORTHIC_BFLOAT16, job);
+    else if (job->dtype == ORTHIC_FLOAT16)
+        norm_as(ORTHIC_FLOAT16, job);
+    for (int64_t row = 0; job->dtype == ORTHIC_FLOAT64 && row < job->rows; row++) {
+        if (job->at[NORM_RESIDUAL].data)
+            add_residual(ORTHIC_FLOAT64, job, row);
+        norm_in_double(ORTHIC_FLOAT64, ORTHIC_FLOAT64, job, input_of(job), row);
     }
 }

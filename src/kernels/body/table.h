@@ -4,6 +4,7 @@
 
 #include "kernels/body/activation.h"
 #include "kernels/body/norm.h"
+#include "kernels/body/norm_gradient.h"
 #include "kernels/body/pack.h"
 #include "kernels/body/rotary.h"
 #include "kernels/body/softmax.h"
@@ -29,7 +30,6 @@ const kernel_table KERNEL_TABLE = {
     .activate_gradient = activate_gradient,
     .norm = norm,
     .norm_gradient = norm_gradient,
-    .norm_parameter_gradient = norm_parameter_gradient,
     .rotate = rotate,
     .causal_softmax = causal_softmax,
     .causal_softmax_gradient = causal_softmax_gradient,

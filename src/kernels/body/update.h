@@ -36,8 +36,8 @@ static inline void fetch_ahead(int64_t i, const float *w, const float *g, const 
                                const float *v) {
     if (i % LINE_FLOATS != 0)
         return;
-    prefetch_past(w + i, 128), prefetch_past(g + i, 128), prefetch_past(m + i, 128),
-        prefetch_past(v + i, 128);
+    prefetch_past(w + i, 512), prefetch_past(g + i, 512), prefetch_past(m + i, 512),
+        prefetch_past(v + i, 512);
 }
 
 static inline vf vf_abs(vf x) { return vf_max(x, vf_sub(vf_zero(), x)); }

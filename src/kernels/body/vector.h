@@ -7,9 +7,9 @@ enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
 /* The hardware's prefetcher stops at the end of each page. This one may point past an array's end,
  * which is harmless: a prefetch never faults. */
-static inline void prefetch_past(const float *place, int64_t floats) {
+static inline void prefetch_past(const void *place, int64_t bytes) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)floats * sizeof(float)));
+    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes));
 }
 
 static inline float dot(const float *x, const float *y, int64_t count) {

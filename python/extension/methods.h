@@ -1,0 +1,9 @@
+/* The module's functions, by their files. _core.pyi has their types. All release the GIL while the
+ * library computes. */
+#pragma once
+
+#include <Python.h>
+
+typedef PyObject *method(PyObject *module, PyObject *arguments);
+
+method norm, try_norm, norm_backward;

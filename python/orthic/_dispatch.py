@@ -1,0 +1,43 @@
+"""Whether a call of a differentiable operation can go to the C core."""
+
+import torch
+from torch.autograd import forward_ad
+
+from ._native import DTYPES, MOST_AXES
+
+_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
+
+
+def are_plain(x: torch.Tensor, *others: torch.Tensor | None) -> bool:
+    """Subclasses, like DTensor, know PyTorch's operations but not ours."""
+    if type(x) not in _PLAIN_TYPES or x is None:
+        return False
+    for tensor in others:
+        if type(tensor) not in _PLAIN_TYPES:
+            return False
+    return bool(x.is_cpu and x.dtype in DTYPES and not x.is_nested and x.dim() <= MOST_AXES)
+
+
+def is_watched() -> bool:
+    """By a tracer, a dispatch mode, torch.func or forward-mode AD, none of which sees into C."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def need_gradients(*tensors: torch.Tensor | None) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
+
+
+def has_memory(gradient: torch.Tensor | None) -> bool:
+    """A batch of gradients, as in a vectorized Jacobian, has none of its own."""
+    return gradient is None or (
+        type(gradient) in _PLAIN_TYPES and bool(torch._C._has_storage(gradient))
+    )

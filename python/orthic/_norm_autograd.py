@@ -1,0 +1,180 @@
+"""The core's norms under autograd, and as operators for torch.compile."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _core
+from ._dispatch import has_memory, is_watched
+from ._iteration import widened
+from ._native import context
+
+
+class Norm(NamedTuple):
+    centered: bool
+    epsilon: float
+    axis: int  # negative
+    axis_count: int
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(range(self.axis, self.axis + self.axis_count))
+
+
+def dense_like(x: Tensor) -> Tensor:
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
+
+
+def normalize(
+    norm: Norm,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None = None,
+    with_statistics: bool = False,
+    out: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    """The result, the sum with the residual, the mean and the deviation."""
+    y = dense_like(x) if out is None else out
+    total, mean, deviation = None if residual is None else dense_like(x), None, None
+    if with_statistics:
+        shape = [1 if axis - x.dim() in norm.axes else size for axis, size in enumerate(x.shape)]
+        dtype = torch.promote_types(x.dtype, torch.float32)
+        mean, deviation = x.new_empty(shape, dtype=dtype), x.new_empty(shape, dtype=dtype)
+    _core.norm(context(), *norm, x, weight, bias, y, residual, total, mean, deviation)
+    return y, total, mean, deviation
+
+
+def _gradients_in_core(
+    norm: Norm,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    dy: Tensor,
+    dsum: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    dx = dense_like(x)
+    dweight = None if weight is None else dense_like(weight)
+    dbias = None if bias is None else dense_like(bias)
+    _core.norm_backward(context(), *norm, x, weight, dy, dsum, dx, dweight, dbias)
+    return dx, dweight, dbias
+
+
+def statistics(norm: Norm, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """In PyTorch: x less its mean, the mean and the deviation."""
+    offsets = widened(x)
+    mean = offsets.detach().mean(norm.axes, keepdim=True)
+    if norm.centered:  # twice, since a float holds a large mean too coarsely
+        offsets = offsets - mean
+        offsets = offsets - offsets.mean(norm.axes, keepdim=True)
+    unit = offsets.detach().abs().amax(norm.axes, keepdim=True).clamp(min=1)  # the squares must fit
+    variance = (offsets / unit).square().mean(norm.axes, keepdim=True) + norm.epsilon / unit / unit
+    return offsets, mean if norm.centered else torch.zeros_like(mean), unit * variance.sqrt()
+
+
+def _gradients_in_pytorch(
+    norm: Norm,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    dy: Tensor,
+    dsum: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """These have derivatives of every order."""
+    offsets, _, deviation = statistics(norm, x)
+    normalized, dy = offsets / deviation, widened(dy)
+    spread = [x.shape[axis] if axis in norm.axes else 1 for axis in range(-x.dim(), 0)]
+    g = dy if weight is None else dy * weight.reshape(spread)
+    dx = g - normalized * (g * normalized).mean(norm.axes, keepdim=True)
+    dx = (dx - g.mean(norm.axes, keepdim=True) if norm.centered else dx) / deviation
+    dweight, dbias = (
+        None if like is None else terms.sum_to_size(spread).reshape(like.shape).to(like.dtype)
+        for terms, like in ((dy * normalized, weight), (dy, bias))
+    )
+    return (dx if dsum is None else dx + dsum).to(x.dtype), dweight, dbias
+
+
+class EagerNorm(torch.autograd.Function):
+    """Costs less time per call than an operator. It takes and returns what `normalize` does."""
+
+    @staticmethod
+    def forward(ctx: Any, norm: Norm, x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
+        _, total, mean, deviation = results = normalize(norm, x, weight, bias, *rest)
+        ctx.norm, ctx.has_residual = norm, total is not None
+        ctx.save_for_backward(x if total is None else total, weight, bias)
+        ctx.set_materialize_grads(False)
+        if mean is not None:
+            ctx.mark_non_differentiable(mean, deviation)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None, *_: Any) -> Any:
+        dx, dweight, dbias = dsum, None, None
+        if dy is not None:
+            is_last = not (torch.is_grad_enabled() or is_watched() or torch.compiler.is_compiling())
+            in_core = is_last and has_memory(dy) and has_memory(dsum)
+            gradients = _gradients_in_core if in_core else _gradients_in_pytorch
+            x, weight, bias = ctx.saved_tensors
+            dx, dweight, dbias = gradients(ctx.norm, x, weight, bias, dy, dsum)
+        return None, dx, dweight, dbias, dx if ctx.has_residual else None, None
+
+
+def _over_last(shape: Sequence[int], centered: bool, eps: float) -> Norm:
+    return Norm(centered, eps, -len(shape), len(shape))
+
+
+@torch.library.custom_op("orthic::layer_norm", mutates_args=(), device_types="cpu")
+def layer_norm_operator(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    return normalize(_over_last(shape, True, eps), x, weight, bias)[0]
+
+
+@torch.library.custom_op("orthic::rms_norm", mutates_args=(), device_types="cpu")
+def rms_norm_operator(x: Tensor, shape: Sequence[int], weight: Tensor | None, eps: float) -> Tensor:
+    return normalize(_over_last(shape, False, eps), x, weight, None)[0]
+
+
+@torch.library.custom_op("orthic::norm_backward", mutates_args=(), device_types="cpu")
+def _backward_operator(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    dy: Tensor,
+    centered: bool,
+    eps: float,
+    axis_count: int,
+) -> list[Tensor]:
+    """The gradients of those of the first three that are given."""
+    gradients = _gradients_in_core(
+        Norm(centered, eps, -axis_count, axis_count), x, weight, bias, dy
+    )
+    return [gradient for gradient in gradients if gradient is not None]
+
+
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, shape, weight, *bias, eps = inputs
+    ctx.norm = _over_last(shape, bool(bias), eps)
+    ctx.save_for_backward(x, weight, *bias or [None])
+
+
+def _operators_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    (x, weight, bias), norm = ctx.saved_tensors, ctx.norm
+    if torch.is_grad_enabled():
+        dx, dweight, dbias = _gradients_in_pytorch(norm, x, weight, bias, dy)
+    else:
+        found = iter(
+            _backward_operator(x, weight, bias, dy, norm.centered, norm.epsilon, norm.axis_count)
+        )
+        dx, dweight, dbias = (None if given is None else next(found) for given in (x, weight, bias))
+    return (dx, None, dweight, dbias, None) if norm.centered else (dx, None, dweight, None)
+
+
+for operator in (layer_norm_operator, rms_norm_operator):
+    operator.register_fake(lambda x, *_: dense_like(x))
+    operator.register_autograd(_operators_gradients, setup_context=_keep)
+_backward_operator.register_fake(
+    lambda *given: [dense_like(tensor) for tensor in given[:3] if tensor is not None]
+)

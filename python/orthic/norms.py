@@ -1,0 +1,153 @@
+"""LayerNorm and RMSNorm with the arguments of torch.nn.functional, and a few more."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, empty_like, is_grad_enabled
+from torch.compiler import is_compiling
+from torch.nn import functional
+
+from ._core import try_norm
+from ._dispatch import are_plain, is_watched, need_gradients
+from ._native import context
+from ._norm_autograd import (
+    EagerNorm,
+    Norm,
+    layer_norm_operator,
+    normalize,
+    rms_norm_operator,
+    statistics,
+)
+
+
+def _first_axis(x: Tensor, shape: tuple[int, ...], axis: int | None) -> int:
+    """Counted from the end."""
+    first = -len(shape) if axis is None else axis - x.dim() if axis >= 0 else axis
+    if axis is not None and len(shape) != 1:
+        raise ValueError(f"axis is {axis}, but normalized_shape {list(shape)} is not one axis")
+    if not -x.dim() <= first < 0 or x.shape[first:][: len(shape)] != shape:
+        where = "end with" if axis is None else f"have at axis {axis}"
+        raise ValueError(
+            f"input has shape {list(x.shape)}, "
+            f"which does not {where} normalized_shape {list(shape)}"
+        )
+    return first
+
+
+def _as_operator(
+    centered: bool, x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float
+) -> Tensor:
+    """Ours for torch.compile on a CPU, and otherwise PyTorch's."""
+    is_ours = is_compiling() and are_plain(x, weight, bias)
+    if centered:
+        return (layer_norm_operator if is_ours else functional.layer_norm)(
+            x, shape, weight, bias, eps
+        )
+    return (rms_norm_operator if is_ours else functional.rms_norm)(x, shape, weight, eps)
+
+
+def _from_operators(
+    norm: Norm,
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    with_statistics: bool,
+) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]:
+    if not norm.epsilon >= 0:
+        raise ValueError(f"epsilon is {norm.epsilon}; it must be at least 0")
+    total = x if residual is None else x + residual
+    if norm.axis + norm.axis_count == 0:
+        y = _as_operator(norm.centered, total, shape, weight, bias, norm.epsilon)
+    else:
+        y = _as_operator(
+            norm.centered, total.movedim(norm.axis, -1), shape, weight, bias, norm.epsilon
+        )
+        y = y.movedim(-1, norm.axis).contiguous()
+    _, mean, deviation = statistics(norm, total.detach()) if with_statistics else (None,) * 3
+    return y, None if residual is None else total, mean, deviation
+
+
+def _norm(
+    centered: bool,
+    x: Tensor,
+    given_shape: int | Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    axis: int | None,
+    residual: Tensor | None,
+    out: Tensor | None,
+    with_statistics: bool,
+) -> Any:
+    shape = (given_shape,) if isinstance(given_shape, int) else tuple(given_shape)
+    is_eager = not is_compiling() and not is_watched()
+    if is_eager and axis is None and residual is None and out is None and not with_statistics:
+        # The checks below would take longer than the norm of a few thousand elements.
+        y = try_norm(
+            context(), empty_like, is_grad_enabled(), centered, eps, shape, x, weight, bias
+        )
+        if y is not None:
+            return y
+    count, is_plain = len(shape), are_plain(x, weight, bias, residual, out)
+    first = -count if axis is None and not is_plain else _first_axis(x, shape, axis)
+    norm = Norm(centered, eps, first, count)
+    if out is not None and need_gradients(x, weight, bias, residual, out):
+        raise ValueError("out is given, but a tensor needs gradients; leave it out, or use no_grad")
+    if not (is_eager and is_plain):
+        y, *rest = _from_operators(norm, x, shape, weight, bias, residual, with_statistics)
+        y = y if out is None else out.copy_(y)
+    elif need_gradients(x, weight, bias, residual):
+        y, *rest = EagerNorm.apply(norm, x, weight, bias, residual, with_statistics)
+    else:
+        y, *rest = normalize(norm, x, weight, bias, residual, with_statistics, out)
+        torch.autograd.graph.increment_version(y)
+    extras = [tensor for tensor in rest if tensor is not None]
+    return (y, *extras) if extras else y
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    axis: int | None = None,
+    residual: Tensor | None = None,
+    out: Tensor | None = None,
+    output_mean_var: bool = False,
+) -> Any:
+    """(input - mean) / sqrt(variance + eps) * weight + bias, over the last axes or over `axis`.
+
+    With a `residual` it normalizes input + residual, and returns (result, sum).
+    `output_mean_var` appends the mean and the deviation, which have no gradients.
+    `out` receives the result, and may be the input.
+    """
+    return _norm(
+        True, input, normalized_shape, weight, bias, eps, axis, residual, out, output_mean_var
+    )
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    *,
+    axis: int | None = None,
+    residual: Tensor | None = None,
+    out: Tensor | None = None,
+    output_mean_var: bool = False,
+) -> Any:
+    """input / sqrt(mean(input^2) + eps) * weight, with the keywords of layer_norm.
+
+    Unless given, eps is the precision of the sums: float32's, or float64's.
+    """
+    if eps is None:
+        eps = 2.0**-52 if isinstance(input, Tensor) and input.dtype == torch.float64 else 2.0**-23
+    return _norm(
+        False, input, normalized_shape, weight, None, eps, axis, residual, out, output_mean_var
+    )

@@ -1,0 +1,78 @@
+/* Arrays of any dtype, read and written as vectors of floats or as single doubles. The dtype is
+ * meant to be a constant at each call. */
+#pragma once
+
+#include <string.h>
+
+#include "base/half.h"
+#include "base/tensor.h"
+
+/* Not inlined: they are rare, and each copy would be long. */
+static __attribute__((noinline)) vh vh_load_part(const uint16_t *from, int64_t count) {
+    uint16_t padded[VF_LANES] = {0};
+    memcpy(padded, from, (size_t)count * sizeof *from);
+    return vh_load(padded);
+}
+
+static __attribute__((noinline)) void vh_store_part(uint16_t *to, vh x, int64_t count) {
+    uint16_t padded[VF_LANES];
+    vh_store(padded, x);
+    memcpy(to, padded, (size_t)count * sizeof *to);
+}
+
+/* Elements i .. of an array that has `left` > 0 of them from there on. Not for float64. */
+ALWAYS_INLINE vf vf_load_as(orthic_dtype dtype, const void *array, int64_t i, int64_t left) {
+    if (dtype == ORTHIC_FLOAT32)
+        return vf_load_upto((const float *)array + i, left);
+    const uint16_t *from = (const uint16_t *)array + i;
+    const vh halves =
+        __builtin_expect(left < VF_LANES, 0) ? vh_load_part(from, left) : vh_load(from);
+    return dtype == ORTHIC_BFLOAT16 ? vf_from_bfloat16(halves) : vf_from_float16(halves);
+}
+
+/* `streams` needs a whole vector, and an array that can_stream. */
+ALWAYS_INLINE void vf_store_as(orthic_dtype dtype, void *array, int64_t i, vf x, int64_t left,
+                               bool streams) {
+    if (dtype == ORTHIC_FLOAT32) {
+        if (streams)
+            vf_stream((float *)array + i, x);
+        else
+            vf_store_upto((float *)array + i, x, left);
+        return;
+    }
+    const vh halves = dtype == ORTHIC_BFLOAT16 ? vf_to_bfloat16(x) : vf_to_float16(x);
+    if (streams)
+        vh_stream((uint16_t *)array + i, halves);
+    else if (__builtin_expect(left < VF_LANES, 0))
+        vh_store_part((uint16_t *)array + i, halves, left);
+    else
+        vh_store((uint16_t *)array + i, halves);
+}
+
+/* Whether rows consist of whole cache lines. A line that is streamed in part is slow. */
+static inline bool can_stream(orthic_dtype dtype, strided_rows rows, int64_t width) {
+    return ((uintptr_t)rows.data | (uintptr_t)((rows.stride | width) * dtype_bytes(dtype))) %
+               CACHE_LINE ==
+           0;
+}
+
+ALWAYS_INLINE char *row_at(orthic_dtype dtype, strided_rows rows, int64_t row) {
+    return (char *)rows.data + row * rows.stride * dtype_bytes(dtype);
+}
+
+ALWAYS_INLINE double element_get(orthic_dtype dtype, const void *array, int64_t i) {
+    return dtype == ORTHIC_FLOAT64    ? ((const double *)array)[i]
+           : dtype == ORTHIC_FLOAT32  ? ((const float *)array)[i]
+           : dtype == ORTHIC_BFLOAT16 ? bfloat16_to_float(((const uint16_t *)array)[i])
+                                      : float16_to_float(((const uint16_t *)array)[i]);
+}
+
+ALWAYS_INLINE void element_set(orthic_dtype dtype, void *array, int64_t i, double value) {
+    if (dtype == ORTHIC_FLOAT64)
+        ((double *)array)[i] = value;
+    else if (dtype == ORTHIC_FLOAT32)
+        ((float *)array)[i] = (float)value;
+    else
+        ((uint16_t *)array)[i] = dtype == ORTHIC_BFLOAT16 ? float_to_bfloat16((float)value)
+                                                          : float_to_float16((float)value);
+}
