@@ -75,7 +75,8 @@ typedef struct {
     int64_t rows, width;
     orthic_dtype dtype; /* of the matrices */
     bool centered;      /* LayerNorm; otherwise RMSNorm */
-    bool streams;       /* the rows come from memory, and the results will not stay in cache */
+    bool prefetches;    /* the rows may not be in cache */
+    bool streams;       /* nor will the results stay there */
     double epsilon;
     strided_rows at[NORM_MATRICES];
     /* The rest is optional, and float32 unless the matrices are float64. */

@@ -17,7 +17,8 @@ enum {
 typedef struct {
     const norm_problem *problem;
     int64_t span_rows, spans;
-    bool is_gradient, streams;
+    bool is_gradient;
+    int64_t bytes; /* of all matrices */
 } norm_plan;
 
 static int64_t span_rows_of(int64_t rows, int64_t width, bool has_sums) {
@@ -72,7 +73,8 @@ static void take_rows(const norm_problem *p, int64_t row, orthic_context *worker
         if (p->views[m])
             part->rows = min_i64(part->rows, row_view_run(p->views[m], row));
         if (is_staged(p->views[m]))
-            part->rows = min_i64(part->rows, staged_rows_of(all)), part->streams = false;
+            part->rows = min_i64(part->rows, staged_rows_of(all)),
+            part->prefetches = part->streams = false;
     }
     arena memory = {worker->scratch.data, 0};
     for (norm_matrix m = 0; m < NORM_MATRICES; m++) {
@@ -93,7 +95,8 @@ static void run_span(void *argument, int64_t span, orthic_context *worker) {
     const norm_problem *p = plan->problem;
     const kernel_table *kernels = kernels_of(worker);
     norm_rows part = p->all;
-    part.streams = plan->streams;
+    part.prefetches = plan->bytes > worker->cache_bytes / 4;
+    part.streams = plan->bytes > worker->cache_bytes / 2;
     if (part.dweight) {
         const size_t bytes = (size_t)(part.width * dtype_bytes(norm_sums_dtype(part.dtype)));
         part.dweight = memset(sums_of(p, span, false), 0, bytes);
@@ -135,8 +138,7 @@ void norm_run(orthic_context *context, const norm_problem *problem) {
     norm_plan plan = {problem, span_rows_of(all->rows, all->width, all->dweight)};
     plan.spans = ceil_div(all->rows, plan.span_rows);
     plan.is_gradient = all->at[NORM_DY].data || problem->views[NORM_DY];
-    plan.streams =
-        matrices * all->rows * all->width * dtype_bytes(all->dtype) > context->cache_bytes * 3 / 4;
+    plan.bytes = matrices * all->rows * all->width * dtype_bytes(all->dtype);
     parallel_for(context, plan.spans, run_span, &plan);
     if (all->dweight && plan.spans > 1)
         parallel_spans(context, all->width, plan.spans, add_partial_sums, &plan);

@@ -108,12 +108,12 @@ ALWAYS_INLINE void norm_as(orthic_dtype dtype, const norm_rows *job) {
         measure_block(dtype, false, job, x, &block);
         report_statistics(job, &block);
         const bool is_usual = job->weight && job->bias && is_usual_block(job, &block);
-        if (is_usual && !job->streams)
-            write_block((write_kind){dtype, true}, job, x, &block);
-        else if (is_usual && streams)
+        if (is_usual && !streams)
+            write_block((write_kind){dtype, true, job->prefetches}, job, x, &block);
+        else if (is_usual)
             write_block((write_kind){dtype, true, true, true}, job, x, &block);
         else
-            write_block((write_kind){dtype, false, job->streams, streams}, job, x, &block);
+            write_block((write_kind){dtype, false, job->prefetches, streams}, job, x, &block);
     }
     if (streams)
         stream_fence();

@@ -119,12 +119,12 @@ ALWAYS_INLINE void norm_gradient_as(orthic_dtype dtype, const norm_rows *job) {
         else
             measure_block(dtype, true, job, job->at[NORM_X], &block);
         const bool is_usual = may_be_usual && is_usual_block(job, &block);
-        if (is_usual && !job->streams)
-            write_gradient_block((write_kind){dtype, true}, job, &block);
-        else if (is_usual && streams)
+        if (is_usual && !streams)
+            write_gradient_block((write_kind){dtype, true, job->prefetches}, job, &block);
+        else if (is_usual)
             write_gradient_block((write_kind){dtype, true, true, true}, job, &block);
         else
-            write_gradient_block((write_kind){dtype, false, job->streams, streams}, job, &block);
+            write_gradient_block((write_kind){dtype, false, job->prefetches, streams}, job, &block);
     }
     if (streams)
         stream_fence();

@@ -198,7 +198,7 @@ static inline bool is_hard(const norm_block *block, int64_t r) {
 typedef struct {
     orthic_dtype dtype;
     bool is_usual;
-    bool prefetches, streams; /* constants in the usual block */
+    bool prefetches, streams;
 } write_kind;
 
 static inline bool is_usual_block(const norm_rows *job, const norm_block *block) {
