@@ -25,6 +25,8 @@ class Shape:
     sequence_length: int
     batch_size: int
     vocab_size: int
+    n_expert: int = 0
+    n_active_expert: int = 0
 
     @property
     def tokens(self) -> int:
@@ -34,6 +36,7 @@ class Shape:
 SHAPES = {
     "S": Shape(4, 4, 128, 64, 12, 256),
     "M": Shape(6, 6, 384, 256, 8, 256),
+    "E": Shape(6, 6, 384, 256, 8, 256, n_expert=8, n_active_expert=2),
     "L": Shape(12, 6, 768, 1024, 1, 50304),
 }
 

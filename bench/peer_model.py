@@ -10,6 +10,6 @@ from method import Shape
 
 def random_model(shape: Shape) -> torch.nn.Module:
     sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
-    from gpt.model import GPT
+    from gpt.model import GPT, Config
 
-    return GPT(**{key: size for key, size in asdict(shape).items() if key != "batch_size"})
+    return GPT(Config(**{key: n for key, n in asdict(shape).items() if key != "batch_size"}))

@@ -15,7 +15,7 @@ from peer_model import random_model
 from peer_training import Peer
 from safetensors.torch import load_file
 
-STEPS_PER_ROUND = {"S": 30, "M": 3, "L": 1}
+STEPS_PER_ROUND = {"S": 30, "M": 3, "E": 1, "L": 1}
 
 
 def write_random_shard(path: Path, count: int, vocab_size: int) -> torch.Tensor:
@@ -100,7 +100,7 @@ def compare(size: str, optimizer: str, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", default="SM", help="of S, M and L")
+    parser.add_argument("--shapes", default="SM", help="of S, M, E and L")
     parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()

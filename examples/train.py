@@ -19,14 +19,7 @@ MOST_BAD_STEPS = 10
 
 def build_model(s: Settings) -> GPT:
     torch.manual_seed(s.seed)  # every rank draws the same weights
-    model = GPT(
-        vocab_size=s.vocab_size,
-        model_dim=s.model_dim,
-        n_layer=s.n_layer,
-        n_head=s.n_head,
-        sequence_length=s.sequence_length,
-        norm=s.norm,
-    )
+    model = GPT(s)
     if s.init_scheme == "zero_output":
         model.zero_outputs()
     return model

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,16 @@ from torch import distributed
 from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
+from .model import Config
 from .settings import Settings, UsageError
 
 FORMAT_VERSION = 1
 # These alter the result, and so must stay as they were when a run resumes.
 FIXED_KEYS = (
-    *("vocab_size", "model_dim", "n_layer", "n_head", "sequence_length", "batch_size"),
+    *(field.name for field in fields(Config)),
     *("warmup_ratio", "warmdown_ratio", "optimizer", "scalar_opt", "lr", "embedding_lr_scale"),
     *("head_lr_scale", "mu", "weight_decay", "ortho_fraction", "adjust_lr", "use_polar_express"),
-    *("use_gram_newton_schulz", "mixed_precision", "norm"),
+    *("use_gram_newton_schulz", "mixed_precision", "batch_size"),
 )
 
 

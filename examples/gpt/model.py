@@ -1,10 +1,29 @@
 """The model of `orthic train`, with the same names for its weights."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import torch
 from torch import nn
 from torch.nn import functional
 
 IGNORED_TARGET = -1
+
+
+@dataclass
+class Config:
+    """The keys that shape the model."""
+
+    vocab_size: int = 0  # as a setting, 0 follows the shards
+    model_dim: int = 768
+    n_layer: int = 12
+    n_head: int = 6
+    sequence_length: int = 1024
+    norm: str = "rms"
+    ffn_dim: int = 0
+    n_expert: int = 0
+    n_active_expert: int = 0
+    balance_loss_weight: float = 0.01
 
 
 def rms(x: torch.Tensor) -> torch.Tensor:
@@ -46,43 +65,63 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.c_fc, self.c_proj = linear(width, 4 * width), linear(4 * width, width)
+        self.c_fc, self.c_proj = linear(width, hidden), linear(hidden, width)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.c_proj(self.c_fc(x).relu().square())
 
 
-class Block(nn.Module):
-    def __init__(self, width: int, head_size: int, norm: str) -> None:
+class Mixture(nn.Module):
+    def __init__(self, width: int, hidden: int, experts: int, active: int) -> None:
         super().__init__()
-        self.norm = NORMS[norm]
-        self.attn, self.mlp = Attention(width, head_size), FeedForward(width)
+        self.active, self.router = active, linear(width, experts)
+        self.experts = nn.ModuleList(FeedForward(width, hidden) for _ in range(experts))
 
-    def forward(self, x: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The result, and each sequence's balance loss."""
+        probabilities = self.router(x).float().softmax(-1)
+        gates, choices = probabilities.topk(self.active)
+        gates = gates / gates.sum(-1, keepdim=True) if self.active > 1 else gates
+        counts = functional.one_hot(choices, len(self.experts)).sum((1, 2))
+        shares = counts / (x.shape[1] * self.active)
+        balance = len(self.experts) * (shares * probabilities.mean(1)).sum(1)
+
+        order = choices.flatten().argsort(stable=True)
+        rows, tokens = x.flatten(0, 1), order // self.active
+        parts = rows.index_select(0, tokens).split(counts.sum(0).tolist())
+        out = torch.cat([expert(part) for expert, part in zip(self.experts, parts, strict=True)])
+        weighted = (out * gates.flatten()[order, None]).type_as(rows)
+        return torch.zeros_like(rows).index_add_(0, tokens, weighted).view_as(x), balance
+
+
+class Block(nn.Module):
+    def __init__(self, c: Config) -> None:
+        super().__init__()
+        hidden = c.ffn_dim or 4 * c.model_dim
+        self.norm, self.attn = NORMS[c.norm], Attention(c.model_dim, c.model_dim // c.n_head)
+        self.mlp = (
+            Mixture(c.model_dim, hidden, c.n_expert, c.n_active_expert)
+            if c.n_expert
+            else FeedForward(c.model_dim, hidden)
+        )
+
+    def forward(self, x: torch.Tensor, turns: torch.Tensor) -> tuple[torch.Tensor, Any]:
         x = x + self.attn(self.norm(x), turns)
-        return x + self.mlp(self.norm(x))
+        out = self.mlp(self.norm(x))
+        return (x + out[0], out[1]) if isinstance(out, tuple) else (x + out, 0)
 
 
 class GPT(nn.Module):
-    def __init__(
-        self,
-        *,
-        vocab_size: int,
-        model_dim: int,
-        n_layer: int,
-        n_head: int,
-        sequence_length: int,
-        norm: str = "rms",
-    ) -> None:
+    def __init__(self, c: Config) -> None:
         super().__init__()
-        self.norm = NORMS[norm]
-        half = model_dim // n_head // 2
-        blocks = nn.ModuleList(Block(model_dim, 2 * half, norm) for _ in range(n_layer))
-        self.transformer = nn.ModuleDict({"wte": nn.Embedding(vocab_size, model_dim), "h": blocks})
-        self.lm_head = linear(model_dim, vocab_size)
-        angles = torch.outer(torch.arange(sequence_length), 10000 ** (-torch.arange(half) / half))
+        self.config, half = c, c.model_dim // c.n_head // 2
+        blocks = nn.ModuleList(Block(c) for _ in range(c.n_layer))
+        embedding = nn.Embedding(c.vocab_size, c.model_dim)
+        self.transformer = nn.ModuleDict({"wte": embedding, "h": blocks})
+        self.lm_head = linear(c.model_dim, c.vocab_size)
+        angles = torch.outer(torch.arange(c.sequence_length), 10000 ** (-torch.arange(half) / half))
         turns = torch.stack([angles.cos(), angles.sin()])[:, :, None]
         self.register_buffer("turns", turns, persistent=False)
 
@@ -93,12 +132,25 @@ class GPT(nn.Module):
                 nn.init.zeros_(weight)
 
     def forward(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """The loss over [batch, length] tokens, divided by their number, ignored ones included."""
-        x = self.transformer.wte(inputs)
+        """The loss over [batch, length] tokens, divided by their number, ignored ones included.
+
+        A mixture's balance loss is in its gradient, but not in its value.
+        """
+        x, balance = self.transformer.wte(inputs), 0
         for block in self.transformer.h:
-            x = block(x, self.turns[:, : inputs.shape[1]])
-        logits = self.lm_head(self.norm(x)).float().flatten(0, 1)
-        total = functional.cross_entropy(
-            logits, targets.flatten(), ignore_index=IGNORED_TARGET, reduction="sum"
+            x, own_balance = block(x, self.turns[:, : inputs.shape[1]])
+            balance = balance + own_balance
+        logits = self.lm_head(NORMS[self.config.norm](x)).float().flatten(0, 1)
+        loss = (
+            functional.cross_entropy(
+                logits, targets.flatten(), ignore_index=IGNORED_TARGET, reduction="sum"
+            )
+            / targets.numel()
         )
-        return total / targets.numel()
+        if self.config.n_expert:
+            extra = (
+                self.config.balance_loss_weight
+                * (balance * (targets[:, 0] != IGNORED_TARGET)).mean()
+            )
+            loss = loss + (extra - extra.detach())
+        return loss

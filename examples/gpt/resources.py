@@ -30,21 +30,24 @@ def total_bytes(processes: Processes) -> int:
     return min(installed, int(limit)) if limit.isdigit() else installed
 
 
-def matrix_elements(s: Settings) -> int:
-    """Of the blocks and the head."""
-    return (12 * s.n_layer * s.model_dim + s.vocab_size) * s.model_dim
+def matrix_elements(s: Settings, experts: int) -> int:
+    """Of the head and the blocks, with so many of their experts."""
+    hidden = max(1, experts) * (s.ffn_dim or 4 * s.model_dim)
+    return (s.n_layer * (4 * s.model_dim + s.n_expert + 2 * hidden) + s.vocab_size) * s.model_dim
 
 
 def flops_per_token(s: Settings) -> int:
-    return 6 * matrix_elements(s) + 12 * s.n_layer * s.model_dim * s.sequence_length
+    attention = 12 * s.n_layer * s.model_dim * s.sequence_length
+    return 6 * matrix_elements(s, s.n_active_expert) + attention
 
 
 def fitting_batch_size(s: Settings, processes: Processes) -> int:
     """Configurations made for GPUs ask for more at once than a CPU's processes have room for."""
     if processes.on_gpu:
         return s.device_batch_size
-    weights_and_state = 4 * 6 * (matrix_elements(s) + s.vocab_size * s.model_dim)
-    per_sequence = 4 * s.sequence_length * (28 * s.n_layer * s.model_dim + 4 * s.vocab_size)
+    weights_and_state = 4 * 6 * (matrix_elements(s, s.n_expert) + s.vocab_size * s.model_dim)
+    per_layer = 16 * s.model_dim + 3 * max(1, s.n_active_expert) * (s.ffn_dim or 4 * s.model_dim)
+    per_sequence = 4 * s.sequence_length * (s.n_layer * per_layer + 4 * s.vocab_size)
     room = 0.8 * total_bytes(processes) / local_world_size() - weights_and_state
     fitting = max(1, min(s.device_batch_size, int(room / per_sequence)))
     return -int(processes.maximum(torch.tensor(-fitting)))  # the least of all machines

@@ -8,20 +8,16 @@ from typing import Any
 
 import yaml
 
+from .model import Config
+
 
 class UsageError(Exception):
     """Ends the script with its message, and without a traceback."""
 
 
 @dataclass
-class Settings:
+class Settings(Config):
     data_dir: str = "data/fineweb10B"
-    vocab_size: int = 0  # 0 follows the shards
-    model_dim: int = 768
-    n_layer: int = 12
-    n_head: int = 6
-    sequence_length: int = 1024
-    norm: str = "rms"
     init_scheme: str = "dion"
     seed: int = 0
 
@@ -173,6 +169,10 @@ def read_settings(description: str | None, world_size: int) -> Settings:
 def check(s: Settings, world_size: int) -> None:
     if s.model_dim % (2 * s.n_head):
         raise UsageError(f"model_dim is {s.model_dim}; it must be a multiple of twice n_head")
+    if s.n_active_expert > s.n_expert or bool(s.n_expert) != bool(s.n_active_expert):
+        raise UsageError("a mixture needs n_expert, and an n_active_expert from 1 to that")
+    if s.n_expert and s.tp_size > 1:
+        raise UsageError(f"tp_size is {s.tp_size}, but a mixture of experts needs 1")
     for key in ("warmup_ratio", "warmdown_ratio", "mu", "ortho_fraction"):
         if getattr(s, key) > 1:
             raise UsageError(f"{key} is {getattr(s, key)}; it must be at most 1")

@@ -7,5 +7,6 @@
 #include "orthic/ops.h"
 #include "orthic/optim.h"
 #include "orthic/schedule.h"
+#include "orthic/segment.h"
 
 #endif

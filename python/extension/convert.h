@@ -2,10 +2,9 @@
  * it returns 1, or sets an exception and returns 0. */
 #pragma once
 
-#include <Python.h>
+#include "tensors.h"
 
 #include "orthic/orthic.h"
-#include "tensors.h"
 
 #define CONTEXT_NAME "orthic.context"
 

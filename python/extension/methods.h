@@ -2,8 +2,9 @@
  * library computes. */
 #pragma once
 
-#include <Python.h>
+#include "tensors.h"
 
 typedef PyObject *method(PyObject *module, PyObject *arguments);
 
 method norm, try_norm, norm_backward;
+method segment_product;

@@ -1,6 +1,7 @@
 /* From PyTorch's tensors to views, without linking PyTorch. */
 #pragma once
 
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "orthic/base.h"

@@ -27,10 +27,11 @@ __all__ = [
     "polar_express",
     "polar_express_triton",
     "rms_norm",
+    "segment_mm",
     "zeropower_via_newtonschulz5",
 ]
 
-_MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms")
+_MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms", "segments")
 
 if TYPE_CHECKING:
     from . import nn
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
         zeropower_via_newtonschulz5,
     )
     from .schedulers import InverseSquareRootWithWarmup, build_scheduler
+    from .segments import segment_mm
 else:
 
     def __getattr__(name: str) -> Any:

@@ -41,3 +41,8 @@ def try_norm(
     *tensors: View,
 ) -> torch.Tensor | None:
     """x, weight and bias. A whole call without autograd, or None if anything is unusual."""
+
+def segment_product(
+    context: object, strategy: int, writes_b: bool, lengths: bytes, /, *tensors: View
+) -> None:
+    """a, b, bias and c, with lengths of int64. Writes c = a b + bias, or b = a' c."""

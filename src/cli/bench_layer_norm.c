@@ -71,24 +71,18 @@ static orthic_status copy_together(void *argument, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-static double element(const orthic_tensor *tensor, int64_t index) {
-    float value;
-    tensor_load(tensor, index, 1, &value);
-    return value;
-}
-
 static orthic_status check_last_row(const norm_case *c, orthic_error *error) {
     const int64_t start = (c->rows - 1) * c->width;
     double mean = 0, variance = 0;
     for (int64_t i = 0; !c->rms && i < c->width; i++)
-        mean += element(&c->t[X], start + i) / (double)c->width;
+        mean += element_of(&c->t[X], start + i) / (double)c->width;
     for (int64_t i = 0; i < c->width; i++)
-        variance += pow(element(&c->t[X], start + i) - mean, 2) / (double)c->width;
+        variance += pow(element_of(&c->t[X], start + i) - mean, 2) / (double)c->width;
     for (int64_t i = 0; i < c->width; i++) {
-        const double got = element(&c->t[OUT], start + i),
-                     expected = (element(&c->t[X], start + i) - mean) / sqrt(variance + 1e-5) *
-                                    element(&c->t[WEIGHT], i) +
-                                element(&c->t[BIAS], i);
+        const double got = element_of(&c->t[OUT], start + i),
+                     expected = (element_of(&c->t[X], start + i) - mean) / sqrt(variance + 1e-5) *
+                                    element_of(&c->t[WEIGHT], i) +
+                                element_of(&c->t[BIAS], i);
         if (!(fabs(got - expected) <=
               (c->t[X].dtype == ORTHIC_FLOAT32 ? 1e-5 : 1e-2) * (1 + fabs(expected))))
             return FAIL(error, ORTHIC_BAD_DATA, "the norm is wrong: %g in place of %g", got,

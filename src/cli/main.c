@@ -14,6 +14,7 @@ static const command *const commands[] = {&train_command,
                                           &bench_matmul_command,
                                           &bench_newton_schulz_command,
                                           &bench_layer_norm_command,
+                                          &bench_segment_mm_command,
                                           &info_command};
 
 static bool is_help(const char *argument) {

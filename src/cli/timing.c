@@ -64,6 +64,12 @@ orthic_status random_tensor(uint64_t seed, orthic_tensor *tensor, orthic_error *
     return ORTHIC_OK;
 }
 
+double element_of(const orthic_tensor *tensor, int64_t index) {
+    float value;
+    tensor_load(tensor, index, 1, &value);
+    return value;
+}
+
 orthic_status context_with_threads(int64_t threads, orthic_context **context, orthic_error *error) {
     orthic_context_options options = orthic_context_defaults();
     options.threads = (int32_t)threads;

@@ -28,4 +28,7 @@ orthic_status random_array(int64_t count, uint64_t seed, float **values, orthic_
 /* The same for a dense view of any dtype, whose data it sets. */
 orthic_status random_tensor(uint64_t seed, orthic_tensor *tensor, orthic_error *error);
 
+/* In row-major order. */
+double element_of(const orthic_tensor *tensor, int64_t index);
+
 orthic_status context_with_threads(int64_t threads, orthic_context **context, orthic_error *error);

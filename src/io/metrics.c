@@ -11,6 +11,7 @@
 #include "io/c_locale.h"
 #include "io/document.h"
 #include "io/plot.h"
+#include "ops/routing.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -31,12 +32,19 @@ static int format_line(const metric *line, char *text, size_t room) {
                            "\"lr\": %s, \"grad_norm\": %s, \"tps\": %s, \"memory_gib\": %.4f, ",
                            number_text(line->lr).text, number_text(line->grad_norm).text,
                            number_text(line->tps).text, line->memory_gib);
+    if (line->n_expert > 0)
+        length += snprintf(text + length, room - (size_t)length,
+                           "\"balance_loss\": %s, \"max_expert_load\": %.6f, \"expert_load\": [",
+                           number_text(line->balance_loss).text, line->max_expert_load);
+    for (int64_t e = 0; e < line->n_expert; e++)
+        length += snprintf(text + length, room - (size_t)length, "%.6f%s, ", line->expert_load[e],
+                           e + 1 < line->n_expert ? "" : "]");
     return length + snprintf(text + length, room - (size_t)length, "\"format_version\": %d}\n",
                              FORMAT_VERSION);
 }
 
 orthic_status metrics_append(const char *path, const metric *line, orthic_error *error) {
-    char text[512];
+    char text[512 + sizeof "0.123456, " * MAX_EXPERTS];
     const locale_t callers = c_locale_enter();
     const int length = format_line(line, text, sizeof text);
     c_locale_leave(callers);

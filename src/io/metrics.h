@@ -9,6 +9,9 @@ typedef struct {
     int64_t step;
     bool is_validation; /* then `loss` is the held-out loss, and the fields after it are unused */
     double elapsed, loss, lr, grad_norm, tps, memory_gib;
+    int64_t n_expert; /* 0, or up to MAX_EXPERTS: then the rest counts too */
+    const double *expert_load;
+    double max_expert_load, balance_loss;
 } metric;
 
 /* Appends one line with one write, and allocates nothing. */

@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "model/model.h"
+#include "ops/routing.h"
 
 #define FIELD(key, type) .name = #key, .kind = (type), .offset = offsetof(run_settings, key)
 #define INTEGER(key, low, high) FIELD(key, OPTION_INTEGER), .least = (low), .most = (high)
@@ -41,6 +42,14 @@ static const option table[] = {
     {INTEGER(n_layer, 1, MAX_LAYERS), SHAPES_TENSORS, .help = "Transformer blocks."},
     {INTEGER(n_head, 1, MAX_MODEL_DIM), SHAPES_TENSORS, .help = "Attention heads."},
     {INTEGER(sequence_length, 1, MAX_SEQUENCE_LENGTH), .help = "Tokens per sequence."},
+    {INTEGER(ffn_dim, 0, MAX_FFN_DIM), .preset = "0", SHAPES_TENSORS,
+     .help = "The hidden width of the feed-forward block, or of each expert; 0 is 4 model_dim."},
+    {INTEGER(n_expert, 0, MAX_EXPERTS), .preset = "0", SHAPES_TENSORS,
+     .help = "Above 0, the feed-forward block is a mixture of so many experts."},
+    {INTEGER(n_active_expert, 0, MAX_EXPERTS), .preset = "0",
+     .help = "The experts that each token goes to."},
+    {REAL(balance_loss_weight, 0, 1e6), .preset = "0.01",
+     .help = "Of each layer's loss for an uneven load on its experts."},
     {CHOICE(norm, "rms, layer"), .preset = "rms", SHAPES_TENSORS,
      .help = "RMSNorm or LayerNorm before each sublayer and the head; neither has a gain."},
     {CHOICE(init_scheme, "dion, zero_output"), .preset = "dion",

@@ -31,6 +31,8 @@ typedef struct {
     bool raw_bytes;
 
     int64_t model_dim, n_layer, n_head, sequence_length;
+    int64_t ffn_dim, n_expert, n_active_expert;
+    double balance_loss_weight;
     int norm;        /* a norm_kind */
     int init_scheme; /* an init_scheme */
 

@@ -7,6 +7,7 @@
 
 enum {
     TILE_ROWS = 6,
+    DOUBLE_COLS = 16, /* a multiple of the width of every tile of doubles */
     QUERY_GROUP = 16, /* queries that the attention kernels take at once */
     QUERY_BLOCK = 64, /* the stride of their transposed scores */
 };
@@ -33,6 +34,11 @@ typedef struct {
     int64_t rows, width, stride;
 } upcoming_block;
 
+typedef struct {
+    const float *start;
+    int64_t count;
+} float_range;
+
 /* A product whose operands are in place or packed, and near enough to be in cache.
  *   A[i, p] = a[i * a_row + p * a_depth]
  *   B[p, j] = b[j / tile_cols * b_panel + j % tile_cols + p * b_depth]
@@ -48,7 +54,17 @@ typedef struct {
     bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
     int64_t diagonal;
     upcoming_block upcoming; /* fetched into the second cache, a little before each tile */
+    float_range next;        /* or this, a line at a time between the multiply-adds */
 } block_product;
+
+/* C[m, n] = A[m, k] B[n, k]', for small m. An element has the same bits wherever it lies. */
+typedef struct {
+    int64_t m, n, k;
+    const float *a, *b;
+    float *c;
+    int64_t a_stride, b_stride, c_stride;
+    float_range next; /* fetched meanwhile */
+} dot_products;
 
 typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;
 
@@ -104,6 +120,10 @@ typedef struct {
     int64_t depth_in_place, depth_packed; /* the longest block of a sum, by how A is read */
 
     void (*multiply)(const block_product *product);
+    void (*multiply_dots)(const dot_products *products);
+    /* C += A B, all dense. m is a multiple of TILE_ROWS, and n of DOUBLE_COLS. */
+    void (*multiply_doubles)(int64_t m, int64_t n, int64_t k, const double *a, const double *b,
+                             double *c);
     /* B[k, n] with contiguous rows, to panels of [k, tile_cols]. */
     void (*pack_b)(const float *b, int64_t stride, int64_t k, int64_t n, float *packed);
     /* to[j, i] = from[i, j] */
@@ -113,6 +133,10 @@ typedef struct {
     void (*mirror)(float *matrix, int64_t stride, int64_t size);
     /* Runs only multiply-adds for `rounds`; returns the floating-point operations done. */
     double (*fma_loop)(int64_t rounds, float *sink);
+
+    /* From bfloat16 or float16, and to them. */
+    void (*widen)(orthic_dtype dtype, const void *from, float *to, int64_t count);
+    void (*narrow)(orthic_dtype dtype, const float *from, void *to, int64_t count);
 
     float (*dot)(const float *x, const float *y, int64_t count);
     /* Neither overflows nor underflows; not finite only if an element is not. */

@@ -3,17 +3,20 @@
 #include "model/transformer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "model/mixture.h"
 #include "ops/attention.h"
 #include "ops/embedding.h"
 #include "ops/head_loss.h"
 #include "ops/norm.h"
 #include "ops/rotary.h"
+#include "ops/segments.h"
 
 #define NORM_EPSILON 0x1p-23f
 #define ROTARY_BASE 10000.0
 
-/* Shapes are per token; d is the model's width. */
+/* Shapes are per token; d is the model's width, h the hidden one, and a the active experts or 1. */
 typedef struct {
     float *y;     /* [d] */
     float *scale; /* [1] */
@@ -21,11 +24,13 @@ typedef struct {
 
 typedef struct {
     saved_norm attention_norm, mlp_norm;
-    float *qkv;      /* [3 d], q and k after rotary and their norm */
-    float *qk_scale; /* [2 heads] */
-    float *attended; /* [d] */
-    float *log_sum;  /* [heads] */
-    float *hidden;   /* [4 d], after the activation */
+    float *qkv;         /* [3 d], q and k after rotary and their norm */
+    float *qk_scale;    /* [2 heads] */
+    float *attended;    /* [d] */
+    float *log_sum;     /* [heads] */
+    float *hidden;      /* [a h], after the activation */
+    routing routes;     /* of a mixture, like the next */
+    float *experts_out; /* [a d] */
 } saved_block;
 
 struct transformer {
@@ -36,7 +41,11 @@ struct transformer {
     float *rotary_table, *logits;
     float *x;       /* [d]: the residual stream, and in the backward pass its gradient */
     float *dnarrow; /* [d] */
-    float *dwide;   /* [4 d] */
+    float *dwide;   /* [a h], or [3 d] if that is more */
+    /* Of a mixture. */
+    float *sorted;  /* [a d] */
+    float *dlogits; /* [experts] */
+    expert_report report;
 };
 
 static saved_norm lay_out_norm(arena *memory, int64_t rows, int64_t width) {
@@ -47,7 +56,8 @@ static saved_norm lay_out_norm(arena *memory, int64_t rows, int64_t width) {
 /* The transformer itself comes first in its memory. Returns NULL if the arena has no base. */
 static transformer *lay_out(arena *memory, const model_config *config, int64_t batch,
                             transformer_use use) {
-    const int64_t rows = size_mul(batch, config->sequence_length), d = config->model_dim;
+    const int64_t rows = size_mul(batch, config->sequence_length), d = config->model_dim,
+                  wide = max_i64(1, config->n_active_expert) * model_hidden_dim(config);
     transformer *place = arena_take(memory, 1, sizeof(transformer)), net = {.config = *config};
     net.blocks = arena_take(memory, config->n_layer, sizeof(saved_block));
     saved_block block = {0};
@@ -60,7 +70,11 @@ static transformer *lay_out(arena *memory, const model_config *config, int64_t b
             block.attended = arena_floats(memory, rows, d);
             block.log_sum = arena_floats(memory, rows, config->n_head);
             block.mlp_norm = lay_out_norm(memory, rows, d);
-            block.hidden = arena_floats(memory, rows, model_hidden_dim(config));
+            block.hidden = arena_floats(memory, rows, wide);
+            block.routes = (routing){batch, config->sequence_length, config->n_expert,
+                                     config->n_active_expert, d};
+            routing_lay_out(&block.routes, memory);
+            block.experts_out = arena_floats(memory, rows, config->n_active_expert * d);
         }
         if (net.blocks)
             net.blocks[layer] = block;
@@ -71,9 +85,12 @@ static transformer *lay_out(arena *memory, const model_config *config, int64_t b
         arena_floats(memory, use == KEEP_CACHE ? 1 : head_loss_chunk_rows(rows, config->vocab_size),
                      config->vocab_size);
     net.x = arena_floats(memory, rows, d);
+    net.sorted = arena_floats(memory, rows, config->n_active_expert * d);
     if (use == KEEP_FOR_BACKWARD) {
+        net.dlogits = arena_floats(memory, rows, config->n_expert);
+        net.report.counts = arena_take(memory, config->n_layer * config->n_expert, sizeof(int64_t));
         net.dnarrow = arena_floats(memory, rows, d);
-        net.dwide = arena_floats(memory, rows, model_hidden_dim(config));
+        net.dwide = arena_floats(memory, rows, max_i64(wide, 3 * d));
     }
     if (place)
         *place = net;
@@ -94,6 +111,7 @@ int64_t transformer_bytes(const model_config *config, int64_t batch, transformer
 orthic_status transformer_create(orthic_context *context, const model_config *config, int64_t batch,
                                  transformer_use use, transformer **made, orthic_error *error) {
     TRY(context_reserve_workers(context, scratch_per_thread(config), error));
+    TRY(segments_reserve(context, config->n_expert, false, error));
     int64_t bytes = transformer_bytes(config, batch, use, 0);
     arena memory = {memory_allocate(bytes), 0};
     transformer *net = *made = lay_out(&memory, config, batch, use);
@@ -113,6 +131,7 @@ typedef struct {
     const float *weights;
     float *grads;
     bool accumulate;
+    float balance_weight;
     bool forgets; /* all layers use the buffers of the first, which stay in cache */
     int64_t sequences, length, known, rows;
 } pass;
@@ -192,6 +211,46 @@ static block_steps steps_of(const pass *p, int64_t layer) {
     };
 }
 
+static mixture_tensors experts_in(const pass *p, const float *all, int64_t layer) {
+    const model_config *c = &p->net->config;
+    float *base = (float *)all;
+    return (mixture_tensors){base + model_block_offset(c, layer, BLOCK_ROUTER),
+                             base + model_block_offset(c, layer, BLOCK_UP),
+                             base + model_block_offset(c, layer, BLOCK_DOWN)};
+}
+
+static mixture mixture_of(const pass *p, int64_t layer) {
+    const saved_block *saved = saved_of(p, layer);
+    mixture m = {saved->routes,
+                 model_hidden_dim(&p->net->config),
+                 experts_in(p, p->weights, layer),
+                 saved->mlp_norm.y,
+                 saved->hidden,
+                 saved->experts_out,
+                 p->net->sorted};
+    m.routes.sequences = p->sequences, m.routes.length = p->length;
+    return m;
+}
+
+static void experts_forward(const pass *p, int64_t layer) {
+    transformer *net = p->net;
+    const mixture m = mixture_of(p, layer);
+    const double balance = mixture_forward(net->context, &m, net->x);
+    if (!p->grads)
+        return;
+    net->report.balance += balance * (double)p->length;
+    for (int64_t e = 0; e < m.routes.experts; e++)
+        net->report.counts[layer * m.routes.experts + e] += m.routes.lengths[e];
+}
+
+static void experts_backward(const pass *p, int64_t layer) {
+    transformer *net = p->net;
+    const mixture m = mixture_of(p, layer);
+    mixture_backward(net->context, &m,
+                     &(mixture_gradients){net->x, p->balance_weight, experts_in(p, p->grads, layer),
+                                          p->accumulate, net->dnarrow, net->dwide, net->dlogits});
+}
+
 static void block_forward(const pass *p, int64_t layer) {
     transformer *net = p->net;
     const saved_block *saved = saved_of(p, layer);
@@ -205,6 +264,10 @@ static void block_forward(const pass *p, int64_t layer) {
     linear_forward(net->context, steps.out, net->x, add_to_stream);
 
     norm_of_stream(p, saved->mlp_norm);
+    if (net->config.n_expert > 0) {
+        experts_forward(p, layer);
+        return;
+    }
     linear_forward(net->context, steps.up, saved->hidden,
                    (epilogue){.alpha = 1, .finish = FINISH_RELU2});
     linear_forward(net->context, steps.down, net->x, add_to_stream);
@@ -222,9 +285,14 @@ static void block_backward(const pass *p, int64_t layer) {
     const block_steps steps = steps_of(p, layer);
     const int64_t d = net->config.model_dim;
 
-    layer_backward(p, steps.down, net->x, net->dwide,
-                   (epilogue){.alpha = 1, .finish = FINISH_RELU2_GRADIENT, .saved = saved->hidden});
-    layer_backward(p, steps.up, net->dwide, net->dnarrow, overwrite());
+    if (net->config.n_expert > 0) {
+        experts_backward(p, layer);
+    } else {
+        layer_backward(
+            p, steps.down, net->x, net->dwide,
+            (epilogue){.alpha = 1, .finish = FINISH_RELU2_GRADIENT, .saved = saved->hidden});
+        layer_backward(p, steps.up, net->dwide, net->dnarrow, overwrite());
+    }
     norm_of_stream_backward(p, saved->mlp_norm, true);
 
     float *dqkv = net->dwide;
@@ -273,7 +341,12 @@ double transformer_loss(transformer *net, const float *weights, const token_batc
 double transformer_gradients(transformer *net, const float *weights, const token_batch *batch,
                              float weight, float *grads, bool accumulate) {
     pass p = pass_over(net, weights, batch);
-    p.grads = grads, p.accumulate = accumulate;
+    p.grads = grads, p.accumulate = accumulate, p.balance_weight = weight * batch->balance_weight;
+    if (!accumulate) {
+        net->report.balance = 0;
+        memset(net->report.counts, 0,
+               (size_t)(net->config.n_layer * net->config.n_expert) * sizeof(int64_t));
+    }
     double loss = head_loss(net->context, &(head_loss_problem){
                                               .head = forward(&p, batch->inputs),
                                               .targets = batch->targets,
@@ -290,6 +363,8 @@ double transformer_gradients(transformer *net, const float *weights, const token
     embedding_backward(net->context, &lookup, net->x, grads, accumulate);
     return loss;
 }
+
+expert_report transformer_expert_report(const transformer *net) { return net->report; }
 
 float *transformer_extend(transformer *net, const float *weights, const int32_t *tokens,
                           int64_t known, int64_t count) {

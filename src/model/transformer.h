@@ -23,6 +23,7 @@ void transformer_destroy(transformer *net);
 typedef struct {
     int64_t sequences, length;
     int32_t *inputs, *targets; /* [sequences, length] */
+    float balance_weight;      /* of a mixture's balance loss, which only the gradient includes */
 } token_batch;
 
 /* The sum of the losses of all targets. */
@@ -31,6 +32,13 @@ double transformer_loss(transformer *net, const float *weights, const token_batc
 /* Returns the same, and writes its gradient times `weight` > 0 to grads, or adds it. */
 double transformer_gradients(transformer *net, const float *weights, const token_batch *batch,
                              float weight, float *grads, bool accumulate);
+
+/* Of a mixture, over the batches whose gradients were last added up. */
+typedef struct {
+    double balance;  /* summed over layers and tokens; each token has its sequence's */
+    int64_t *counts; /* [layers, experts]: the tokens that chose each */
+} expert_report;
+expert_report transformer_expert_report(const transformer *net);
 
 /* Continues one sequence, whose first `known` tokens are in the cache, with `count` more.
  * Returns the logits of the token after them, valid until the next call. */

@@ -6,7 +6,11 @@
 
 enum {
     FETCHED_A_ROWS = 4 * TILE_ROWS,
-    ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+
+    MOST_DOT_ROWS = 2 * TILE_ROWS, /* times a transposed B, fewer rows do not repay packing */
+    LEAST_DOT_DEPTH = 16,
+    FETCHING_MAX_SIDE =
+        96, /* with more rows and more depth, waiting for memory is a small part of the time */
     SMALL_SIDE =
         128, /* a B this narrow is nearly dense as it lies, and so few rows cannot repay a copy */
 };
@@ -85,6 +89,16 @@ static upcoming_block next_block_of_a(const claim *part, int64_t row, int64_t st
                             min_i64(FETCHED_A_ROWS, part->row + part->rows - row), p->a.col};
 }
 
+/* The claim's columns of B at the depth after `start`. */
+static upcoming_block next_block_of_b(const claim *part, int64_t start) {
+    const matmul_problem *p = part->problem;
+    start += p->plan.depth;
+    if (start >= p->k)
+        return (upcoming_block){0};
+    return (upcoming_block){p->b.data + start * p->b.row + part->col,
+                            min_i64(p->plan.depth, p->k - start), part->cols, p->b.row};
+}
+
 static void multiply_blocks(orthic_context *worker, const claim *part, packed_block *held) {
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
@@ -105,33 +119,43 @@ static void multiply_blocks(orthic_context *worker, const claim *part, packed_bl
             if (p->plan.pack_a) {
                 product.a_buffer = worker->pack + PACKED_B_FLOATS;
                 product.upcoming = next_block_of_a(part, row + step, start);
+            } else if (p->plan.is_shallow) {
+                product.upcoming = next_block_of_b(part, start);
             }
+            product.next = p->next;
             aim_at_c(p, row, part->col, start == 0, start + product.k == p->k, &product);
             kernels->multiply(&product);
         }
     }
 }
 
-/* One row times a transposed matrix, as in sampling: packing would cost more than the product. */
 static bool is_dot_products(const matmul_problem *p) {
-    return p->m == 1 && p->k > 0 && p->a.col == 1 && p->b.row == 1;
+    return max_i64(p->m, p->whole_m) <= MOST_DOT_ROWS && p->k >= LEAST_DOT_DEPTH && p->a.col == 1 &&
+           p->b.row == 1 && p->b.col != 1 && !p->symmetric;
 }
 
 static void multiply_by_dots(orthic_context *worker, const claim *part, packed_block *held) {
     const kernel_table *kernels = kernels_of(worker);
     const matmul_problem *p = part->problem;
+    const epilogue *e = &p->epilogue;
+    const bool is_plain = e->alpha == 1 && !e->addend && !e->bias && e->finish == FINISH_NONE;
+    kernels->multiply_dots(
+        &(dot_products){part->rows, part->cols, p->k, p->a.data + part->row * p->a.row,
+                        p->b.data + part->col * p->b.col,
+                        is_plain ? p->c + part->row * p->c_stride + part->col : worker->pack,
+                        p->a.row, p->b.col, is_plain ? p->c_stride : part->cols, p->next});
     *held = (packed_block){0};
-    for (int64_t j = 0; j < part->cols; j++)
-        worker->pack[j] = kernels->dot(p->a.data, p->b.data + (part->col + j) * p->b.col, p->k);
-    const float one = 1; /* 1 times the row of sums takes them through the epilogue */
-    block_product product = {.m = 1,
-                             .n = part->cols,
-                             .k = 1,
-                             .a = &one,
-                             .b = worker->pack,
-                             .b_panel = kernels->tile_cols};
-    aim_at_c(p, 0, part->col, true, true, &product);
-    kernels->multiply(&product);
+    for (int64_t i = 0; !is_plain && i < part->rows; i++) {
+        const float one = 1; /* 1 times a row of sums takes them through the epilogue */
+        block_product product = {.m = 1,
+                                 .n = part->cols,
+                                 .k = 1,
+                                 .a = &one,
+                                 .b = worker->pack + i * part->cols,
+                                 .b_panel = kernels->tile_cols};
+        aim_at_c(p, part->row + i, part->col, true, true, &product);
+        kernels->multiply(&product);
+    }
 }
 
 static void mirror_claim(const kernel_table *kernels, const claim *part) {
@@ -151,22 +175,40 @@ static void mirror_claim(const kernel_table *kernels, const claim *part) {
                        p->c + part->col * stride + part->row, stride);
 }
 
-static void work_through_lanes(void *argument, int64_t own_lane, orthic_context *worker) {
-    const work_list *list = argument;
+static void multiply_claim(orthic_context *worker, const claim *part, packed_block *held) {
+    if (is_dot_products(part->problem))
+        multiply_by_dots(worker, part, held);
+    else
+        multiply_blocks(worker, part, held);
+    if (part->problem->symmetric)
+        mirror_claim(kernels_of(worker), part);
+}
+
+void matmul_work(const work_list *list, int lane, orthic_context *worker) {
     const int lanes = list->context->threads;
     packed_block held = {0};
     for (int i = 0; i < lanes; i++)
-        for (claim part = {0}; matmul_claim(list, (int)(own_lane + i) % lanes, &part);) {
-            if (is_dot_products(part.problem))
-                multiply_by_dots(worker, &part, &held);
-            else
-                multiply_blocks(worker, &part, &held);
-            if (part.problem->symmetric)
-                mirror_claim(kernels_of(worker), &part);
-        }
+        for (claim part = {0}; matmul_claim(list, (lane + i) % lanes, &part);)
+            multiply_claim(worker, &part, &held);
+}
+
+static void run_lane(void *list, int64_t lane, orthic_context *worker) {
+    matmul_work(list, (int)lane, worker);
 }
 
 void matmul_all(orthic_context *context, matmul_problem *problems, int64_t count) {
     work_list list = matmul_plan_all(context, problems, count);
-    parallel_for(list.context, list.context->threads, work_through_lanes, &list);
+    parallel_for(list.context, list.context->threads, run_lane, &list);
+}
+
+void matmul_alone(orthic_context *worker, matmul_problem *p) {
+    const int64_t tile_cols = kernels_of(worker)->tile_cols;
+    const int64_t width = max_i64(tile_cols, matmul_plan_depth(worker, p) & -tile_cols);
+    /* One call of a kernel does the fetching, so it must be the only one. */
+    if (min_i64(p->m, p->k) > FETCHING_MAX_SIDE || p->n > width || p->k > p->plan.depth ||
+        p->plan.pack_a)
+        p->next.count = 0;
+    packed_block held = {0};
+    for (int64_t col = 0; col < p->n; col += width)
+        multiply_claim(worker, &(claim){p, 0, p->m, col, min_i64(width, p->n - col)}, &held);
 }

@@ -17,6 +17,7 @@ static inline operand transposed(operand x) { return (operand){x.data, x.col, x.
 /* The engine's own notes on a problem; matmul_plan.h has the terms. */
 typedef struct {
     bool pack_a;
+    bool is_shallow;      /* a large B is read in place, in blocks of a few of its rows */
     int64_t depth, width; /* of one packed block of B; a strip is `width` columns of C */
     int64_t unit_rows, strip_units, strips, units, first_unit, least_units;
     double unit_work, work_after;
@@ -31,6 +32,8 @@ typedef struct {
     epilogue epilogue;
     bool symmetric;     /* the result is; one triangle is computed and mirrored */
     float add_diagonal; /* added last, to a symmetric result */
+    int64_t whole_m; /* 0, or the rows of the product that this is a part of, and has the bits of */
+    float_range next; /* for matmul_alone: what the thread needs next, to be fetched meanwhile */
     matmul_plan plan;
 } matmul_problem;
 
@@ -41,6 +44,9 @@ void matmul_all(orthic_context *context, matmul_problem *problems, int64_t count
 static inline void matmul(orthic_context *context, matmul_problem problem) {
     matmul_all(context, &problem, 1);
 }
+
+/* The same bits inside a task, without the cost of a plan. Not for a symmetric result. */
+void matmul_alone(orthic_context *worker, matmul_problem *problem);
 
 /* The rate of multiply-adds that all threads reach on registers alone, in FLOP/s. Takes 20 ms. */
 double measure_fma_peak(orthic_context *context);

@@ -9,21 +9,35 @@ enum {
     SHARING_MIN_ROWS = 48,    /* with fewer for each, threads share a strip's columns instead */
     REPACKING_MIN_ROWS = 288, /* the smallest claim or band that pays for packing B anew */
     THREADED_MIN_WORK = 1 << 18,
+    SHALLOW_MIN_FLOATS = 1 << 16,
+    SHALLOW_DEPTH = 32,
+    SHALLOW_WIDTH = 256,
+    DEPTH_WORTH_PACKING = 16,
 };
 
-static void plan_blocks(const orthic_context *context, matmul_problem *p) {
+/* The depth decides the bits, so it follows from the shapes and the instruction set alone. */
+int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *p) {
     const kernel_table *kernels = kernels_of(context);
     matmul_plan *plan = &p->plan;
-    /* The depth decides the bits, so it follows from the shapes and the instruction set alone. */
-    plan->pack_a = p->k > 0 && p->a.row == 1 && p->a.col > 2 * (int64_t)TILE_ROWS;
-    plan->depth = even_piece(max_i64(p->k, 1),
-                             plan->pack_a ? kernels->depth_packed : kernels->depth_in_place);
-    const int64_t floats = min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS);
-    const int64_t panels = ceil_div(max_i64(p->n, 1), kernels->tile_cols);
+    plan->pack_a = p->k > DEPTH_WORTH_PACKING && p->a.row == 1 && p->a.col > 2 * (int64_t)TILE_ROWS;
+    /* Walking down whole columns of such a B would touch a page at each step. */
+    plan->is_shallow = !plan->pack_a && p->b.col == 1 && p->m <= ROWS_WORTH_PACKING &&
+                       p->k > SHALLOW_DEPTH && p->n > SHALLOW_MIN_FLOATS / p->k;
+    const int64_t limit = plan->pack_a       ? kernels->depth_packed
+                          : plan->is_shallow ? SHALLOW_DEPTH
+                                             : kernels->depth_in_place;
+    plan->depth = p->k <= limit ? max_i64(p->k, 1) : even_piece(p->k, limit);
+    if (plan->is_shallow)
+        return SHALLOW_WIDTH;
+    return min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS) / plan->depth;
+}
+
+static void plan_blocks(const orthic_context *context, matmul_problem *p) {
+    const int64_t tile_cols = kernels_of(context)->tile_cols;
+    const int64_t most = max_i64(1, matmul_plan_depth(context, p) / tile_cols);
+    const int64_t panels = ceil_div(max_i64(p->n, 1), tile_cols);
     const int64_t least_strips = ceil_div(context->threads, max_i64(1, p->m / SHARING_MIN_ROWS));
-    const int64_t most = max_i64(1, floats / (plan->depth * kernels->tile_cols));
-    plan->width =
-        even_piece(panels, min_i64(most, ceil_div(panels, least_strips))) * kernels->tile_cols;
+    p->plan.width = even_piece(panels, min_i64(most, ceil_div(panels, least_strips))) * tile_cols;
 }
 
 static void plan_units(int threads, matmul_problem *p) {

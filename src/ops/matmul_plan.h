@@ -8,7 +8,10 @@
 
 #include "ops/matmul.h"
 
-enum { PACKED_B_FLOATS = PACK_BYTES / 2 / sizeof(float) };
+enum {
+    PACKED_B_FLOATS = PACK_BYTES / 2 / sizeof(float),
+    ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+};
 
 /* Rows [row, row + rows) of the strip that starts at column `col`. */
 typedef struct {
@@ -22,8 +25,15 @@ typedef struct {
     int64_t count;
 } work_list;
 
+/* Fills in pack_a, is_shallow and depth. Returns how many columns of B a thread can hold at that
+ * depth. */
+int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *problem);
+
 /* Fills in each problem's plan. */
 work_list matmul_plan_all(orthic_context *context, matmul_problem *problems, int64_t count);
 
 /* Takes the next part of a lane; false if it has none left. `part` starts as {0} for each lane. */
 bool matmul_claim(const work_list *list, int lane, claim *part);
+
+/* Works through one lane, and then helps with the others. Each lane must get such a call. */
+void matmul_work(const work_list *list, int lane, orthic_context *worker);

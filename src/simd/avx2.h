@@ -109,3 +109,10 @@ static inline vf vf_held(vf x) {
 #endif
     return x;
 }
+
+typedef __m256d vd;
+enum { VD_LANES = 4 };
+static inline vd vd_splat(double x) { return _mm256_set1_pd(x); }
+static inline vd vd_load(const double *p) { return _mm256_loadu_pd(p); }
+static inline void vd_store(double *p, vd x) { _mm256_storeu_pd(p, x); }
+static inline vd vd_fma(vd a, vd b, vd c) { return _mm256_fmadd_pd(a, b, c); }

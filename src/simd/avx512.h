@@ -111,3 +111,10 @@ static inline vf vf_held(vf x) {
 #endif
     return x;
 }
+
+typedef __m512d vd;
+enum { VD_LANES = 8 };
+static inline vd vd_splat(double x) { return _mm512_set1_pd(x); }
+static inline vd vd_load(const double *p) { return _mm512_loadu_pd(p); }
+static inline void vd_store(double *p, vd x) { _mm512_storeu_pd(p, x); }
+static inline vd vd_fma(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }

@@ -80,3 +80,10 @@ static inline void vh_stream(uint16_t *p, vh x) { vh_store(p, x); }
 static inline void stream_fence(void) {}
 
 static inline vf vf_held(vf x) { return x; }
+
+typedef float64x2_t vd;
+enum { VD_LANES = 2 };
+static inline vd vd_splat(double x) { return vdupq_n_f64(x); }
+static inline vd vd_load(const double *p) { return vld1q_f64(p); }
+static inline void vd_store(double *p, vd x) { vst1q_f64(p, x); }
+static inline vd vd_fma(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }

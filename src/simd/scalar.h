@@ -72,3 +72,11 @@ static inline void stream_fence(void) {}
 
 /* x itself, in a register. Otherwise GCC loads a vector once for each use. */
 static inline vf vf_held(vf x) { return x; }
+
+/* vd is VD_LANES doubles. */
+typedef double vd;
+enum { VD_LANES = 1 };
+static inline vd vd_splat(double x) { return x; }
+static inline vd vd_load(const double *p) { return *p; }
+static inline void vd_store(double *p, vd x) { *p = x; }
+static inline vd vd_fma(vd a, vd b, vd c) { return a * b + c; }

@@ -30,6 +30,11 @@ static void describe(const trainer *t) {
            ", vocab_size %" PRId64,
            count_text(model_parameter_count(&t->model.config)).text, s->n_layer, s->n_head,
            s->model_dim, t->model.config.vocab_size);
+    if (s->n_expert > 0)
+        notice(&t->callbacks,
+               "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
+               " for each token",
+               s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
     notice(&t->callbacks,
            "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
            count_text(s->num_iterations).text, s->batch_size, s->sequence_length,

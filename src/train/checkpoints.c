@@ -97,9 +97,7 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
                               orthic_error *error) {
     model_description stored;
     TRY(model_read_description(folder, &stored, error));
-    stored.config.sequence_length =
-        tensors->model->config.sequence_length; /* a branch may change it */
-    if (memcmp(&stored.config, &tensors->model->config, sizeof stored.config) != 0)
+    if (!model_has_same_tensors(&stored.config, &tensors->model->config))
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
     TRY(model_read_weights(folder, &tensors->model->config, tensors->weights, error));

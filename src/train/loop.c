@@ -3,6 +3,7 @@
 #include "base/system.h"
 #include "io/metrics.h"
 #include "ops/matmul.h"
+#include "ops/routing.h"
 #include "train/trainer.h"
 
 enum { MAX_BAD_STEPS = 10 };
@@ -30,13 +31,33 @@ static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss,
     return event;
 }
 
+/* Of the last step: each expert's share of the choices, as a mean over the layers. */
+static void add_expert_load(const loop *l, double *load, metric *line) {
+    const model_config *c = &l->t->model.config;
+    const expert_report report = transformer_expert_report(l->t->net);
+    const double tokens = (double)(l->settings->batch_size * c->sequence_length);
+    line->n_expert = c->n_expert, line->expert_load = load;
+    line->balance_loss = report.balance / tokens / (double)c->n_layer;
+    for (int64_t i = 0; i < c->n_layer * c->n_expert; i++) {
+        const double share = (double)report.counts[i] / tokens / (double)c->n_active_expert;
+        load[i % c->n_expert] += share / (double)c->n_layer;
+        line->max_expert_load = fmax(line->max_expert_load, share);
+    }
+}
+
 static orthic_status log_event(const loop *l, orthic_event event, orthic_error *error) {
-    TRY(metrics_append(l->metrics.text,
-                       &(metric){event.step, event.kind == ORTHIC_EVENT_VALIDATION,
-                                 system_seconds() - l->t->started, event.loss, event.lr,
-                                 event.grad_norm, event.tokens_per_second,
-                                 (double)event.memory_bytes / (1 << 30)},
-                       error));
+    metric line = {event.step,
+                   event.kind == ORTHIC_EVENT_VALIDATION,
+                   system_seconds() - l->t->started,
+                   event.loss,
+                   event.lr,
+                   event.grad_norm,
+                   event.tokens_per_second,
+                   (double)event.memory_bytes / (1 << 30)};
+    double load[MAX_EXPERTS] = {0};
+    if (!line.is_validation)
+        add_expert_load(l, load, &line);
+    TRY(metrics_append(l->metrics.text, &line, error));
     emit(&l->t->callbacks, event);
     return ORTHIC_OK;
 }
@@ -47,6 +68,7 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
     const int64_t sequences = l->settings->batch_size;
     const double weight = 1 / (double)(sequences * t->batch.length);
     token_batch batch = t->batch;
+    batch.balance_weight = (float)l->settings->balance_loss_weight;
     *loss = 0;
     for (int64_t done = 0; done < sequences; done += batch.sequences) {
         TRY(check_stop(&t->callbacks, error));

@@ -47,6 +47,7 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const char *keys = bytes_with(t, 1) <= available   ? "device_batch_size"
                        : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
                        : mostly_tokens                 ? "vocab_size or model_dim"
+                       : c->n_expert > 0               ? "n_expert, ffn_dim, model_dim or n_layer"
                                                        : "model_dim or n_layer";
     return FAIL(error, ORTHIC_NO_MEMORY,
                 "this run needs %s of memory, and %s is available; lower %s",

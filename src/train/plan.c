@@ -182,7 +182,10 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
                                      s->n_layer,
                                      s->n_head,
                                      s->sequence_length,
-                                     (norm_kind)s->norm};
+                                     (norm_kind)s->norm,
+                                     s->ffn_dim,
+                                     s->n_expert,
+                                     s->n_active_expert};
     TRY(model_config_check(&t->model.config, error));
     TRY(optimizer_check(s, error));
     if (s->data.text[0]) {

@@ -119,6 +119,33 @@ TEST(with_layer_norm_the_gradient_is_the_slope_of_another_loss) {
     transformer_destroy(net);
 }
 
+TEST(a_mixture_gives_the_same_gradient_in_parts_and_the_same_logits_from_the_cache) {
+    const model_config config = {
+        101, 60, 2, 3, 70, .ffn_dim = 50, .n_expert = 7, .n_active_expert = 3};
+    const int64_t count = model_parameter_count(&config);
+    float *weights = filled_floats(count, NAN), *whole = filled_floats(count, NAN),
+          *parts = filled_floats(count, NAN);
+    model_initialize(context, &config, INIT_DION, 3, weights);
+    token_batch batch = ragged_batch();
+    batch.balance_weight = 1;
+    transformer *net = create(context, &config, SEQUENCES, KEEP_FOR_BACKWARD),
+                *cached = create(context, &config, 1, KEEP_CACHE);
+    transformer_gradients(net, weights, &batch, 0.01f, whole, false);
+    const double balance = transformer_expert_report(net).balance;
+    for (int64_t i = 0; i < SEQUENCES; i++)
+        transformer_gradients(
+            net, weights, &(token_batch){1, 70, batch.inputs + 70 * i, batch.targets + 70 * i, 1},
+            0.01f, parts, i > 0);
+    assert_close(parts, widened(whole, count), count, 5e-6);
+    assert_near(transformer_expert_report(net).balance, balance, 1e-6 * balance);
+
+    const double *at_once = widened(transformer_extend(cached, weights, batch.inputs, 0, 20), 101);
+    transformer_extend(cached, weights, batch.inputs, 0, 19);
+    assert_close(transformer_extend(cached, weights, batch.inputs + 19, 19, 1), at_once, 101, 1e-5);
+    transformer_destroy(net);
+    transformer_destroy(cached);
+}
+
 KERNEL_TEST(the_cache_gives_the_logits_of_a_whole_pass) {
     const float *weights = ragged_weights();
     const int32_t *tokens = ragged_batch().inputs;

@@ -76,8 +76,9 @@ KERNEL_TEST(every_ragged_edge_of_the_tile) {
 }
 
 KERNEL_TEST(every_layout_across_blocks) {
-    static const int64_t shapes[][3] = {{1, 301, 77},   {1, 5, 1100},  {7, 1, 300},   {12, 517, 70},
-                                        {13, 67, 1030}, {209, 83, 33}, {30, 45, 2500}};
+    static const int64_t shapes[][3] = {{1, 301, 77},  {1, 5, 1100},   {7, 1, 300},
+                                        {12, 517, 70}, {13, 67, 1030}, {3, 700, 101},
+                                        {209, 83, 33}, {30, 45, 2500}};
     for (int i = 0; i < COUNT_OF(shapes); i++)
         for (int both = 0; both < LAYOUT_COUNT * LAYOUT_COUNT; both++)
             check(random_problem(shapes[i][0], shapes[i][1], shapes[i][2],
@@ -92,7 +93,7 @@ KERNEL_TEST(many_strips_and_claims) {
 KERNEL_TEST(epilogues_apply_once_however_long_the_sum) {
     static const int64_t depths[] = {0, 19, 1300};
     for (int variant = 0; variant < 3 * 3 * 4; variant++) {
-        const int64_t m = variant % 4 == 3 ? 1 : 27, n = 75, count = extent(m, n, n + 1);
+        const int64_t m = variant % 4 == 3 ? 5 : 27, n = 75, count = extent(m, n, n + 1);
         matmul_problem p =
             random_problem(m, n, depths[variant / 12], (layout)(variant % 4 == 1), COLUMN_MAJOR);
         float *saved = random_floats(count);

@@ -85,27 +85,45 @@ def test_torchrun_trains_dions_configuration_and_prints_the_commands_lines(data,
     assert forms[0] == forms[1] and losses(ours)[-1] < losses(ours)[0] - 0.2
 
 
-@pytest.mark.parametrize("norm", ["rms", "layer"])
-def test_the_model_is_the_commands(data, tmp_path, monkeypatch, norm):
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"norm": "layer", "ffn_dim": 10},
+        {"n_expert": 5, "n_active_expert": 2, "balance_loss_weight": 0.3},
+        {"n_expert": 16, "n_active_expert": 1, "balance_loss_weight": 0.3, "ffn_dim": 21},
+        {"n_expert": 3, "n_active_expert": 3},
+    ],
+    ids=str,
+)
+def test_the_model_has_the_commands_loss_and_gradients(tmp_path, monkeypatch, keys):
+    """At a rate of 0 a run keeps its first weights, and AdamW's momentum is the gradient."""
     monkeypatch.syspath_prepend(SCRIPT.parent)
-    from gpt.model import GPT
+    from gpt.model import GPT, Config
 
-    flags = [*SMALL.split(), "--data", data, "--out", tmp_path, "--init_scheme", "dion"]
-    subprocess.run([COMMAND, "train", *flags, "--norm", norm], check=True, capture_output=True)
-    shard = data / "fineweb_val_000000.bin"
-    printed = subprocess.check_output([COMMAND, "eval", tmp_path, "--data", shard], text=True)
-    model = GPT(vocab_size=37, model_dim=16, n_layer=1, n_head=2, sequence_length=8, norm=norm)
-    model.load_state_dict(load_file(tmp_path / "model.safetensors"))
-    tokens = torch.arange(97) * 5 % 37
-    loss = model(tokens[:-1].view(-1, 8), tokens[1:].view(-1, 8)).item()
-    assert loss == pytest.approx(float(printed.split()[1]), abs=1e-4)
+    tokens, shards, run = torch.randint(37, (9,)), tmp_path / "shards", tmp_path / "run"
+    shards.mkdir()
+    for name in ("train", "val"):
+        write_shard(shards / f"{name}.bin", tokens)
+    flags = f"{SMALL} --data {shards} --out {run} --n_layer 2 --init_scheme dion --num_iterations 1"
+    flags += " --optimizer adamw --lr 0 --beta1 0" + "".join(f" --{k} {v}" for k, v in keys.items())
+    subprocess.run([COMMAND, "train", *flags.split()], check=True, capture_output=True)
+    printed = subprocess.check_output([COMMAND, "eval", run, "--data", shards], text=True)
+    model = GPT(Config(37, model_dim=16, n_layer=2, n_head=2, sequence_length=8, **keys))
+    model.load_state_dict(load_file(run / "model.safetensors"))
+    loss = model(tokens[None, :-1], tokens[None, 1:])
+    loss.backward()
+    assert loss.item() == pytest.approx(float(printed.split()[1]), abs=1e-4)
+    state = load_file(run / "checkpoints/step-00000001/optimizer.safetensors")
+    for name, weight in model.named_parameters():
+        assert torch.dist(state[f"{name}.momentum"], weight.grad) <= 1e-4 * weight.grad.norm(), name
 
 
 @pytest.mark.parametrize(
     ("flags", "layouts"),
     [
         ("--optimizer muon", {"": 2, "--dp_size 2 --fs_size 2 --fast_fsdp": 4}),
-        ("--optimizer dion2", {"": 2}),
+        ("--optimizer dion2 --n_expert 4 --n_active_expert 2", {"": 2}),
         ("--optimizer adamw --lr 0.002", {"--fs_size 2 --tp_size 2": 4}),
         ("--optimizer dion", {"--replicate_mesh_grad_sync": 2}),
         ("--optimizer dion --fs_size 1", {"--dp_size 2 --fs_size 2 --replicate_mesh_grad_sync": 4}),

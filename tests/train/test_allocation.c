@@ -32,6 +32,7 @@ TEST(a_step_allocates_nothing) {
 #endif
     static const char *const runs[] = {"optimizer=normuon warmdown_ratio=0 log_every=1",
                                        "optimizer=dion mixed_precision=true warmdown_ratio=0",
+                                       "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
                                        "optimizer=dion2 device_batch_size=3 warmdown_ratio=0"};
     for (int i = 0; i < COUNT_OF(runs); i++) {
         enter_folder_with_text();

@@ -1,5 +1,6 @@
 /* Runs that stop and go on. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,6 +29,24 @@ TEST(a_stop_at_any_moment_leads_to_the_same_bits_and_metrics) {
                                   "whole/checkpoints/step-00000010/optimizer.safetensors"));
         assert_string_equal(metric_steps("broken"), metric_steps("whole"));
     }
+}
+
+TEST(a_mixture_resumes_on_other_threads_and_reports_its_load) {
+    enter_folder_with_text();
+    assert_ok(train("whole", "n_expert=3 n_active_expert=2 ffn_dim=200 threads=1"));
+    stop_at("broken", 4, "n_expert=3 n_active_expert=2 ffn_dim=200 threads=3");
+    assert_fails(train("broken", "n_active_expert=1"), ORTHIC_INVALID, "n_active_expert");
+    assert_ok(train("broken", "threads=2"));
+    assert_true(same_contents("broken/model.safetensors", "whole/model.safetensors"));
+    double load[3];
+    const char *logged = strstr(read_text("whole/metrics.jsonl"), "\"expert_load\"");
+    assert_non_null(logged);
+    char *next = strchr(logged, '[');
+    for (int i = 0; i < 3; i++)
+        load[i] = strtod(next + 1, &next);
+    assert_near(load[0] + load[1] + load[2], 1, 1e-5);
+    assert_int_equal(*next, ']');
+    assert_fails(train("other", "n_expert=3"), ORTHIC_INVALID, "n_active_expert is 0");
 }
 
 TEST(what_a_crash_leaves_is_cleared_away) {

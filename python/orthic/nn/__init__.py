@@ -1,5 +1,6 @@
-"""Modules that take the place of PyTorch's."""
+"""Modules that take the place of PyTorch's and fairchem's."""
 
+from .mole import MOLE, MOLEDGL, MOLEGlobals, swap_mole
 from .norms import LayerNorm, RMSNorm, swap_norms
 
-__all__ = ["LayerNorm", "RMSNorm", "swap_norms"]
+__all__ = ["MOLE", "MOLEDGL", "LayerNorm", "MOLEGlobals", "RMSNorm", "swap_mole", "swap_norms"]

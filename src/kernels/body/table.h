@@ -3,12 +3,15 @@
 #include "simd/derived.h"
 
 #include "kernels/body/activation.h"
+#include "kernels/body/convert.h"
+#include "kernels/body/dots.h"
 #include "kernels/body/norm.h"
 #include "kernels/body/norm_gradient.h"
 #include "kernels/body/pack.h"
 #include "kernels/body/rotary.h"
 #include "kernels/body/softmax.h"
 #include "kernels/body/tile.h"
+#include "kernels/body/tile_double.h"
 #include "kernels/body/update.h"
 #include "kernels/body/vector.h"
 
@@ -17,11 +20,15 @@ const kernel_table KERNEL_TABLE = {
     .depth_in_place = DEPTH_IN_PLACE,
     .depth_packed = DEPTH_PACKED,
     .multiply = multiply,
+    .multiply_dots = multiply_dots,
+    .multiply_doubles = multiply_doubles,
     .pack_b = pack_b,
 
     .transpose = transpose,
     .mirror = mirror,
     .fma_loop = fma_loop,
+    .widen = widen,
+    .narrow = narrow,
     .dot = dot,
     .sum_squares = sum_squares,
     .scale = scale,

@@ -14,7 +14,15 @@ typedef struct {
     const float *a, *b;
     int64_t a_row, a_depth, row, col;
     int lanes;
+    fetch_stream *stream;
 } tile_place;
+
+/* What a tile does beside its multiply-adds, which hide the cost. */
+typedef enum {
+    NO_CHORE,
+    PACKS,   /* copies its part of a transposed A to a_buffer */
+    FETCHES, /* moves its stream on */
+} tile_chore;
 
 #define EACH_SUM(i, j)             \
     UNROLL                         \
@@ -55,14 +63,14 @@ ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
         vf_store_upto(c + i * stride + j * VF_LANES, sums[i][j], lanes);
 }
 
-/* If `packs`, it also copies its part of a transposed A to p->a_buffer: the copy is free beside the
- * multiply-adds. */
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, int vectors,
-                        bool ragged, bool packs) {
+                        bool ragged, tile_chore chore) {
     const int lanes = ragged ? at->lanes : VF_LANES;
-    const int64_t a_row = packs ? 1 : at->a_row, a_depth = at->a_depth, b_depth = p->b_depth;
+    const int64_t a_row = chore == PACKS ? 1 : at->a_row, a_depth = at->a_depth,
+                  b_depth = p->b_depth;
     const float *a = at->a, *b = at->b, *addend = p->epilogue.addend;
     float *copy = p->a_buffer;
+    fetch_stream stream = chore == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
@@ -82,21 +90,25 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
         EACH_SUM (i, j)
             sums[i][j] = vf_fma(vf_splat(a[i * a_row]), b_row[j], sums[i][j]);
 
-        if (packs)
+        if (chore == PACKS)
             copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
+        if (chore == FETCHES)
+            fetch_lines(&stream, (int64_t)vectors * VF_LANES);
     }
+    if (chore == FETCHES)
+        at->stream->done = stream.done;
     finish_tile(p, at, sums, rows, vectors, lanes);
 }
 
 ALWAYS_INLINE void tile_of_width(const block_product *p, const tile_place *at, int64_t rows,
                                  int vectors, bool ragged) {
     switch (rows) {
-    case 1: tile(p, at, 1, vectors, ragged, false); break;
-    case 2: tile(p, at, 2, vectors, ragged, false); break;
-    case 3: tile(p, at, 3, vectors, ragged, false); break;
-    case 4: tile(p, at, 4, vectors, ragged, false); break;
-    case 5: tile(p, at, 5, vectors, ragged, false); break;
-    default: tile(p, at, TILE_ROWS, vectors, ragged, false); break;
+    case 1: tile(p, at, 1, vectors, ragged, FETCHES); break;
+    case 2: tile(p, at, 2, vectors, ragged, FETCHES); break;
+    case 3: tile(p, at, 3, vectors, ragged, FETCHES); break;
+    case 4: tile(p, at, 4, vectors, ragged, FETCHES); break;
+    case 5: tile(p, at, 5, vectors, ragged, FETCHES); break;
+    default: tile(p, at, TILE_ROWS, vectors, ragged, FETCHES); break;
     }
 }
 
@@ -137,7 +149,7 @@ static inline void fetch_rows(upcoming_block *block, int64_t rows) {
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
 static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {
     if (rows == TILE_ROWS && cols >= TILE_COLS) {
-        tile(p, at, TILE_ROWS, TILE_VECTORS, false, true);
+        tile(p, at, TILE_ROWS, TILE_VECTORS, false, PACKS);
         at->col = TILE_COLS, at->b += p->b_panel;
     } else {
         for (int64_t i = 0; i < rows; i++)
@@ -147,6 +159,12 @@ static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int6
     at->a = p->a_buffer, at->a_depth = TILE_ROWS;
 }
 
+/* A last tile of one or two rows would wait for its few chains, so the last two tiles share. */
+static inline int64_t rows_of_tile(const block_product *p, int64_t left) {
+    const bool shares = left > TILE_ROWS && left <= TILE_ROWS + 2 && !p->a_buffer;
+    return shares ? (left + 1) / 2 : min_i64(TILE_ROWS, left);
+}
+
 /* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
 static void multiply(const block_product *p) {
     upcoming_block upcoming = p->upcoming;
@@ -154,19 +172,22 @@ static void multiply(const block_product *p) {
         upcoming.rows
             ? ceil_div(upcoming.rows, ceil_div(p->m, TILE_ROWS) * ceil_div(p->n, TILE_COLS))
             : 0;
-    for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
-        tile_place at = {p->a + row * p->a_row, p->b, p->a_row, p->a_depth, row};
-        int64_t rows = min_i64(TILE_ROWS, p->m - at.row), cols = p->n;
+    fetch_stream stream =
+        fetch_stream_over(p->next, p->c, ceil_div(p->m, TILE_ROWS) * p->n * p->k, TILE_COLS);
+    for (int64_t row = 0, rows; row < p->m; row += rows) {
+        tile_place at = {p->a + row * p->a_row, p->b, p->a_row, p->a_depth, row, .stream = &stream};
+        int64_t cols = p->n;
+        rows = rows_of_tile(p, p->m - row);
         if (p->lower)
             cols = min_i64(cols, round_up(at.row + rows + p->diagonal, VF_LANES));
         if (p->a_buffer) {
             fetch_rows(&upcoming, rows_per_tile);
             pack_rows(p, &at, rows, cols);
         }
-        if (rows == TILE_ROWS)
+        if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_rows(&upcoming, rows_per_tile);
-                tile(p, &at, TILE_ROWS, TILE_VECTORS, false, false);
+                tile(p, &at, TILE_ROWS, TILE_VECTORS, false, NO_CHORE);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);

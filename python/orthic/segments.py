@@ -1,0 +1,160 @@
+"""Consecutive runs of rows, each times a matrix of its own."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from . import _core
+from ._dispatch import are_plain, has_memory, is_watched, need_gradients
+from ._native import context
+
+# ruff: noqa: N803  (the arguments have fairchem's names)
+
+STRATEGIES = {None: 0, True: 1, False: 2}  # the core's, by use_grouped_gemm
+
+
+def as_lengths(seglen: Sequence[int] | Tensor) -> Tensor:
+    if not isinstance(seglen, Tensor):
+        seglen = torch.tensor(seglen, dtype=None if len(seglen) else torch.int64, device="cpu")
+    if seglen.dtype not in (torch.int32, torch.int64) or seglen.dim() != 1:
+        raise TypeError(
+            f"seglen is {seglen.dtype} of shape {list(seglen.shape)}; "
+            "it must be a list of integers, or a vector of int32 or int64"
+        )
+    return seglen
+
+
+def _bytes_of(lengths: Tensor) -> bytes:
+    dense = torch.empty(len(lengths), dtype=torch.int64, device="cpu").copy_(lengths)
+    return ctypes.string_at(dense.data_ptr(), dense.nbytes)
+
+
+def _split(rows: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+    sizes = lengths.tolist()
+    if sum(sizes) != len(rows) or min(sizes, default=0) < 0:
+        raise ValueError(
+            f"the lengths sum to {sum(sizes)} and the least is {min(sizes, default=0)}, but they "
+            f"must be at least 0, and sum to the {len(rows)} rows"
+        )
+    return rows.split(sizes) if sizes else ()
+
+
+def _product_in_pytorch(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None) -> Tensor:
+    parts = [rows @ matrix for rows, matrix in zip(_split(a, lengths), b, strict=True)]
+    if bias is not None:
+        parts = [part + own for part, own in zip(parts, bias.expand(len(b), -1), strict=True)]
+    return torch.cat(parts) if parts else a.new_zeros(0, b.shape[2])
+
+
+def _outer_in_pytorch(a: Tensor, c: Tensor, lengths: Tensor) -> Tensor:
+    parts = [x.mT @ y for x, y in zip(_split(a, lengths), _split(c, lengths), strict=True)]
+    return torch.stack(parts) if parts else a.new_zeros(0, a.shape[1], c.shape[1])
+
+
+def _product(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None, strategy: int) -> Tensor:
+    if not a.is_cpu:
+        return _product_in_pytorch(a, b, lengths, bias)
+    c = a.new_empty(len(a), b.shape[2])
+    _core.segment_product(context(), strategy, False, _bytes_of(lengths), a, b, bias, c)
+    return c
+
+
+def _outer(a: Tensor, c: Tensor, lengths: Tensor, strategy: int) -> Tensor:
+    """a_s' c_s for each segment."""
+    if not a.is_cpu:
+        return _outer_in_pytorch(a, c, lengths)
+    b = a.new_empty(len(lengths), a.shape[1], c.shape[1])
+    _core.segment_product(context(), strategy, True, _bytes_of(lengths), a, b, None, c)
+    return b
+
+
+# The gradients of each of these two are made of the two, so they have derivatives of every order.
+_product_operator = torch.library.custom_op("orthic::segment_mm", _product, mutates_args=())
+_outer_operator = torch.library.custom_op("orthic::segment_outer", _outer, mutates_args=())
+_product_operator.register_fake(lambda a, b, *_: a.new_empty(a.shape[0], b.shape[2]))
+_outer_operator.register_fake(
+    lambda a, c, lengths, _: a.new_empty(lengths.shape[0], a.shape[1], c.shape[1])
+)
+
+
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    *factors, ctx.strategy = inputs
+    ctx.bias_axes = factors[3].dim() if len(factors) > 3 and factors[3] is not None else 0
+    ctx.save_for_backward(*factors[:3])
+
+
+def _product_gradients(ctx: Any, dc: Tensor) -> tuple[Tensor | None, ...]:
+    (a, b, lengths), strategy = ctx.saved_tensors, ctx.strategy
+    da = db = dbias = None
+    if ctx.needs_input_grad[0]:
+        da = _product_operator(dc, b.mT, lengths, None, strategy)
+    if ctx.needs_input_grad[1] and b.stride(1) == 1:  # in b's layout, which spares a copy
+        db = _outer_operator(dc, a, lengths, strategy).mT
+    elif ctx.needs_input_grad[1]:
+        db = _outer_operator(a, dc, lengths, strategy)
+    if ctx.bias_axes == 1 and ctx.needs_input_grad[3]:
+        dbias = dc.sum(0)
+    elif ctx.bias_axes == 2 and ctx.needs_input_grad[3]:
+        dbias = _outer_operator(dc.new_ones(dc.shape[0], 1), dc, lengths, strategy)[:, 0]
+    return da, db, None, dbias, None
+
+
+def _outer_gradients(ctx: Any, db: Tensor) -> tuple[Tensor | None, ...]:
+    (a, c, lengths), (needs_da, needs_dc, *_) = ctx.saved_tensors, ctx.needs_input_grad
+    da = _product_operator(c, db.mT, lengths, None, ctx.strategy) if needs_da else None
+    dc = _product_operator(a, db, lengths, None, ctx.strategy) if needs_dc else None
+    return da, dc, None, None
+
+
+_product_operator.register_autograd(_product_gradients, setup_context=_keep)
+_outer_operator.register_autograd(_outer_gradients, setup_context=_keep)
+
+
+def _check(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None) -> None:
+    for name, tensor in (("A", a), ("B", b), ("bias", a if bias is None else bias)):
+        if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
+            kind = getattr(tensor, "dtype", type(tensor).__name__)
+            raise TypeError(f"{name} is {kind}; it must be a tensor of floats")
+    if a.dim() != 2 or b.dim() != 3 or b.shape[:2] != (lengths.shape[0], a.shape[1]):
+        raise ValueError(
+            f"A has shape {list(a.shape)} and B has {list(b.shape)}, for {lengths.shape[0]} "
+            "lengths; they must be [rows, k] and [lengths, k, n]"
+        )
+    if bias is not None and bias.shape not in (b.shape[2:], b.shape[::2]):
+        raise ValueError(
+            f"bias has shape {list(bias.shape)}, but B has {list(b.shape)}; "
+            "it must be [n] or [lengths, n]"
+        )
+
+
+def segment_mm(
+    A: Tensor,
+    B: Tensor,
+    seglen: Sequence[int] | Tensor,
+    use_grouped_gemm: bool | None = None,
+    *,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Cuts A [rows, k] into runs of `seglen` rows, and multiplies run s by B[s] [k, n].
+
+    The result has A's dtype, or autocast's. `bias` is [n], or [len(seglen), n].
+    `use_grouped_gemm` forces all segments to run together, or one by one.
+    """
+    lengths = as_lengths(seglen)
+    _check(A, B, lengths, bias)
+    if use_grouped_gemm not in STRATEGIES:
+        raise TypeError(f"use_grouped_gemm is {use_grouped_gemm!r}; it must be True, False or None")
+    device, dtype = A.device.type, A.dtype
+    if device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(device)
+    a, b, bias = A.to(dtype), B.to(dtype), None if bias is None else bias.to(dtype)
+    if not is_compiling():
+        if is_watched() or not all(map(has_memory, (a, b, bias))):
+            return _product_in_pytorch(a, b, lengths, bias)
+        if are_plain(a) and not need_gradients(a, b, bias):
+            return _product(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])
+    return _product_operator(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])

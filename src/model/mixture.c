@@ -1,0 +1,70 @@
+#include "model/mixture.h"
+
+#include "ops/linear.h"
+#include "ops/segments.h"
+
+static linear_problem router_of(const mixture *m) {
+    const routing *r = &m->routes;
+    return (linear_problem){r->sequences * r->length, r->width, r->experts, m->x,
+                            m->weights.router};
+}
+
+/* y = x W' for each expert's rows, with `stack` as W [outputs, inputs]. */
+static segment_problem experts_layer(const mixture *m, float *x, int64_t inputs, float *stack,
+                                     float *y, int64_t outputs) {
+    return (segment_problem){.lengths = m->routes.lengths,
+                             .count = m->routes.experts,
+                             .k = inputs,
+                             .n = outputs,
+                             .left = {x, inputs, 1},
+                             .right = {y, outputs, 1},
+                             .stack = {{stack, 1, inputs}, inputs * outputs}};
+}
+
+double mixture_forward(orthic_context *context, const mixture *m, float *stream) {
+    const routing *r = &m->routes;
+    linear_forward(context, router_of(m), r->probabilities, overwrite());
+    const double balance = routing_choose(context, r);
+    routing_gather(context, r, m->x, m->spare);
+    segment_problem up =
+        experts_layer(m, m->spare, r->width, m->weights.up, m->hidden, m->hidden_dim);
+    up.finish = FINISH_RELU2;
+    segments_multiply(context, &up);
+    const segment_problem down =
+        experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->out, r->width);
+    segments_multiply(context, &down);
+    routing_combine(context, r, m->out, true, stream);
+    return balance;
+}
+
+/* `layer` has dy in place of y. If its input came from relu^2, dx is taken back through that. */
+static void layer_backward(orthic_context *context, segment_problem layer, float *dweights,
+                           bool accumulate, float *dx, bool through_relu2) {
+    segment_problem of_weights = layer, of_input = layer;
+    of_weights.stack.first.data = dweights, of_weights.writes_stack = true,
+    of_weights.accumulates = accumulate;
+    segments_multiply(context, &of_weights);
+    of_input.k = layer.n, of_input.n = layer.k;
+    of_input.left = layer.right, of_input.right = (strided_matrix){dx, layer.k, 1};
+    of_input.stack.first = strided_transposed(layer.stack.first);
+    if (through_relu2)
+        of_input.finish = FINISH_RELU2_GRADIENT, of_input.saved = layer.left.data;
+    segments_multiply(context, &of_input);
+}
+
+void mixture_backward(orthic_context *context, const mixture *m, const mixture_gradients *g) {
+    const routing *r = &m->routes;
+    routing_backward(
+        context, r,
+        &(routing_gradients){m->out, g->dstream, g->balance_weight, m->spare, g->dlogits});
+    layer_backward(context,
+                   experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->spare, r->width),
+                   g->dweights.down, g->accumulate, g->dhidden, true);
+    routing_gather(context, r, m->x, m->spare);
+    layer_backward(context,
+                   experts_layer(m, m->spare, r->width, m->weights.up, g->dhidden, m->hidden_dim),
+                   g->dweights.up, g->accumulate, m->out, false);
+    routing_combine(context, r, m->out, false, g->dx);
+    linear_backward(context, router_of(m), g->dlogits, g->dweights.router, g->accumulate, g->dx,
+                    add_to(g->dx, r->width));
+}

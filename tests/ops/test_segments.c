@@ -1,0 +1,185 @@
+#include <math.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/tensor.h"
+#include "orthic/segment.h"
+#include "support/tensors.h"
+
+typedef enum { BY_ROWS, TRANSPOSED, SLICED, BROADCAST, LAYOUTS } layout;
+
+/* The last two axes have that layout. A leading size of -1 leaves that axis out. */
+static orthic_tensor laid_out(orthic_dtype dtype, layout how, int64_t count, int64_t rows,
+                              int64_t cols) {
+    const bool turns = how == TRANSPOSED;
+    const int64_t shape[] = {count, turns ? cols : rows, turns ? rows : cols};
+    orthic_tensor t = orthic_dense(NULL, dtype, 3 - (count < 0), shape + (count < 0));
+    for (int axis = 0; axis < t.rank; axis++)
+        t.strides[axis] *= how == SLICED ? 2 : how != BROADCAST || axis != t.rank - 2;
+    t = turns ? orthic_transposed(t) : t;
+    return random_like(&t);
+}
+
+/* A layout that can be written to, filled with NaN. */
+static orthic_tensor unwritten(orthic_dtype dtype, layout how, int64_t count, int64_t rows,
+                               int64_t cols) {
+    const orthic_tensor t = laid_out(dtype, how % BROADCAST, count, rows, cols);
+    set_doubles(&t, widened(filled_floats(tensor_count(&t), NAN), tensor_count(&t)));
+    return t;
+}
+
+static orthic_tensor first_row_of(orthic_tensor matrix) {
+    return (orthic_tensor){matrix.data, matrix.dtype, .rank = 1, .shape = {matrix.shape[1]},
+                           .strides = {matrix.strides[1]}};
+}
+
+typedef struct {
+    orthic_dtype dtype;
+    const int64_t *lengths;
+    int64_t count, k, n;
+    layout of_rows, of_weights;
+    int bias_axes;
+} segment_case;
+
+enum { C, DA, DB, DBIAS, OUTPUTS };
+
+static void expect(const segment_case *s, const double *a, const double *b, const double *bias,
+                   const double *dc, double **out) {
+    const int64_t k = s->k, n = s->n;
+    for (int64_t segment = 0, row = 0; segment < s->count; segment++) {
+        const int64_t own_bias = s->bias_axes == 2 ? segment * n : 0;
+        for (const int64_t end = row + s->lengths[segment]; row < end; row++)
+            for (int64_t j = 0; j < n; j++) {
+                out[C][row * n + j] = s->bias_axes ? bias[own_bias + j] : 0;
+                out[DBIAS][own_bias + j] += dc[row * n + j];
+                for (int64_t p = 0, at = segment * k * n + j; p < k; p++, at += n) {
+                    out[C][row * n + j] += a[row * k + p] * b[at];
+                    out[DA][row * k + p] += dc[row * n + j] * b[at];
+                    out[DB][at] += a[row * k + p] * dc[row * n + j];
+                }
+            }
+    }
+}
+
+/* Against plain loops, and with the same bits on one thread and one segment at a time. */
+static void check(segment_case s) {
+    int64_t rows = 0;
+    for (int64_t i = 0; i < s.count; i++)
+        rows += s.lengths[i];
+    const int64_t biases = s.bias_axes == 2 ? s.count : 1;
+    const orthic_tensor a = laid_out(s.dtype, s.of_rows, -1, rows, s.k),
+                        dc = laid_out(s.dtype, s.of_rows, -1, rows, s.n),
+                        b = laid_out(s.dtype, s.of_weights, s.count, s.k, s.n),
+                        all_bias = laid_out(s.dtype, s.of_rows, -1, biases, s.n),
+                        bias = s.bias_axes == 2 ? all_bias : first_row_of(all_bias);
+    double *expected[OUTPUTS] = {zero_doubles(rows * s.n), zero_doubles(rows * s.k),
+                                 zero_doubles(s.count * s.k * s.n), zero_doubles(biases * s.n)};
+    expect(&s, doubles_of(&a), doubles_of(&b), doubles_of(&bias), doubles_of(&dc), expected);
+    orthic_tensor out[3][OUTPUTS];
+    for (int run = 0; run < 3; run++) {
+        orthic_tensor *o = out[run];
+        o[C] = unwritten(s.dtype, s.of_rows, -1, rows, s.n),
+        o[DA] = unwritten(s.dtype, s.of_rows, -1, rows, s.k);
+        o[DB] = unwritten(s.dtype, s.of_weights, s.count, s.k, s.n),
+        o[DBIAS] = unwritten(s.dtype, s.of_rows, -1, biases, s.n);
+        o[DBIAS] = s.bias_axes == 2 ? o[DBIAS] : first_row_of(o[DBIAS]);
+        orthic_context *on = run == 1 ? single : context;
+        const orthic_segment_options options = {sizeof options, (orthic_segment_strategy)run};
+        assert_ok(orthic_segment_matmul(on, s.lengths, s.count, &a, &b, s.bias_axes ? &bias : NULL,
+                                        &o[C], &options, &error));
+        assert_ok(orthic_segment_matmul_backward(on, s.lengths, s.count, &a, &b, &dc, &o[DA],
+                                                 &o[DB], &o[DBIAS], &options, &error));
+        for (int i = 0; i < OUTPUTS; i++) {
+            if (run == 0)
+                assert_tensor_close(&o[i], expected[i]);
+            else
+                assert_same_values(&o[i], &out[0][i]);
+        }
+    }
+    const double *db = doubles_of(&out[0][DB]);
+    for (int64_t i = 0; i < s.count * s.k * s.n; i++)
+        assert_true(s.lengths[i / (s.k * s.n)] > 0 || db[i] == 0);
+    release_arrays();
+}
+
+KERNEL_TEST(every_dtype_and_layout_matches_the_loop) {
+    static const int64_t lengths[] = {2, 0, 3, 1, 7, 13, 0, 19, 8};
+    for (int i = 0; i < 4 * LAYOUTS * LAYOUTS; i++)
+        check((segment_case){i % 4, lengths, COUNT_OF(lengths), 7 + i % 5 * 9, 1 + i % 7 * 6,
+                             i / 4 % LAYOUTS, i / 4 / LAYOUTS, i % 3});
+}
+
+KERNEL_TEST(one_huge_segment_may_lie_beside_many_tiny_ones) {
+    int64_t lengths[60];
+    for (int i = 0; i < COUNT_OF(lengths); i++)
+        lengths[i] = i == 20 ? 401 : i % 3;
+    for (int i = 0; i < 4; i++)
+        check((segment_case){i, lengths, COUNT_OF(lengths), 33, 65, BY_ROWS, i % 2, 1});
+}
+
+TEST(short_segments_may_have_large_matrices) {
+    static const int64_t lengths[] = {5, 1, 17};
+    for (int i = 0; i < 8; i++)
+        check((segment_case){i % 4, lengths, 3, i % 3 ? 1025 : 70, i % 3 ? 70 : 1025, BY_ROWS,
+                             i / 4, i % 2});
+}
+
+TEST(sizes_may_be_zero) {
+    static const int64_t none[] = {0, 0}, some[] = {2, 1};
+    for (orthic_dtype dtype = 0; dtype <= ORTHIC_FLOAT64; dtype++) {
+        check((segment_case){dtype, none, 2, 3, 4, .bias_axes = 2});
+        check((segment_case){dtype, none, 0, 3, 4, .bias_axes = 1});
+        check((segment_case){dtype, some, 2, 0, 4, .bias_axes = dtype % 2});
+        check((segment_case){dtype, some, 2, 3, 0});
+    }
+}
+
+/* A corner of each of 64 matrices of 4096 x 14336. Untouched pages cost nothing. */
+TEST(offsets_may_pass_two_to_the_31) {
+    const int64_t step = (int64_t)4096 * 14336, lengths[64] = {[63] = 1};
+    const size_t bytes = (size_t)(64 * step) * sizeof(float);
+    float *weights = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (weights == MAP_FAILED) {
+        puts("skipped: the system refuses 14 GiB of addresses");
+        skip();
+    }
+    const orthic_tensor b = {weights, .rank = 3, .shape = {64, 2, 1},
+                             .strides = {step, step - 14336, 1}},
+                        a = orthic_matrix((float[]){2, 3}, 1, 2),
+                        c = orthic_matrix((float[]){5}, 1, 1);
+    assert_ok(orthic_segment_matmul_backward(context, lengths, 64, &a, NULL, &c, NULL, &b, NULL,
+                                             NULL, &error));
+    assert_true(weights[63 * step] == 10 && weights[64 * step - 14336] == 15);
+    assert_ok(orthic_segment_matmul(context, lengths, 64, &a, &b, NULL, &c, NULL, &error));
+    assert_true(*(float *)c.data == 65);
+    munmap(weights, bytes);
+}
+
+static void assert_refused(const int64_t *lengths, int64_t count, const orthic_tensor *a,
+                           const orthic_tensor *b, const orthic_tensor *c, const char *words) {
+    assert_fails(orthic_segment_matmul(context, lengths, count, a, b, NULL, c, NULL, &error),
+                 ORTHIC_INVALID, words);
+}
+
+TEST(what_does_not_fit_is_named_with_both_numbers) {
+    const orthic_tensor a = laid_out(ORTHIC_FLOAT32, BY_ROWS, -1, 5, 4),
+                        b = laid_out(ORTHIC_FLOAT32, BY_ROWS, 2, 4, 4), c = random_like(&a),
+                        narrow = laid_out(ORTHIC_FLOAT32, BY_ROWS, -1, 5, 3),
+                        half = laid_out(ORTHIC_FLOAT16, BY_ROWS, -1, 5, 4);
+    const int64_t right[] = {2, 3};
+    assert_refused((int64_t[]){2, 2}, 2, &a, &b, &c, "the lengths sum to 4, but a has 5 rows");
+    assert_refused((int64_t[]){2, 4}, 2, &a, &b, &c, "the lengths sum to 6, but a has 5 rows");
+    assert_refused((int64_t[]){6, -1}, 2, &a, &b, &c,
+                   "length -1; the lengths must be at least 0, and sum to the 5 rows");
+    assert_refused((int64_t[]){INT64_MAX, INT64_MAX}, 2, &a, &b, &c, "but a has 5 rows");
+    assert_refused((int64_t[]){5}, 1, &a, &b, &c, "for 2 segments, but there are 1 lengths");
+    assert_refused(NULL, 2, &a, &b, &c, "lengths must point");
+    assert_refused(right, 2, &narrow, &b, &c, "a has shape [5, 3] and b has [2, 4, 4]");
+    assert_refused(right, 2, &a, &a, &c, "b has shape [5, 4]; it must be [segments, k, n]");
+    assert_refused(right, 2, &a, &b, &half, "c is float16, but a is float32");
+    assert_refused(right, 2, &a, &b, &a, "c and a overlap");
+    assert_fails(orthic_segment_matmul_backward(context, right, 2, &a, NULL, &a, &c, NULL, NULL,
+                                                NULL, &error),
+                 ORTHIC_INVALID, "b is NULL");
+}
