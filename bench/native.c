@@ -6,8 +6,10 @@
 /* Any function of up to nine pointers and integers that returns 0 for success. */
 typedef int function(void *, void *, void *, void *, void *, void *, void *, void *, void *);
 
+// NOLINTBEGIN(misc-use-internal-linkage): ctypes looks for these
 double seconds_per_call(function *call, void *const *arguments, double least_seconds);
 int copy_on_threads(char *to, const char *from, int64_t bytes, int64_t threads);
+// NOLINTEND(misc-use-internal-linkage)
 
 /* Negative if a call fails. */
 double seconds_per_call(function *call, void *const *arguments, double least_seconds) {

@@ -118,7 +118,8 @@ bool borrow_new_tensor(PyObject *object, orthic_tensor *view) {
  * parts, so one whose elements are adjacent is spared the question. */
 static bool is_not_negated(PyObject *object, const orthic_tensor *view) {
     const int last = view->rank - 1;
-    return (last >= 0 && view->shape[last] > 1 && view->strides[last] == 1) ||
+    return (last >= 0 && last < ORTHIC_MAX_RANK && view->shape[last] > 1 &&
+            view->strides[last] == 1) ||
            is_false(call(object, IS_NEG));
 }
 

@@ -17,8 +17,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read withou
 
 enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000 };
 
-static const char *const dtype_codes[] = {
-    [ORTHIC_FLOAT32] = "F32", [ORTHIC_BFLOAT16] = "BF16", [ORTHIC_FLOAT16] = "F16"};
+static const char *const dtype_codes[] = {[ORTHIC_FLOAT32] = "F32",
+                                          [ORTHIC_BFLOAT16] = "BF16",
+                                          [ORTHIC_FLOAT16] = "F16",
+                                          [ORTHIC_FLOAT64] = "F64"};
 
 static int64_t bytes_of(const orthic_tensor *tensor) {
     return tensor_count(tensor) * dtype_bytes(tensor->dtype);
@@ -174,8 +176,7 @@ static orthic_status load_tensor(const safetensors_file *file, const named_tenso
     safetensors_entry entry;
     TRY(safetensors_find(file, to->name, &entry, error));
     orthic_tensor stored = to->tensor;
-    for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype < COUNT_OF(dtype_codes);
-         dtype++)
+    for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype <= ORTHIC_FLOAT16; dtype++)
         if (strcmp(entry.dtype, dtype_codes[dtype]) == 0)
             stored.dtype = (orthic_dtype)dtype;
     const shape_text found = shape_to_text(entry.rank, entry.shape),

@@ -22,23 +22,13 @@ block_size staged_block_size(const staged_product *p, double most_work) {
                         cols == p->n ? cols : round_up(even_piece(p->n, cols), DOUBLE_COLS)};
 }
 
+/* Of floats or doubles. Doubles take less depth, and so no more room for A and B. */
 typedef struct {
-    void *a, *b, *c;
+    char a[sizeof(float) * MOST_ROWS * MOST_DEPTH], b[sizeof(float) * MOST_DEPTH * MOST_COLS],
+        c[sizeof(double) * MOST_ROWS * MOST_COLS];
 } staging;
 
-static staging lay_out(arena *memory) {
-    staging copies; /* doubles take less depth, and so no more room for A and B */
-    copies.a = arena_floats(memory, MOST_ROWS, MOST_DEPTH);
-    copies.b = arena_floats(memory, MOST_DEPTH, MOST_COLS);
-    copies.c = arena_take(memory, (int64_t)MOST_ROWS * MOST_COLS, sizeof(double));
-    return copies;
-}
-
-int64_t staged_scratch_bytes(void) {
-    arena size = {0};
-    lay_out(&size);
-    return size.used;
-}
+int64_t staged_scratch_bytes(void) { return sizeof(staging); }
 
 /* Rows and columns of a matrix. */
 typedef struct {
@@ -105,7 +95,10 @@ static void stage_doubles(window w, double *room, int64_t rows, int64_t cols) {
 void staged_multiply_block(orthic_context *worker, const staged_product *p, block_size size,
                            int64_t block) {
     const kernel_table *kernels = kernels_of(worker);
-    const staging copies = lay_out(&(arena){worker->scratch.data, 0});
+    staging *room = worker->scratch.data;
+    const struct {
+        void *a, *b, *c;
+    } copies = {room->a, room->b, room->c};
     const orthic_dtype dtype = p->dtype;
     const bool is_double = dtype == ORTHIC_FLOAT64;
     const int64_t strips = ceil_div(p->n, size.cols), row = block / strips * size.rows,

@@ -129,7 +129,7 @@ TEST(sizes_may_be_zero) {
     for (orthic_dtype dtype = 0; dtype <= ORTHIC_FLOAT64; dtype++) {
         check((segment_case){dtype, none, 2, 3, 4, .bias_axes = 2});
         check((segment_case){dtype, none, 0, 3, 4, .bias_axes = 1});
-        check((segment_case){dtype, some, 2, 0, 4, .bias_axes = dtype % 2});
+        check((segment_case){dtype, some, 2, 0, 4, .bias_axes = (int)dtype % 2});
         check((segment_case){dtype, some, 2, 3, 0});
     }
 }
