@@ -1,4 +1,4 @@
-"""Muon, Dion and their schedules for PyTorch, on Orthic's C core."""
+"""Optimizers, schedules, norms and segment products for PyTorch, on Orthic's C core."""
 
 from importlib import import_module
 from importlib.metadata import version

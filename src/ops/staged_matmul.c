@@ -38,7 +38,7 @@ typedef struct {
 
 static window window_of(orthic_dtype dtype, strided_matrix x, int64_t row, int64_t col,
                         int64_t rows, int64_t cols) {
-    x.data = x.data ? (char *)x.data + (row * x.row + col * x.col) * dtype_bytes(dtype) : NULL;
+    x.data = (char *)x.data + (row * x.row + col * x.col) * dtype_bytes(dtype);
     return (window){x, rows, cols};
 }
 
@@ -84,12 +84,11 @@ static void copy_doubles(window w, double *doubles, int64_t stride, bool stores)
     }
 }
 
-/* Padded with zeros to [rows, cols]; all zeros if the window has no data. */
+/* Padded with zeros to [rows, cols]. */
 static void stage_doubles(window w, double *room, int64_t rows, int64_t cols) {
-    if (!w.at.data || rows > w.rows || cols > w.cols)
+    if (rows > w.rows || cols > w.cols)
         memset(room, 0, (size_t)(rows * cols) * sizeof(double));
-    if (w.at.data)
-        copy_doubles(w, room, cols, false);
+    copy_doubles(w, room, cols, false);
 }
 
 void staged_multiply_block(orthic_context *worker, const staged_product *p, block_size size,
@@ -109,11 +108,11 @@ void staged_multiply_block(orthic_context *worker, const staged_product *p, bloc
     const int64_t depth = is_double       ? DOUBLE_DEPTH
                           : p->a.row == 1 ? min_i64(kernels->depth_packed, MOST_DEPTH)
                                           : MOST_DEPTH;
-    const window bias = window_of(dtype, p->bias, 0, col, m, n),
+    const window bias = p->bias.data ? window_of(dtype, p->bias, 0, col, m, n) : (window){0},
                  c = window_of(dtype, p->c, row, col, m, n);
     if (is_double)
         stage_doubles(bias, copies.c, padded_m, padded_n);
-    else if (bias.at.data)
+    else if (p->bias.data)
         copy_floats(kernels, dtype, bias, copies.c, false);
     else if (p->k == 0)
         memset(copies.c, 0, (size_t)(m * n) * sizeof(float));
@@ -130,7 +129,7 @@ void staged_multiply_block(orthic_context *worker, const staged_product *p, bloc
         matmul_alone(
             worker, &(matmul_problem){m, n, k, stage_floats(kernels, dtype, a, copies.a),
                                       stage_floats(kernels, dtype, b, copies.b), copies.c, n,
-                                      start > 0 || bias.at.data ? add_to(copies.c, n) : overwrite(),
+                                      start > 0 || p->bias.data ? add_to(copies.c, n) : overwrite(),
                                       .whole_m = p->m});
     }
     if (is_double)
