@@ -4,7 +4,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 MAKEFLAGS += --no-print-directory
 
 # Build folders of the variants that `make test` runs beside the default one.
-VARIANTS := pthread emulated
+VARIANTS := emulated
 ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif

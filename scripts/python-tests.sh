@@ -8,4 +8,5 @@ cd "$(dirname "$0")/.."
 unset PYTHONDONTWRITEBYTECODE
 # The package itself is built anew each time; what it depends on stays.
 build/python/bin/pip install --quiet --disable-pip-version-check --no-compile ".[dev]"
-build/python/bin/pytest -q
+# Tests start more threads than there are cores.
+OMP_WAIT_POLICY=passive build/python/bin/pytest -q --durations=5

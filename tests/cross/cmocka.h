@@ -16,6 +16,8 @@ _Noreturn void fail_msg(const char *format, ...) __attribute__((format(printf, 1
 #define cmocka_unit_test(function) {#function, function}
 #define _cmocka_run_group_tests(name, tests, count, setup, teardown) run_group(name, tests, count)
 
+#define skip() return
+
 #define assert_true(x) ((x) ? (void)0 : fail_msg("%s:%d: %s", __FILE__, __LINE__, #x))
 #define assert_false(x) assert_true(!(x))
 #define assert_null(x) assert_true(!(x))
