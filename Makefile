@@ -9,7 +9,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo test sanitize lint install clean
+.PHONY: all command demo test test-c test-python sanitize lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -26,9 +26,19 @@ demo: command
 	build/orthic train --data src --out build/demo --log_every 50
 	build/orthic sample build/demo --prompt "static "
 
+# The Python half is the longer and mostly uses one core, so the C half fills the others.
 test:
 	@scripts/packages.sh build unit emulation python
-	$(MAKE) all $(VARIANTS:%=variant-%)
+	$(MAKE) -j2 test-python test-c
+
+test-python:
+	scripts/python-tests.sh
+
+test-c:
+	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)
+	ctest --test-dir build --output-on-failure -j $(JOBS)
+
+variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	scripts/python-tests.sh
 

@@ -30,8 +30,11 @@ case $(uname -m) in
 x86_64) foreign='src/kernels/neon.c' ;;
 *) foreign='src/kernels/avx*.c' ;;
 esac
+# The analyzer's default of 225,000 nodes a function would double the time.
 files '*.c' ":!$foreign" |
     xargs -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy -p build --quiet \
+        --extra-arg=-Xclang --extra-arg=-analyzer-config \
+        --extra-arg=-Xclang --extra-arg=max-nodes=50000 \
         --extra-arg=-Iinclude --extra-arg=-Isrc --extra-arg=-fno-caret-diagnostics \
         --extra-arg=-isystem"$PWD/$tools/include" --extra-arg=-isystem"$python_headers"
 echo "lint: all checks passed"

@@ -9,6 +9,8 @@ target_link_libraries(test_support PUBLIC core_static)
 if(CMAKE_CROSSCOMPILING)
   target_sources(test_support PRIVATE cross/cmocka.c)
   target_include_directories(test_support PUBLIC cross)
+  # qemu is slow, and the native build tests the scalar set.
+  target_compile_definitions(test_support PRIVATE MOST_SETS=1)
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -25,8 +27,8 @@ function(add_test_programs library)
     string(REGEX REPLACE "/test_(.*)\\.c$" ".\\1" name ${source})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE ${library})
-    # Not in the build folder itself, where clang-tidy would take train.model for one of its files.
-    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    # Without the suffix, clang-tidy would take train.model for one of its own files.
+    set_target_properties(${name} PROPERTIES SUFFIX .test)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)

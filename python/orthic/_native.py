@@ -37,8 +37,9 @@ def describe(tensor: torch.Tensor) -> tuple[int, int, Shape, Shape]:
     """The extension asks for this where its quicker way does not apply."""
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"a {type(tensor).__name__} cannot be used here; it must be a tensor")
-    is_dense = tensor.layout == torch.strided and not tensor.is_neg()
-    if not (is_dense and tensor.is_cpu and tensor.dtype in DTYPES):
+    if tensor.is_neg():
+        raise TypeError("a negated view cannot be used here; call resolve_neg() on it")
+    if not (tensor.layout == torch.strided and tensor.is_cpu and tensor.dtype in DTYPES):
         raise TypeError(
             f"a {tensor.layout} tensor of {tensor.dtype} on {tensor.device} cannot be used here; "
             "it must be dense, on the CPU, and of floats with 16 bits or more"

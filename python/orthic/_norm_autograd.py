@@ -65,13 +65,21 @@ def _gradients_in_core(
 def statistics(norm: Norm, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """In PyTorch: x less its mean, the mean and the deviation."""
     offsets = widened(x)
-    mean = offsets.detach().mean(norm.axes, keepdim=True)
-    if norm.centered:  # twice, since a float holds a large mean too coarsely
-        offsets = offsets - mean
-        offsets = offsets - offsets.mean(norm.axes, keepdim=True)
-    unit = offsets.detach().abs().amax(norm.axes, keepdim=True).clamp(min=1)  # the squares must fit
-    variance = (offsets / unit).square().mean(norm.axes, keepdim=True) + norm.epsilon / unit / unit
-    return offsets, mean if norm.centered else torch.zeros_like(mean), unit * variance.sqrt()
+    mean = torch.zeros_like(offsets.detach().sum(norm.axes, keepdim=True))
+    if x.numel() == 0:
+        return offsets, mean * torch.nan, mean * torch.nan
+    if norm.centered:  # in two steps, since a float holds a large mean too coarsely
+        low, high = (f(offsets.detach(), norm.axes, keepdim=True) for f in (torch.amin, torch.amax))
+        middle = low / 2 + high / 2
+        center = middle + (offsets.detach() - middle).mean(norm.axes, keepdim=True)
+        residue = (offsets - center).mean(norm.axes, keepdim=True)
+        offsets, mean = offsets - center - residue, center + residue.detach()
+    least = max(norm.epsilon**0.5, torch.finfo(offsets.dtype).tiny)
+    unit = offsets.detach().abs().amax(norm.axes, keepdim=True).clamp(min=least)  # squares must fit
+    variance = (offsets / unit).square().mean(norm.axes, keepdim=True) + (
+        norm.epsilon**0.5 / unit
+    ) ** 2
+    return offsets, mean, unit * variance.sqrt()
 
 
 def _gradients_in_pytorch(

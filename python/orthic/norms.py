@@ -70,6 +70,15 @@ def _from_operators(
     return y, None if residual is None else total, mean, deviation
 
 
+def _check_like_input(x: Tensor, name: str, tensor: object, with_dtype: bool) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} is a {type(tensor).__name__}; it must be a tensor")
+    if tensor.shape != x.shape:
+        raise ValueError(f"{name} has shape {list(tensor.shape)}, but input has {list(x.shape)}")
+    if with_dtype and tensor.dtype != x.dtype:
+        raise TypeError(f"{name} is {tensor.dtype}, but input is {x.dtype}")
+
+
 def _norm(
     centered: bool,
     x: Tensor,
@@ -92,6 +101,12 @@ def _norm(
         if y is not None:
             return y
     count, is_plain = len(shape), are_plain(x, weight, bias, residual, out)
+    if residual is not None:
+        _check_like_input(x, "residual", residual, with_dtype=False)
+        dtype = torch.promote_types(x.dtype, residual.dtype)  # under autocast they often differ
+        x, residual = x.to(dtype), residual.to(dtype)
+    if out is not None:
+        _check_like_input(x, "out", out, with_dtype=True)
     first = -count if axis is None and not is_plain else _first_axis(x, shape, axis)
     norm = Norm(centered, eps, first, count)
     if out is not None and need_gradients(x, weight, bias, residual, out):
@@ -148,6 +163,8 @@ def rms_norm(
     """
     if eps is None:
         eps = 2.0**-52 if isinstance(input, Tensor) and input.dtype == torch.float64 else 2.0**-23
+    if isinstance(weight, Tensor) and isinstance(input, Tensor) and weight.dtype != input.dtype:
+        weight = weight.to(torch.promote_types(input.dtype, torch.float32))  # PyTorch takes any
     return _norm(
         False, input, normalized_shape, weight, None, eps, axis, residual, out, output_mean_var
     )

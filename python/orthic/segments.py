@@ -1,7 +1,7 @@
 """Consecutive runs of rows, each times a matrix of its own."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import torch
@@ -18,6 +18,8 @@ STRATEGIES = {None: 0, True: 1, False: 2}  # the core's, by use_grouped_gemm
 
 
 def as_lengths(seglen: Sequence[int] | Tensor) -> Tensor:
+    if not isinstance(seglen, Sized):
+        raise TypeError(f"the lengths are {seglen!r}; they must be a list or a tensor of integers")
     if not isinstance(seglen, Tensor):
         seglen = torch.tensor(seglen, dtype=None if len(seglen) else torch.int64, device="cpu")
     if seglen.dtype not in (torch.int32, torch.int64) or seglen.dim() != 1:

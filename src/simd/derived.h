@@ -13,6 +13,8 @@
 
 static inline vf vf_zero(void) { return vf_splat(0); }
 
+static inline vf vf_abs(vf x) { return vf_max(x, vf_sub(vf_zero(), x)); }
+
 /* Whole vectors, but no further than the `left` > 0 elements that remain. */
 static inline vf vf_load_upto(const float *p, int64_t left) {
     return __builtin_expect(left >= VF_LANES, 1) ? vf_load(p) : vf_load_part(p, (int)left);

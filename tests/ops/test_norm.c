@@ -199,6 +199,12 @@ KERNEL_TEST(huge_and_tiny_rows_are_normalized) {
     }
 }
 
+KERNEL_TEST(a_tiny_gradient_of_wide_spread_rows_is_right) {
+    norm_inputs in = inputs_of(changed_rows(ORTHIC_FLOAT32, 64, 1, 1e8, 0), true);
+    in.dy = changed_rows(ORTHIC_FLOAT32, 64, 1, 1e-22, 0);
+    check(in);
+}
+
 KERNEL_TEST(a_constant_row_gives_exactly_the_bias) {
     static const double values[] = {14, 1234, 1e6, 0.1, 1e-3, 1e-25, 1e30};
     for (orthic_dtype dtype = 0; dtype <= ORTHIC_FLOAT64; dtype++)

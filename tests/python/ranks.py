@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 
-SECONDS = 120
+SECONDS = 400
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 

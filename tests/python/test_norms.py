@@ -111,6 +111,24 @@ def test_an_axis_a_residual_and_the_statistics(name, compiled):
     torch.testing.assert_close(y, (total - mean) / deviation * weight[:, None])
 
 
+def test_a_residual_and_an_rms_weight_may_have_another_dtype():
+    x, half = torch.randn(4, 6), torch.randn(4, 6).bfloat16()
+    torch.testing.assert_close(
+        orthic.layer_norm(half, 6, residual=x), (orthic.layer_norm(x + half, 6), x + half)
+    )
+    assert torch.equal(orthic.rms_norm(x, 6, half[0]), orthic.rms_norm(x, 6, half[0].float()))
+
+
+def test_a_graph_does_not_change_the_gradient_of_hard_rows():
+    noise, dy = torch.randn(2, 3, 8)
+    for x, eps in ((noise * 1e-30, 0), (torch.full((3, 8), 3e38), 1e-5), (noise + 1e6, 1e-5)):
+        y = orthic.layer_norm(x.requires_grad_(), 8, eps=eps)
+        plain, with_graph = (
+            torch.autograd.grad(y, x, dy, True, graph)[0] for graph in (False, True)
+        )
+        assert (plain - with_graph).abs().max() < 1e-5 * plain.abs().max()
+
+
 def test_in_place_is_noticed_by_autograd():
     x, factor = torch.randn(4, 6), torch.ones(6, requires_grad=True)
     expected, product = orthic.layer_norm(x, 6), x * factor
@@ -226,7 +244,7 @@ def test_gpt2_gives_the_same_logits_after_the_swap():
         ({"bias": torch.ones(6).double()}, "bias is float64, but x is float32"),
         ({"bias": [1] * 6}, "must be"),
         ({"weight": torch.ones(6, device="meta")}, "on meta"),
-        ({"residual": torch.ones(6)}, r"residual has shape \[6\], but x has \[4, 6\]"),
+        ({"residual": torch.ones(6)}, r"residual has shape \[6\], but input has \[4, 6\]"),
         ({"out": torch.ones(6).expand(4, 6)}, "overlap"),
         ({"out": torch.ones(4, 6, requires_grad=True)}, "needs gradients"),
         ({"eps": -1}, "epsilon is -1"),

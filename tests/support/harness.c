@@ -31,9 +31,13 @@ static orthic_context *context_of(isa_id isa, int threads) {
     return made;
 }
 
+#ifndef MOST_SETS
+#define MOST_SETS ISA_COUNT
+#endif
+
 int main(void) {
     int failures = 0, sets = 0;
-    for (int isa = ISA_COUNT - 1; isa >= 0; isa--) {
+    for (int isa = ISA_COUNT - 1; isa >= 0 && sets < MOST_SETS; isa--) {
         const test_list *list = sets == 0 ? &all_tests : &kernel_tests;
         if (!isa_available((isa_id)isa) || list->count == 0)
             continue;

@@ -92,10 +92,14 @@ class MOLE(nn.Module):
             )
         shared = self.global_mole_tensors
         rows = _rows_in_chunk(as_lengths(shared.mole_sizes), shared.ac_start_idx, x.shape[0])
+        blends = self._blends()
+        if blends.shape[0] != rows.shape[0]:
+            raise ValueError(
+                f"mole_sizes is for {rows.shape[0]} systems, "
+                f"but expert_mixing_coefficients for {blends.shape[0]}"
+            )
         lengths = rows * math.prod(x.shape[1:-1])
-        y = segment_mm(
-            x.flatten(0, -2), self._blends().mT, lengths, use_grouped_gemm, bias=self.bias
-        )
+        y = segment_mm(x.flatten(0, -2), blends.mT, lengths, use_grouped_gemm, bias=self.bias)
         return y.unflatten(0, x.shape[:-1])
 
     def extra_repr(self) -> str:

@@ -122,6 +122,19 @@ ALWAYS_INLINE vf mean_of(const norm_block *block, int sum, int64_t r, vf per_ele
     return vf_mul(vf_lane_sums(block->sums[sum] + r), per_element);
 }
 
+/* Sets the slopes and the constants. Returns 1 for a row whose slope is too small for a float. */
+ALWAYS_INLINE vf fold_gradient_sums(const norm_rows *job, norm_block *block, int64_t r, vf residue,
+                                    vf scale, vf per_element) {
+    const vf zero = vf_zero(),
+             mean_g = job->centered ? mean_of(block, SUM_G, r, per_element) : zero;
+    const vf along = vf_fnma(residue, mean_g, mean_of(block, SUM_GD, r, per_element));
+    const vf slope = vf_mul(vf_mul(along, scale), vf_mul(scale, scale));
+    vf_store(block->slope + r, slope);
+    vf_store(block->constant + r, vf_fnma(mean_g, scale, zero));
+    return vf_if_less(vf_abs(slope), vf_splat(FLT_MIN),
+                      vf_if_less(zero, vf_abs(along), vf_splat(1), zero), zero);
+}
+
 /* Moves the centers of the rows that failed to their means. Returns whether there are such rows. */
 ALWAYS_INLINE bool fold_sums(bool is_gradient, const norm_rows *job, norm_block *block) {
     const vf per_element = vf_splat(1 / (float)job->width), epsilon = vf_splat((float)job->epsilon),
@@ -129,30 +142,25 @@ ALWAYS_INLINE bool fold_sums(bool is_gradient, const norm_rows *job, norm_block 
     vf failures = zero;
     for (int64_t r = 0; r < block->rows; r += VF_LANES) {
         const vf residue = job->centered ? mean_of(block, SUM_D, r, per_element) : zero;
-        const vf minus_residue = vf_mul(residue, vf_splat(-1));
-        const vf variance = vf_fma(minus_residue, residue, mean_of(block, SUM_DD, r, per_element));
+
+        const vf variance = vf_fnma(residue, residue, mean_of(block, SUM_DD, r, per_element));
         const vf square = vf_add(variance, epsilon), deviation = vf_sqrt(square);
         /* The second operand keeps a residue whose square underflows from passing as none. */
-        const vf lost = vf_max(vf_mul(residue, residue),
-                               vf_min(vf_max(residue, minus_residue), vf_splat(0x1p-100f)));
+        const vf lost =
+            vf_max(vf_mul(residue, residue), vf_min(vf_abs(residue), vf_splat(0x1p-100f)));
         vf failed = vf_if_less(vf_mul(variance, vf_splat(8)), lost, one, zero);
         failed = vf_if_less(vf_splat(0x1p-60f), square, failed, one); /* slopes go as 1 / square */
         failed = vf_if_less(square, vf_splat(0x1p60f), failed, one);
-        const vf scale = vf_if_less(failed, one, vf_div(one, deviation), zero);
+        vf scale = vf_div(one, deviation);
+        if (is_gradient)
+            failed = vf_max(failed, fold_gradient_sums(job, block, r, residue, scale, per_element));
+        scale = vf_if_less(failed, one, scale, zero);
         failures = vf_max(failures, vf_keep_upto(failed, block->rows - r, zero));
         const vf center = vf_load(block->center + r);
         vf_store(block->center + r, vf_fma(failed, residue, center));
         vf_store(block->residue + r, residue);
         vf_store(block->scale + r, scale);
-        if (is_gradient) {
-            const vf mean_g = job->centered ? mean_of(block, SUM_G, r, per_element) : zero;
-            const vf along = vf_mul(
-                vf_fma(minus_residue, mean_g, mean_of(block, SUM_GD, r, per_element)), scale);
-            vf_store(block->slope + r, vf_mul(along, vf_mul(scale, scale)));
-            vf_store(block->constant + r, vf_mul(mean_g, vf_sub(zero, scale)));
-        } else {
-            vf_store(block->deviation + r, deviation);
-        }
+        vf_store(block->deviation + r, deviation);
     }
     return vf_max_lanes(failures) > 0;
 }
@@ -183,7 +191,7 @@ ALWAYS_INLINE void measure_block(orthic_dtype dtype, bool is_gradient, const nor
     for (int64_t r = 0; r < block->rows; r += VF_LANES) {
         const vf center = vf_load(block->center + r), residue = vf_load(block->residue + r),
                  zero = vf_zero();
-        const vf is_moved = vf_max(center, vf_sub(zero, center));
+        const vf is_moved = vf_abs(center);
         vf_store(block->center + r, vf_if_less(zero, is_moved, center, residue));
         vf_store(block->residue + r, vf_if_less(zero, is_moved, residue, zero));
     }

@@ -40,8 +40,6 @@ static inline void fetch_ahead(int64_t i, const float *w, const float *g, const 
         prefetch_past(v + i, 512);
 }
 
-static inline vf vf_abs(vf x) { return vf_max(x, vf_sub(vf_zero(), x)); }
-
 static void adamw(float *w, const float *g, float *m, float *v, int64_t count,
                   const elementwise_constants *constants) {
     const elementwise_constants c = *constants;
