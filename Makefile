@@ -38,10 +38,6 @@ test-c:
 	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 
-variant-%)
-	ctest --test-dir build --output-on-failure -j $(JOBS)
-	scripts/python-tests.sh
-
 variant-%:
 	cmake --preset $*
 	cmake --build build/$*
