@@ -5,7 +5,10 @@ import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,21 +73,14 @@ class Ours:
             sys.exit(f"the losses differ: {ours} in Orthic, {theirs} in PyTorch")
 
 
-def compare(size: str, optimizer: str, rounds: int) -> None:
-    steps = STEPS_PER_ROUND[size]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Peer(size, optimizer, "eager") as eager,
-        Peer(size, optimizer, "compiled") as compiled,
-    ):
+def compare(size: str, optimizer: str, modes: Sequence[str], rounds: int) -> None:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         ours = Ours(Path(folder), SHAPES[size], optimizer)
+        others = [stack.enter_context(Peer(size, optimizer, mode)) for mode in modes]
+        sides: list[Ours | Peer] = [ours, *others]
         rate, *peers = take_turns(
-            [
-                lambda: ours.tokens_per_second(steps),
-                lambda: eager.tokens_per_second(steps),
-                lambda: compiled.tokens_per_second(steps),
-            ],
-            rounds,
+            [partial(side.tokens_per_second, STEPS_PER_ROUND[size]) for side in sides], rounds
         )
         ours.check_against_peer()
     best = max(peers, key=lambda figure: figure.median)
@@ -94,7 +90,7 @@ def compare(size: str, optimizer: str, rounds: int) -> None:
         f"{rate:,.0f}",
         *(f"{peer:,.0f}" for peer in peers),
         f"{rate / best:.2f}",
-        *(f"{side.peak_mib:,.0f}" for side in (ours, eager, compiled)),
+        *(f"{side.peak_mib:,.0f}" for side in sides),
     )
 
 
@@ -103,21 +99,21 @@ def main() -> None:
     parser.add_argument("--shapes", default="SM", help="of S, M, E and L")
     parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--eager_only", action="store_true", help="compiling E takes very long")
     options = parser.parse_args()
+    modes = ["eager"] if options.eager_only else ["eager", "compiled"]
     print_heading(
         f"PyTorch {torch.__version__}",
         "Shape",
         "Optimizer",
         "Orthic tokens/s",
-        "PyTorch eager",
-        "compiled",
+        *(f"PyTorch {mode}" for mode in modes),
         "Ratio to the faster",
         "Orthic MiB",
-        "PyTorch eager",
-        "compiled",
+        *(f"PyTorch {mode}" for mode in modes),
     )
     for size in options.shapes:
-        compare(size, options.optimizer, options.rounds)
+        compare(size, options.optimizer, modes, options.rounds)
 
 
 if __name__ == "__main__":
