@@ -64,6 +64,9 @@ def serve(size: str, optimizer: str, mode: str) -> None:
     shape, compiled, lr = SHAPES[size], mode == "compiled", 0.002
     model = random_model(shape)
     weights = dict(model.named_parameters())
+    for block in model.transformer.h if shape.n_expert else ():
+        # The experts' sizes change with every batch, and each would be compiled anew.
+        block.mlp.forward = torch.compiler.disable(block.mlp.forward)
     loss_of = torch.compile(model) if compiled else model
     for_muon = {name for name in weights if ".h." in name and optimizer == "muon"}
     muon = Muon(

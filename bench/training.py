@@ -5,7 +5,6 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -18,6 +17,7 @@ from peer_model import random_model
 from peer_training import Peer
 from safetensors.torch import load_file
 
+MODES = "eager", "compiled"
 STEPS_PER_ROUND = {"S": 30, "M": 3, "E": 1, "L": 1}
 
 
@@ -73,11 +73,11 @@ class Ours:
             sys.exit(f"the losses differ: {ours} in Orthic, {theirs} in PyTorch")
 
 
-def compare(size: str, optimizer: str, modes: Sequence[str], rounds: int) -> None:
+def compare(size: str, optimizer: str, rounds: int) -> None:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         ours = Ours(Path(folder), SHAPES[size], optimizer)
-        others = [stack.enter_context(Peer(size, optimizer, mode)) for mode in modes]
+        others = [stack.enter_context(Peer(size, optimizer, mode)) for mode in MODES]
         sides: list[Ours | Peer] = [ours, *others]
         rate, *peers = take_turns(
             [partial(side.tokens_per_second, STEPS_PER_ROUND[size]) for side in sides], rounds
@@ -99,21 +99,19 @@ def main() -> None:
     parser.add_argument("--shapes", default="SM", help="of S, M, E and L")
     parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--eager_only", action="store_true", help="compiling E takes very long")
     options = parser.parse_args()
-    modes = ["eager"] if options.eager_only else ["eager", "compiled"]
     print_heading(
         f"PyTorch {torch.__version__}",
         "Shape",
         "Optimizer",
         "Orthic tokens/s",
-        *(f"PyTorch {mode}" for mode in modes),
+        *(f"PyTorch {mode}" for mode in MODES),
         "Ratio to the faster",
         "Orthic MiB",
-        *(f"PyTorch {mode}" for mode in modes),
+        *(f"PyTorch {mode}" for mode in MODES),
     )
     for size in options.shapes:
-        compare(size, options.optimizer, modes, options.rounds)
+        compare(size, options.optimizer, options.rounds)
 
 
 if __name__ == "__main__":

@@ -114,18 +114,10 @@ bool borrow_new_tensor(PyObject *object, orthic_tensor *view) {
     return true;
 }
 
-/* DLPack cannot say that a view stands for the negative of its memory. Such views are imaginary
- * parts, so one whose elements are adjacent is spared the question. */
-static bool is_not_negated(PyObject *object, const orthic_tensor *view) {
-    const int last = view->rank - 1;
-    return (last >= 0 && last < ORTHIC_MAX_RANK && view->shape[last] > 1 &&
-            view->strides[last] == 1) ||
-           is_false(call(object, IS_NEG));
-}
-
+/* DLPack cannot say that a view stands for the negative of its memory. */
 bool borrow_tensor(PyObject *object, orthic_tensor *view) {
     if (borrow_new_tensor(object, view)
-            ? is_not_negated(object, view) && lies_in_storage(object, view)
+            ? is_false(call(object, IS_NEG)) && lies_in_storage(object, view)
             : object == Py_None)
         return true;
     PyErr_Clear();

@@ -9,6 +9,11 @@ static inline int64_t dtype_bytes(orthic_dtype dtype) {
     return dtype == ORTHIC_FLOAT32 ? 4 : dtype == ORTHIC_FLOAT64 ? 8 : 2;
 }
 
+/* NULL for an array that is. */
+static inline void *element_at(const void *array, orthic_dtype dtype, int64_t index) {
+    return array ? (char *)array + index * dtype_bytes(dtype) : NULL;
+}
+
 /* Whether the view is well formed. Every function below needs a view that passed. */
 orthic_status tensor_check(const orthic_tensor *tensor, const char *name, orthic_error *error);
 

@@ -42,12 +42,10 @@ orthic_status time_in_turns(orthic_context *context, contender *contenders, int 
 }
 
 orthic_status random_array(int64_t count, uint64_t seed, float **values, orthic_error *error) {
-    const int64_t bytes = size_mul(count, sizeof(float));
-    *values = bytes <= system_memory_available() ? memory_allocate(bytes) : NULL;
-    if (!*values)
-        return OUT_OF_MEMORY(error, bytes, "the benchmark's data");
-    random_normal(random_mix(seed), 0, count, 1, *values);
-    return ORTHIC_OK;
+    orthic_tensor tensor = orthic_matrix(NULL, 1, count);
+    const orthic_status status = random_tensor(seed, &tensor, error);
+    *values = tensor.data;
+    return status;
 }
 
 orthic_status random_tensor(uint64_t seed, orthic_tensor *tensor, orthic_error *error) {

@@ -8,7 +8,6 @@ enum {
     SYMMETRIC_UNIT_ROWS = 48,
     SHARING_MIN_ROWS = 48,    /* with fewer for each, threads share a strip's columns instead */
     REPACKING_MIN_ROWS = 288, /* the smallest claim or band that pays for packing B anew */
-    THREADED_MIN_WORK = 1 << 18,
     SHALLOW_MIN_FLOATS = 1 << 16,
     SHALLOW_DEPTH = 32,
     SHALLOW_WIDTH = 256,

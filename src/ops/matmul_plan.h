@@ -11,6 +11,7 @@
 enum {
     PACKED_B_FLOATS = PACK_BYTES / 2 / sizeof(float),
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+    THREADED_MIN_WORK = 1 << 18,
 };
 
 /* Rows [row, row + rows) of the strip that starts at column `col`. */

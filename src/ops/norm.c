@@ -62,10 +62,6 @@ int64_t norm_worker_bytes(const norm_problem *problem) {
     return size.used;
 }
 
-static void *element_at(const void *array, orthic_dtype dtype, int64_t index) {
-    return array ? (char *)array + index * dtype_bytes(dtype) : NULL;
-}
-
 /* Points `part` at as many rows from `row` on as one call of a kernel can take. */
 static void take_rows(const norm_problem *p, int64_t row, orthic_context *worker, norm_rows *part) {
     const norm_rows *all = &p->all;

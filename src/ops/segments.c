@@ -10,8 +10,7 @@
 
 enum {
     TASKS_PER_THREAD =
-        16, /* no task has more than this part of a thread's work, if it can be cut */
-    THREADED_MIN_WORK = 1 << 18,
+        16,         /* no task has more than this part of a thread's work, if it can be cut */
     STACK_ROWS = 8, /* moving a matrix of the stack costs as much as so many rows */
 };
 #define ONE_BY_ONE_MIN_WORK 1e9
@@ -47,7 +46,7 @@ orthic_status segments_reserve(orthic_context *context, int64_t count, bool for_
 }
 
 static strided_matrix moved(strided_matrix x, orthic_dtype dtype, int64_t elements) {
-    x.data = x.data ? (char *)x.data + elements * dtype_bytes(dtype) : NULL;
+    x.data = element_at(x.data, dtype, elements);
     return x;
 }
 

@@ -38,7 +38,7 @@ typedef struct {
 
 static window window_of(orthic_dtype dtype, strided_matrix x, int64_t row, int64_t col,
                         int64_t rows, int64_t cols) {
-    x.data = (char *)x.data + (row * x.row + col * x.col) * dtype_bytes(dtype);
+    x.data = element_at(x.data, dtype, row * x.row + col * x.col);
     return (window){x, rows, cols};
 }
 

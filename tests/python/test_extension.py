@@ -26,7 +26,7 @@ def test_offsets_and_strides_are_followed(dtype):
 
 def test_tensors_without_plain_memory_are_refused():
     negated = torch.randn(3, 3, dtype=torch.cfloat).conj().imag
-    for x in (negated, torch.eye(3).to_sparse()):
+    for x in (negated, torch._neg_view(torch.eye(3)), torch.eye(3).to_sparse()):
         with pytest.raises(TypeError, match=r"resolve_neg|must be dense"):
             orthic.ns_line_1(x, out=torch.empty(3, 3))
     for bytes_left in (0, 71):
