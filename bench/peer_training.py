@@ -14,10 +14,10 @@ from method import PEER_ENVIRONMENT, SHAPES
 class Peer:
     """Waits, warmed up, for its turns."""
 
-    def __init__(self, size: str, optimizer: str, mode: str) -> None:
-        self.mode, self.peak_mib = mode, 0.0
+    def __init__(self, *arguments: str, script: str = __file__) -> None:
+        self.mode, self.peak_mib = arguments[-1], 0.0
         self.process = subprocess.Popen(
-            [sys.executable, __file__, size, optimizer, mode],
+            [sys.executable, script, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -30,7 +30,7 @@ class Peer:
         print(steps, file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline() if self.process.stdout else ""
         if not answer:
-            sys.exit(f"PyTorch's {self.mode} run failed")
+            sys.exit(f"the {self.mode} run failed")
         rate, self.peak_mib = map(float, answer.split())
         time.sleep(0.1)  # lets its threads stop spinning
         return rate

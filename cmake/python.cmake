@@ -8,7 +8,7 @@ install(TARGETS _core DESTINATION orthic)
 
 find_package(PkgConfig)
 if(PkgConfig_FOUND AND ORTHIC_TRAINER)
-  pkg_check_modules(trainer_libraries QUIET yaml-0.1 jansson>=2.11)
+  pkg_check_modules(trainer_libraries QUIET yaml-0.1 jansson>=2.11 libpcre2-8)
 endif()
 if(trainer_libraries_FOUND)
   include(cmake/trainer.cmake)

@@ -3,6 +3,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
 # The files of configs/ become rows of a C table: name, then text.
 file(GLOB config_files CONFIGURE_DEPENDS configs/*.yaml)
@@ -19,7 +20,8 @@ file(CONFIGURE OUTPUT generated/built_in_configs.inc CONTENT "${config_rows}" @O
 file(GLOB trainer_sources CONFIGURE_DEPENDS src/model/*.c src/io/*.c src/train/*.c)
 add_library(trainer_objects OBJECT ${trainer_sources})
 target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson)
+target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson
+                                             PkgConfig::pcre2)
 
 add_library(trainer_static STATIC)
 target_link_libraries(trainer_static PUBLIC trainer_objects)

@@ -25,6 +25,7 @@ for purpose in "$@"; do
         need pkg-config pkgconf command -v pkg-config
         need libyaml-dev libyaml pkg-config --exists yaml-0.1
         need libjansson-dev jansson pkg-config --exists jansson
+        need libpcre2-dev pcre2 pkg-config --exists libpcre2-8
         ;;
     unit)
         need libcmocka-dev cmocka pkg-config --exists cmocka

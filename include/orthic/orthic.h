@@ -1,4 +1,4 @@
-/* All of liborthic. The trainer, in liborthic-train, has its own header: orthic/train.h. */
+/* All of liborthic. liborthic-train has its own headers: orthic/train.h and orthic/tokenizer.h. */
 #ifndef ORTHIC_H
 #define ORTHIC_H
 

@@ -69,21 +69,22 @@ ORTHIC_API orthic_status orthic_train_dry_run(const orthic_settings *settings,
 /* A trained model, for one call at a time. orthic_model_close accepts NULL. */
 typedef struct orthic_model orthic_model;
 
-/* `path` is a run folder (its newest checkpoint, if it is unfinished) or a checkpoint.
- * `options` may be NULL. */
+/* `path` is a Hugging Face folder, a run folder (its newest checkpoint, if it is unfinished) or a
+ * checkpoint. `options` may be NULL. */
 ORTHIC_API orthic_status orthic_model_open(const char *path, const orthic_context_options *options,
                                            orthic_model **model, orthic_error *error);
 ORTHIC_API void orthic_model_close(orthic_model *model);
 
 typedef struct {
     size_t struct_size;
-    int64_t sequence_length; /* 0: that of training */
+    int64_t sequence_length; /* 0: that of training, or if that is unknown, up to 1024 */
     int64_t max_tokens;      /* 0: all; otherwise the first so many */
     bool raw_bytes;          /* read text as it is; also on if the model was trained so */
+    const char *text_field;  /* of JSON Lines; NULL is "text" */
 } orthic_eval_options;
 
 static inline orthic_eval_options orthic_eval_defaults(void) {
-    orthic_eval_options options = {sizeof options, 0, 0, false};
+    orthic_eval_options options = {sizeof options, 0, 0, false, NULL};
     return options;
 }
 
@@ -100,10 +101,11 @@ typedef struct {
     double temperature; /* 0 takes the likeliest token */
     int64_t top_k;      /* draws among that many likeliest; 0: among all */
     uint64_t seed;
+    bool ignore_eos; /* go on past an end-of-text token, which otherwise ends the text */
 } orthic_sample_options;
 
 static inline orthic_sample_options orthic_sample_defaults(void) {
-    orthic_sample_options options = {sizeof options, 500, 0.8, 0, 0};
+    orthic_sample_options options = {sizeof options, 500, 0.8, 0, 0, false};
     return options;
 }
 
@@ -111,8 +113,8 @@ static inline orthic_sample_options orthic_sample_defaults(void) {
  * ORTHIC_INTERRUPTED. */
 typedef bool orthic_text_function(const char *text, size_t bytes, void *user);
 
-/* Streams what follows `prompt`. For a model trained on shards, both are token ids, written as
- * numbers between spaces. `prompt` and `options` may be NULL. */
+/* Streams what follows `prompt`. For a model of shards without a tokenizer, both are token ids,
+ * written as numbers between spaces. `prompt` and `options` may be NULL. */
 ORTHIC_API orthic_status orthic_model_sample(orthic_model *model, const char *prompt,
                                              const orthic_sample_options *options,
                                              orthic_text_function *on_text, void *user,

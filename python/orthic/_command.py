@@ -6,10 +6,10 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-MISSING = """orthic: the command was not built, because libyaml, jansson or pkg-config was missing.
+MISSING = """orthic: the command was not built, because a library or pkg-config was missing.
 Install them, and then install Orthic again with pip's --force-reinstall --no-deps --no-cache-dir:
-  Debian, Ubuntu: apt install libyaml-dev libjansson-dev pkg-config
-  Homebrew:       brew install libyaml jansson pkgconf"""
+  Debian, Ubuntu: apt install libyaml-dev libjansson-dev libpcre2-dev pkg-config
+  Homebrew:       brew install libyaml jansson pcre2 pkgconf"""
 
 
 def main() -> None:

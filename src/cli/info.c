@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/system.h"
 #include "cli/command.h"
+#include "io/pretokenizer.h"
 #include "ops/matmul.h"
 
 typedef struct {
@@ -31,7 +32,8 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     printf("FMA peak: %.0f GFLOP/s\n", measure_fma_peak(context) / 1e9);
     printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
            bytes_text(system_memory_total()).text);
-    printf("libraries: libyaml %s, jansson " JANSSON_VERSION "\n", yaml_get_version_string());
+    printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d\n",
+           yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR);
     orthic_context_destroy(context);
     return ORTHIC_OK;
 }

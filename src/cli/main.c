@@ -10,6 +10,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 static const command *const commands[] = {&train_command,
                                           &eval_command,
                                           &sample_command,
+                                          &tokenize_command,
                                           &schedule_command,
                                           &bench_matmul_command,
                                           &bench_newton_schulz_command,

@@ -9,11 +9,12 @@ typedef struct {
     const char *prompt;
     int64_t tokens, top_k, seed, threads;
     double temperature;
+    bool ignore_eos;
 } sample_flags;
 
 static const option flags[] = {
     {FLAG(sample_flags, prompt, OPTION_STRING), .preset = "",
-     .help = "The text to continue; token ids for a model trained on shards."},
+     .help = "The text to continue; token ids for a model of shards without a tokenizer."},
     {FLAG(sample_flags, tokens, OPTION_INTEGER), .most = INFINITY, .preset = "500",
      .alias = "max_new_tokens", .help = "How many tokens to draw."},
     {FLAG(sample_flags, temperature, OPTION_REAL), .most = INFINITY, .preset = "0.8",
@@ -22,6 +23,8 @@ static const option flags[] = {
      .help = "Draw among so many likeliest tokens; 0 for all."},
     {FLAG(sample_flags, seed, OPTION_INTEGER), .most = INFINITY, .preset = "0",
      .help = "Another seed gives another sample."},
+    {FLAG(sample_flags, ignore_eos, OPTION_SWITCH), .preset = "false",
+     .help = "Go on past the end-of-text token."},
     THREADS_FLAG(sample_flags),
 };
 
@@ -46,8 +49,8 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     const char *folder = NULL;
     TRY(arguments_parse(self, arguments, (argument_targets){&given, .operand = &folder}, error));
     const orthic_context_options threads = {sizeof threads, (int32_t)given.threads};
-    const orthic_sample_options options = {sizeof options, given.tokens, given.temperature,
-                                           given.top_k, (uint64_t)given.seed};
+    const orthic_sample_options options = {sizeof options, given.tokens,         given.temperature,
+                                           given.top_k,    (uint64_t)given.seed, given.ignore_eos};
     output out = {given.prompt, isatty(STDOUT_FILENO)};
     orthic_model *model;
     TRY(orthic_model_open(folder, &threads, &model, error));
@@ -61,6 +64,6 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
 
 const command sample_command = {"sample",
                                 "DIR [--prompt TEXT]",
-                                "Print text from a run's model, or from a checkpoint.",
+                                "Print text from a model, a run or a checkpoint.",
                                 {flags, COUNT_OF(flags)},
                                 run};

@@ -4,7 +4,6 @@
 
 #include "base/system.h"
 #include "io/checksum.h"
-#include "io/text.h"
 
 enum { GPT2_VOCAB = 50304, LLAMA3_VOCAB = 128256 };
 enum { SHARD_SAMPLES = 16, SAMPLE_BYTES = 4096, CHECKED_TOKENS = 1 << 24 };
@@ -14,29 +13,35 @@ static void add_part(corpus *data, token_array array, const char *path) {
     data->count += array.count;
 }
 
-static orthic_status read_text(corpus *data, const char *path, bool raw_bytes,
-                               orthic_error *error) {
-    const data_files *list = &data->files;
-    const bool one_binary = !list->is_folder && list->count_of[FILE_BINARY] > 0;
-    if (one_binary && !raw_bytes)
+typedef struct {
+    const char *path;
+    byte_buffer *tokens;
+    int64_t room;
+} text_target;
+
+static orthic_status keep_tokens(token_array tokens, void *user, orthic_error *error) {
+    const text_target *target = user;
+    const int64_t bytes = tokens.count * tokens.token_bytes;
+    if (target->tokens->count + bytes > target->room)
         return FAIL(error, ORTHIC_BAD_DATA,
-                    "%s is neither text nor a token shard; set raw_bytes to use its bytes", path);
-    const int64_t room = system_memory_available();
-    for (const data_file *file = list->files; file < list->files + list->count; file++) {
-        const int64_t start = data->text.count;
-        if (file->kind != FILE_TEXT && !one_binary)
-            continue;
-        TRY(buffer_append_file(&data->text, file->path, room - start, error));
-        if (!raw_bytes)
-            TRY(text_normalize(&data->text, start, error));
-        data->files_read++;
-    }
-    if (data->files_read == 0)
-        return FAIL(error, ORTHIC_BAD_DATA, "the folder %s holds no text files or token shards",
-                    path);
-    add_part(data, (token_array){data->text.data, data->text.count, 1}, NULL);
-    data->vocab_size = BYTE_VOCAB;
-    data->fingerprint = checksum(0, data->text.data, data->text.count);
+                    "%s is too large: there is room for %s; 'orthic tokenize' writes shards, which "
+                    "need none",
+                    target->path, bytes_text(target->room).text);
+    return buffer_append(target->tokens, tokens.tokens, bytes, error);
+}
+
+static orthic_status read_text(corpus *data, corpus_source *source, const char *path,
+                               const stream_options *options, orthic_error *error) {
+    const text_tokenizer *t = options->rules.tokenizer;
+    byte_buffer *tokens = &source->tokens;
+    TRY(token_stream_run(path, &source->files, options, keep_tokens,
+                         &(text_target){path, tokens, system_memory_available()}, &source->counts,
+                         error));
+    add_part(data,
+             (token_array){tokens->data, tokens->count / token_bytes_of(t), token_bytes_of(t)},
+             NULL);
+    data->vocab_size = t ? t->size : BYTE_VOCAB;
+    data->fingerprint = checksum(data->fingerprint, tokens->data, tokens->count);
     return ORTHIC_OK;
 }
 
@@ -52,53 +57,103 @@ static uint64_t shard_fingerprint(uint64_t seed, const token_array *shard) {
     return seed;
 }
 
-static orthic_status map_shards(corpus *data, bool validation, orthic_error *error) {
-    const data_files *list = &data->files;
+static bool is_held_out(const data_files *list, const data_file *file) {
+    return file->kind == FILE_SHARD && list->is_folder && shard_is_validation(file->path);
+}
+
+static bool has_validation_shards(const data_files *list) {
+    for (const data_file *file = list->files; file < list->files + list->count; file++)
+        if (is_held_out(list, file))
+            return true;
+    return false;
+}
+
+static orthic_status map_shards(corpus *data, corpus_source *source, bool validation,
+                                orthic_error *error) {
+    const data_files *list = &source->files;
     for (const data_file *file = list->files; file < list->files + list->count; file++) {
-        if (file->kind != FILE_SHARD ||
-            (list->is_folder && shard_is_validation(file->path)) != validation)
+        if (file->kind != FILE_SHARD || is_held_out(list, file) != validation)
             continue;
         token_array shard;
         TRY(shard_map(file->path, &shard, error));
         add_part(data, shard, file->path);
-        if (shard.token_bytes != data->parts->array.token_bytes)
+        if (data->parts->path && shard.token_bytes != data->parts->array.token_bytes)
             return FAIL(error, ORTHIC_BAD_DATA, "the shards %s and %s are of different formats",
                         data->parts->path, file->path);
-        data->vocab_size = shard.token_bytes == 2 ? GPT2_VOCAB : LLAMA3_VOCAB;
+        if (source == &data->main)
+            data->vocab_size = shard.token_bytes == 2 ? GPT2_VOCAB : LLAMA3_VOCAB;
         data->fingerprint = shard_fingerprint(data->fingerprint + validation, &shard);
-        data->has_validation_shards = validation;
-        data->files_read++;
+        source->counts.files++;
     }
     return ORTHIC_OK;
 }
 
-orthic_status corpus_open(const char *path, const char *own_folder, bool raw_bytes, corpus *data,
-                          orthic_error *error) {
+static orthic_status find_source(const corpus_request *request, const char *path,
+                                 corpus_source *source, orthic_error *error) {
+    TRY(data_files_find(path, request->own_folder, &source->files, error));
+    source->is_text = source->files.count_of[FILE_SHARD] == 0;
+    if (source->is_text || !path_exists(path_join(path, TOKENIZER_FILE).text))
+        return ORTHIC_OK;
+    if (!has_tokenizer(request->tokenizer))
+        return tokenizer_files_read(path, request->tokenizer, error);
+    tokenizer_files theirs = {0};
+    orthic_status status = tokenizer_files_read(path, &theirs, error);
+    if (status == ORTHIC_OK)
+        status = error_suffix(error, tokenizer_files_check_same(request->tokenizer, &theirs, error),
+                              "; write the shards again with the first");
+    tokenizer_files_free(&theirs);
+    return status;
+}
+
+static orthic_status read_sources(const corpus_request *request, const stream_options *options,
+                                  corpus *data, orthic_error *error) {
+    corpus_source *first = &data->main, *second = &data->held_out;
+    TRY(first->is_text ? read_text(data, first, request->path, options, error)
+                       : map_shards(data, first, false, error));
+    data->has_own_held_out = request->val_path || has_validation_shards(&first->files);
+    data->train_count = data->has_own_held_out ? data->count : data->count * 9 / 10;
+    if (!request->val_path)
+        return map_shards(data, first, true, error);
+    if (first->is_text != second->is_text && !options->rules.tokenizer)
+        return FAIL(error, ORTHIC_INVALID,
+                    "one of data and val_data is text and the other token shards; set tokenizer");
+    return second->is_text ? read_text(data, second, request->val_path, options, error)
+                           : map_shards(data, second, has_validation_shards(&second->files), error);
+}
+
+orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error) {
     *data = (corpus){0};
-    TRY(data_files_find(path, own_folder, &data->files, error));
-    data->is_text = data->files.count_of[FILE_SHARD] == 0;
-    data->parts = calloc((size_t)data->files.count_of[FILE_SHARD] + 1, sizeof *data->parts);
+    TRY(find_source(request, request->path, &data->main, error));
+    if (request->val_path)
+        TRY(find_source(request, request->val_path, &data->held_out, error));
+    data->parts = calloc((size_t)(data->main.files.count + data->held_out.files.count) + 2,
+                         sizeof *data->parts);
     if (!data->parts)
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to list %s", path);
-    if (data->is_text) {
-        TRY(read_text(data, path, raw_bytes, error));
-    } else {
-        TRY(map_shards(data, false, error));
-        data->train_count = data->count;
-        TRY(map_shards(data, true, error));
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to list %s", request->path);
+    text_tokenizer opened = {0};
+    stream_options options = request->stream;
+    orthic_status status = ORTHIC_OK;
+    if (has_tokenizer(request->tokenizer) && (data->main.is_text || data->held_out.is_text)) {
+        status = tokenizer_open(request->tokenizer, &opened, error);
+        options.rules.tokenizer = &opened;
     }
-    if (!data->has_validation_shards)
-        data->train_count = data->count * 9 / 10;
-    data->files_skipped = data->files.count - data->files_read;
-    return data->count > 0 ? ORTHIC_OK : FAIL(error, ORTHIC_BAD_DATA, "the data %s is empty", path);
+    if (status == ORTHIC_OK)
+        status = read_sources(request, &options, data, error);
+    tokenizer_close(&opened);
+    TRY(status);
+    return data->count > 0 ? ORTHIC_OK
+                           : FAIL(error, ORTHIC_BAD_DATA, "the data %s is empty", request->path);
 }
 
 void corpus_close(corpus *data) {
-    for (int64_t i = 0; !data->is_text && i < data->part_count; i++)
-        shard_unmap(&data->parts[i].array);
+    for (int64_t i = 0; i < data->part_count; i++)
+        if (data->parts[i].path)
+            shard_unmap(&data->parts[i].array);
     free(data->parts);
-    free(data->text.data);
-    data_files_free(&data->files);
+    free(data->main.tokens.data);
+    free(data->held_out.tokens.data);
+    data_files_free(&data->main.files);
+    data_files_free(&data->held_out.files);
 }
 
 static orthic_status refuse_token(const corpus_part *part, int64_t index, int64_t vocab_size,
@@ -140,7 +195,7 @@ orthic_status corpus_check_vocabulary(const corpus *data, int64_t vocab_size, or
     for (const corpus_part *part = data->parts; part < data->parts + data->part_count; part++) {
         if (vocab_size >= INT64_C(1) << 8 * part->array.token_bytes)
             continue;
-        const int64_t share = data->is_text ? INT64_MAX : CHECKED_TOKENS / data->part_count;
+        const int64_t share = part->path ? CHECKED_TOKENS / data->part_count : INT64_MAX;
         for (int64_t i = 0; i < min_i64(part->array.count, share); i++)
             if (token_at(&part->array, i) >= vocab_size)
                 return refuse_token(part, i, vocab_size, error);

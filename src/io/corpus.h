@@ -1,32 +1,44 @@
 /* Text or shards as one stream of tokens, whose end is held out. */
 #pragma once
 
-#include "io/data_files.h"
-#include "io/shard.h"
+#include "io/token_stream.h"
 
 enum { BYTE_VOCAB = 256 };
 
 typedef struct {
     token_array array;
-    int64_t first; /* its place in the stream */
-    const char *path;
+    int64_t first;    /* its place in the stream */
+    const char *path; /* of a shard; NULL for text */
 } corpus_part;
+
+/* What one path gave. */
+typedef struct {
+    data_files files;
+    byte_buffer tokens; /* of its text */
+    stream_counts counts;
+    bool is_text;
+} corpus_source;
 
 typedef struct {
     corpus_part *parts;
     int64_t part_count;
     int64_t count, train_count; /* tokens in all, and before the held-out ones */
-    bool is_text, has_validation_shards;
-    int64_t vocab_size; /* the usual one for such data */
-    int64_t files_read, files_skipped;
+    bool has_own_held_out;      /* validation shards or a second path, in place of the last tenth */
+    int64_t vocab_size;         /* the usual one for such data */
     uint64_t fingerprint;
-    data_files files;
-    byte_buffer text;
+    corpus_source main, held_out;
 } corpus;
 
-/* `own_folder` may be NULL. Close the corpus after a failure too; closing {0} is fine. */
-orthic_status corpus_open(const char *path, const char *own_folder, bool raw_bytes, corpus *data,
-                          orthic_error *error);
+typedef struct {
+    const char *path;
+    const char *val_path, *own_folder; /* each may be NULL */
+    stream_options stream;             /* without a tokenizer */
+    /* May hold none. Then it receives one that lies beside shards; else that must be the same. */
+    tokenizer_files *tokenizer;
+} corpus_request;
+
+/* Close the corpus after a failure too; closing {0} is fine. */
+orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error);
 void corpus_close(corpus *data);
 
 /* Copies tokens first .. first + count - 1, and refuses any that is not below vocab_size. */
@@ -35,3 +47,7 @@ orthic_status corpus_read(const corpus *data, int64_t first, int64_t count, int6
 
 /* Checks all of a text, and the start of each shard: reading terabytes would delay the run. */
 orthic_status corpus_check_vocabulary(const corpus *data, int64_t vocab_size, orthic_error *error);
+
+static inline int64_t corpus_heap_bytes(const corpus *data) {
+    return data->main.tokens.count + data->held_out.tokens.count;
+}

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "io/checksum.h"
-#include "io/files.h"
+#include "io/text.h"
 
 enum { MAX_DOCUMENT_BYTES = 16 << 20 };
 
@@ -63,8 +63,8 @@ orthic_status version_check(const char *path, int64_t version, int newest, orthi
     return ORTHIC_OK;
 }
 
-static orthic_status check_document(const char *path, const document_format *format,
-                                    json_t *document, orthic_error *error) {
+orthic_status document_check(const char *path, const document_format *format, json_t *document,
+                             orthic_error *error) {
     const char *name;
     json_int_t version;
     if (json_unpack(document, "{ss sI}", "format", &name, "format_version", &version) != 0 ||
@@ -84,21 +84,53 @@ static orthic_status check_document(const char *path, const document_format *for
                : FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match", path);
 }
 
+orthic_status json_parse_object(const char *path, const byte_buffer *text, json_t **object,
+                                orthic_error *error) {
+    json_error_t problem;
+    *object = NULL;
+    TRY(check_not_pointer(path, text->data, text->count, error));
+    /* Python writes a tokenizer's unbounded length as an integer of 31 digits. */
+    *object = json_loadb(text->data, (size_t)text->count, 0, &problem);
+    if (!*object && json_error_code(&problem) == json_error_numeric_overflow)
+        *object = json_loadb(text->data, (size_t)text->count, JSON_DECODE_INT_AS_REAL, &problem);
+    if (!*object)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged at line %d: %s", path, problem.line,
+                    problem.text);
+    if (json_is_object(*object))
+        return ORTHIC_OK;
+    json_decref(*object);
+    *object = NULL;
+    return FAIL(error, ORTHIC_BAD_DATA, "%s holds no JSON object", path);
+}
+
+orthic_status json_read_object(const char *path, json_t **object, orthic_error *error) {
+    byte_buffer text = {0};
+    *object = NULL;
+    orthic_status status = text_read(path, MAX_DOCUMENT_BYTES, &text, error);
+    if (status == ORTHIC_OK)
+        status = json_parse_object(path, &text, object, error);
+    free(text.data);
+    return status;
+}
+
 orthic_status document_read(const char *path, const document_format *format, json_t **document,
                             orthic_error *error) {
-    byte_buffer text = {0};
-    json_error_t problem;
-    *document = NULL;
-    orthic_status status = buffer_append_file(&text, path, MAX_DOCUMENT_BYTES, error);
-    if (status == ORTHIC_OK) {
-        const int64_t mark = strncmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-        *document = json_loadb(text.data + mark, (size_t)(text.count - mark), 0, &problem);
-        status = *document ? check_document(path, format, *document, error)
-                           : FAIL(error, ORTHIC_BAD_DATA, "%s is damaged at line %d: %s", path,
-                                  problem.line, problem.text);
-    }
-    free(text.data);
+    TRY(json_read_object(path, document, error));
+    const orthic_status status = document_check(path, format, *document, error);
     if (status != ORTHIC_OK)
         json_decref(*document);
     return status;
+}
+
+json_excerpt json_describe(const json_t *value) {
+    json_excerpt excerpt = {"absent"};
+    char *text = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
+    if (text)
+        snprintf(excerpt.text, sizeof excerpt.text, "%s", text);
+    free(text);
+    return excerpt;
+}
+
+bool json_is_text(const json_t *value, const char *text) {
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
 }

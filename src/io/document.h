@@ -1,9 +1,9 @@
-/* JSON files that name their format and its version. */
+/* JSON files. Ours name their format and its version. */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "io/files.h"
 
 typedef struct {
     const char *name;
@@ -19,9 +19,25 @@ orthic_status document_write(const char *path, const document_format *format, js
 orthic_status document_read(const char *path, const document_format *format, json_t **document,
                             orthic_error *error);
 
+/* The two halves of that, for files that need not be ours. `text` is clean UTF-8. */
+orthic_status json_read_object(const char *path, json_t **object, orthic_error *error);
+orthic_status json_parse_object(const char *path, const byte_buffer *text, json_t **object,
+                                orthic_error *error);
+orthic_status document_check(const char *path, const document_format *format, json_t *document,
+                             orthic_error *error);
+
 /* Refuses a file that a later release wrote. */
 orthic_status version_check(const char *path, int64_t version, int newest, orthic_error *error);
 
 /* JSON has no NaN or infinity: null stands for them, and reads as NaN. */
 json_t *json_from_double(double value);
 double json_to_double(const json_t *value);
+
+/* The start of a value's text, for a message. It may be NULL. */
+typedef struct {
+    char text[100];
+} json_excerpt;
+json_excerpt json_describe(const json_t *value);
+
+bool json_is_text(const json_t *value, const char *text);
+static inline bool json_is_unset(const json_t *value) { return !value || json_is_null(value); }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,6 +26,11 @@ path_text path_join(const char *folder, const char *name) {
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+bool path_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path_name(path), '.');
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
 bool path_exists(const char *path) { return access(path, F_OK) == 0; }
@@ -59,6 +65,12 @@ orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t coun
     return ORTHIC_OK;
 }
 
+void buffer_drop_start(byte_buffer *buffer, int64_t count) {
+    buffer->count -= count;
+    if (count > 0)
+        memmove(buffer->data, buffer->data + count, (size_t)buffer->count + 1);
+}
+
 static orthic_status append_all(byte_buffer *buffer, int file, const char *path, int64_t limit,
                                 orthic_error *error) {
     enum { CHUNK = 1 << 16 };
@@ -87,6 +99,16 @@ orthic_status buffer_append_file(byte_buffer *buffer, const char *path, int64_t 
     const orthic_status status = append_all(buffer, file, path, limit, error);
     close(file);
     return status;
+}
+
+orthic_status check_not_pointer(const char *path, const char *start, int64_t count,
+                                orthic_error *error) {
+    static const char mark[] = "version https://git-lfs";
+    if (count >= (int64_t)strlen(mark) && memcmp(start, mark, strlen(mark)) == 0)
+        return FAIL(
+            error, ORTHIC_BAD_DATA,
+            "%s is a Git LFS pointer, not the file itself; run 'git lfs pull' in its folder", path);
+    return ORTHIC_OK;
 }
 
 /* Some file systems cannot sync a folder; the rename has happened all the same. */

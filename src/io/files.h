@@ -12,6 +12,9 @@ typedef struct {
 path_text path_join(const char *folder, const char *name);
 const char *path_name(const char *path);
 
+/* In any case of letters. `extension` includes the dot. */
+bool path_has_extension(const char *path, const char *extension);
+
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 
@@ -27,9 +30,14 @@ typedef struct {
 orthic_status buffer_reserve(byte_buffer *buffer, int64_t more, orthic_error *error);
 orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t count,
                             orthic_error *error);
+void buffer_drop_start(byte_buffer *buffer, int64_t count);
 /* Appends all of a file or a pipe; more than `limit` bytes are an error. */
 orthic_status buffer_append_file(byte_buffer *buffer, const char *path, int64_t limit,
                                  orthic_error *error);
+
+/* Refuses the few lines that Git LFS leaves in place of a file. */
+orthic_status check_not_pointer(const char *path, const char *start, int64_t count,
+                                orthic_error *error);
 
 /* Has `write` fill a temporary file, which is synced and renamed over `path`. After any failure
  * `path` is as it was. Failed writes to the stream are noticed here. */

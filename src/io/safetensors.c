@@ -31,7 +31,15 @@ static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t cou
     return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
 }
 
-static char *header_text(const named_tensor *tensors, int64_t count) {
+/* Its bytes in row-major order. */
+static const void *dense_bytes(const orthic_tensor *tensor, float *spare) {
+    if (tensor_is_dense(tensor))
+        return tensor->data;
+    tensor_load(tensor, 0, tensor_count(tensor), spare);
+    return spare;
+}
+
+static char *header_text(const named_tensor *tensors, int64_t count, float *spare) {
     json_t *header = json_object();
     json_int_t start = 0;
     uint64_t sum = 0;
@@ -45,7 +53,7 @@ static char *header_text(const named_tensor *tensors, int64_t count) {
             json_object_set_new(header, t->name,
                                 json_pack("{ss so s[II]}", "dtype", dtype_codes[t->tensor.dtype],
                                           "shape", shape, "data_offsets", start, end));
-        sum += tensor_checksum(t->name, t->tensor.data, end - start);
+        sum += tensor_checksum(t->name, dense_bytes(&t->tensor, spare), end - start);
         start = end;
     }
     failures |= json_object_set_new(header, "__metadata__",
@@ -61,6 +69,7 @@ typedef struct {
     char *header;
     const named_tensor *tensors;
     int64_t count;
+    float *spare;
 } file_contents;
 
 static void write_contents(FILE *stream, const void *argument) {
@@ -69,16 +78,23 @@ static void write_contents(FILE *stream, const void *argument) {
     fwrite(&length, sizeof length, 1, stream);
     fprintf(stream, "%-*s", (int)length, contents->header);
     for (const named_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
-        fwrite(t->tensor.data, 1, (size_t)bytes_of(&t->tensor), stream);
+        fwrite(dense_bytes(&t->tensor, contents->spare), 1, (size_t)bytes_of(&t->tensor), stream);
 }
 
 orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
                                orthic_error *error) {
-    const file_contents contents = {header_text(tensors, count), tensors, count};
-    if (!contents.header)
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
-    const orthic_status status = file_replace(path, write_contents, &contents, error);
+    int64_t spare_bytes = 1;
+    for (const named_tensor *t = tensors; t < tensors + count; t++)
+        if (!tensor_is_dense(&t->tensor))
+            spare_bytes = max_i64(spare_bytes, bytes_of(&t->tensor));
+    float *spare = memory_allocate(spare_bytes);
+    const file_contents contents = {spare ? header_text(tensors, count, spare) : NULL, tensors,
+                                    count, spare};
+    const orthic_status status = contents.header
+                                     ? file_replace(path, write_contents, &contents, error)
+                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
     free(contents.header);
+    free(spare);
     return status;
 }
 
@@ -117,7 +133,9 @@ orthic_status safetensors_open(const char *path, safetensors_file *file, orthic_
     struct stat info;
     if (file->file < 0 || fstat(file->file, &info) != 0)
         return IO_FAILURE(error, "read", path);
+    char start[32];
     int64_t length = 0;
+    TRY(check_not_pointer(path, start, pread(file->file, start, sizeof start, 0), error));
     TRY(read_at(file, 0, sizeof length, &length, error));
     if (length < 2 || length > MAX_HEADER_BYTES)
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged, or is no safetensors file", path);
@@ -171,8 +189,8 @@ static void widen_in_place(float *values, int64_t count, orthic_dtype from) {
     }
 }
 
-static orthic_status load_tensor(const safetensors_file *file, const named_tensor *to,
-                                 uint64_t *sum, orthic_error *error) {
+static orthic_status load_dense(safetensors_file *file, const named_tensor *to,
+                                orthic_error *error) {
     safetensors_entry entry;
     TRY(safetensors_find(file, to->name, &entry, error));
     orthic_tensor stored = to->tensor;
@@ -190,27 +208,53 @@ static orthic_status load_tensor(const safetensors_file *file, const named_tenso
                     file->path, to->name);
     char *place = (char *)to->tensor.data + bytes_of(&to->tensor) - entry.bytes;
     TRY(safetensors_read(file, &entry, place, error));
-    *sum += tensor_checksum(to->name, place, entry.bytes);
+    file->sum += tensor_checksum(to->name, place, entry.bytes);
+    json_object_del(file->header, to->name);
     if (stored.dtype != to->tensor.dtype)
         widen_in_place(to->tensor.data, tensor_count(&stored), stored.dtype);
+    return ORTHIC_OK;
+}
+
+orthic_status safetensors_take(safetensors_file *file, const named_tensor *to,
+                               orthic_error *error) {
+    if (tensor_is_dense(&to->tensor))
+        return load_dense(file, to, error);
+    named_tensor copy = *to;
+    copy.tensor = orthic_dense(memory_allocate(bytes_of(&to->tensor)), ORTHIC_FLOAT32,
+                               to->tensor.rank, to->tensor.shape);
+    if (!copy.tensor.data)
+        return OUT_OF_MEMORY(error, bytes_of(&to->tensor), to->name);
+    const orthic_status status = load_dense(file, &copy, error);
+    if (status == ORTHIC_OK)
+        tensor_store(&to->tensor, 0, tensor_count(&to->tensor), copy.tensor.data);
+    free(copy.tensor.data);
+    return status;
+}
+
+orthic_status safetensors_finish(const safetensors_file *file, name_test *may_stay,
+                                 orthic_error *error) {
+    for (void *at = json_object_iter(file->header); at;
+         at = json_object_iter_next(file->header, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strcmp(name, "__metadata__") != 0 && !(may_stay && may_stay(name)))
+            return FAIL(error, ORTHIC_BAD_DATA, "%s holds the tensor %.200s, which the model lacks",
+                        file->path, name);
+    }
+    const char *stored = safetensors_metadata(file, "orthic_checksum");
+    if (stored && strcmp(stored, checksum_text(file->sum).text) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match",
+                    file->path);
     return ORTHIC_OK;
 }
 
 orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
                                orthic_error *error) {
     safetensors_file file;
-    uint64_t sum = 0;
     orthic_status status = safetensors_open(path, &file, error);
     for (int64_t i = 0; i < count && status == ORTHIC_OK; i++)
-        status = load_tensor(&file, &tensors[i], &sum, error);
-    const char *stored = safetensors_metadata(&file, "orthic_checksum");
-    const int64_t held = (int64_t)json_object_size(file.header) - 1;
-    if (status == ORTHIC_OK && stored && held != count)
-        status =
-            FAIL(error, ORTHIC_BAD_DATA, "%s holds %" PRId64 " tensors, but the model has %" PRId64,
-                 path, held, count);
-    if (status == ORTHIC_OK && stored && strcmp(stored, checksum_text(sum).text) != 0)
-        status = FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match", path);
+        status = safetensors_take(&file, &tensors[i], error);
+    if (status == ORTHIC_OK)
+        status = safetensors_finish(&file, NULL, error);
     safetensors_close(&file);
     return status;
 }

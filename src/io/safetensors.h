@@ -7,14 +7,13 @@
 
 typedef struct {
     char name[96];
-    orthic_tensor tensor; /* dense */
+    orthic_tensor tensor; /* dense, or float32 */
 } named_tensor;
 
 orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
                                orthic_error *error);
 
-/* Fills the tensors, which must have the file's shapes, and verifies any checksum. A float32
- * tensor also takes 16-bit values. */
+/* Takes all of a file's tensors, and finishes it. */
 orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
                                orthic_error *error);
 
@@ -22,12 +21,21 @@ typedef struct {
     const char *path;
     int file;
     int64_t data_start, data_bytes;
-    json_t *header;
+    json_t *header; /* without the tensors that were taken */
+    uint64_t sum;   /* of those */
 } safetensors_file;
 
 /* Close the file after a failure too. `path` must outlive it. */
 orthic_status safetensors_open(const char *path, safetensors_file *file, orthic_error *error);
 void safetensors_close(safetensors_file *file);
+
+/* Fills a tensor, which must have the file's shape. A float32 tensor also takes 16-bit values. */
+orthic_status safetensors_take(safetensors_file *file, const named_tensor *to, orthic_error *error);
+
+/* Refuses a tensor that was not taken, unless `may_stay` accepts it, and verifies any checksum. */
+typedef bool name_test(const char *name);
+orthic_status safetensors_finish(const safetensors_file *file, name_test *may_stay,
+                                 orthic_error *error);
 
 /* NULL if the key is absent. */
 const char *safetensors_metadata(const safetensors_file *file, const char *key);

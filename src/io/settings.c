@@ -27,23 +27,35 @@
 // clang-format off
 static const option table[] = {
     {.heading = "Data", FIELD(data, OPTION_TEXT), OF_THIS_START, .alias = "data_dir",
-     .help = "A text file, a folder of them, or token shards."},
+     .help = "A file of text or JSON Lines, a folder of them, or token shards."},
+    {FIELD(val_data, OPTION_TEXT), OF_THIS_START,
+     .help = "Held-out data of the same kinds, in place of the last tenth."},
+    {FIELD(text_field, OPTION_TEXT), .preset = "text",
+     .help = "The key of the document in each line of JSON."},
+    {FIELD(tokenizer, OPTION_TEXT), OF_THIS_START,
+     .help = "A tokenizer.json or its folder. Without one, a token is a byte."},
     {FIELD(out, OPTION_TEXT), OF_THIS_START, .alias = "checkpoint_dir",
      .help = "The run's folder."},
     {FIELD(from, OPTION_TEXT),
      .help = "A checkpoint or a run to branch from, with its step, settings and optimizer state."},
+    {FIELD(init, OPTION_TEXT),
+     .help = "A model to fine-tune: a Hugging Face folder, a run or a checkpoint. It gives the "
+             "sizes and the tokenizer, and the configuration finetune gives the defaults."},
     {INTEGER(vocab_size, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
-     .help = "0 follows the data: 256 for text, 50304 or 128256 for shards."},
+     .help = "0 takes the tokenizer's, or else 256 for text, and 50304 or 128256 for shards."},
     {SWITCH(raw_bytes), .preset = "false",
      .help = "Keep byte order marks, CRLF and UTF-16 as they are, and accept a binary file."},
 
-    {.heading = "Model", INTEGER(model_dim, 2, MAX_MODEL_DIM), SHAPES_TENSORS,
+    {.heading = "Model", CHOICE(arch, "dion, llama, gpt2"), .preset = "dion", SHAPES_TENSORS,
+     .help = "The architecture."},
+    {INTEGER(model_dim, 2, MAX_MODEL_DIM), SHAPES_TENSORS,
      .help = "The width; a multiple of twice n_head."},
     {INTEGER(n_layer, 1, MAX_LAYERS), SHAPES_TENSORS, .help = "Transformer blocks."},
     {INTEGER(n_head, 1, MAX_MODEL_DIM), SHAPES_TENSORS, .help = "Attention heads."},
     {INTEGER(sequence_length, 1, MAX_SEQUENCE_LENGTH), .help = "Tokens per sequence."},
     {INTEGER(ffn_dim, 0, MAX_FFN_DIM), .preset = "0", SHAPES_TENSORS,
-     .help = "The hidden width of the feed-forward block, or of each expert; 0 is 4 model_dim."},
+     .help = "The hidden width of the feed-forward block, or of each expert. 0 is 4 model_dim; "
+             "in llama 8/3 of it, rounded up to a multiple of 256."},
     {INTEGER(n_expert, 0, MAX_EXPERTS), .preset = "0", SHAPES_TENSORS,
      .help = "Above 0, the feed-forward block is a mixture of so many experts."},
     {INTEGER(n_active_expert, 0, MAX_EXPERTS), .preset = "0",
@@ -51,15 +63,43 @@ static const option table[] = {
     {REAL(balance_loss_weight, 0, 1e6), .preset = "0.01",
      .help = "Of each layer's loss for an uneven load on its experts."},
     {CHOICE(norm, "rms, layer"), .preset = "rms", SHAPES_TENSORS,
-     .help = "RMSNorm or LayerNorm before each sublayer and the head; neither has a gain."},
-    {CHOICE(init_scheme, "dion, zero_output"), .preset = "dion",
-     .help = "zero_output starts the head and the output projections at zero."},
+     .help = "In dion: RMSNorm or LayerNorm before each sublayer and the head, without a gain."},
+    {CHOICE(init_scheme, "dion, zero_output, gpt2"), .preset = "dion",
+     .help = "zero_output starts the head and the output projections at zero; gpt2 draws with "
+             "deviation 0.02."},
+
+    {.heading = "Llama and GPT-2", CHOICE(tie_word_embeddings, "false, true"), OPTIONAL,
+     .synonyms = "no, false, yes, true, off, false, on, true, 0, false, 1, true", SHAPES_TENSORS,
+     .help = "The head is the embedding; so in gpt2 unless given."},
+    {INTEGER(max_positions, 0, MAX_SEQUENCE_LENGTH), .preset = "0", SHAPES_TENSORS,
+     .help = "The longest text that the model takes; 0 is sequence_length."},
+    {REAL(norm_eps, 0, 1e6), .preset = "0", .help = "The epsilon of the norms; 0 is 1e-5."},
+    {INTEGER(n_kv_head, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
+     .help = "Llama's heads of keys and values; 0 is n_head."},
+    {INTEGER(head_dim, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
+     .help = "The size of each of Llama's heads; 0 is model_dim / n_head."},
+    {SWITCH(attention_bias), .preset = "false", SHAPES_TENSORS,
+     .help = "Biases in Llama's attention."},
+    {SWITCH(mlp_bias), .preset = "false", SHAPES_TENSORS,
+     .help = "Biases in Llama's feed-forward block."},
+    {REAL(rope_theta, 0, 1e30), .preset = "0",
+     .help = "The base of Llama's rotary embedding; 0 is 10000."},
+    {REAL(rope_factor, 0, 1e6), .preset = "0",
+     .help = "Llama 3's scaling: slows the slow rotary pairs so much; 0 does not."},
+    {REAL(rope_low_freq_factor, 0, 1e6), .preset = "1",
+     .help = "A pair is slow if it turns less often in rope_original_length positions."},
+    {REAL(rope_high_freq_factor, 0, 1e6), .preset = "4",
+     .help = "One that turns more often is left as it is."},
+    {INTEGER(rope_original_length, 1, MAX_SEQUENCE_LENGTH), .preset = "8192",
+     .help = "The length before that scaling."},
 
     {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},
     {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
+    {SWITCH(recompute), .preset = "false", MAY_CHANGE,
+     .help = "Keep only each block's input, and compute the rest again: less memory, the same bits."},
     {INTEGER(seed, 0, INFINITY), .preset = "0",
      .help = "Decides the first weights and the data's order."},
     {INTEGER(threads, 0, MAX_THREADS), .preset = "0", MAY_CHANGE,
@@ -70,10 +110,11 @@ static const option table[] = {
      .preset = "dion", SHAPES_TENSORS,
      .help = "For the blocks' matrices; adamw and lion take all weights. dion3 is nordion2."},
     {CHOICE(scalar_opt, "adamw, lion"), .preset = "lion", SHAPES_TENSORS,
-     .help = "For the embedding and the head. lion divides the head's rate by the width's root."},
+     .help = "For the embedding, the head, gains and biases. lion divides the head's rate by "
+             "the width's root."},
     {REAL(lr, 0, 1e30), .preset = "0.02", .help = "The learning rate."},
     {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the embedding's rate."},
-    {REAL(head_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the head's rate."},
+    {REAL(head_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the head's rate, and so on a tied embedding's."},
     {REAL(mu, 0, 1), .preset = "0.95", .help = "The momentum of the matrices; Dion2's ef_decay."},
     {REAL(beta1, 0, 0.999999), .preset = "0.9", .help = "The first beta of AdamW and Lion."},
     {REAL(beta2, 0, 0.999999), .preset = "0.95", .help = "Their second."},
@@ -172,4 +213,41 @@ option_text setting_text(const run_settings *settings, const char *key) {
 /* The table lists the optimizers in the order of their numbers. */
 orthic_algorithm settings_algorithm(const run_settings *settings) {
     return (orthic_algorithm)settings->optimizer;
+}
+
+model_config settings_model(const run_settings *s) {
+    return (model_config){s->vocab_size,
+                          s->model_dim,
+                          s->n_layer,
+                          s->n_head,
+                          s->sequence_length,
+                          (norm_kind)s->norm,
+                          s->ffn_dim,
+                          s->n_expert,
+                          s->n_active_expert,
+                          (arch_kind)s->arch,
+                          s->n_kv_head,
+                          s->head_dim,
+                          s->max_positions,
+                          s->tie_word_embeddings < 0 ? s->arch == ARCH_GPT2
+                                                     : s->tie_word_embeddings,
+                          s->attention_bias,
+                          s->mlp_bias,
+                          s->norm_eps,
+                          {s->rope_theta, s->rope_factor, s->rope_low_freq_factor,
+                           s->rope_high_freq_factor, s->rope_original_length}};
+}
+
+void settings_take_model(run_settings *s, const model_config *c) {
+    s->vocab_size = c->vocab_size, s->model_dim = c->model_dim, s->n_layer = c->n_layer;
+    s->n_head = c->n_head, s->norm = (int)c->norm, s->ffn_dim = model_hidden_dim(c);
+    s->n_expert = c->n_expert, s->n_active_expert = c->n_active_expert, s->arch = (int)c->arch;
+    s->n_kv_head = c->n_kv_head, s->head_dim = c->head_dim, s->max_positions = c->max_positions;
+    s->tie_word_embeddings = c->tie_word_embeddings, s->norm_eps = c->norm_eps;
+    s->attention_bias = c->attention_bias, s->mlp_bias = c->mlp_bias;
+    s->rope_theta = c->rope.theta, s->rope_factor = c->rope.factor;
+    if (c->rope.factor == 0)
+        return;
+    s->rope_low_freq_factor = c->rope.low_turns, s->rope_high_freq_factor = c->rope.high_turns;
+    s->rope_original_length = c->rope.original_length;
 }

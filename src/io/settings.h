@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "io/options.h"
+#include "model/config.h"
 #include "orthic/optim.h"
 
 /* These two are in the order of the table's words. */
@@ -26,15 +27,20 @@ typedef struct {
 
 /* The fields are the keys; settings.c describes them. */
 typedef struct {
-    option_text data, out, from;
+    option_text data, val_data, text_field, tokenizer, out, from, init;
     int64_t vocab_size;
     bool raw_bytes;
 
     int64_t model_dim, n_layer, n_head, sequence_length;
     int64_t ffn_dim, n_expert, n_active_expert;
     double balance_loss_weight;
-    int norm;        /* a norm_kind */
-    int init_scheme; /* an init_scheme */
+    int norm;                /* a norm_kind */
+    int init_scheme;         /* an init_scheme */
+    int arch;                /* an arch_kind */
+    int tie_word_embeddings; /* -1 follows the architecture */
+    int64_t n_kv_head, head_dim, max_positions, rope_original_length;
+    double norm_eps, rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;
+    bool attention_bias, mlp_bias, recompute;
 
     int64_t num_iterations, batch_size, device_batch_size, seed, threads;
 
@@ -71,3 +77,7 @@ enum {
 option_table settings_table(void);
 option_text setting_text(const run_settings *settings, const char *key);
 orthic_algorithm settings_algorithm(const run_settings *settings);
+
+model_config settings_model(const run_settings *settings);
+/* All keys of the model but sequence_length. */
+void settings_take_model(run_settings *settings, const model_config *model);

@@ -68,9 +68,7 @@ static orthic_status read_config(const char *name, json_t *layer, orthic_error *
         return ORTHIC_INVALID;
     }
     byte_buffer text = {0};
-    orthic_status status = buffer_append_file(&text, name, MAX_CONFIG_BYTES, error);
-    if (status == ORTHIC_OK)
-        status = text_normalize(&text, 0, error);
+    orthic_status status = text_read(name, MAX_CONFIG_BYTES, &text, error);
     if (status == ORTHIC_OK)
         status = yaml_map_visit(name, text.data, text.count, add_from_file, layer, error);
     free(text.data);
@@ -138,18 +136,32 @@ static orthic_status apply(const json_t *layer, run_settings *settings, orthic_e
     return ORTHIC_OK;
 }
 
+static orthic_status apply_built_in(const char *name, run_settings *settings, orthic_error *error) {
+    json_t *layer = json_object();
+    orthic_status status = read_config(name, layer, error);
+    if (status == ORTHIC_OK)
+        status = apply(layer, settings, error);
+    json_decref(layer);
+    return status;
+}
+
 /* With `only_sizes`, tiny gives just the keys that have no preset. */
 static orthic_status apply_defaults(bool only_sizes, run_settings *settings, orthic_error *error) {
     *settings = (run_settings){0};
-    json_t *tiny = json_object();
-    orthic_status status = read_config(DEFAULT_CONFIG, tiny, error);
     options_apply_presets(settings_table(), settings);
-    if (status == ORTHIC_OK)
-        status = apply(tiny, settings, error);
-    json_decref(tiny);
+    TRY(apply_built_in(DEFAULT_CONFIG, settings, error));
     if (only_sizes)
         options_apply_presets(settings_table(), settings);
-    return status;
+    return ORTHIC_OK;
+}
+
+orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *error) {
+    TRY(apply_defaults(true, settings, error));
+    return apply_built_in("finetune", settings, error);
+}
+
+bool settings_give(const orthic_settings *given, const char *key) {
+    return json_object_get(given->flags, key) || json_object_get(given->file, key);
 }
 
 /* A layer that names another schedule also drops the keys of the one before, and either way of

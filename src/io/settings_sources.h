@@ -10,6 +10,12 @@
 orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,
                                run_settings *resolved, orthic_error *error);
 
+/* What takes the place of the defaults with `init`. */
+orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *error);
+
+/* Whether a flag or the file has the key. */
+bool settings_give(const orthic_settings *given, const char *key);
+
 /* Those that a run stores; NULL without memory. */
 json_t *settings_to_json(const run_settings *settings);
 /* A key that is absent, as in a run of an earlier release, takes its preset. */

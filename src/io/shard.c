@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/files.h"
+#include "base/sizes.h"
 
 enum { HEADER_BYTES = 1024, GPT2_MAGIC = 20240520, LLAMA3_MAGIC = 20240801, QUIZ_MAGIC = 20240522 };
 
@@ -82,4 +82,67 @@ orthic_status shard_map(const char *path, token_array *shard, orthic_error *erro
 void shard_unmap(const token_array *shard) {
     if (shard->tokens)
         munmap((char *)shard->tokens - HEADER_BYTES, file_bytes(shard));
+}
+
+static path_text shard_path(const shard_writer *w, int64_t index, bool is_hidden) {
+    char name[256];
+    snprintf(name, sizeof name, "%s%.200s_%s_%06" PRId64 ".%s", is_hidden ? "." : "", w->name,
+             w->kind, w->first_number + index, is_hidden ? "partial" : "bin");
+    return path_join(w->folder, name);
+}
+
+static bool write_header(const shard_writer *w) {
+    const bool is_short = w->token_bytes == 2;
+    const int32_t header[HEADER_BYTES / sizeof(int32_t)] = {is_short ? GPT2_MAGIC : LLAMA3_MAGIC,
+                                                            is_short ? 1 : 7, (int32_t)w->in_shard};
+    return fseek(w->stream, 0, SEEK_SET) == 0 && fwrite(header, sizeof header, 1, w->stream) == 1;
+}
+
+static orthic_status write_failure(const shard_writer *w, orthic_error *error) {
+    return IO_FAILURE(error, "write", shard_path(w, w->shards - 1, false).text);
+}
+
+orthic_status shard_writer_close(shard_writer *w, orthic_error *error) {
+    if (!w->stream)
+        return ORTHIC_OK;
+    const bool is_whole =
+        write_header(w) && fflush(w->stream) == 0 && fsync(fileno(w->stream)) == 0;
+    const orthic_status status = is_whole ? ORTHIC_OK : write_failure(w, error);
+    fclose(w->stream);
+    w->stream = NULL, w->in_shard = 0;
+    return status;
+}
+
+orthic_status shard_writer_add(token_array tokens, void *writer, orthic_error *error) {
+    shard_writer *w = writer;
+    w->token_bytes = tokens.token_bytes;
+    for (int64_t done = 0; done < tokens.count;) {
+        if (!w->stream) {
+            w->stream = fopen(shard_path(w, w->shards++, true).text, "wbe");
+            if (!w->stream || !write_header(w))
+                return write_failure(w, error);
+        }
+        const int64_t count = min_i64(tokens.count - done, w->most - w->in_shard);
+        if (fwrite((const char *)tokens.tokens + done * w->token_bytes, (size_t)w->token_bytes,
+                   (size_t)count, w->stream) != (size_t)count)
+            return write_failure(w, error);
+        done += count, w->in_shard += count, w->total += count;
+        if (w->in_shard == w->most)
+            TRY(shard_writer_close(w, error));
+    }
+    return ORTHIC_OK;
+}
+
+orthic_status shard_writer_publish(const shard_writer *w, orthic_error *error) {
+    for (int64_t i = 0; i < w->shards; i++)
+        TRY(path_rename(shard_path(w, i, true).text, shard_path(w, i, false).text, error));
+    return ORTHIC_OK;
+}
+
+void shard_writer_discard(shard_writer *w) {
+    if (w->stream)
+        fclose(w->stream);
+    w->stream = NULL;
+    for (int64_t i = 0; i < w->shards; i++)
+        unlink(shard_path(w, i, true).text);
 }

@@ -1,7 +1,7 @@
 /* Token shards as dion and llm.c write them: 256 int32 values of header, then the tokens. */
 #pragma once
 
-#include "base/error.h"
+#include "io/files.h"
 
 /* Tokens in memory: a mapped shard, or the bytes of a text. */
 typedef struct {
@@ -22,3 +22,20 @@ bool shard_is_validation(const char *path);
 
 orthic_status shard_map(const char *path, token_array *shard, orthic_error *error);
 void shard_unmap(const token_array *shard);
+
+/* Writes NAME_KIND_NUMBER.bin, each of up to `most` tokens. They have hidden names until the end,
+ * so that a folder never shows a part of the data. Set the first five fields, and zero the rest. */
+typedef struct {
+    const char *folder, *name, *kind;
+    int64_t most, first_number;
+    FILE *stream;
+    int64_t shards, in_shard, total;
+    int token_bytes;
+} shard_writer;
+
+orthic_status shard_writer_add(token_array tokens, void *writer, orthic_error *error);
+orthic_status shard_writer_close(shard_writer *writer, orthic_error *error);
+/* After closing: gives the shards their names. */
+orthic_status shard_writer_publish(const shard_writer *writer, orthic_error *error);
+/* Removes what was not published. */
+void shard_writer_discard(shard_writer *writer);

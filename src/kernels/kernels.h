@@ -145,8 +145,14 @@ typedef struct {
     void (*scale)(float *out, float a, const float *x, int64_t count);
     void (*combine)(float *out, float a, const float *x, float b, const float *y, int64_t count);
 
-    void (*activate)(activation_kind kind, const float *x, float *y, int64_t count);
-    void (*activate_gradient)(activation_kind kind, const float *x, const float *dy, float *dx,
+    /* y = x * gain + bias, and sums += x * factor. The bias and the factor may be NULL. */
+    void (*affine)(float *y, const float *x, const float *gain, const float *bias, int64_t count);
+    void (*add_scaled)(float *sums, const float *x, const float *factor, int64_t count);
+
+    /* y = f(x) * factor, which may be NULL. The gradients overwrite x and the factor. */
+    void (*activate)(activation_kind kind, const float *x, const float *factor, float *y,
+                     int64_t count);
+    void (*activate_gradient)(activation_kind kind, float *x, float *factor, const float *dy,
                               int64_t count);
 
     void (*norm)(const norm_rows *job);

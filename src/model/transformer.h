@@ -8,6 +8,7 @@ typedef enum {
     KEEP_NOTHING, /* losses only */
     KEEP_CACHE,   /* keys and values, for transformer_extend */
     KEEP_FOR_BACKWARD,
+    KEEP_INPUTS, /* the backward pass computes each block again, to the same bits */
 } transformer_use;
 
 typedef struct transformer transformer;

@@ -4,28 +4,31 @@
 
 typedef struct {
     const kernel_table *kernels;
-    activation_kind kind;
-    const float *x, *dy; /* dy is NULL in the forward pass */
-    float *out;
+    const activation_problem *problem;
+    float *y;
+    const float *dy; /* one of these two is NULL */
 } activation_job;
 
 static void activation_span(void *argument, int64_t first, int64_t end) {
     const activation_job *job = argument;
-    if (job->dy)
-        job->kernels->activate_gradient(job->kind, job->x + first, job->dy + first,
-                                        job->out + first, end - first);
-    else
-        job->kernels->activate(job->kind, job->x + first, job->out + first, end - first);
+    const activation_problem *p = job->problem;
+    for (int64_t row = first; row < end; row++) {
+        float *x = p->x + row * p->width * (1 + p->is_gated),
+              *factor = p->is_gated ? x + p->width : NULL;
+        if (job->dy)
+            job->kernels->activate_gradient(p->kind, x, factor, job->dy + row * p->width, p->width);
+        else
+            job->kernels->activate(p->kind, x, factor, job->y + row * p->width, p->width);
+    }
 }
 
-void activation_forward(orthic_context *context, activation_kind kind, const float *x, float *y,
-                        int64_t count) {
-    parallel_spans(context, count, 1, activation_span,
-                   &(activation_job){kernels_of(context), kind, x, NULL, y});
+void activation_forward(orthic_context *context, const activation_problem *problem, float *y) {
+    parallel_spans(context, problem->rows, problem->width, activation_span,
+                   &(activation_job){kernels_of(context), problem, y, NULL});
 }
 
-void activation_backward(orthic_context *context, activation_kind kind, const float *x,
-                         const float *dy, float *dx, int64_t count) {
-    parallel_spans(context, count, 1, activation_span,
-                   &(activation_job){kernels_of(context), kind, x, dy, dx});
+void activation_backward(orthic_context *context, const activation_problem *problem,
+                         const float *dy) {
+    parallel_spans(context, problem->rows, problem->width, activation_span,
+                   &(activation_job){kernels_of(context), problem, NULL, dy});
 }

@@ -1,9 +1,17 @@
-/* Activations on flat arrays over all threads. An output may be one of the inputs. */
+/* Activations over all threads. */
 #pragma once
 
 #include "kernels/kernels.h"
 
-void activation_forward(orthic_context *context, activation_kind kind, const float *x, float *y,
-                        int64_t count);
-void activation_backward(orthic_context *context, activation_kind kind, const float *x,
-                         const float *dy, float *dx, int64_t count);
+typedef struct {
+    activation_kind kind;
+    bool is_gated; /* y = f(first half of a row) * its second half */
+    int64_t rows, width;
+    float *x; /* [rows, width], or twice as wide if gated */
+} activation_problem;
+
+void activation_forward(orthic_context *context, const activation_problem *problem, float *y);
+
+/* Overwrites x with its gradient. */
+void activation_backward(orthic_context *context, const activation_problem *problem,
+                         const float *dy);

@@ -33,11 +33,13 @@ typedef struct {
     int64_t position;                     /* of the first query among the keys */
     int64_t q_at, key_at, out_at, sum_at; /* offsets into q, into k and v, into out, into log_sum */
     float scale;
+    bool leads_group; /* its head is the first to use its keys */
 } query_block;
 
 static query_block locate(const attention_problem *p, orthic_context *worker, int64_t sequence_head,
                           int64_t first) {
-    int64_t sequence = sequence_head / p->heads, column = sequence_head % p->heads * p->head_size;
+    int64_t sequence = sequence_head / p->heads, head = sequence_head % p->heads,
+            column = head * p->head_size;
     int64_t row = sequence * p->queries + first, count = min_i64(QUERY_BLOCK, p->queries - first);
     return (query_block){
         .kernels = kernels_of(worker),
@@ -49,10 +51,11 @@ static query_block locate(const attention_problem *p, orthic_context *worker, in
         .padded = round_up(count, QUERY_GROUP),
         .position = p->keys - p->queries + first,
         .q_at = row * p->qkv_stride + column,
-        .key_at = sequence * p->keys * p->qkv_stride + column,
+        .key_at = sequence * p->keys * p->qkv_stride + head / p->group * p->head_size,
         .out_at = row * p->heads * p->head_size + column,
         .sum_at = sequence_head * p->queries + first,
         .scale = 1 / sqrtf((float)p->head_size),
+        .leads_group = head % p->group == 0,
     };
 }
 
@@ -78,7 +81,6 @@ static void multiply(const query_block *block, int64_t m, int64_t n, int64_t k, 
         .n = n,
         .k = k,
         .a = a.data,
-
         .a_row = a.row,
         .a_depth = a.col,
         .b = b.data,
@@ -124,7 +126,7 @@ static void scatter_chunk(const query_block *block, key_chunk chunk, const float
              by_rows(weights + chunk.query, QUERY_BLOCK),
              by_rows(rows.data + chunk.query * rows.row, rows.row),
              to + block->key_at + chunk.key * block->stride, block->stride, alpha,
-             chunk.key < block->position);
+             chunk.key < block->position || !block->leads_group);
 }
 
 static void forward_task(void *argument, int64_t task, orthic_context *worker) {
@@ -198,36 +200,40 @@ static void backward_block(const backward_job *job, const query_block *block, in
     }
 }
 
-static void backward_head_task(void *argument, int64_t task, orthic_context *worker) {
+static void backward_group_task(void *argument, int64_t task, orthic_context *worker) {
     const backward_job *job = argument;
-    for (int64_t first = 0; first < job->problem->queries; first += QUERY_BLOCK) {
-        query_block block = locate(job->problem, worker, task, first);
-        backward_block(job, &block, 0, INT64_MAX, true, true);
-    }
+    const attention_problem *p = job->problem;
+    for (int64_t head = task * p->group; head < (task + 1) * p->group; head++)
+        for (int64_t first = 0; first < p->queries; first += QUERY_BLOCK) {
+            query_block block = locate(p, worker, head, first);
+            backward_block(job, &block, 0, INT64_MAX, true, true);
+        }
 }
 
-/* dq, dk and dv of one block of tokens. */
+/* dq, dk and dv of one block of tokens, in one group of heads. */
 static void backward_tokens_task(void *argument, int64_t task, orthic_context *worker) {
     const backward_job *job = argument;
-    const int64_t blocks = ceil_div(job->problem->queries, QUERY_BLOCK),
-                  own = task % blocks * QUERY_BLOCK;
-    for (int64_t first = own; first < job->problem->queries; first += QUERY_BLOCK) {
-        query_block block = locate(job->problem, worker, task / blocks, first);
-        if (first == own && own > 0)
-            backward_block(job, &block, 0, own, true, false);
-        backward_block(job, &block, own, own + QUERY_BLOCK, first == own, true);
-    }
+    const attention_problem *p = job->problem;
+    const int64_t blocks = ceil_div(p->queries, QUERY_BLOCK), own = task % blocks * QUERY_BLOCK,
+                  first_head = task / blocks * p->group;
+    for (int64_t head = first_head; head < first_head + p->group; head++)
+        for (int64_t first = own; first < p->queries; first += QUERY_BLOCK) {
+            query_block block = locate(p, worker, head, first);
+            if (first == own && own > 0)
+                backward_block(job, &block, 0, own, true, false);
+            backward_block(job, &block, own, own + QUERY_BLOCK, first == own, true);
+        }
 }
 
-/* A task per head takes five products per pair of blocks. With too few heads for the threads, a
- * task per block of tokens takes seven. Both add the same terms in the same order. */
+/* A task per group of heads takes five products per pair of blocks. With too few groups for the
+ * threads, a task per block of tokens takes seven. Both add the same terms in the same order. */
 void attention_backward(orthic_context *context, const attention_problem *problem,
                         const attention_gradients *gradients) {
     backward_job job = {problem, *gradients};
-    int64_t heads = problem->batch * problem->heads,
+    int64_t groups = problem->batch * problem->heads / problem->group,
             blocks = ceil_div(problem->queries, QUERY_BLOCK);
-    if (5 * round_up(heads, context->threads) <= 8 * heads)
-        parallel_for(context, heads, backward_head_task, &job);
+    if (5 * round_up(groups, context->threads) <= 8 * groups)
+        parallel_for(context, groups, backward_group_task, &job);
     else
-        parallel_for(context, heads * blocks, backward_tokens_task, &job);
+        parallel_for(context, groups * blocks, backward_tokens_task, &job);
 }

@@ -14,15 +14,19 @@ typedef struct {
 
 static void forward_span(void *argument, int64_t first, int64_t end) {
     const embedding_job *job = argument;
-    const int64_t width = job->problem->width;
-    for (int64_t row = first; row < end; row++)
-        memcpy(job->to + row * width, job->from + job->problem->tokens[row] * width,
-               (size_t)width * sizeof(float));
+    const embedding_problem *p = job->problem;
+    for (int64_t row = first; row < end; row++) {
+        float *out = job->to + row * p->width;
+        memcpy(out, job->from + p->tokens[row] * p->width, (size_t)p->width * sizeof(float));
+        if (p->positions)
+            job->kernels->add_scaled(out, p->positions + row % p->length * p->width, NULL,
+                                     p->width);
+    }
 }
 
 void embedding_forward(orthic_context *context, const embedding_problem *problem,
                        const float *table, float *out) {
-    embedding_job job = {.problem = problem, .from = table, .to = out};
+    embedding_job job = {kernels_of(context), problem, table, out};
     parallel_spans(context, problem->rows, problem->width, forward_span, &job);
 }
 

@@ -5,7 +5,9 @@
 
 typedef struct {
     int64_t rows, vocab, width;
-    const int32_t *tokens; /* [rows] */
+    const int32_t *tokens;  /* [rows] */
+    const float *positions; /* NULL, or [length, width]: added to each run of `length` rows */
+    int64_t length;
 } embedding_problem;
 
 void embedding_forward(orthic_context *context, const embedding_problem *problem,

@@ -2,6 +2,7 @@
 
 void linear_forward(orthic_context *context, linear_problem problem, float *y,
                     epilogue y_epilogue) {
+    y_epilogue.bias = problem.bias;
     matmul(context, (matmul_problem){
                         .m = problem.rows,
                         .n = problem.outputs,

@@ -1,4 +1,4 @@
-/* The three products of a linear layer y = x W', on dense matrices. */
+/* The three products of a linear layer y = x W' + bias, on dense matrices. */
 #pragma once
 
 #include "ops/matmul.h"
@@ -7,6 +7,7 @@ typedef struct {
     int64_t rows, inputs, outputs;
     const float *x;      /* [rows, inputs] */
     const float *weight; /* [outputs, inputs] */
+    const float *bias;   /* NULL or [outputs]; its gradient is columns_sum of dy */
 } linear_problem;
 
 static inline epilogue overwrite(void) { return (epilogue){.alpha = 1}; }

@@ -4,10 +4,20 @@
 
 #include "base/parallel.h"
 
-void rotary_fill_table(float *table, int64_t positions, int64_t head_size, double base) {
+static double speed_of(const rotary_speeds *s, double place) {
+    const double speed = pow(s->theta, -place);
+    if (s->factor == 0)
+        return speed;
+    const double turns = (double)s->original_length * speed / (2 * M_PI),
+                 kept = fmin(1, fmax(0, (turns - s->low_turns) / (s->high_turns - s->low_turns)));
+    return speed * (kept + (1 - kept) / s->factor);
+}
+
+void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
+                       bool clockwise) {
     const int64_t half = head_size / 2;
     for (int64_t j = 0; j < half; j++) {
-        double frequency = pow(base, -(double)j / (double)half);
+        const double frequency = (clockwise ? 1 : -1) * speed_of(&speeds, (double)j / (double)half);
         for (int64_t position = 0; position < positions; position++) {
             table[position * head_size + j] = (float)cos((double)position * frequency);
             table[position * head_size + half + j] = (float)sin((double)position * frequency);

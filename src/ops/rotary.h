@@ -3,8 +3,17 @@
 
 #include "kernels/kernels.h"
 
+/* Pair j of a head of size h turns by theta^(-2 j / h) a position. With a `factor`, as in Llama 3,
+ * a pair that turns fewer than low_turns times in original_length positions is slowed by it, one
+ * that turns more than high_turns times is not, and those between are blended. */
+typedef struct {
+    double theta, factor, low_turns, high_turns;
+    int64_t original_length;
+} rotary_speeds;
+
 /* Fills table[positions, head_size]: per position the cosines of all pairs, then the sines. */
-void rotary_fill_table(float *table, int64_t positions, int64_t head_size, double base);
+void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
+                       bool clockwise);
 
 /* Row r has position first_position + r % length, and starts with `heads` heads. */
 typedef struct {

@@ -10,17 +10,15 @@ enum { TOKENS_AT_ONCE = 1024 };
 static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
                                      int64_t length, double *loss, orthic_error *error) {
     model_config config = model->description.config;
-    if (job.data->is_text && model->description.tokens == TOKENS_IDS &&
-        config.vocab_size > BYTE_VOCAB)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is text, but the model was trained on token shards",
-                    path);
-    job.first = job.data->has_validation_shards ? job.data->train_count : 0,
-    job.end = job.data->count;
+    if (job.data->main.is_text)
+        TRY(model_check_reads_text(&model->description, path, error));
+    job.first = job.data->has_own_held_out ? job.data->train_count : 0, job.end = job.data->count;
     if (job.end - job.first < 2)
         return FAIL(error, ORTHIC_BAD_DATA, "the data %s is too short: a loss needs two tokens",
                     path);
     config.sequence_length =
         min_i64(length ? length : config.sequence_length, job.end - job.first - 1);
+    TRY(model_config_check(&config, error));
     job.room =
         (token_batch){ceil_div(TOKENS_AT_ONCE, config.sequence_length), config.sequence_length};
     TRY(model_make_transformer(model, &config, job.room.sequences, KEEP_NOTHING, &job.net, error));
@@ -36,8 +34,7 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
     transformer_destroy(job.net);
     TRY(status);
     notice(job.callbacks, "%s tokens of %s%s, in windows of %" PRId64, count_text(tokens).text,
-           job.data->has_validation_shards ? "the validation shards in " : "", path,
-           job.room.length);
+           job.data->has_own_held_out ? "the validation shards in " : "", path, job.room.length);
     return ORTHIC_OK;
 }
 
@@ -58,8 +55,14 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                     "; neither may be negative, and the first is at most %d",
                     o.sequence_length, o.max_tokens, MAX_SEQUENCE_LENGTH);
     corpus tokens;
-    orthic_status status = corpus_open(
-        data, NULL, o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES, &tokens, error);
+    const text_rules rules = {NULL, o.text_field ? o.text_field : "text",
+                              o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES};
+    tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
+    orthic_status status =
+        corpus_open(&(corpus_request){data, .stream = {rules, model->context, &calls},
+                                      .tokenizer = has_tokenizer(own) ? own : &of_shards},
+                    &tokens, error);
+    tokenizer_files_free(&of_shards);
     if (status == ORTHIC_OK)
         status = evaluate_corpus(model, data,
                                  (evaluation){.data = &tokens,

@@ -1,26 +1,22 @@
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/random.h"
-#include "io/corpus.h"
-#include "io/text.h"
 #include "train/draw.h"
 #include "train/loaded_model.h"
+#include "train/text_codec.h"
 
 typedef struct {
-    const orthic_model *model;
+    orthic_model *model;
     orthic_sample_options options;
-    bool is_text;
-    int64_t vocab_size; /* of the tokens that may be drawn */
+    text_codec codec;
+    byte_buffer prompt;
     transformer *net;
-    float *spare; /* [vocab_size] */
-    int32_t
-        *window; /* [capacity]: the latest tokens, of which the first `cached` are in the cache */
+    float *spare;    /* [vocabulary] */
+    int32_t *window; /* [capacity]: the latest tokens; the first `cached` are in the cache */
     int64_t capacity, count, cached;
-    utf8_filter filter;
 } sampler;
 
 static void drop_oldest(sampler *s, int64_t keep) {
@@ -32,36 +28,25 @@ static void drop_oldest(sampler *s, int64_t keep) {
  * than it was trained on, at the cost of one more pass over each token. */
 static void push(sampler *s, int32_t token) {
     if (s->count == s->capacity)
-        drop_oldest(s, s->cached ? s->capacity / 2 : s->capacity - 1);
+        drop_oldest(s, s->capacity / 2);
     s->window[s->count++] = token;
 }
 
-static orthic_status push_prompt(sampler *s, const char *prompt, orthic_error *error) {
-    while (*prompt) {
-        char *end = (char *)prompt + 1;
-        long long token = (unsigned char)*prompt;
-        if (!s->is_text && (isspace((int)token) || token == ',')) {
-            prompt++;
-            continue;
-        }
-        if (!s->is_text)
-            token = strtoll(prompt, &end, 10);
-        if (end == prompt)
-            return FAIL(error, ORTHIC_INVALID,
-                        "the model was trained on token shards, so the prompt must be token ids, "
-                        "as in '464 3290'");
-        if (token < 0 || token >= s->vocab_size)
-            return FAIL(error, ORTHIC_INVALID,
-                        "the prompt has token %lld, outside the vocabulary: vocab_size is %" PRId64,
-                        token, s->vocab_size);
-        if (s->is_text && s->model->description.tokens == TOKENS_TEXT_BYTES &&
-            strncmp(prompt, "\r\n", 2) == 0)
-            token = (unsigned char)*end++;
-        push(s, (int32_t)token);
-        prompt = end;
-    }
-    if (s->count == 0) /* as after the end of a line */
-        push(s, s->is_text && s->vocab_size > '\n' ? '\n' : 0);
+static orthic_status start(sampler *s, const char *prompt, orthic_error *error) {
+    TRY(codec_open(&s->model->description, &s->codec, error));
+    TRY(codec_read_prompt(&s->codec, prompt, &s->prompt, error));
+    const int64_t count = s->prompt.count / (int64_t)sizeof(int32_t);
+    model_config config = s->model->description.config;
+    config.sequence_length = s->capacity =
+        min_i64(model_max_positions(&config), size_add(count, s->options.tokens));
+    TRY(model_make_transformer(s->model, &config, 1, KEEP_CACHE, &s->net, error));
+    s->spare = calloc((size_t)s->codec.vocab_size, sizeof *s->spare);
+    s->window = calloc((size_t)s->capacity, sizeof *s->window);
+    if (!s->spare || !s->window)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for sampling");
+    s->count = min_i64(count, s->capacity);
+    memcpy(s->window, (int32_t *)s->prompt.data + count - s->count,
+           (size_t)s->count * sizeof(int32_t));
     return ORTHIC_OK;
 }
 
@@ -72,15 +57,16 @@ static orthic_status stream(sampler *s, orthic_text_function *on_text, void *use
         float *logits = transformer_extend(s->net, s->model->weights, s->window + s->cached,
                                            s->cached, s->count - s->cached);
         s->cached = s->count;
-        const int32_t token = draw_token(logits, s->spare, s->vocab_size, &s->options,
+        const int32_t token = draw_token(logits, s->spare, s->codec.vocab_size, &s->options,
                                          random_uniform(key, (uint64_t)i));
         if (token < 0)
             return FAIL(error, ORTHIC_NOT_FINITE, "the model's output has a NaN or an infinity");
+        if (!s->options.ignore_eos && codec_ends_text(&s->codec, token))
+            break;
         push(s, token);
-        char text[16];
-        const int bytes = s->is_text ? utf8_filter_push(&s->filter, (unsigned char)token, text)
-                                     : snprintf(text, sizeof text, " %" PRId32, token);
-        if (bytes > 0 && !on_text(text, (size_t)bytes, user))
+        codec_write(&s->codec, token);
+        const byte_buffer *text = &s->codec.text;
+        if (text->count > 0 && !on_text(text->data, (size_t)text->count, user))
             return FAIL(error, ORTHIC_INTERRUPTED, "stopped");
     }
     return ORTHIC_OK;
@@ -101,21 +87,14 @@ orthic_status orthic_model_sample(orthic_model *model, const char *prompt,
     TRY(model_check(model, error));
     if (!on_text)
         return FAIL(error, ORTHIC_INVALID, "on_text is NULL");
-    const model_config *config = &model->description.config;
-    sampler s = {model, orthic_sample_defaults(), model->description.tokens != TOKENS_IDS,
-                 config->vocab_size, .capacity = config->sequence_length};
+    sampler s = {model, orthic_sample_defaults()};
     TRY(options_read(&s.options, sizeof s.options, options, "options", error));
     TRY(check_options(&s.options, error));
-    if (s.is_text)
-        s.vocab_size = min_i64(s.vocab_size, BYTE_VOCAB);
-    TRY(model_make_transformer(model, config, 1, KEEP_CACHE, &s.net, error));
-    s.spare = calloc((size_t)s.vocab_size, sizeof *s.spare);
-    s.window = calloc((size_t)s.capacity, sizeof *s.window);
-    orthic_status status = s.spare && s.window
-                               ? push_prompt(&s, prompt ? prompt : "", error)
-                               : FAIL(error, ORTHIC_NO_MEMORY, "no memory for sampling");
+    orthic_status status = start(&s, prompt ? prompt : "", error);
     if (status == ORTHIC_OK)
         status = stream(&s, on_text, user, error);
+    codec_close(&s.codec);
+    free(s.prompt.data);
     free(s.spare);
     free(s.window);
     transformer_destroy(s.net);

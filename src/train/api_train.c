@@ -8,17 +8,44 @@
 #include "train/trainer.h"
 
 static void describe_data(const trainer *t) {
+    const run_settings *s = &t->state.settings;
     const corpus *data = &t->data;
-    char skipped[80] = "";
-    if (data->files_skipped > 0)
-        snprintf(skipped, sizeof skipped, " (skipped %s %s)", count_text(data->files_skipped).text,
-                 data->is_text ? "binary" : "of other kinds");
-    notice(&t->callbacks, "data: %s %s from %s %s%s%s in %s; %s%s held out",
-           count_text(data->count).text, data->is_text ? "bytes" : "tokens",
-           count_text(data->files_read).text, data->is_text ? "text file" : "shard",
-           data->files_read == 1 ? "" : "s", skipped, t->state.settings.data.text,
-           data->has_validation_shards ? "the validation shards' " : "the last ",
-           count_text(data->count - data->train_count).text);
+    const corpus_source *source = &data->main;
+    const stream_counts *read = &source->counts;
+    const int64_t unread = source->files.count - read->files;
+    char skipped[80] = "", documents[80] = "";
+    if (unread > 0)
+        snprintf(skipped, sizeof skipped, " (skipped %s %s)", count_text(unread).text,
+                 source->is_text ? "binary" : "others");
+    if (read->json_files > 0)
+        snprintf(documents, sizeof documents, "%s document%s in ", count_text(read->documents).text,
+                 plural(read->documents));
+    const bool is_apart = s->val_data.text[0];
+    notice(
+        &t->callbacks, "data: %s %s from %s%s %s%s%s in %s; %s%s held out%s%s",
+        count_text(is_apart ? data->train_count : data->count).text,
+        t->model.tokens < TOKENS_IDS ? "bytes" : "tokens", documents, count_text(read->files).text,
+        !source->is_text   ? "shard"
+        : read->json_files ? "file"
+                           : "text file",
+        plural(read->files), skipped, s->data.text,
+        is_apart                 ? ""
+        : data->has_own_held_out ? "the validation shards' "
+                                 : "the last ",
+        count_text(data->count - data->train_count).text, is_apart ? " in " : "", s->val_data.text);
+}
+
+static void mention_dropout(const trainer *t) {
+    orthic_error names = {0};
+    const char *key;
+    json_t *value;
+    json_object_foreach (t->model.inherited, key, value)
+        if ((strstr(key, "dropout") || strstr(key, "pdrop")) && strncmp(key, "summary", 7) != 0 &&
+            json_number_value(value) > 0)
+            error_suffix(&names, ORTHIC_INVALID, "%s%.60s", *names.message ? ", " : "", key);
+    if (*names.message)
+        notice(&t->callbacks, "Orthic trains without dropout, so these are ignored: %s",
+               names.message);
 }
 
 static void describe(const trainer *t) {
@@ -26,10 +53,14 @@ static void describe(const trainer *t) {
     if (t->data.count > 0)
         describe_data(t);
     notice(&t->callbacks,
-           "model: %s parameters; n_layer %" PRId64 ", n_head %" PRId64 ", model_dim %" PRId64
-           ", vocab_size %" PRId64,
-           count_text(model_parameter_count(&t->model.config)).text, s->n_layer, s->n_head,
-           s->model_dim, t->model.config.vocab_size);
+           "model: %s parameters; arch %s, n_layer %" PRId64 ", n_head %" PRId64
+           ", model_dim %" PRId64 ", vocab_size %" PRId64,
+           count_text(model_parameter_count(&t->model.config)).text, setting_text(s, "arch").text,
+           s->n_layer, s->n_head, s->model_dim, t->model.config.vocab_size);
+    if (t->init.text[0]) {
+        notice(&t->callbacks, "fine-tuning %s at lr %g", t->init.text, s->lr);
+        mention_dropout(t);
+    }
     if (s->n_expert > 0)
         notice(&t->callbacks,
                "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
@@ -38,9 +69,8 @@ static void describe(const trainer *t) {
     notice(&t->callbacks,
            "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
            count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
-           setting_text(s, "optimizer").text, t->context->threads,
-           t->context->threads == 1 ? "" : "s", isa_name(t->context->isa),
-           bytes_text(trainer_bytes(t)).text);
+           setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
+           isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
     if (s->ignored_keys.text[0])
         notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
     warn_of_schedule(s, &t->schedule, &t->callbacks);
@@ -124,13 +154,17 @@ static orthic_status start(trainer *t, orthic_error *error) {
     if (t->source.text[0]) {
         TRY(load_source(t, error));
     } else {
-        model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
-                         (uint64_t)s->seed, t->weights);
+        if (t->init.text[0])
+            TRY(model_read_weights(t->init.text, &t->model.config, t->weights, error));
+        else
+            model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
+                             (uint64_t)s->seed, t->weights);
         TRY(optimizer_reset(t->context, &t->optimizer, error));
     }
     TRY(run_folder_claim(&t->folder, error));
     describe(t);
     make_absolute(&s->data);
+    make_absolute(&s->val_data);
     if (t->folder.has_run)
         TRY(resume(t, error));
     else if (t->source.text[0])
@@ -197,6 +231,7 @@ static void trainer_destroy(trainer *t) {
     free(t->memory);
     orthic_context_destroy(t->context);
     corpus_close(&t->data);
+    model_description_free(&t->model);
     run_folder_close(&t->folder);
     free(t);
 }

@@ -1,22 +1,8 @@
 #include "train/batches.h"
 
-#include <inttypes.h>
-
 #include "base/random.h"
 #include "ops/head_loss.h"
 #include "train/events.h"
-
-orthic_status training_data_open(const run_settings *s, corpus *data, orthic_error *error) {
-    TRY(corpus_open(s->data.text, s->out.text, s->raw_bytes, data, error));
-    if (data->train_count <= s->sequence_length || data->count - data->train_count < 2)
-        return FAIL(error, ORTHIC_BAD_DATA,
-                    "the data %s is too short: it has %s tokens to train on and %s held out, and "
-                    "sequence_length %" PRId64 " needs %s and 2",
-                    s->data.text, count_text(data->train_count).text,
-                    count_text(data->count - data->train_count).text, s->sequence_length,
-                    count_text(s->sequence_length + 1).text);
-    return ORTHIC_OK;
-}
 
 static int64_t largest_offset(const corpus *data, int64_t length) {
     return min_i64(length - 1, data->train_count - 1 - length);

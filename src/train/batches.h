@@ -6,9 +6,6 @@
 #include "model/transformer.h"
 #include "orthic/train.h"
 
-/* Opens the run's data, and refuses too little. Close it after a failure too. */
-orthic_status training_data_open(const run_settings *settings, corpus *data, orthic_error *error);
-
 /* A pass cuts the training tokens into this many sequences, from an offset of its own, and takes
  * them in its own order. Needs train_count > length. */
 int64_t sequences_per_pass(const corpus *data, int64_t length);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/config_file.h"
 #include "io/metrics.h"
 
 static path_text entry_path(const char *run, const char *kind, int64_t step, int copy) {
@@ -95,8 +96,11 @@ orthic_status checkpoint_save(const char *run, const run_state *state,
 
 orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
                               orthic_error *error) {
-    model_description stored;
-    TRY(model_read_description(folder, &stored, error));
+    model_description stored = {0};
+    const orthic_status status =
+        config_file_read(path_join(folder, CONFIG_FILE).text, &stored, error);
+    model_description_free(&stored);
+    TRY(status);
     if (!model_has_same_tensors(&stored.config, &tensors->model->config))
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
@@ -128,6 +132,8 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
         TRY(folder_visit(checkpoint.text, copy_into, place.text, error));
     for (int i = 0; i < (has_checkpoint ? 1 : COUNT_OF(own_files)); i++)
         TRY(copy_into(run, own_files[i], place.text, error));
+    for (int i = 0; !has_checkpoint && i < TOKENIZER_FILE_COUNT; i++)
+        TRY(copy_into(run, tokenizer_file_names[i], place.text, error));
     int copy = 1;
     do
         *archive =

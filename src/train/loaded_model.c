@@ -1,10 +1,11 @@
 #include "train/loaded_model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/system.h"
-#include "io/data_files.h"
-#include "train/checkpoints.h"
+#include "io/options.h"
+#include "train/model_folder.h"
 
 orthic_status model_check(const orthic_model *model, orthic_error *error) {
     return model ? ORTHIC_OK
@@ -27,30 +28,11 @@ orthic_status model_make_transformer(orthic_model *model, const model_config *co
     return transformer_create(model->context, config, batch, use, net, error);
 }
 
-static orthic_status find_folder(const char *path, path_text *folder, orthic_error *error) {
-    *folder = path_join(path, "");
-    if (strcmp(path_name(path), MODEL_FILE) == 0 && !path_is_folder(path)) {
-        folder->text[path_name(path) - path] = '\0';
-        return ORTHIC_OK;
-    }
-    if (!path_is_folder(path))
-        return FAIL(error, ORTHIC_IO, "%s %s; name a run's folder or a checkpoint", path,
-                    path_exists(path) ? "is not a folder" : "does not exist");
-    int64_t step;
-    TRY(checkpoint_before(path, INT64_MAX, &step, error));
-    if (step != NO_STEP && !path_exists(path_join(path, STATE_FILE).text))
-        *folder = checkpoint_path(path, step);
-    else if (!path_exists(path_join(path, MODEL_FILE).text))
-        return FAIL(error, ORTHIC_BAD_DATA, "%s holds no " MODEL_FILE " and no checkpoint%s", path,
-                    path_exists(path_join(path, RUN_MARKER).text) ? " yet" : "");
-    return ORTHIC_OK;
-}
-
 static orthic_status load(orthic_model *model, const char *path,
                           const orthic_context_options *options, orthic_error *error) {
     path_text folder;
     TRY(orthic_context_create(options, &model->context, error));
-    TRY(find_folder(path, &folder, error));
+    TRY(model_folder_find(path, &folder, error));
     TRY(model_read_description(folder.text, &model->description, error));
     const int64_t bytes =
         size_mul(model_parameter_count(&model->description.config), sizeof(float));
@@ -85,6 +67,7 @@ void orthic_model_close(orthic_model *model) {
     if (!model)
         return;
     orthic_context_destroy(model->context);
+    model_description_free(&model->description);
     free(model->weights);
     free(model);
 }

@@ -10,6 +10,10 @@ static int64_t sequences_at_once(const run_settings *s) {
     return min_i64(s->batch_size, s->device_batch_size);
 }
 
+static transformer_use use_of(const trainer *t) {
+    return t->state.settings.recompute ? KEEP_INPUTS : KEEP_FOR_BACKWARD;
+}
+
 static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     const model_config *config = &t->model.config;
     arena memory = {base, 0};
@@ -28,9 +32,10 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int64_t tensors = lay_out(&sized, sequences, NULL);
     const int64_t scratch =
         size_mul(min_i64(threads, sized.optimizer.count), sized.optimizer.scratch_bytes);
-    const int64_t rest = PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + t->data.text.count;
+    const int64_t rest =
+        PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + corpus_heap_bytes(&t->data);
     return size_add(size_add(tensors, size_add(scratch, rest)),
-                    transformer_bytes(&t->model.config, sequences, KEEP_FOR_BACKWARD, threads));
+                    transformer_bytes(&t->model.config, sequences, use_of(t), threads));
 }
 
 int64_t trainer_bytes(const trainer *t) {
@@ -39,19 +44,23 @@ int64_t trainer_bytes(const trainer *t) {
 
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const int64_t needed = trainer_bytes(t),
-                  available = size_add(system_memory_available(), t->data.text.count);
+                  available = size_add(system_memory_available(), corpus_heap_bytes(&t->data));
     if (needed <= available)
         return ORTHIC_OK;
     const model_config *c = &t->model.config;
     const bool mostly_tokens = 4 * c->vocab_size * c->model_dim > model_parameter_count(c);
     const char *keys = bytes_with(t, 1) <= available   ? "device_batch_size"
                        : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
+                       : t->init.text[0]               ? "the size of the model"
                        : mostly_tokens                 ? "vocab_size or model_dim"
                        : c->n_expert > 0               ? "n_expert, ffn_dim, model_dim or n_layer"
                                                        : "model_dim or n_layer";
+    trainer lean = *t;
+    lean.state.settings.recompute = true;
     return FAIL(error, ORTHIC_NO_MEMORY,
-                "this run needs %s of memory, and %s is available; lower %s",
-                bytes_text(needed).text, bytes_text(available).text, keys);
+                "this run needs %s of memory, and %s is available; lower %s%s",
+                bytes_text(needed).text, bytes_text(available).text, keys,
+                trainer_bytes(&lean) <= available ? ", or set recompute" : "");
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
@@ -61,7 +70,7 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error) {
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
     lay_out(t, sequences, t->memory);
-    TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, KEEP_FOR_BACKWARD,
-                           &t->net, error));
+    TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, use_of(t), &t->net,
+                           error));
     return optimizer_reserve(t->context, t->optimizer.parameters, t->optimizer.count, error);
 }

@@ -4,6 +4,8 @@
 #include "train/run_schedule.h"
 #include "train/trainer.h"
 
+enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
+
 bool make_absolute(option_text *path) {
     char *absolute = realpath(path->text, NULL);
     const bool found = absolute && strlen(absolute) < sizeof path->text;
@@ -11,19 +13,6 @@ bool make_absolute(option_text *path) {
         snprintf(path->text, sizeof path->text, "%s", absolute);
     free(absolute);
     return found;
-}
-
-static orthic_status open_data(trainer *t, orthic_error *error) {
-    run_settings *s = &t->state.settings;
-    const corpus *data = &t->data;
-    TRY(training_data_open(s, &t->data, error));
-    if (s->vocab_size == 0)
-        s->vocab_size = data->vocab_size;
-    t->state.data_fingerprint = data->fingerprint;
-    t->model.tokens = !data->is_text ? TOKENS_IDS
-                      : s->raw_bytes ? TOKENS_RAW_BYTES
-                                     : TOKENS_TEXT_BYTES;
-    return corpus_check_vocabulary(data, s->vocab_size, error);
 }
 
 static option_text value_text(const option *key, const run_settings *settings) {
@@ -35,11 +24,12 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
     const run_state *before = &t->folder.newest;
     const run_settings *now = &t->state.settings;
     if (before->data_fingerprint != t->state.data_fingerprint &&
-        before->settings.raw_bytes == now->raw_bytes)
+        before->settings.raw_bytes == now->raw_bytes &&
+        strcmp(before->settings.text_field.text, now->text_field.text) == 0)
         return FAIL(error, ORTHIC_INVALID,
-                    "the data %s is not what the run in %s trained on; use that data, or choose "
+                    "the data %s%s is not what the run in %s trained on; use that data, or choose "
                     "another out",
-                    now->data.text, t->out.text);
+                    now->data.text, now->val_data.text[0] ? " with its val_data" : "", t->out.text);
     const option *changed = settings_first_change(&before->settings, now, false);
     if (changed)
         return FAIL(
@@ -141,25 +131,54 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
     return run_state_read(t->source.text, trunk, error);
 }
 
+/* For the tokenizer, and what config.json hands on. */
+static orthic_status read_past_model(trainer *t, orthic_error *error) {
+    const char *run = t->out.text;
+    const int64_t step = t->folder.newest.step;
+    if (!t->folder.has_run)
+        return model_read_description(t->source.text, &t->model, error);
+    if (!t->folder.has_checkpoint ||
+        (t->folder.is_complete && path_exists(path_join(run, MODEL_FILE).text)))
+        return model_read_description(run, &t->model, error);
+    return advise_on_checkpoint(
+        run, step, model_read_description(checkpoint_path(run, step).text, &t->model, error),
+        error);
+}
+
+/* What a run started from may be gone by the time that it resumes. */
+static void settle_origin(const trainer *t, option_text *path, const option_text *stored) {
+    if (!make_absolute(path) && t->folder.has_run && stored->text[0])
+        *path = *stored;
+}
+
 static orthic_status resolve_settings(trainer *t, const orthic_settings *given, bool dry_run,
                                       run_state *trunk, orthic_error *error) {
     run_settings *s = &t->state.settings;
+    const run_settings *stored = &t->folder.newest.settings;
     TRY(settings_resolve(given, NULL, s, error));
     t->out = s->out;
     if (!t->out.text[0] && !dry_run)
         return FAIL(error, ORTHIC_INVALID,
                     "out is not set; name a folder for the run, as in --out runs/book");
+    if (s->from.text[0] && s->init.text[0])
+        return FAIL(error, ORTHIC_INVALID,
+                    "from and init are both set; from goes on with a run's optimizer, and init "
+                    "takes only a model's weights");
     if (t->out.text[0])
         TRY(run_folder_open(t->out.text, !dry_run, &t->folder, error));
     if (!t->folder.has_run && s->from.text[0])
         TRY(read_trunk(t, trunk, error));
+    if (settings_give(given, "data")) /* held-out data belongs to the data that it came with */
+        trunk->settings.val_data = (option_text){""};
     const bool has_past = t->folder.has_run || s->from.text[0];
-    if (has_past)
-        TRY(settings_resolve(
-            given, t->folder.has_run ? &t->folder.newest.settings : &trunk->settings, s, error));
-    /* The trunk may be gone by the time that its branch resumes. */
-    if (!make_absolute(&s->from) && t->folder.has_run && t->folder.newest.settings.from.text[0])
-        s->from = t->folder.newest.settings.from;
+    if (has_past) {
+        TRY(settings_resolve(given, t->folder.has_run ? stored : &trunk->settings, s, error));
+        TRY(read_past_model(t, error));
+    } else if (s->init.text[0]) {
+        TRY(plan_fine_tuning(t, given, error));
+    }
+    settle_origin(t, &s->from, &stored->from);
+    settle_origin(t, &s->init, &stored->init);
     TRY(check_one_process(s, error));
     if (!s->data.text[0] && (!dry_run || has_past))
         return FAIL(error, ORTHIC_INVALID,
@@ -177,29 +196,18 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     run_state trunk = {0};
     run_settings *s = &t->state.settings;
     TRY(resolve_settings(t, given, dry_run, &trunk, error));
-    t->model.config = (model_config){s->vocab_size ? s->vocab_size : BYTE_VOCAB,
-                                     s->model_dim,
-                                     s->n_layer,
-                                     s->n_head,
-                                     s->sequence_length,
-                                     (norm_kind)s->norm,
-                                     s->ffn_dim,
-                                     s->n_expert,
-                                     s->n_active_expert};
-    TRY(model_config_check(&t->model.config, error));
-    TRY(optimizer_check(s, error));
-    if (s->data.text[0]) {
-        TRY(open_data(t, error));
-        t->model.config.vocab_size = s->vocab_size;
-    }
+    orthic_context_options options = orthic_context_defaults();
+    options.threads = (int32_t)s->threads;
+    TRY(orthic_context_create(&options, &t->context, error));
+    TRY(plan_model_and_data(t, error));
+    if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))
+        s->num_iterations =
+            min_i64(s->num_iterations, FINE_TUNING_PASSES * steps_per_pass(&t->data, s));
     if (t->folder.has_run) {
         TRY(check_same_run(t, error));
         TRY(choose_start(t, error));
     } else if (s->from.text[0]) {
         TRY(start_branch(t, &trunk, error));
     }
-    TRY(plan_schedule(t, error));
-    orthic_context_options options = orthic_context_defaults();
-    options.threads = (int32_t)s->threads;
-    return orthic_context_create(&options, &t->context, error);
+    return plan_schedule(t, error);
 }

@@ -12,17 +12,16 @@ static const document_format state_format = {"orthic-run", 1, true};
 
 orthic_status run_state_write(const char *folder, const run_state *s, orthic_error *error) {
     json_t *data = json_string(s->settings.data.text); /* NULL unless it is UTF-8 */
-    return document_write(
-        path_join(folder, STATE_FILE).text, &state_format,
-        json_pack(STATE_LAYOUT, "step", (json_int_t)s->step, "skipped_steps",
-                  (json_int_t)s->skipped_steps, "validated_step", (json_int_t)s->validated_step,
-                  "val_loss", json_from_double(s->val_loss), "best_step", (json_int_t)s->best_step,
-                  "best_val_loss", json_from_double(s->best_val_loss), "cooldown_step",
-                  (json_int_t)s->cooldown_step, "warmup_steps", s->warmup_steps, "data",
-                  data ? data : json_null(), "data_fingerprint",
-                  checksum_text(s->data_fingerprint).text, "settings",
-                  settings_to_json(&s->settings)),
-        error);
+    json_t *members = json_pack(
+        STATE_LAYOUT, "step", (json_int_t)s->step, "skipped_steps", (json_int_t)s->skipped_steps,
+        "validated_step", (json_int_t)s->validated_step, "val_loss", json_from_double(s->val_loss),
+        "best_step", (json_int_t)s->best_step, "best_val_loss", json_from_double(s->best_val_loss),
+        "cooldown_step", (json_int_t)s->cooldown_step, "warmup_steps", s->warmup_steps, "data",
+        data ? data : json_null(), "data_fingerprint", checksum_text(s->data_fingerprint).text,
+        "settings", settings_to_json(&s->settings));
+    if (s->settings.val_data.text[0])
+        json_object_set_new(members, "val_data", json_string(s->settings.val_data.text));
+    return document_write(path_join(folder, STATE_FILE).text, &state_format, members, error);
 }
 
 static orthic_status unpack(json_t *document, run_state *s, orthic_error *error) {
@@ -44,6 +43,8 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
         return ORTHIC_BAD_DATA;
     snprintf(s->settings.data.text, OPTION_TEXT_BYTES, "%s",
              json_is_string(data) ? json_string_value(data) : "");
+    const char *val_data = json_string_value(json_object_get(document, "val_data"));
+    snprintf(s->settings.val_data.text, OPTION_TEXT_BYTES, "%s", val_data ? val_data : "");
     return ORTHIC_OK;
 }
 

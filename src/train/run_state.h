@@ -8,7 +8,7 @@
 enum { NO_STEP = -1 };
 
 typedef struct {
-    run_settings settings; /* of the paths, only `data` is stored */
+    run_settings settings; /* `out` and `tokenizer` are not stored */
     uint64_t data_fingerprint;
     int64_t step, skipped_steps;
     int64_t validated_step, best_step; /* or NO_STEP */

@@ -1,4 +1,5 @@
-/* A run in memory. plan.c decides what it will do, memory.c allocates, and loop.c trains. */
+/* A run in memory. plan.c decides what it will do, with plan_model.c for the model and its data;
+ * memory.c allocates, and loop.c trains. */
 #pragma once
 
 #include "optim/schedule.h"
@@ -14,6 +15,7 @@ typedef struct {
     run_folder folder;
     run_state state;  /* with the settings in force */
     path_text source; /* the checkpoint to start from, or empty */
+    path_text init;   /* or else the model to start from, or empty */
     corpus data;
     orthic_schedule schedule;
     model_description model;
@@ -32,6 +34,12 @@ typedef struct {
  * is in the folder. Writes nothing. A dry run needs no paths and takes no lock. */
 orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
                            orthic_error *error);
+
+/* Reads the description of the model that `init` names, and resolves the settings over its own. */
+orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error);
+
+/* Completes the model's description from the settings, and opens the data if there is any. */
+orthic_status plan_model_and_data(trainer *t, orthic_error *error);
 
 /* The settings and the schedule that orthic_train would follow. */
 orthic_status planned_schedule(const orthic_settings *given, run_settings *settings,

@@ -142,3 +142,8 @@ TEST(the_reference_page_is_the_table_of_settings) {
     enter_fresh_folder();
     assert_contains(read_text(SOURCE_FOLDER "/docs/settings.md"), output_of("info --settings"));
 }
+
+TEST(llama_3_has_the_parameters_that_torchtitan_counts) {
+    assert_contains(output_of("train --config llama3_8b --dry_run"), "parameters: 8,030,261,248");
+    assert_contains(output_of("train --config llama3_debug --dry_run"), "parameters: 6,163,712");
+}

@@ -173,3 +173,28 @@ TEST(first_weights_have_the_deviations_of_dion) {
     }
     assert_int_equal(model_parameter_count(&(model_config){50304, 768, 12, 6, 1024}), 162201600);
 }
+
+TEST(recomputing_and_other_threads_keep_the_bits_of_every_architecture) {
+    static const model_config configs[] = {
+        {101, 60, 3, 3, 70, .ffn_dim = 50, .n_expert = 4, .n_active_expert = 2},
+        {101, 60, 3, 6, 70, .ffn_dim = 50, .arch = ARCH_LLAMA, .n_kv_head = 2, .mlp_bias = true},
+        {101, 60, 3, 3, 70, .arch = ARCH_GPT2, .max_positions = 75, .tie_word_embeddings = true}};
+    const token_batch batch = ragged_batch();
+    for (const model_config *config = configs; config < configs + COUNT_OF(configs); config++) {
+        const int64_t count = model_parameter_count(config);
+        float *weights = filled_floats(count, NAN), *grads[2];
+        model_initialize(context, config, INIT_DION, 3, weights);
+        for (int i = 0; i < 2; i++) {
+            transformer *net = create(i ? single : context, config, SEQUENCES,
+                                      i ? KEEP_INPUTS : KEEP_FOR_BACKWARD);
+            grads[i] = filled_floats(count, NAN);
+            transformer_gradients(net, weights, &batch, 0.01f, grads[i], false);
+            transformer_destroy(net);
+        }
+        assert_same_bits(grads[0], grads[1], count);
+        for (int64_t i = 0; i < count; i++)
+            assert_true(isfinite(grads[0][i]));
+        assert_true(transformer_bytes(config, 8, KEEP_INPUTS, 1) <
+                    transformer_bytes(config, 8, KEEP_FOR_BACKWARD, 1) * 2 / 3);
+    }
+}

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "ops/activation.h"
 #include "support/arrays.h"
@@ -11,16 +12,24 @@ static double reference(activation_kind kind, double x) {
     return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
+/* One row plainly, and one with a gate's factor of 3. */
 static void check(activation_kind kind, const float *x, int64_t count) {
-    float *y = filled_floats(count, NAN), *dx = filled_floats(count, NAN);
-    activation_forward(context, kind, x, y, count);
-    activation_backward(context, kind, x, filled_floats(count, 2), dx, count);
-    for (int64_t i = 0; i < count; i++) {
-        const double value = reference(kind, x[i]), step = 1e-6 * fmax(1, fabs((double)x[i]));
-        const double slope =
-            (reference(kind, x[i] + step) - reference(kind, x[i] - step)) / 2 / step;
-        assert_near(y[i], value, 1e-6 * fmax(1, fabs(value)));
-        assert_near(dx[i], 2 * slope, 1e-5 * fmax(1, fabs(slope)));
+    for (int gated = 0; gated < 2; gated++) {
+        const double factor = gated ? 3 : 1;
+        float *y = filled_floats(count, NAN), *dx = filled_floats(count * (1 + gated), 3);
+        const activation_problem problem = {kind, gated, 1, count,
+                                            memcpy(dx, x, (size_t)count * sizeof *x)};
+        activation_forward(context, &problem, y);
+        activation_backward(context, &problem, filled_floats(count, 2));
+        for (int64_t i = 0; i < count; i++) {
+            const double value = reference(kind, x[i]), step = 1e-6 * fmax(1, fabs((double)x[i]));
+            const double slope =
+                (reference(kind, x[i] + step) - reference(kind, x[i] - step)) / 2 / step;
+            assert_near(y[i] / factor, value, 1e-6 * fmax(1, fabs(value)));
+            assert_near(dx[i] / factor, 2 * slope, 1e-5 * fmax(1, fabs(slope)));
+            if (gated)
+                assert_near(dx[count + i] / 2, value, 1e-6 * fmax(1, fabs(value)));
+        }
     }
 }
 
@@ -39,7 +48,8 @@ KERNEL_TEST(large_inputs_stay_finite) {
 KERNEL_TEST(nan_is_not_hidden) {
     for (int kind = 0; kind <= ACTIVATION_SILU; kind++) {
         float *x = filled_floats(1, NAN);
-        activation_forward(context, (activation_kind)kind, x, x, 1);
+        activation_forward(context, &(activation_problem){(activation_kind)kind, false, 1, 1, x},
+                           x);
         assert_true(isnan(*x));
     }
 }

@@ -10,13 +10,15 @@ typedef struct {
     float *qkv, *dout;
 } attention_case;
 
-static attention_case random_case(int64_t batch, int64_t heads, int64_t size, int64_t length) {
+static attention_case random_case(int64_t batch, int64_t heads, int64_t size, int64_t length,
+                                  int64_t group) {
     const int64_t width = heads * size, stride = 3 * width + 1;
     attention_case c = {.qkv_count = extent(batch * length, 3 * width, stride),
                         .out_count = batch * length * width};
     c.qkv = random_floats(c.qkv_count), c.dout = random_floats(c.out_count);
-    c.problem = (attention_problem){
-        batch, heads, size, length, length, c.qkv, c.qkv + width, c.qkv + 2 * width, stride};
+    c.problem = (attention_problem){batch,  heads,         size,          length,
+                                    length, c.qkv,         c.qkv + width, c.qkv + 2 * width,
+                                    stride, .group = group};
     return c;
 }
 
@@ -42,7 +44,8 @@ static void reference_query(const attention_case *c, int64_t row, int64_t head, 
     const attention_problem *p = &c->problem;
     const int64_t size = p->head_size, width = p->heads * size, seen = row % p->keys + 1;
     const int64_t q = row * p->qkv_stride + head * size, o = row * width + head * size;
-    const int64_t first_k = q - (seen - 1) * p->qkv_stride + width;
+    const int64_t first_k =
+        q - (seen - 1) * p->qkv_stride + width - (head - head / p->group) * size;
     double largest = -INFINITY, total = 0, delta = 0;
     for (int64_t key = 0; key < seen; key++) {
         weights[key] = 0;
@@ -78,8 +81,11 @@ static void check(const attention_case *c, double tolerance) {
            *weights = zero_doubles(many.keys);
     for (int64_t i = 0; i < many.batch * many.keys * many.heads; i++)
         reference_query(c, i / many.heads, i % many.heads, weights, out, gradient);
-    for (int64_t i = many.qkv_stride - 1; i < c->qkv_count; i += many.qkv_stride)
-        gradient[i] = NAN;
+    for (int64_t i = 0, width = many.heads * many.head_size; i < c->qkv_count; i++) {
+        const int64_t col = i % many.qkv_stride;
+        if (col == 3 * width || (col >= width && col % width >= width / many.group))
+            gradient[i] = NAN;
+    }
     assert_close(many.out, out, c->out_count, tolerance);
     assert_close(dqkv, gradient, c->qkv_count, tolerance);
     assert_same_bits(many.out, one.out, c->out_count);
@@ -88,25 +94,27 @@ static void check(const attention_case *c, double tolerance) {
 
 KERNEL_TEST(both_passes_match_float64) {
     /* With one head in all, three threads take the backward pass by blocks of tokens. */
-    static const int64_t shapes[][4] = {{1, 1, 2, 1},   {2, 3, 5, 7},   {1, 2, 32, 16},
-                                        {2, 2, 18, 17}, {3, 1, 32, 64}, {1, 3, 70, 65},
-                                        {1, 1, 9, 200}, {2, 3, 16, 131}};
+    static const int64_t shapes[][5] = {{1, 1, 2, 1, 1},   {2, 3, 5, 7, 1},    {1, 2, 32, 16, 1},
+                                        {2, 2, 18, 17, 1}, {3, 1, 32, 64, 1},  {1, 3, 70, 65, 1},
+                                        {1, 1, 9, 200, 1}, {2, 3, 16, 131, 1}, {1, 3, 8, 131, 3},
+                                        {3, 4, 6, 70, 2}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
-        attention_case c = random_case(shapes[i][0], shapes[i][1], shapes[i][2], shapes[i][3]);
+        attention_case c =
+            random_case(shapes[i][0], shapes[i][1], shapes[i][2], shapes[i][3], shapes[i][4]);
         check(&c, 3e-6);
         release_arrays();
     }
 }
 
 KERNEL_TEST(scores_in_the_hundreds_do_not_overflow) {
-    attention_case c = random_case(1, 2, 8, 70);
+    attention_case c = random_case(1, 2, 8, 70, 1);
     for (int64_t i = 0; i < c.qkv_count; i++)
         c.qkv[i] *= 10;
     check(&c, 2e-4);
 }
 
 KERNEL_TEST(the_last_queries_alone_give_the_same_rows) {
-    const attention_case c = random_case(1, 2, 12, 150);
+    const attention_case c = random_case(1, 2, 12, 150, 2);
     const attention_problem whole = forward(context, c.problem);
     for (int64_t queries = 1; queries < 150; queries += 37) {
         attention_problem tail = c.problem;

@@ -38,7 +38,7 @@ KERNEL_TEST(both_passes_match_float64) {
             const int64_t at = head / heads * stride + head % heads * size;
             reference_head(y + at, gradient + at, size, first + head / heads % 41, scale);
         }
-        rotary_fill_table(table, first + 41, size, 10000);
+        rotary_fill_table(table, first + 41, size, (rotary_speeds){10000}, true);
         const rotary_problem problem = {rows,   41,    first, heads, size,
                                         stride, table, x,     scale, 1e-6f};
         rotary_forward(context, &problem);

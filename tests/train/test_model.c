@@ -87,7 +87,7 @@ TEST(a_model_of_shards_samples_token_ids) {
     assert_fails(sample("Once", 5, 0, 0), ORTHIC_INVALID, "must be token ids");
     assert_fails(sample("300", 5, 0, 0), ORTHIC_INVALID, "outside the vocabulary");
     assert_fails(orthic_model_evaluate(model, "text.txt", NULL, NULL, &(double){0}, &error),
-                 ORTHIC_BAD_DATA, "trained on token shards");
+                 ORTHIC_BAD_DATA, "takes only token shards");
 }
 
 TEST(draws_follow_the_temperature_within_the_top_k) {

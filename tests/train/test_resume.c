@@ -116,7 +116,7 @@ TEST(a_damaged_checkpoint_is_refused_and_nothing_is_harmed) {
     const char *metrics = read_text("run/metrics.jsonl");
     for (int i = 0; i < COUNT_OF(files); i++) {
         const path_text path = path_join("run/checkpoints/step-00000009", files[i]);
-        const long offset = i == 2 ? 6 : 29; /* in the tensors, the checksum or n_head */
+        const long offset = i >= 2 ? 6 : 29; /* in the tensors, or in the last value */
         flip_byte(path.text, offset);
         assert_int_equal(train("run", ""), ORTHIC_BAD_DATA);
         assert_contains(error.message, path.text);

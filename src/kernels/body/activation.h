@@ -20,27 +20,37 @@ static inline vf gate_argument(activation_kind kind, vf x, vf *x_slope) {
     return vf_mul(x, vf_fma(square, vf_splat(GELU_CUBIC), vf_splat(GELU_LINEAR)));
 }
 
-static void activate(activation_kind kind, const float *x, float *y, int64_t count) {
+/* Returns the value, and gives the slope. */
+ALWAYS_INLINE vf vf_activated(activation_kind kind, vf x, vf *slope) {
+    if (kind == ACTIVATION_RELU2) {
+        *slope = vf_max(vf_zero(), vf_add(x, x));
+        return vf_relu2(x);
+    }
+    vf x_slope, gate = vf_sigmoid(gate_argument(kind, x, &x_slope));
+    *slope = vf_fma(vf_mul(gate, vf_sub(vf_splat(1), gate)), x_slope, gate);
+    return vf_mul(x, gate);
+}
+
+static void activate(activation_kind kind, const float *x, const float *factor, float *y,
+                     int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
-        vf value = vf_load_upto(x + i, count - i), unused;
-        if (kind == ACTIVATION_RELU2)
-            value = vf_relu2(value);
-        else
-            value = vf_mul(value, vf_sigmoid(gate_argument(kind, value, &unused)));
+        vf unused, value = vf_activated(kind, vf_load_upto(x + i, count - i), &unused);
+        if (factor)
+            value = vf_mul(value, vf_load_upto(factor + i, count - i));
         vf_store_upto(y + i, value, count - i);
     }
 }
 
-static void activate_gradient(activation_kind kind, const float *x, const float *dy, float *dx,
+static void activate_gradient(activation_kind kind, float *x, float *factor, const float *dy,
                               int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
-        vf value = vf_load_upto(x + i, count - i), slope;
-        if (kind == ACTIVATION_RELU2) {
-            slope = vf_max(vf_zero(), vf_add(value, value));
-        } else {
-            vf x_slope, gate = vf_sigmoid(gate_argument(kind, value, &x_slope));
-            slope = vf_fma(vf_mul(gate, vf_sub(vf_splat(1), gate)), x_slope, gate);
+        const int64_t left = count - i;
+        const vf outer = vf_load_upto(dy + i, left);
+        vf slope, value = vf_activated(kind, vf_load_upto(x + i, left), &slope);
+        if (factor) {
+            slope = vf_mul(slope, vf_load_upto(factor + i, left));
+            vf_store_upto(factor + i, vf_mul(value, outer), left);
         }
-        vf_store_upto(dx + i, vf_mul(slope, vf_load_upto(dy + i, count - i)), count - i);
+        vf_store_upto(x + i, vf_mul(slope, outer), left);
     }
 }

@@ -86,3 +86,21 @@ static void combine(float *out, float a, const float *x, float b, const float *y
                       count - i);
     }
 }
+
+static void affine(float *y, const float *x, const float *gain, const float *bias, int64_t count) {
+    for (int64_t i = 0; i < count; i += VF_LANES) {
+        const int64_t left = count - i;
+        const vf shift = bias ? vf_load_upto(bias + i, left) : vf_zero();
+        vf_store_upto(y + i, vf_fma(vf_load_upto(x + i, left), vf_load_upto(gain + i, left), shift),
+                      left);
+    }
+}
+
+static void add_scaled(float *sums, const float *x, const float *factor, int64_t count) {
+    for (int64_t i = 0; i < count; i += VF_LANES) {
+        const int64_t left = count - i;
+        const vf other = factor ? vf_load_upto(factor + i, left) : vf_splat(1);
+        vf_store_upto(sums + i,
+                      vf_fma(vf_load_upto(x + i, left), other, vf_load_upto(sums + i, left)), left);
+    }
+}

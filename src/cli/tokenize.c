@@ -1,0 +1,59 @@
+#include "base/context.h"
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/signals.h"
+#include "orthic/tokenizer.h"
+
+typedef struct {
+    const char *tokenizer, *data, *val_data, *out, *text_field, *name;
+    int64_t shard_tokens, threads;
+} tokenize_flags;
+
+static const option flags[] = {
+    {FLAG(tokenize_flags, tokenizer, OPTION_STRING), .help = "A tokenizer.json, or its folder."},
+    {FLAG(tokenize_flags, data, OPTION_STRING),
+     .help = "A file of text or JSON Lines, a folder of them, or a pipe."},
+    {FLAG(tokenize_flags, val_data, OPTION_STRING), .help = "The same, for validation shards."},
+    {FLAG(tokenize_flags, out, OPTION_STRING),
+     .help = "The folder for the shards and a copy of the tokenizer."},
+    {FLAG(tokenize_flags, text_field, OPTION_STRING), .preset = "text",
+     .help = "The key of the document in each line of JSON."},
+    {FLAG(tokenize_flags, name, OPTION_STRING), .preset = "data",
+     .help = "The shards are NAME_train_000001.bin and so on."},
+    {FLAG(tokenize_flags, shard_tokens, OPTION_INTEGER), .least = 1, .most = INT32_MAX,
+     .preset = "100000000", .help = "The most tokens in one shard."},
+    THREADS_FLAG(tokenize_flags),
+};
+
+static orthic_status run(const command *self, char **arguments, orthic_error *error) {
+    tokenize_flags given = {0};
+    TRY(arguments_parse(self, arguments, (argument_targets){&given}, error));
+    if (!given.tokenizer || !given.data || !given.out)
+        return FAIL(error, ORTHIC_INVALID, "--%s is missing; usage: orthic %s %s",
+                    !given.tokenizer ? "tokenizer"
+                    : given.data     ? "out"
+                                     : "data",
+                    self->name, self->synopsis);
+    const orthic_tokenize_options options = {sizeof options,     given.val_data,
+                                             given.text_field,   given.name,
+                                             given.shard_tokens, (int32_t)given.threads};
+    display screen = display_open();
+    const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
+                                        &screen};
+    orthic_tokenizer *tokenizer;
+    int64_t tokens;
+    TRY(orthic_tokenizer_open(given.tokenizer, &tokenizer, error));
+    signals_catch();
+    const orthic_status status =
+        orthic_tokenize(tokenizer, given.data, given.out, &options, &callbacks, &tokens, error);
+    orthic_tokenizer_close(tokenizer);
+    if (status == ORTHIC_OK)
+        printf("tokens: %s\n", count_text(tokens).text);
+    return status;
+}
+
+const command tokenize_command = {"tokenize",
+                                  "--tokenizer FILE --data PATH --out DIR",
+                                  "Write text as token shards.",
+                                  {flags, COUNT_OF(flags)},
+                                  run};

@@ -1,0 +1,258 @@
+/* The residual stream and its gradient are updated in place: a norm's backward pass needs only the
+ * normalized rows. */
+#include "model/block.h"
+
+#include "model/mixture.h"
+#include "ops/activation.h"
+#include "ops/attention.h"
+#include "ops/columns.h"
+#include "ops/norm.h"
+
+static const saved_block *saved_of(const pass *p, int64_t layer) {
+    return &p->net->blocks[p->forgets ? 0 : layer];
+}
+
+static const float *weight_of(const pass *p, int64_t layer, tensor_kind kind) {
+    const model_config *c = &p->net->config;
+    return model_has(c, kind) ? p->weights + model_offset(c, layer, kind) : NULL;
+}
+
+static float *gradient_of(const pass *p, const float *weight) {
+    return p->grads + (weight - p->weights);
+}
+
+stream_norm stream_norm_of(const pass *p, int64_t layer, tensor_kind gain, saved_norm saved) {
+    return (stream_norm){saved, weight_of(p, layer, gain), weight_of(p, layer, gain + 1)};
+}
+
+static norm_problem norm_problem_of(const pass *p, const stream_norm *norm) {
+    const model_config *c = &p->net->config;
+    return (norm_problem){{.rows = p->rows,
+                           .width = c->model_dim,
+                           .centered = c->norm == NORM_LAYER || norm->bias,
+                           .epsilon = model_norm_eps(c),
+                           .scale = norm->saved.scale}};
+}
+
+void stream_norm_recall(const pass *p, const stream_norm *norm) {
+    const dense_matrix normalized = {p->rows, p->net->config.model_dim, norm->saved.normalized};
+    if (norm->gain)
+        columns_scale(p->net->context, normalized, norm->gain, norm->bias, p->net->derived);
+}
+
+void stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream) {
+    norm_problem problem = norm_problem_of(p, norm);
+    problem.all.at[NORM_X] = (strided_rows){(float *)stream, problem.all.width};
+    problem.all.at[NORM_Y] = (strided_rows){norm->saved.normalized, problem.all.width};
+    norm_run(p->net->context, &problem);
+    stream_norm_recall(p, norm);
+}
+
+void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulate) {
+    transformer *net = p->net;
+    const int64_t d = net->config.model_dim;
+    const dense_matrix dy = {p->rows, d, net->dnarrow};
+    if (norm->gain)
+        columns_sum(net->context, dy, norm->saved.normalized, gradient_of(p, norm->gain),
+                    p->accumulate);
+    if (norm->bias)
+        columns_sum(net->context, dy, NULL, gradient_of(p, norm->bias), p->accumulate);
+    norm_problem problem = norm_problem_of(p, norm);
+    problem.all.weight = norm->gain;
+    problem.all.at[NORM_X] = (strided_rows){norm->saved.normalized, d};
+    problem.all.at[NORM_DY] = (strided_rows){net->dnarrow, d};
+    problem.all.at[NORM_DSUM] = (strided_rows){accumulate ? net->x : NULL, d};
+    problem.all.at[NORM_DX] = (strided_rows){net->x, d};
+    norm_run(net->context, &problem);
+}
+
+static void layer_backward(const pass *p, linear_problem layer, const float *dy, float *dx,
+                           epilogue dx_epilogue) {
+    if (layer.bias)
+        columns_sum(p->net->context, (dense_matrix){layer.rows, layer.outputs, dy}, NULL,
+                    gradient_of(p, layer.bias), p->accumulate);
+    linear_backward(p->net->context, layer, dy, gradient_of(p, layer.weight), p->accumulate, dx,
+                    dx_epilogue);
+}
+
+/* The operations of each half of a block, described once for both passes. */
+typedef struct {
+    stream_norm norm;
+    linear_problem qkv, out;
+    rotary_problem rotary;
+    attention_problem attention;
+} attention_steps;
+
+static attention_steps attention_steps_of(const pass *p, int64_t layer) {
+    const model_config *c = &p->net->config;
+    const saved_block *saved = saved_of(p, layer);
+    const int64_t d = c->model_dim, q = model_q_dim(c), all = model_qkv_dim(c);
+    const stream_norm norm = stream_norm_of(p, layer, BLOCK_ATTENTION_GAIN, saved->attention_norm);
+    float *new_qkv = saved->qkv + p->known * all;
+    return (attention_steps){
+        .norm = norm,
+        .qkv = {p->rows, d, all, stream_norm_result(p, &norm), weight_of(p, layer, BLOCK_Q),
+                weight_of(p, layer, BLOCK_Q_BIAS)},
+        .out = {p->rows, q, d, saved->attended, weight_of(p, layer, BLOCK_ATTENTION_OUT),
+                weight_of(p, layer, BLOCK_ATTENTION_OUT_BIAS)},
+        .rotary = {.rows = p->rows,
+                   .length = p->length,
+                   .first_position = p->known,
+                   .heads = c->n_head + model_kv_heads(c),
+                   .head_size = model_head_dim(c),
+                   .stride = all,
+                   .table = p->net->rotary_table,
+                   .x = new_qkv,
+                   .scale = saved->qk_scale,
+                   .epsilon = (float)model_norm_eps(c)},
+        .attention = {.batch = p->sequences,
+                      .heads = c->n_head,
+                      .head_size = model_head_dim(c),
+                      .queries = p->length,
+                      .keys = p->known + p->length,
+                      .q = new_qkv,
+                      .k = saved->qkv + q,
+                      .v = saved->qkv + q + model_kv_dim(c),
+                      .qkv_stride = all,
+                      .out = saved->attended,
+                      .log_sum = saved->log_sum,
+                      .group = c->n_head / model_kv_heads(c)},
+    };
+}
+
+static void attend_forward(const pass *p, int64_t layer, float *stream) {
+    orthic_context *context = p->net->context;
+    const attention_steps steps = attention_steps_of(p, layer);
+    stream_norm_forward(p, &steps.norm, stream);
+    linear_forward(context, steps.qkv, steps.rotary.x, overwrite());
+    if (steps.rotary.table)
+        rotary_forward(context, &steps.rotary);
+    attention_forward(context, &steps.attention);
+    linear_forward(context, steps.out, stream, add_to(stream, steps.out.outputs));
+}
+
+static void attend_backward(const pass *p, int64_t layer) {
+    transformer *net = p->net;
+    const attention_steps steps = attention_steps_of(p, layer);
+    float *dqkv = net->dwide, *dk = dqkv + model_q_dim(&net->config);
+    layer_backward(p, steps.out, net->x, net->dnarrow, overwrite());
+    attention_backward(
+        net->context, &steps.attention,
+        &(attention_gradients){net->dnarrow, dqkv, dk, dk + model_kv_dim(&net->config)});
+    if (steps.rotary.table)
+        rotary_backward(net->context, &steps.rotary, dqkv);
+    stream_norm_recall(p, &steps.norm);
+    layer_backward(p, steps.qkv, dqkv, net->dnarrow, overwrite());
+    stream_norm_backward(p, &steps.norm, true);
+}
+
+typedef struct {
+    stream_norm norm;
+    linear_problem up, down;
+    activation_problem activation;
+    bool is_fused;
+} feed_steps;
+
+static feed_steps feed_steps_of(const pass *p, int64_t layer) {
+    const model_config *c = &p->net->config;
+    const architecture *arch = architecture_of(c->arch);
+    const saved_block *saved = saved_of(p, layer);
+    const int64_t d = c->model_dim, hidden = model_hidden_dim(c);
+    const stream_norm norm = stream_norm_of(p, layer, BLOCK_MLP_GAIN, saved->mlp_norm);
+    return (feed_steps){
+        .norm = norm,
+        .up = {p->rows, d, saved_hidden_dim(c), stream_norm_result(p, &norm),
+               weight_of(p, layer, arch->is_gated ? BLOCK_GATE : BLOCK_UP),
+               weight_of(p, layer, arch->is_gated ? BLOCK_GATE_BIAS : BLOCK_UP_BIAS)},
+        .down = {p->rows, hidden, d, has_fused_activation(c) ? saved->hidden : p->net->derived,
+                 weight_of(p, layer, BLOCK_DOWN), weight_of(p, layer, BLOCK_DOWN_BIAS)},
+        .activation = {arch->activation, arch->is_gated, p->rows, hidden, saved->hidden},
+        .is_fused = has_fused_activation(c),
+    };
+}
+
+static void dense_forward(const pass *p, const feed_steps *steps, float *stream) {
+    orthic_context *context = p->net->context;
+    linear_forward(context, steps->up, steps->activation.x,
+                   (epilogue){.alpha = 1, .finish = steps->is_fused ? FINISH_RELU2 : FINISH_NONE});
+    if (p->repeats)
+        return;
+    if (!steps->is_fused)
+        activation_forward(context, &steps->activation, p->net->derived);
+    linear_forward(context, steps->down, stream, add_to(stream, steps->down.outputs));
+}
+
+static void dense_backward(const pass *p, const feed_steps *steps) {
+    transformer *net = p->net;
+    float *hidden = steps->activation.x;
+    if (steps->is_fused) {
+        layer_backward(p, steps->down, net->x, net->dwide,
+                       (epilogue){.alpha = 1, .finish = FINISH_RELU2_GRADIENT, .saved = hidden});
+    } else {
+        activation_forward(net->context, &steps->activation, net->derived);
+        layer_backward(p, steps->down, net->x, net->dwide, overwrite());
+        activation_backward(net->context, &steps->activation, net->dwide);
+    }
+    stream_norm_recall(p, &steps->norm);
+    layer_backward(p, steps->up, steps->is_fused ? net->dwide : hidden, net->dnarrow, overwrite());
+}
+
+static mixture_tensors experts_in(const pass *p, const float *all, int64_t layer) {
+    const model_config *c = &p->net->config;
+    float *base = (float *)all;
+    return (mixture_tensors){base + model_offset(c, layer, BLOCK_ROUTER),
+                             base + model_offset(c, layer, BLOCK_UP),
+                             base + model_offset(c, layer, BLOCK_DOWN)};
+}
+
+static mixture mixture_of(const pass *p, int64_t layer) {
+    const saved_block *saved = saved_of(p, layer);
+    mixture m = {saved->routes,
+                 model_hidden_dim(&p->net->config),
+                 experts_in(p, p->weights, layer),
+                 saved->mlp_norm.normalized,
+                 saved->hidden,
+                 saved->experts_out,
+                 p->net->sorted};
+    m.routes.sequences = p->sequences, m.routes.length = p->length;
+    return m;
+}
+
+static void experts_forward(const pass *p, int64_t layer, float *stream) {
+    transformer *net = p->net;
+    const mixture m = mixture_of(p, layer);
+    const double balance = mixture_forward(net->context, &m, stream);
+    if (!p->grads || p->repeats)
+        return;
+    net->report.balance += balance * (double)p->length;
+    for (int64_t e = 0; e < m.routes.experts; e++)
+        net->report.counts[layer * m.routes.experts + e] += m.routes.lengths[e];
+}
+
+static void experts_backward(const pass *p, int64_t layer) {
+    transformer *net = p->net;
+    const mixture m = mixture_of(p, layer);
+    mixture_backward(net->context, &m,
+                     &(mixture_gradients){net->x, p->balance_weight, experts_in(p, p->grads, layer),
+                                          p->accumulate, net->dnarrow, net->dwide, net->dlogits});
+}
+
+void block_forward(const pass *p, int64_t layer, float *stream) {
+    const feed_steps steps = feed_steps_of(p, layer);
+    attend_forward(p, layer, stream);
+    stream_norm_forward(p, &steps.norm, stream);
+    if (p->net->config.n_expert > 0)
+        experts_forward(p, layer, stream);
+    else
+        dense_forward(p, &steps, stream);
+}
+
+void block_backward(const pass *p, int64_t layer) {
+    const feed_steps steps = feed_steps_of(p, layer);
+    if (p->net->config.n_expert > 0)
+        experts_backward(p, layer);
+    else
+        dense_backward(p, &steps);
+    stream_norm_backward(p, &steps.norm, true);
+    attend_backward(p, layer);
+}

@@ -1,0 +1,139 @@
+#include "model/config.h"
+
+#include <inttypes.h>
+
+#include "ops/routing.h"
+
+static const architecture architectures[ARCH_COUNT] = {
+    [ARCH_DION] = {"dion", ACTIVATION_RELU2, .has_head_norms = true, .turns_clockwise = true,
+                   .norm_eps = 0x1p-23},
+    [ARCH_LLAMA] = {"llama", ACTIVATION_SILU, .is_gated = true, .has_gains = true,
+                    .norm_eps = 1e-5},
+    [ARCH_GPT2] = {"gpt2", ACTIVATION_GELU, .has_gains = true, .has_biases = true,
+                   .has_positions = true, .norm_eps = 1e-5},
+};
+
+const architecture *architecture_of(arch_kind arch) { return &architectures[arch]; }
+
+int64_t model_hidden_dim(const model_config *c) {
+    if (c->ffn_dim)
+        return c->ffn_dim;
+    return architectures[c->arch].is_gated ? round_up(8 * c->model_dim / 3, 256) : 4 * c->model_dim;
+}
+
+int64_t model_kv_heads(const model_config *c) { return c->n_kv_head ? c->n_kv_head : c->n_head; }
+
+int64_t model_head_dim(const model_config *c) {
+    return c->head_dim ? c->head_dim : c->model_dim / c->n_head;
+}
+
+int64_t model_max_positions(const model_config *c) {
+    return c->max_positions ? c->max_positions : c->sequence_length;
+}
+
+double model_norm_eps(const model_config *c) {
+    return c->norm_eps ? c->norm_eps : architectures[c->arch].norm_eps;
+}
+
+rotary_speeds model_rope(const model_config *c) {
+    rotary_speeds speeds = c->rope;
+    speeds.theta = speeds.theta ? speeds.theta : 10000;
+    return speeds;
+}
+
+static orthic_status check_size(const char *key, int64_t size, int most, orthic_error *error) {
+    if (size < 1 || size > most)
+        return FAIL(error, ORTHIC_INVALID, "%s is %" PRId64 "; it must be from 1 to %d", key, size,
+                    most);
+    return ORTHIC_OK;
+}
+
+static orthic_status check_experts(const model_config *c, orthic_error *error) {
+    if (c->n_expert == 0 && c->n_active_expert == 0)
+        return ORTHIC_OK;
+    if (c->n_active_expert < 1 || c->n_active_expert > c->n_expert)
+        return FAIL(error, ORTHIC_INVALID,
+                    "n_expert is %" PRId64 " and n_active_expert is %" PRId64
+                    "; a mixture needs both, and from 1 to n_expert active",
+                    c->n_expert, c->n_active_expert);
+    TRY(check_size("n_expert", c->n_expert, MAX_EXPERTS, error));
+    if (size_mul(c->n_layer * c->n_expert, model_hidden_dim(c) * c->model_dim) > INT64_MAX / 64)
+        return FAIL(error, ORTHIC_INVALID,
+                    "the experts are larger than any memory; lower n_expert");
+    return ORTHIC_OK;
+}
+
+static orthic_status check_heads(const model_config *c, orthic_error *error) {
+    const int64_t multiple = (architectures[c->arch].has_positions ? 1 : 2) * c->n_head;
+    if (!c->head_dim && c->model_dim % multiple != 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "model_dim is %" PRId64 " and n_head is %" PRId64
+                    ", but each head needs %s size; make model_dim a multiple of %" PRId64,
+                    c->model_dim, c->n_head, multiple > c->n_head ? "an even" : "a whole",
+                    multiple);
+    TRY(check_size("head_dim", model_head_dim(c), MAX_MODEL_DIM / (int)c->n_head, error));
+    if (c->head_dim % 2 != 0)
+        return FAIL(error, ORTHIC_INVALID, "head_dim is %" PRId64 "; it must be even", c->head_dim);
+    if (c->n_kv_head < 0 || c->n_head % model_kv_heads(c) != 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "n_kv_head is %" PRId64 ", but it must divide n_head, which is %" PRId64,
+                    c->n_kv_head, c->n_head);
+    return ORTHIC_OK;
+}
+
+/* A model must stay one that its architecture's files can describe. */
+static orthic_status check_options(const model_config *c, orthic_error *error) {
+    enum { DION = 1 << ARCH_DION, LLAMA = 1 << ARCH_LLAMA, GPT2 = 1 << ARCH_GPT2 };
+    const struct {
+        const char *key;
+        bool is_set;
+        int allowed;
+    } options[] = {
+        {"norm", c->norm != NORM_RMS, DION | GPT2},
+        {"n_expert", c->n_expert != 0, DION},
+        {"n_kv_head", model_kv_heads(c) != c->n_head, LLAMA},
+        {"head_dim", c->head_dim != 0, LLAMA},
+        {"attention_bias", c->attention_bias, LLAMA | GPT2},
+        {"mlp_bias", c->mlp_bias, LLAMA | GPT2},
+        {"rope_theta", c->rope.theta != 0, LLAMA},
+        {"rope_factor", c->rope.factor != 0, LLAMA},
+        {"tie_word_embeddings", c->tie_word_embeddings, LLAMA | GPT2},
+        {"norm_eps", c->norm_eps != 0, LLAMA | GPT2},
+        {"max_positions", c->max_positions != 0, LLAMA | GPT2},
+    };
+    for (int i = 0; i < COUNT_OF(options); i++)
+        if (options[i].is_set && !(options[i].allowed & 1 << c->arch))
+            return FAIL(error, ORTHIC_INVALID, "%s is set, but arch %s has no such option; %s has",
+                        options[i].key, architectures[c->arch].name,
+                        options[i].allowed & DION ? "dion" : "llama");
+    return ORTHIC_OK;
+}
+
+static orthic_status check_positions(const model_config *c, orthic_error *error) {
+    TRY(check_size("max_positions", model_max_positions(c), MAX_SEQUENCE_LENGTH, error));
+    if (architectures[c->arch].has_positions && c->sequence_length > model_max_positions(c))
+        return FAIL(error, ORTHIC_INVALID,
+                    "sequence_length is %" PRId64 ", but the model has only %" PRId64 " positions",
+                    c->sequence_length, c->max_positions);
+    const rotary_speeds *r = &c->rope;
+    if (r->factor != 0 && !(r->factor >= 1 && r->low_turns > 0 && r->low_turns < r->high_turns &&
+                            r->original_length > 0))
+        return FAIL(error, ORTHIC_INVALID,
+                    "rope_factor must be at least 1, and rope_low_freq_factor between 0 and "
+                    "rope_high_freq_factor; they are %g, %g and %g",
+                    r->factor, r->low_turns, r->high_turns);
+    return ORTHIC_OK;
+}
+
+orthic_status model_config_check(const model_config *config, orthic_error *error) {
+    TRY(check_size("vocab_size", config->vocab_size, MAX_VOCAB_SIZE, error));
+    TRY(check_size("model_dim", config->model_dim, MAX_MODEL_DIM, error));
+    TRY(check_size("n_layer", config->n_layer, MAX_LAYERS, error));
+    TRY(check_size("n_head", config->n_head, MAX_MODEL_DIM, error));
+    TRY(check_size("sequence_length", config->sequence_length, MAX_SEQUENCE_LENGTH, error));
+    TRY(check_size("ffn_dim", model_hidden_dim(config), MAX_FFN_DIM, error));
+    TRY(check_options(config, error));
+    TRY(check_experts(config, error));
+    TRY(check_heads(config, error));
+    return check_positions(config, error);
+}

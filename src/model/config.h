@@ -1,0 +1,63 @@
+/* The transformer's options. An architecture is a row of a table, and a model adds its sizes. */
+#pragma once
+
+#include "ops/rotary.h"
+
+/* Within these, the weights of one block can be counted in 64 bits. */
+enum {
+    MAX_VOCAB_SIZE = 1 << 30,
+    MAX_MODEL_DIM = 1 << 20,
+    MAX_FFN_DIM = 1 << 22,
+    MAX_LAYERS = 1 << 14,
+    MAX_SEQUENCE_LENGTH = 1 << 24,
+};
+
+typedef enum { ARCH_DION, ARCH_LLAMA, ARCH_GPT2, ARCH_COUNT } arch_kind;
+typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
+
+typedef struct {
+    const char *name;
+    activation_kind activation;
+    bool is_gated;
+    bool has_gains;     /* in the norms of the residual stream */
+    bool has_biases;    /* in every layer but the head; its norms are LayerNorms */
+    bool has_positions; /* learned ones, in place of the rotary embedding */
+    bool has_head_norms, turns_clockwise; /* of q and k */
+    double norm_eps;
+} architecture;
+
+/* The fields are the trainer's keys. From ffn_dim on, 0 stands for the default: read those that
+ * have a function below through it. */
+typedef struct {
+    int64_t vocab_size, model_dim, n_layer, n_head, sequence_length;
+    norm_kind norm;  /* of dion's residual stream; that of q and k is always RMSNorm */
+    int64_t ffn_dim; /* of each expert, if there are any */
+    int64_t n_expert, n_active_expert;
+    arch_kind arch;
+    int64_t n_kv_head, head_dim, max_positions;
+    bool tie_word_embeddings, attention_bias, mlp_bias;
+    double norm_eps;
+    rotary_speeds rope;
+} model_config;
+
+const architecture *architecture_of(arch_kind arch);
+
+/* Refuses sizes that are out of range or do not fit together, and options that the architecture
+ * lacks, naming the key. */
+orthic_status model_config_check(const model_config *config, orthic_error *error);
+
+int64_t model_hidden_dim(const model_config *config);
+int64_t model_kv_heads(const model_config *config);
+int64_t model_head_dim(const model_config *config);
+int64_t model_max_positions(const model_config *config);
+double model_norm_eps(const model_config *config);
+rotary_speeds model_rope(const model_config *config);
+
+/* The widths of q, of k or v, and of all three. */
+static inline int64_t model_q_dim(const model_config *c) { return c->n_head * model_head_dim(c); }
+static inline int64_t model_kv_dim(const model_config *c) {
+    return model_kv_heads(c) * model_head_dim(c);
+}
+static inline int64_t model_qkv_dim(const model_config *c) {
+    return model_q_dim(c) + 2 * model_kv_dim(c);
+}

@@ -1,0 +1,59 @@
+"""The installed `orthic` command, and its files."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+COMMAND = os.environ.get("ORTHIC_COMMAND", Path(sys.executable).with_name("orthic"))
+
+
+def run(*arguments, **flags):
+    words = [*map(str, arguments), *(f"--{key}={value}" for key, value in flags.items())]
+    done = subprocess.run([COMMAND, *words], capture_output=True)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()  # keeps any CR
+    return done
+
+
+def output(*arguments, **flags):
+    done = run(*arguments, **flags)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def refusal(*arguments, **flags):
+    done = run(*arguments, **flags)
+    assert done.returncode in (1, 2) and done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def loss_of(model, data, **flags):
+    return float(output("eval", model, data=data, **flags).split()[1])
+
+
+def write_shard(path, tokens):
+    header = np.zeros(256, "<i4")
+    header[:3] = 20240520, 1, len(tokens)
+    path.write_bytes(header.tobytes() + np.asarray(tokens, "<u2").tobytes())
+    return path
+
+
+def read_shards(folder, pattern="*.bin"):
+    tokens = []
+    for path in sorted(folder.glob(pattern)):
+        is_short = np.fromfile(path, "<i4", 1)[0] == 20240520
+        tokens += np.fromfile(path, "<u2" if is_short else "<u4", offset=1024).tolist()
+    return tokens
+
+
+def write_lines(path, texts, key="text"):
+    path.write_text("".join(json.dumps({key: text}) + "\n" for text in texts))
+    return path
+
+
+def metrics(folder, key):
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return [line[key] for line in lines if key in line]
