@@ -13,6 +13,7 @@ from gpt.optimizer import build_optimizer, rate_multiplier
 from gpt.parallel import Processes, world_size
 from gpt.settings import Settings, UsageError, read_settings
 from gpt.shards import Windows
+from orthic.float8 import Float8LinearConfig, convert_to_float8_training
 
 MOST_BAD_STEPS = 10
 
@@ -22,6 +23,13 @@ def build_model(s: Settings) -> GPT:
     model = GPT(s)
     if s.init_scheme == "zero_output":
         model.zero_outputs()
+    if s.precision.startswith("float8_"):
+        left_out = ("router",) if s.float8_head else ("router", "lm_head")
+        convert_to_float8_training(
+            model,
+            module_filter_fn=lambda _, name: not name.endswith(left_out),
+            config=Float8LinearConfig.from_recipe_name(s.precision.removeprefix("float8_")),
+        )
     return model
 
 
@@ -53,7 +61,7 @@ class Run:
             rows = min(self.most_rows, rows_each - first)
             inputs, targets = windows.batch(own[first : first + rows], rows)
             with p.micro_batch(self.model, is_last=first + rows == rows_each):
-                with torch.autocast(p.device.type, torch.bfloat16, enabled=p.on_gpu):
+                with torch.autocast(p.device.type, torch.bfloat16, enabled=p.uses_bfloat16):
                     loss = self.model(inputs.to(p.device), targets.to(p.device))
                 loss = loss * (rows * p.readers / len(numbers))
                 if torch.is_grad_enabled():

@@ -19,6 +19,9 @@ endif()
 
 if(ORTHIC_EMULATE_X86)
   include(emulation/emulate.cmake)
+  if(kernel_family STREQUAL ORTHIC_X86_KERNELS) # the native build tests AVX2, but for VNNI
+    target_compile_definitions(test_support PRIVATE MOST_SETS=1)
+  endif()
 endif()
 
 function(add_test_programs library)

@@ -68,6 +68,13 @@ class Processes:
     def on_gpu(self) -> bool:
         return bool(self.device.type == "cuda")
 
+    @property
+    def uses_bfloat16(self) -> bool:
+        """On a GPU, also around the float8 layers."""
+        return self.settings.precision == "bf16" or (
+            self.on_gpu and self.settings.precision != "fp32"
+        )
+
     def share(self, model: GPT) -> nn.Module:
         """Returns the module to call. The optimizer takes `model`'s own parameters."""
         s = self.settings
@@ -93,7 +100,7 @@ class Processes:
         }
         if s.tp_size > 1:
             keys["shard_placement_fn"] = lambda weight: Shard(1 - weight.placements[0].dim)
-        if self.on_gpu:
+        if self.on_gpu and self.uses_bfloat16:
             keys["mp_policy"] = MixedPrecisionPolicy(
                 torch.bfloat16, torch.float32, cast_forward_inputs=False
             )

@@ -20,6 +20,8 @@ class Settings(Config):
     data_dir: str = "data/fineweb10B"
     init_scheme: str = "dion"
     seed: int = 0
+    precision: str = ""  # bf16 on a GPU, and fp32 on a CPU
+    float8_head: bool = False
 
     batch_size: int = 512
     device_batch_size: int = 64
@@ -80,6 +82,13 @@ CHOICES = {
     "scalar_opt": ("lion", "adamw"),
     "adjust_lr": ("spectral_norm", "rms_norm", "none"),
     "qr_method": ("rcqr", "qr", "cqr"),
+    "precision": (
+        "fp32",
+        "bf16",
+        "float8_tensorwise",
+        "float8_rowwise",
+        "float8_rowwise_with_gw_hp",
+    ),
     "norm": ("rms", "layer"),
     "init_scheme": ("dion", "zero_output"),
 }
@@ -173,6 +182,8 @@ def check(s: Settings, world_size: int) -> None:
         raise UsageError("a mixture needs n_expert, and an n_active_expert from 1 to that")
     if s.n_expert and s.tp_size > 1:
         raise UsageError(f"tp_size is {s.tp_size}, but a mixture of experts needs 1")
+    if s.precision.startswith("float8") and s.tp_size > 1:
+        raise UsageError(f"tp_size is {s.tp_size}, but float8 needs 1")
     for key in ("warmup_ratio", "warmdown_ratio", "mu", "ortho_fraction"):
         if getattr(s, key) > 1:
             raise UsageError(f"{key} is {getattr(s, key)}; it must be at most 1")

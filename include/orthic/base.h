@@ -67,7 +67,9 @@ typedef enum {
     ORTHIC_FLOAT32 = 0,
     ORTHIC_BFLOAT16 = 1,
     ORTHIC_FLOAT16 = 2,
-    ORTHIC_FLOAT64 = 3, /* only where a function names it */
+    ORTHIC_FLOAT64 = 3,     /* only where a function names it */
+    ORTHIC_FLOAT8_E4M3 = 4, /* these two only in float8.h */
+    ORTHIC_FLOAT8_E5M2 = 5,
 } orthic_dtype;
 typedef enum { ORTHIC_CPU = 0 } orthic_device;
 

@@ -8,3 +8,4 @@ typedef PyObject *method(PyObject *module, PyObject *arguments);
 
 method norm, try_norm, norm_backward;
 method segment_product;
+method float8_cast, float8_product;

@@ -1,4 +1,4 @@
-"""Optimizers, schedules, norms and segment products for PyTorch, on Orthic's C core."""
+"""Optimizers, schedules, norms, segment products and float8 for PyTorch, on Orthic's C core."""
 
 from importlib import import_module
 from importlib.metadata import version
@@ -17,6 +17,7 @@ __all__ = [
     "NorDion2",
     "NorMuon",
     "build_scheduler",
+    "float8",
     "layer_norm",
     "newton_schulz",
     "newton_schulz_triton",
@@ -34,7 +35,7 @@ __all__ = [
 _MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms", "segments")
 
 if TYPE_CHECKING:
-    from . import nn
+    from . import float8, nn
     from ._sharing import DionParamConfig
     from .grouping import param_groups
     from .norms import layer_norm, rms_norm
@@ -54,8 +55,8 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Imports on first use, so that the command does not wait for PyTorch."""
-        if name == "nn":
-            return import_module(".nn", __name__)
+        if name in ("float8", "nn"):
+            return import_module(f".{name}", __name__)
         for module in _MODULES if name in __all__ else ():
             if found := getattr(import_module(f".{module}", __name__), name, None):
                 globals()[name] = found

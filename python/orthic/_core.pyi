@@ -46,3 +46,12 @@ def segment_product(
     context: object, strategy: int, writes_b: bool, lengths: bytes, /, *tensors: View
 ) -> None:
     """a, b, bias and c, with lengths of int64. Writes c = a b + bias, or b = a' c."""
+
+Codes = tuple[int, int, Shape, Shape]  # float8: the address, the dtype, the shape and the strides
+
+def float8_cast(context: object, powers_of_two: bool, x: View, scales: View, q: Codes, /) -> None:
+    """Writes the scales and q."""
+
+def float8_product(
+    context: object, a: Codes, a_scales: View, b: Codes, b_scales: View, c: View, /
+) -> None: ...

@@ -22,7 +22,7 @@ static orthic_status choose_threads(int asked, int *threads, orthic_error *error
 static orthic_status start_workers(orthic_context *context, orthic_error *error) {
     for (int i = 0; i < context->threads; i++) {
         orthic_context *worker = &context->workers[i];
-        worker->isa = context->isa;
+        worker->isa = context->isa, worker->extras = context->extras;
         worker->l2_bytes = context->l2_bytes;
         worker->cache_bytes = context->cache_bytes;
         worker->threads = 1;
@@ -51,7 +51,7 @@ orthic_status orthic_context_create(const orthic_context_options *options, orthi
     if (!made)
         return OUT_OF_MEMORY(error, bytes, "a context");
     memset(made, 0, (size_t)bytes);
-    made->isa = isa;
+    made->isa = isa, made->extras = isa_extras(isa);
     made->threads = threads;
     made->l2_bytes = system_l2_bytes();
     /* A large cache is shared with many other cores. */

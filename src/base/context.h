@@ -23,6 +23,7 @@ struct orthic_context {
     task_range tasks;
     _Alignas(CACHE_LINE) _Atomic int64_t next_unit; /* in this worker's lane of a matmul */
     _Alignas(CACHE_LINE) isa_id isa;
+    unsigned extras; /* as isa_extras gives them */
     int threads;
     int64_t l2_bytes;
     int64_t cache_bytes;     /* what an operation may touch and still find in a cache afterwards */

@@ -9,5 +9,9 @@ typedef enum { ISA_SCALAR, ISA_NEON, ISA_AVX2, ISA_AVX512, ISA_COUNT } isa_id;
 const char *isa_name(isa_id isa);
 bool isa_available(isa_id isa);
 
+/* Instructions for sums of 16-bit products that the processor has beside an available set. */
+enum { EXTRA_VNNI = 1, EXTRA_BFLOAT16 = 2 };
+unsigned isa_extras(isa_id isa);
+
 /* Takes `name`, or else ORTHIC_ISA, or else the best set available. */
 orthic_status isa_choose(const char *name, isa_id *isa, orthic_error *error);

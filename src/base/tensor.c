@@ -34,7 +34,8 @@ orthic_tensor orthic_transposed(orthic_tensor tensor) {
 }
 
 const char *dtype_name(orthic_dtype dtype) {
-    static const char *const names[] = {"float32", "bfloat16", "float16", "float64"};
+    static const char *const names[] = {"float32", "bfloat16",    "float16",
+                                        "float64", "float8_e4m3", "float8_e5m2"};
     return names[dtype];
 }
 
@@ -75,16 +76,19 @@ bool tensor_is_dense(const orthic_tensor *tensor) {
     return true;
 }
 
-static orthic_status check_shape(const orthic_tensor *tensor, const char *name,
+static orthic_status check_shape(const orthic_tensor *tensor, const char *name, bool is_float8,
                                  orthic_error *error) {
     if (!tensor)
         return FAIL(error, ORTHIC_INVALID, "%s is NULL; pass a tensor view", name);
     if (tensor->rank < 0 || tensor->rank > ORTHIC_MAX_RANK)
         return FAIL(error, ORTHIC_INVALID, "%s has %d axes; 0 to %d are supported", name,
                     tensor->rank, ORTHIC_MAX_RANK);
-    if ((unsigned)tensor->dtype > ORTHIC_FLOAT64)
+    if ((unsigned)tensor->dtype > ORTHIC_FLOAT8_E5M2)
         return FAIL(error, ORTHIC_INVALID, "%s has the unknown dtype %d; use an orthic_dtype", name,
                     (int)tensor->dtype);
+    if (dtype_is_float8(tensor->dtype) != is_float8)
+        return FAIL(error, ORTHIC_INVALID, "%s is %s; it must have %s", name,
+                    dtype_name(tensor->dtype), is_float8 ? "a float8 dtype" : "16 bits or more");
     if (tensor->device != ORTHIC_CPU)
         return FAIL(error, ORTHIC_INVALID, "%s is on device %d; use ORTHIC_CPU", name,
                     (int)tensor->device);
@@ -103,7 +107,7 @@ static orthic_status check_shape(const orthic_tensor *tensor, const char *name,
 
 orthic_status tensor_check_shape(const orthic_tensor *tensor, const char *name,
                                  orthic_error *error) {
-    TRY(check_shape(tensor, name, error));
+    TRY(check_shape(tensor, name, false, error));
     if (tensor->dtype == ORTHIC_FLOAT64)
         return FAIL(
             error, ORTHIC_INVALID,
@@ -153,7 +157,14 @@ orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
 
 orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
                                      orthic_error *error) {
-    TRY(check_shape(tensor, name, error));
+    TRY(check_shape(tensor, name, false, error));
+    TRY(check_data(tensor, name, error));
+    return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
+}
+
+orthic_status tensor_check_float8(const orthic_tensor *tensor, const char *name, bool is_output,
+                                  orthic_error *error) {
+    TRY(check_shape(tensor, name, true, error));
     TRY(check_data(tensor, name, error));
     return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
 }

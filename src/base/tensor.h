@@ -5,8 +5,13 @@
 
 const char *dtype_name(orthic_dtype dtype);
 
+static inline bool dtype_is_float8(orthic_dtype dtype) { return dtype >= ORTHIC_FLOAT8_E4M3; }
+
 static inline int64_t dtype_bytes(orthic_dtype dtype) {
-    return dtype == ORTHIC_FLOAT32 ? 4 : dtype == ORTHIC_FLOAT64 ? 8 : 2;
+    return dtype == ORTHIC_FLOAT32   ? 4
+           : dtype == ORTHIC_FLOAT64 ? 8
+           : dtype_is_float8(dtype)  ? 1
+                                     : 2;
 }
 
 /* NULL for an array that is. */
@@ -28,6 +33,10 @@ orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
 /* The checks above refuse float64. This one is for operations that take it. */
 orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
                                      orthic_error *error);
+
+/* All of those refuse float8, which this one requires. */
+orthic_status tensor_check_float8(const orthic_tensor *tensor, const char *name, bool is_output,
+                                  orthic_error *error);
 
 orthic_status tensor_check_same_dtype(const orthic_tensor *tensor, const char *name,
                                       const orthic_tensor *other, const char *other_name,

@@ -52,13 +52,15 @@ orthic_status arguments_parse(const command *self, char **arguments, argument_ta
     while (*arguments) {
         if (is_flag(*arguments))
             TRY(parse_flag(self, &arguments, targets, error));
+        else if (targets.operand_count && (**arguments != '-' || !(*arguments)[1]))
+            targets.operand[(*targets.operand_count)++] = *arguments++;
         else if (targets.operand && !*targets.operand && **arguments != '-')
             *targets.operand = *arguments++;
         else
             return FAIL(error, ORTHIC_INVALID, "unexpected argument '%.200s'; usage: orthic %s %s",
                         *arguments, self->name, self->synopsis);
     }
-    if (targets.operand && !*targets.operand)
+    if (targets.operand && !*targets.operand && !targets.operand_count)
         return FAIL(error, ORTHIC_INVALID, "an argument is missing; usage: orthic %s %s",
                     self->name, self->synopsis);
     return ORTHIC_OK;

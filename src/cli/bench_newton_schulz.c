@@ -157,7 +157,7 @@ static orthic_status measure_all(benchmark *b, orthic_error *error) {
                                   {"tuned", b->tflops[TUNED], b->sizes, true}};
     const char *path = given->out ? given->out : PLOT_FILE;
     TRY(plot_write(
-        path, &(plot){"Newton-Schulz", "rows", "TFLOPS of the plain iteration", series, 2, true},
+        path, &(plot){"Newton-Schulz", "rows", "TFLOPS of the plain iteration", series, 2, true}, 1,
         error));
     fprintf(stderr, "the plot is in %s\n", path);
     return ORTHIC_OK;

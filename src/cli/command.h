@@ -18,9 +18,9 @@ typedef struct command {
                                        orthic_settings *settings, orthic_error *error);
 } command;
 
-extern const command train_command, eval_command, sample_command, tokenize_command, info_command,
-    schedule_command, bench_matmul_command, bench_newton_schulz_command, bench_layer_norm_command,
-    bench_segment_mm_command;
+extern const command train_command, eval_command, sample_command, tokenize_command, report_command,
+    bench_train_command, info_command, schedule_command, bench_matmul_command,
+    bench_newton_schulz_command, bench_layer_norm_command, bench_segment_mm_command;
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
@@ -32,6 +32,7 @@ typedef struct {
     void *values;              /* what the command's flags describe */
     orthic_settings *settings; /* if the command takes them */
     const char **operand;      /* NULL, or receives the one argument that is no flag */
+    int *operand_count;        /* if given, `operand` has room for any number of them */
 } argument_targets;
 
 /* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */

@@ -49,7 +49,7 @@ static void print_ignored_keys(const char *quote) {
     putchar('\n');
 }
 
-static void print_settings(void) {
+static void print_settings(const command *self) {
     printf("  --config NAME_OR_FILE%*sA YAML file of the keys below, or one that is built in:\n%*s",
            HELP_COLUMN - 23, "", HELP_COLUMN, "");
     for (int i = 0; built_in_config_name(i); i++)
@@ -59,7 +59,7 @@ static void print_settings(void) {
     const option_table table = settings_table();
     const bool known = settings_resolve(NULL, NULL, &tiny, NULL) == ORTHIC_OK;
     for (const option *o = table.options; o < table.options + table.count; o++)
-        if (o->help)
+        if (o->help && !option_find(self->flags, o->name))
             print_option(o, known ? option_format(o, &tiny).text : NULL);
     print_ignored_keys("");
     puts("\nThe values shown are those of tiny, the configuration used without --config.");
@@ -70,7 +70,7 @@ void command_print_help(const command *self) {
     for (const option *o = self->flags.options; o < self->flags.options + self->flags.count; o++)
         print_option(o, o->preset);
     if (self->run_with_settings)
-        print_settings();
+        print_settings(self);
 }
 
 orthic_status print_settings_reference(orthic_error *error) {

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "io/pretokenizer.h"
 #include "ops/matmul.h"
+#include "ops/precision.h"
 
 typedef struct {
     bool settings;
@@ -30,6 +31,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
             printf(" %s", isa_name((isa_id)isa));
     printf("\nthreads: %d (%s)\n", orthic_context_threads(context), pool_name());
     printf("FMA peak: %.0f GFLOP/s\n", measure_fma_peak(context) / 1e9);
+    printf("bf16: %s\nint16: %s\nfloat8: %s\n", precision_remark(context, PRECISION_BF16),
+           precision_remark(context, PRECISION_INT16),
+           precision_remark(context, PRECISION_FLOAT8_ROWWISE));
     printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
            bytes_text(system_memory_total()).text);
     printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d\n",

@@ -29,7 +29,7 @@ static orthic_status draw(const run_settings *s, const orthic_schedule *schedule
     return plot_write(path,
                       &(plot){"Learning rate", "step", "multiplier",
                               &(plot_series){name.text, points, count}, 1, true},
-                      error);
+                      1, error);
 }
 
 static orthic_status print_schedule(const command *self, char **arguments,

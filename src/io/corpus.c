@@ -1,5 +1,6 @@
 #include "io/corpus.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/system.h"
@@ -143,6 +144,26 @@ orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_er
     TRY(status);
     return data->count > 0 ? ORTHIC_OK
                            : FAIL(error, ORTHIC_BAD_DATA, "the data %s is empty", request->path);
+}
+
+/* Half of the tokens follow from the one before; in the others, small ids are the likelier. */
+orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, corpus *data,
+                              orthic_error *error) {
+    count = max_i64(least, min_i64(count, 1 << 22));
+    *data =
+        (corpus){calloc(1, sizeof *data->parts), .train_count = count, .vocab_size = vocab_size};
+    if (!data->parts)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the tokens");
+    TRY(buffer_reserve(&data->main.tokens, count * (int64_t)sizeof(uint32_t), error));
+    uint32_t *tokens = (uint32_t *)data->main.tokens.data;
+    for (int64_t i = 0; i < count; i++) {
+        const bool follows = i > 0 && random_bits(0, (uint64_t)i) % 2;
+        const double draw =
+            follows ? random_uniform(1, tokens[i - 1]) : random_uniform(2, (uint64_t)i);
+        tokens[i] = (uint32_t)min_i64(vocab_size, (int64_t)pow((double)vocab_size + 1, draw)) - 1;
+    }
+    add_part(data, (token_array){tokens, count, sizeof *tokens}, NULL);
+    return ORTHIC_OK;
 }
 
 void corpus_close(corpus *data) {

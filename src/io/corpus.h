@@ -39,6 +39,10 @@ typedef struct {
 
 /* Close the corpus after a failure too; closing {0} is fine. */
 orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error);
+/* Tokens with something to learn: `count` of them, but at most some millions and at least `least`.
+ */
+orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, corpus *data,
+                              orthic_error *error);
 void corpus_close(corpus *data);
 
 /* Copies tokens first .. first + count - 1, and refuses any that is not below vocab_size. */

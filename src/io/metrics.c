@@ -127,7 +127,8 @@ orthic_status metrics_plot(const char *path, const char *svg_path, orthic_error 
         series[i].count = points[i].count / (int64_t)sizeof(plot_point);
     }
     if (status == ORTHIC_OK)
-        status = plot_write(svg_path, &(plot){"Loss", "step", "nats per token", series, 2}, error);
+        status =
+            plot_write(svg_path, &(plot){"Loss", "step", "nats per token", series, 2}, 1, error);
     free(points[0].data);
     free(points[1].data);
     return status;

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "io/c_locale.h"
+#include "io/text.h"
 
 enum {
     WIDTH = 760,
@@ -43,11 +44,15 @@ static bool is_drawn(plot_point p) { return isfinite(p.x) && isfinite(p.y); }
 
 static void write_label(FILE *svg, double x, double y, const char *attributes, const char *text) {
     fprintf(svg, "<text x='%.1f' y='%.1f' %s>", x, y, attributes);
-    for (; *text; text++)
-        if (*text == '<' || *text == '>' || *text == '&')
-            fprintf(svg, "&#%d;", *text);
-        else
-            fputc((unsigned char)*text < 0x20 ? '?' : *text, svg);
+    for (utf8_filter filter = {0}; *text; text++) {
+        char whole[8];
+        for (int i = 0, count = utf8_filter_push(&filter, (unsigned char)*text, whole); i < count;
+             i++)
+            if (whole[i] == '<' || whole[i] == '>' || whole[i] == '&')
+                fprintf(svg, "&#%d;", whole[i]);
+            else
+                fputc((unsigned char)whole[i] < 0x20 ? '?' : whole[i], svg);
+    }
     fputs("</text>\n", svg);
 }
 
@@ -85,8 +90,7 @@ static void write_series(FILE *svg, const plot_series *series, int index, const 
     write_label(svg, RIGHT - 38, line, "text-anchor='end'", series->name);
 }
 
-static void write_chart(FILE *svg, const void *argument) {
-    const plot *chart = argument;
+static void write_chart(FILE *svg, const plot *chart) {
     plot_point low = {INFINITY, chart->y_from_zero ? 0 : INFINITY}, high = {-INFINITY, -INFINITY};
     for (const plot_series *s = chart->series; s < chart->series + chart->series_count; s++)
         for (int64_t i = 0; i < s->count; i++)
@@ -95,11 +99,6 @@ static void write_chart(FILE *svg, const void *argument) {
                 high = (plot_point){fmax(high.x, s->points[i].x), fmax(high.y, s->points[i].y)};
             }
     const axis x = axis_over(low.x, high.x, LEFT, RIGHT), y = axis_over(low.y, high.y, BOTTOM, TOP);
-    fprintf(svg,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
-            "font-family='sans-serif' font-size='13' fill='#222'>\n"
-            "<rect width='100%%' height='100%%' fill='white'/>\n",
-            WIDTH, HEIGHT, WIDTH, HEIGHT);
     write_grid(svg, &x, true);
     write_grid(svg, &y, false);
     write_label(svg, LEFT, TOP - 16, "font-size='16' font-weight='bold'", chart->title);
@@ -108,12 +107,31 @@ static void write_chart(FILE *svg, const void *argument) {
                 chart->y_label);
     for (int i = 0; i < chart->series_count; i++)
         write_series(svg, &chart->series[i], i, &x, &y);
+}
+
+typedef struct {
+    const plot *charts;
+    int count;
+} page;
+
+static void write_page(FILE *svg, const void *argument) {
+    const page *p = argument;
+    fprintf(svg,
+            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
+            "font-family='sans-serif' font-size='13' fill='#222'>\n"
+            "<rect width='100%%' height='100%%' fill='white'/>\n",
+            WIDTH, HEIGHT * p->count, WIDTH, HEIGHT * p->count);
+    for (int i = 0; i < p->count; i++) {
+        fprintf(svg, "<g transform='translate(0 %d)'>\n", HEIGHT * i);
+        write_chart(svg, &p->charts[i]);
+        fputs("</g>\n", svg);
+    }
     fputs("</svg>\n", svg);
 }
 
-orthic_status plot_write(const char *path, const plot *chart, orthic_error *error) {
+orthic_status plot_write(const char *path, const plot *charts, int count, orthic_error *error) {
     const locale_t callers = c_locale_enter();
-    const orthic_status status = file_replace(path, write_chart, chart, error);
+    const orthic_status status = file_replace(path, write_page, &(page){charts, count}, error);
     c_locale_leave(callers);
     return status;
 }

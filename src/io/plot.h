@@ -21,4 +21,5 @@ typedef struct {
     bool y_from_zero;
 } plot;
 
-orthic_status plot_write(const char *path, const plot *chart, orthic_error *error);
+/* One below the other. */
+orthic_status plot_write(const char *path, const plot *charts, int count, orthic_error *error);

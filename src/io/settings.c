@@ -98,6 +98,12 @@ static const option table[] = {
     {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
+    {CHOICE(precision, "fp32, bf16, int16, float8_tensorwise, float8_rowwise, "
+            "float8_rowwise_with_gw_hp"),
+     .synonyms = "float32, fp32, bfloat16, bf16", .preset = "fp32",
+     .help = "Of the linear layers' products; bf16 also keeps activations in 16 bits. Weights "
+             "stay float32."},
+    {SWITCH(float8_head), .preset = "false", .help = "A float8 recipe takes the head too."},
     {SWITCH(recompute), .preset = "false", MAY_CHANGE,
      .help = "Keep only each block's input, and compute the rest again: less memory, the same bits."},
     {INTEGER(seed, 0, INFINITY), .preset = "0",
@@ -235,7 +241,9 @@ model_config settings_model(const run_settings *s) {
                           s->mlp_bias,
                           s->norm_eps,
                           {s->rope_theta, s->rope_factor, s->rope_low_freq_factor,
-                           s->rope_high_freq_factor, s->rope_original_length}};
+                           s->rope_high_freq_factor, s->rope_original_length},
+                          (precision_kind)s->precision,
+                          s->float8_head};
 }
 
 void settings_take_model(run_settings *s, const model_config *c) {

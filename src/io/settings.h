@@ -40,7 +40,8 @@ typedef struct {
     int tie_word_embeddings; /* -1 follows the architecture */
     int64_t n_kv_head, head_dim, max_positions, rope_original_length;
     double norm_eps, rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;
-    bool attention_bias, mlp_bias, recompute;
+    bool attention_bias, mlp_bias, recompute, float8_head;
+    int precision; /* a precision_kind */
 
     int64_t num_iterations, batch_size, device_batch_size, seed, threads;
 

@@ -57,6 +57,40 @@ typedef struct {
     float_range next;        /* or this, a line at a time between the multiply-adds */
 } block_product;
 
+/* A word is 32 bits of a line, which is a row of A or a column of B: one float32, or two bfloat16
+ * or int16. Those two are elements p and p + the vector's length, so pairing takes no shuffle. */
+typedef enum { WORDS_FLOAT32, WORDS_BFLOAT16, WORDS_INT16 } word_kind;
+
+enum {
+    MAX_WORDS = 256, /* of a line in one block; 512 products of integers up to 2047 fit 32 bits */
+    WORD_GROUP = 32, /* elements; blocks are padded with zeros to a multiple of it */
+    LINE_WORDS = MAX_WORDS + 16, /* the stride of A's lines, which spreads them over the cache */
+};
+
+/* A block of an operand on its way to words: float32 to bfloat16 or int16, or float8 to float32 or
+ * bfloat16. The last two lose nothing. */
+typedef struct {
+    word_kind kind;
+    orthic_dtype dtype;
+    const void *from;
+    int64_t stride, lines, depth;
+    float *words;
+    float *scales; /* for int16: receives what 1 stands for in each line, up to a whole vector */
+} word_packing;
+
+static inline int64_t words_of(word_kind kind, int64_t depth) {
+    return round_up(depth, WORD_GROUP) / (kind == WORDS_FLOAT32 ? 1 : 2);
+}
+
+/* A product of k words, each line times its scale unless those are NULL. Of `product` it takes the
+ * sizes, a, b, C, the epilogue and `upcoming`. A is [m, LINE_WORDS], and B is in panels of
+ * [k, tile_cols]; both, and the scales, may be read up to whole tiles. */
+typedef struct {
+    block_product product;
+    const float *a_scales, *b_scales;
+} word_product;
+typedef void word_multiplier(const word_product *product);
+
 /* C[m, n] = A[m, k] B[n, k]', for small m. An element has the same bits wherever it lies. */
 typedef struct {
     int64_t m, n, k;
@@ -126,6 +160,10 @@ typedef struct {
                              double *c);
     /* B[k, n] with contiguous rows, to panels of [k, tile_cols]. */
     void (*pack_b)(const float *b, int64_t stride, int64_t k, int64_t n, float *packed);
+    word_multiplier *multiply_floats, *multiply_int16;
+    /* From contiguous lines to A's layout, and from lines side by side to B's. */
+    void (*pack_along)(const word_packing *block);
+    void (*pack_across)(const word_packing *block);
     /* to[j, i] = from[i, j] */
     void (*transpose)(const float *from, int64_t from_stride, int64_t rows, int64_t cols, float *to,
                       int64_t to_stride);
@@ -137,6 +175,16 @@ typedef struct {
     /* From bfloat16 or float16, and to them. */
     void (*widen)(orthic_dtype dtype, const void *from, float *to, int64_t count);
     void (*narrow)(orthic_dtype dtype, const float *from, void *to, int64_t count);
+
+    /* Float8 codes of x times a scale, and values of codes over one. `step` is 1 for a scale to
+     * each element, or 0. */
+    void (*encode)(orthic_dtype dtype, const float *x, const float *scales, int64_t step,
+                   uint8_t *codes, int64_t count);
+    void (*decode)(orthic_dtype dtype, const uint8_t *codes, const float *scales, int64_t step,
+                   float *x, int64_t count);
+    /* The largest |x|; and each of `largest` raised to its |x|. Not finite where an x is not. */
+    float (*largest_magnitude)(const float *x, int64_t count);
+    void (*raise_magnitudes)(float *largest, const float *x, int64_t count);
 
     float (*dot)(const float *x, const float *y, int64_t count);
     /* Neither overflows nor underflows; not finite only if an element is not. */
@@ -193,3 +241,8 @@ typedef struct {
 extern const kernel_table kernels_scalar, kernels_neon, kernels_avx2, kernels_avx512;
 
 const kernel_table *kernels_of(const orthic_context *context);
+
+/* With the processor's extra instructions where it has them. NULL for bfloat16 without those. */
+word_multiplier *word_multiplier_of(const orthic_context *context, word_kind kind);
+word_multiplier multiply_int16_avx_vnni, multiply_int16_avx512_vnni, multiply_bfloat16_avx512,
+    multiply_bfloat16_neon;

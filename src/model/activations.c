@@ -6,36 +6,71 @@
 #include "ops/head_loss.h"
 #include "ops/segments.h"
 
-static saved_norm lay_out_norm(arena *memory, int64_t rows, int64_t width) {
-    float *normalized = arena_floats(memory, rows, width);
-    return (saved_norm){normalized, arena_floats(memory, rows, 1)};
+/* The large buffers of a block, in the order of their use. */
+enum { KEPT_COUNT = 5 };
+static void list_kept(saved_block *block, kept_rows *kept[KEPT_COUNT]) {
+    kept[0] = &block->attention_norm.normalized, kept[1] = &block->qkv, kept[2] = &block->attended;
+    kept[3] = &block->mlp_norm.normalized, kept[4] = &block->hidden;
+}
+
+static saved_block lay_out_block(arena *memory, const model_config *c, int64_t batch,
+                                 bool is_narrow) {
+    const int64_t rows = size_mul(batch, c->sequence_length), d = c->model_dim;
+    saved_block block = {.attention_norm.normalized.width = d,
+                         .mlp_norm.normalized.width = d,
+                         .qkv.width = model_qkv_dim(c),
+                         .attended.width = model_q_dim(c),
+                         .hidden.width = saved_hidden_dim(c),
+                         .routes = {batch, c->sequence_length, c->n_expert, c->n_active_expert, d}};
+    kept_rows *kept[KEPT_COUNT];
+    list_kept(&block, kept);
+    for (int i = 0; i < KEPT_COUNT && !is_narrow; i++)
+        kept[i]->values = arena_floats(memory, rows, kept[i]->width);
+    block.attention_norm.scale = arena_floats(memory, rows, 1);
+    block.mlp_norm.scale = arena_floats(memory, rows, 1);
+    if (architecture_of(c->arch)->has_head_norms)
+        block.qk_scale = arena_floats(memory, rows, 2 * c->n_head);
+    block.log_sum = arena_floats(memory, rows, c->n_head);
+    routing_lay_out(&block.routes, memory);
+    block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
+    return block;
+}
+
+/* Gives the block copies of 16 bits, but for the feed-forward half of the last, which nothing
+ * overwrites. Both norms compute in `norm`, and all else in `wide`. */
+static void lay_out_narrow(arena *memory, saved_block *block, int64_t rows, bool is_last,
+                           float *norm, float *wide) {
+    kept_rows *kept[KEPT_COUNT];
+    list_kept(block, kept);
+    for (int i = 0; i < KEPT_COUNT; i++) {
+        kept[i]->values = i % 3 == 0 ? norm : wide;
+        if (is_last && i >= 3)
+            kept[i]->narrow = NULL;
+        else if (memory)
+            kept[i]->narrow = arena_take(memory, size_mul(rows, kept[i]->width), sizeof(uint16_t));
+    }
+    block->attended.values = wide ? wide + rows * block->qkv.width : NULL;
 }
 
 static void lay_out_blocks(arena *memory, transformer *net, int64_t batch) {
     const model_config *c = &net->config;
     const int64_t rows = size_mul(batch, c->sequence_length), d = c->model_dim;
+    const bool is_narrow = c->precision == PRECISION_BF16 && net->use >= KEEP_FOR_BACKWARD;
+    float *norm = arena_floats(memory, is_narrow ? rows : 0, d),
+          *wide = arena_floats(memory, is_narrow ? rows : 0,
+                               max_i64(saved_hidden_dim(c), model_qkv_dim(c) + model_q_dim(c)));
     net->blocks = arena_take(memory, c->n_layer, sizeof(saved_block));
     saved_block block = {0};
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
-        const bool has_own = layer == 0 || net->use == KEEP_FOR_BACKWARD;
-        block.input = net->use == KEEP_INPUTS && layer + 1 < c->n_layer
-                          ? arena_floats(memory, rows, d)
-                          : NULL;
-        if (has_own || net->use == KEEP_CACHE)
-            block.qkv = arena_floats(memory, rows, model_qkv_dim(c));
-        if (has_own) {
-            block.attention_norm = lay_out_norm(memory, rows, d);
-            block.qk_scale = architecture_of(c->arch)->has_head_norms
-                                 ? arena_floats(memory, rows, 2 * c->n_head)
-                                 : NULL;
-            block.attended = arena_floats(memory, rows, model_q_dim(c));
-            block.log_sum = arena_floats(memory, rows, c->n_head);
-            block.mlp_norm = lay_out_norm(memory, rows, d);
-            block.hidden = arena_floats(memory, rows, saved_hidden_dim(c));
-            block.routes = (routing){batch, c->sequence_length, c->n_expert, c->n_active_expert, d};
-            routing_lay_out(&block.routes, memory);
-            block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
-        }
+        const bool has_own = layer == 0 || net->use == KEEP_FOR_BACKWARD,
+                   is_last = layer + 1 == c->n_layer;
+        if (has_own)
+            block = lay_out_block(memory, c, batch, is_narrow);
+        else if (net->use == KEEP_CACHE)
+            block.qkv.values = arena_floats(memory, rows, block.qkv.width);
+        if (is_narrow)
+            lay_out_narrow(has_own ? memory : NULL, &block, rows, is_last, norm, wide);
+        block.input = net->use == KEEP_INPUTS && !is_last ? arena_floats(memory, rows, d) : NULL;
         if (net->blocks)
             net->blocks[layer] = block;
     }
@@ -59,7 +94,7 @@ static transformer *lay_out(arena *memory, const model_config *c, int64_t batch,
     const bool trains = use >= KEEP_FOR_BACKWARD;
     net.dwide =
         arena_floats(memory, rows, max_i64(d, trains ? max_i64(hidden, model_qkv_dim(c)) : 0));
-    net.final_norm = (saved_norm){net.dwide, arena_floats(memory, rows, 1)}; /* free until then */
+    net.final_norm = (saved_norm){{net.dwide}, arena_floats(memory, rows, 1)}; /* free until then */
     if (trains) {
         net.dlogits = arena_floats(memory, rows, c->n_expert);
         net.report.counts = arena_take(memory, c->n_layer * c->n_expert, sizeof(int64_t));
@@ -74,18 +109,31 @@ static int64_t scratch_per_thread(const model_config *config) {
     return attention_scratch_bytes(config->sequence_length, model_head_dim(config));
 }
 
+static int64_t shared_scratch(const model_config *c, int64_t batch) {
+    const int64_t rows = size_mul(batch, c->sequence_length),
+                  widest = max_i64(saved_hidden_dim(c), model_qkv_dim(c));
+    const linear_problem block = {rows, c->model_dim, widest, .precision = c->precision},
+                         head = {head_loss_chunk_rows(rows, c->vocab_size), c->model_dim,
+                                 c->vocab_size, .precision = model_head_precision(c)};
+    return max_i64(linear_scratch_bytes(&block), linear_scratch_bytes(&head));
+}
+
 int64_t transformer_bytes(const model_config *config, int64_t batch, transformer_use use,
                           int threads) {
     arena size = {0};
     lay_out(&size, config, batch, use);
-    return size_add(size.used, threads * scratch_per_thread(config));
+    return size_add(size.used,
+                    size_add(shared_scratch(config, batch), threads * scratch_per_thread(config)));
 }
 
 orthic_status transformer_create(orthic_context *context, const model_config *config, int64_t batch,
                                  transformer_use use, transformer **made, orthic_error *error) {
     TRY(context_reserve_workers(context, scratch_per_thread(config), error));
     TRY(segments_reserve(context, config->n_expert, false, error));
-    int64_t bytes = transformer_bytes(config, batch, use, 0);
+    TRY(scratch_reserve(&context->scratch, shared_scratch(config, batch), error));
+    arena size = {0};
+    lay_out(&size, config, batch, use);
+    const int64_t bytes = size.used;
     arena memory = {memory_allocate(bytes), 0};
     transformer *net = *made = lay_out(&memory, config, batch, use);
     if (!net)

@@ -5,22 +5,29 @@
 #include "model/transformer.h"
 #include "ops/routing.h"
 
+/* With bf16, layers compute in buffers that they share, and keep a copy of 16 bits. */
 typedef struct {
-    float *normalized; /* [d], before any gain */
-    float *scale;      /* [1] */
+    float *values;
+    uint16_t *narrow; /* NULL if the values themselves last until the backward pass */
+    int64_t width;
+} kept_rows;
+
+typedef struct {
+    kept_rows normalized; /* [d], before any gain */
+    float *scale;         /* [1] */
 } saved_norm;
 
 /* Layers share those buffers that the transformer's use does not keep. */
 typedef struct {
     float *input; /* [d], with KEEP_INPUTS */
     saved_norm attention_norm, mlp_norm;
-    float *qkv;      /* q and k after rotary and their norm */
-    float *qk_scale; /* [2 heads] */
-    float *attended; /* like q */
-    float *log_sum;  /* [heads] */
+    kept_rows qkv;      /* q and k after rotary and their norm */
+    float *qk_scale;    /* [2 heads] */
+    kept_rows attended; /* like q */
+    float *log_sum;     /* [heads] */
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, and
      * [2 h] if that is gated. */
-    float *hidden;
+    kept_rows hidden;
     routing routes;     /* of a mixture, like the next */
     float *experts_out; /* [a d] */
 } saved_block;

@@ -4,6 +4,7 @@
 
 #include "model/mixture.h"
 #include "ops/activation.h"
+#include "ops/arrays.h"
 #include "ops/attention.h"
 #include "ops/columns.h"
 #include "ops/norm.h"
@@ -21,6 +22,17 @@ static float *gradient_of(const pass *p, const float *weight) {
     return p->grads + (weight - p->weights);
 }
 
+/* If `rounds`, this pass goes on with the values that the backward pass will see. */
+static void keep(const pass *p, kept_rows rows, bool rounds) {
+    if (rows.narrow && p->grads)
+        array_narrow(p->net->context, rows.values, rows.narrow, p->rows * rows.width, rounds);
+}
+
+static void recall(const pass *p, kept_rows rows) {
+    if (rows.narrow)
+        array_widen(p->net->context, rows.values, rows.narrow, p->rows * rows.width);
+}
+
 stream_norm stream_norm_of(const pass *p, int64_t layer, tensor_kind gain, saved_norm saved) {
     return (stream_norm){saved, weight_of(p, layer, gain), weight_of(p, layer, gain + 1)};
 }
@@ -34,8 +46,9 @@ static norm_problem norm_problem_of(const pass *p, const stream_norm *norm) {
                            .scale = norm->saved.scale}};
 }
 
-void stream_norm_recall(const pass *p, const stream_norm *norm) {
-    const dense_matrix normalized = {p->rows, p->net->config.model_dim, norm->saved.normalized};
+static void apply_gain(const pass *p, const stream_norm *norm) {
+    const dense_matrix normalized = {p->rows, p->net->config.model_dim,
+                                     norm->saved.normalized.values};
     if (norm->gain)
         columns_scale(p->net->context, normalized, norm->gain, norm->bias, p->net->derived);
 }
@@ -43,9 +56,15 @@ void stream_norm_recall(const pass *p, const stream_norm *norm) {
 void stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream) {
     norm_problem problem = norm_problem_of(p, norm);
     problem.all.at[NORM_X] = (strided_rows){(float *)stream, problem.all.width};
-    problem.all.at[NORM_Y] = (strided_rows){norm->saved.normalized, problem.all.width};
+    problem.all.at[NORM_Y] = (strided_rows){norm->saved.normalized.values, problem.all.width};
     norm_run(p->net->context, &problem);
-    stream_norm_recall(p, norm);
+    keep(p, norm->saved.normalized, false);
+    apply_gain(p, norm);
+}
+
+static void stream_norm_recall(const pass *p, const stream_norm *norm) {
+    recall(p, norm->saved.normalized);
+    apply_gain(p, norm);
 }
 
 void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulate) {
@@ -53,13 +72,13 @@ void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulat
     const int64_t d = net->config.model_dim;
     const dense_matrix dy = {p->rows, d, net->dnarrow};
     if (norm->gain)
-        columns_sum(net->context, dy, norm->saved.normalized, gradient_of(p, norm->gain),
+        columns_sum(net->context, dy, norm->saved.normalized.values, gradient_of(p, norm->gain),
                     p->accumulate);
     if (norm->bias)
         columns_sum(net->context, dy, NULL, gradient_of(p, norm->bias), p->accumulate);
     norm_problem problem = norm_problem_of(p, norm);
     problem.all.weight = norm->gain;
-    problem.all.at[NORM_X] = (strided_rows){norm->saved.normalized, d};
+    problem.all.at[NORM_X] = (strided_rows){norm->saved.normalized.values, d};
     problem.all.at[NORM_DY] = (strided_rows){net->dnarrow, d};
     problem.all.at[NORM_DSUM] = (strided_rows){accumulate ? net->x : NULL, d};
     problem.all.at[NORM_DX] = (strided_rows){net->x, d};
@@ -88,13 +107,13 @@ static attention_steps attention_steps_of(const pass *p, int64_t layer) {
     const saved_block *saved = saved_of(p, layer);
     const int64_t d = c->model_dim, q = model_q_dim(c), all = model_qkv_dim(c);
     const stream_norm norm = stream_norm_of(p, layer, BLOCK_ATTENTION_GAIN, saved->attention_norm);
-    float *new_qkv = saved->qkv + p->known * all;
+    float *new_qkv = saved->qkv.values + p->known * all;
     return (attention_steps){
         .norm = norm,
         .qkv = {p->rows, d, all, stream_norm_result(p, &norm), weight_of(p, layer, BLOCK_Q),
-                weight_of(p, layer, BLOCK_Q_BIAS)},
-        .out = {p->rows, q, d, saved->attended, weight_of(p, layer, BLOCK_ATTENTION_OUT),
-                weight_of(p, layer, BLOCK_ATTENTION_OUT_BIAS)},
+                weight_of(p, layer, BLOCK_Q_BIAS), c->precision},
+        .out = {p->rows, q, d, saved->attended.values, weight_of(p, layer, BLOCK_ATTENTION_OUT),
+                weight_of(p, layer, BLOCK_ATTENTION_OUT_BIAS), c->precision},
         .rotary = {.rows = p->rows,
                    .length = p->length,
                    .first_position = p->known,
@@ -111,10 +130,10 @@ static attention_steps attention_steps_of(const pass *p, int64_t layer) {
                       .queries = p->length,
                       .keys = p->known + p->length,
                       .q = new_qkv,
-                      .k = saved->qkv + q,
-                      .v = saved->qkv + q + model_kv_dim(c),
+                      .k = saved->qkv.values + q,
+                      .v = saved->qkv.values + q + model_kv_dim(c),
                       .qkv_stride = all,
-                      .out = saved->attended,
+                      .out = saved->attended.values,
                       .log_sum = saved->log_sum,
                       .group = c->n_head / model_kv_heads(c)},
     };
@@ -127,7 +146,9 @@ static void attend_forward(const pass *p, int64_t layer, float *stream) {
     linear_forward(context, steps.qkv, steps.rotary.x, overwrite());
     if (steps.rotary.table)
         rotary_forward(context, &steps.rotary);
+    keep(p, saved_of(p, layer)->qkv, true); /* the saved sums must fit the scores computed later */
     attention_forward(context, &steps.attention);
+    keep(p, saved_of(p, layer)->attended, false);
     linear_forward(context, steps.out, stream, add_to(stream, steps.out.outputs));
 }
 
@@ -135,6 +156,8 @@ static void attend_backward(const pass *p, int64_t layer) {
     transformer *net = p->net;
     const attention_steps steps = attention_steps_of(p, layer);
     float *dqkv = net->dwide, *dk = dqkv + model_q_dim(&net->config);
+    recall(p, saved_of(p, layer)->attended);
+    recall(p, saved_of(p, layer)->qkv);
     layer_backward(p, steps.out, net->x, net->dnarrow, overwrite());
     attention_backward(
         net->context, &steps.attention,
@@ -163,10 +186,12 @@ static feed_steps feed_steps_of(const pass *p, int64_t layer) {
         .norm = norm,
         .up = {p->rows, d, saved_hidden_dim(c), stream_norm_result(p, &norm),
                weight_of(p, layer, arch->is_gated ? BLOCK_GATE : BLOCK_UP),
-               weight_of(p, layer, arch->is_gated ? BLOCK_GATE_BIAS : BLOCK_UP_BIAS)},
-        .down = {p->rows, hidden, d, has_fused_activation(c) ? saved->hidden : p->net->derived,
-                 weight_of(p, layer, BLOCK_DOWN), weight_of(p, layer, BLOCK_DOWN_BIAS)},
-        .activation = {arch->activation, arch->is_gated, p->rows, hidden, saved->hidden},
+               weight_of(p, layer, arch->is_gated ? BLOCK_GATE_BIAS : BLOCK_UP_BIAS), c->precision},
+        .down = {p->rows, hidden, d,
+                 has_fused_activation(c) ? saved->hidden.values : p->net->derived,
+                 weight_of(p, layer, BLOCK_DOWN), weight_of(p, layer, BLOCK_DOWN_BIAS),
+                 c->precision},
+        .activation = {arch->activation, arch->is_gated, p->rows, hidden, saved->hidden.values},
         .is_fused = has_fused_activation(c),
     };
 }
@@ -210,10 +235,11 @@ static mixture mixture_of(const pass *p, int64_t layer) {
     mixture m = {saved->routes,
                  model_hidden_dim(&p->net->config),
                  experts_in(p, p->weights, layer),
-                 saved->mlp_norm.normalized,
-                 saved->hidden,
+                 saved->mlp_norm.normalized.values,
+                 saved->hidden.values,
                  saved->experts_out,
-                 p->net->sorted};
+                 p->net->sorted,
+                 p->net->config.precision};
     m.routes.sequences = p->sequences, m.routes.length = p->length;
     return m;
 }
@@ -245,14 +271,18 @@ void block_forward(const pass *p, int64_t layer, float *stream) {
         experts_forward(p, layer, stream);
     else
         dense_forward(p, &steps, stream);
+    keep(p, saved_of(p, layer)->hidden, false);
 }
 
 void block_backward(const pass *p, int64_t layer) {
     const feed_steps steps = feed_steps_of(p, layer);
-    if (p->net->config.n_expert > 0)
+    recall(p, saved_of(p, layer)->hidden);
+    if (p->net->config.n_expert > 0) {
+        stream_norm_recall(p, &steps.norm);
         experts_backward(p, layer);
-    else
+    } else {
         dense_backward(p, &steps);
+    }
     stream_norm_backward(p, &steps.norm, true);
     attend_backward(p, layer);
 }

@@ -25,11 +25,9 @@ typedef struct {
 stream_norm stream_norm_of(const pass *p, int64_t layer, tensor_kind gain, saved_norm saved);
 void stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream);
 
-/* Where the norm's result is, after either of the two functions around this one. */
 static inline const float *stream_norm_result(const pass *p, const stream_norm *norm) {
-    return norm->gain ? p->net->derived : norm->saved.normalized;
+    return norm->gain ? p->net->derived : norm->saved.normalized.values;
 }
-void stream_norm_recall(const pass *p, const stream_norm *norm);
 
 /* From dnarrow, the gradient of the result, to the stream's gradient, or added to that. */
 void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulate);

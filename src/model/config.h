@@ -1,6 +1,7 @@
 /* The transformer's options. An architecture is a row of a table, and a model adds its sizes. */
 #pragma once
 
+#include "ops/precision.h"
 #include "ops/rotary.h"
 
 /* Within these, the weights of one block can be counted in 64 bits. */
@@ -38,6 +39,9 @@ typedef struct {
     bool tie_word_embeddings, attention_bias, mlp_bias;
     double norm_eps;
     rotary_speeds rope;
+    /* These belong to a run, and are not stored with its model. */
+    precision_kind precision;
+    bool float8_head;
 } model_config;
 
 const architecture *architecture_of(arch_kind arch);
@@ -52,6 +56,10 @@ int64_t model_head_dim(const model_config *config);
 int64_t model_max_positions(const model_config *config);
 double model_norm_eps(const model_config *config);
 rotary_speeds model_rope(const model_config *config);
+
+static inline precision_kind model_head_precision(const model_config *c) {
+    return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;
+}
 
 /* The widths of q, of k or v, and of all three. */
 static inline int64_t model_q_dim(const model_config *c) { return c->n_head * model_head_dim(c); }

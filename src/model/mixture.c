@@ -18,7 +18,31 @@ static segment_problem experts_layer(const mixture *m, float *x, int64_t inputs,
                              .n = outputs,
                              .left = {x, inputs, 1},
                              .right = {y, outputs, 1},
-                             .stack = {{stack, 1, inputs}, inputs * outputs}};
+                             .stack = {{stack, 1, inputs}, inputs * outputs},
+                             .arithmetic = arithmetic_of(m->precision)};
+}
+
+/* In float8 each expert is a layer with scales of its own. `row` is its first. */
+static linear_problem expert_of(const mixture *m, const segment_problem *layer, int64_t expert,
+                                int64_t row) {
+    return (linear_problem){layer->lengths[expert],
+                            layer->k,
+                            layer->n,
+                            (float *)layer->left.data + row * layer->k,
+                            (float *)layer->stack.first.data + expert * layer->stack.step,
+                            NULL,
+                            m->precision};
+}
+
+static void layer_forward(orthic_context *context, const mixture *m, const segment_problem *layer) {
+    if (!is_float8(m->precision)) {
+        segments_multiply(context, layer);
+        return;
+    }
+    for (int64_t e = 0, row = 0; e < layer->count; row += layer->lengths[e++])
+        linear_forward(context, expert_of(m, layer, e, row),
+                       (float *)layer->right.data + row * layer->n,
+                       (epilogue){.alpha = 1, .finish = layer->finish});
 }
 
 double mixture_forward(orthic_context *context, const mixture *m, float *stream) {
@@ -29,17 +53,27 @@ double mixture_forward(orthic_context *context, const mixture *m, float *stream)
     segment_problem up =
         experts_layer(m, m->spare, r->width, m->weights.up, m->hidden, m->hidden_dim);
     up.finish = FINISH_RELU2;
-    segments_multiply(context, &up);
+    layer_forward(context, m, &up);
     const segment_problem down =
         experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->out, r->width);
-    segments_multiply(context, &down);
+    layer_forward(context, m, &down);
     routing_combine(context, r, m->out, true, stream);
     return balance;
 }
 
 /* `layer` has dy in place of y. If its input came from relu^2, dx is taken back through that. */
-static void layer_backward(orthic_context *context, segment_problem layer, float *dweights,
-                           bool accumulate, float *dx, bool through_relu2) {
+static void layer_backward(orthic_context *context, const mixture *m, segment_problem layer,
+                           float *dweights, bool accumulate, float *dx, bool through_relu2) {
+    const finish_kind finish = through_relu2 ? FINISH_RELU2_GRADIENT : FINISH_NONE;
+    if (is_float8(m->precision)) {
+        for (int64_t e = 0, row = 0; e < layer.count; row += layer.lengths[e++]) {
+            const linear_problem expert = expert_of(m, &layer, e, row);
+            linear_backward(context, expert, (float *)layer.right.data + row * layer.n,
+                            dweights + e * layer.stack.step, accumulate, dx + row * layer.k,
+                            (epilogue){.alpha = 1, .finish = finish, .saved = expert.x});
+        }
+        return;
+    }
     segment_problem of_weights = layer, of_input = layer;
     of_weights.stack.first.data = dweights, of_weights.writes_stack = true,
     of_weights.accumulates = accumulate;
@@ -47,8 +81,7 @@ static void layer_backward(orthic_context *context, segment_problem layer, float
     of_input.k = layer.n, of_input.n = layer.k;
     of_input.left = layer.right, of_input.right = (strided_matrix){dx, layer.k, 1};
     of_input.stack.first = strided_transposed(layer.stack.first);
-    if (through_relu2)
-        of_input.finish = FINISH_RELU2_GRADIENT, of_input.saved = layer.left.data;
+    of_input.finish = finish, of_input.saved = layer.left.data;
     segments_multiply(context, &of_input);
 }
 
@@ -57,11 +90,11 @@ void mixture_backward(orthic_context *context, const mixture *m, const mixture_g
     routing_backward(
         context, r,
         &(routing_gradients){m->out, g->dstream, g->balance_weight, m->spare, g->dlogits});
-    layer_backward(context,
+    layer_backward(context, m,
                    experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->spare, r->width),
                    g->dweights.down, g->accumulate, g->dhidden, true);
     routing_gather(context, r, m->x, m->spare);
-    layer_backward(context,
+    layer_backward(context, m,
                    experts_layer(m, m->spare, r->width, m->weights.up, g->dhidden, m->hidden_dim),
                    g->dweights.up, g->accumulate, m->out, false);
     routing_combine(context, r, m->out, false, g->dx);

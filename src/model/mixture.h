@@ -2,6 +2,7 @@
  * experts of gate * down(relu(up(x))^2). No token is dropped. */
 #pragma once
 
+#include "ops/precision.h"
 #include "ops/routing.h"
 
 /* Of the weights or of their gradients. */
@@ -18,7 +19,8 @@ typedef struct {
     const float *x; /* [tokens, width] */
     /* By slot. The first two are kept for the backward pass. */
     float *hidden, *out;
-    float *spare; /* [width] */
+    float *spare;             /* [width] */
+    precision_kind precision; /* of the experts; the router stays float32 */
 } mixture;
 
 /* Returns what routing_choose does. */

@@ -36,8 +36,13 @@ static linear_problem forward(const pass *p, const int32_t *tokens) {
     }
     stream_norm_forward(p, &norm, net->x);
     return (linear_problem){
-        p->rows, c->model_dim, c->vocab_size, stream_norm_result(p, &norm),
-        p->weights + model_offset(c, 0, c->tie_word_embeddings ? TENSOR_EMBEDDING : TENSOR_HEAD)};
+        p->rows,
+        c->model_dim,
+        c->vocab_size,
+        stream_norm_result(p, &norm),
+        p->weights + model_offset(c, 0, c->tie_word_embeddings ? TENSOR_EMBEDDING : TENSOR_HEAD),
+        NULL,
+        model_head_precision(c)};
 }
 
 static void lookup_backward(const pass *p, const int32_t *tokens) {

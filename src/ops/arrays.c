@@ -117,3 +117,30 @@ void slice_store_stochastically(orthic_context *context, tensor_slice slice, flo
         parallel_spans(context, slice.count, 1, round_and_store_span,
                        &(array_job){.slice = slice, .out = values, .key = key});
 }
+
+typedef struct {
+    const kernel_table *kernels;
+    float *values;
+    uint16_t *narrow;
+    bool narrows, widens;
+} narrow_job;
+
+static void narrow_span(void *argument, int64_t first, int64_t end) {
+    const narrow_job *job = argument;
+    if (job->narrows)
+        job->kernels->narrow(ORTHIC_BFLOAT16, job->values + first, job->narrow + first,
+                             end - first);
+    if (job->widens)
+        job->kernels->widen(ORTHIC_BFLOAT16, job->narrow + first, job->values + first, end - first);
+}
+
+void array_narrow(orthic_context *context, float *values, uint16_t *narrow, int64_t count,
+                  bool rounds) {
+    parallel_spans(context, count, 1, narrow_span,
+                   &(narrow_job){kernels_of(context), values, narrow, true, rounds});
+}
+
+void array_widen(orthic_context *context, float *values, const uint16_t *narrow, int64_t count) {
+    parallel_spans(context, count, 1, narrow_span,
+                   &(narrow_job){kernels_of(context), values, (uint16_t *)narrow, false, true});
+}

@@ -2,13 +2,18 @@
 #pragma once
 
 #include "ops/matmul.h"
+#include "ops/precision.h"
 
 typedef struct {
     int64_t rows, inputs, outputs;
     const float *x;      /* [rows, inputs] */
     const float *weight; /* [outputs, inputs] */
     const float *bias;   /* NULL or [outputs]; its gradient is columns_sum of dy */
+    precision_kind precision;
 } linear_problem;
+
+/* What float8 needs of the context's scratch. */
+int64_t linear_scratch_bytes(const linear_problem *problem);
 
 static inline epilogue overwrite(void) { return (epilogue){.alpha = 1}; }
 

@@ -2,7 +2,7 @@
 #include "ops/matmul.h"
 
 #include "base/parallel.h"
-#include "ops/matmul_plan.h"
+#include "ops/matmul_claim.h"
 
 enum {
     FETCHED_A_ROWS = 4 * TILE_ROWS,
@@ -14,12 +14,6 @@ enum {
     SMALL_SIDE =
         128, /* a B this narrow is nearly dense as it lies, and so few rows cannot repay a copy */
 };
-
-/* The block of B that a thread holds. */
-typedef struct {
-    const matmul_problem *problem;
-    int64_t col, cols, start;
-} packed_block;
 
 static void pack_b(const kernel_table *kernels, operand b, int64_t k, int64_t n, float *packed) {
     const int64_t width = kernels->tile_cols;
@@ -50,19 +44,15 @@ static void provide_b(orthic_context *worker, const claim *part, int64_t start, 
         product->b = b.data, product->b_panel = kernels->tile_cols, product->b_depth = b.row;
         return;
     }
-    if (held->problem != p || held->col != part->col || held->start != start ||
-        held->cols < part->cols)
+    if (!is_held(held, part, start))
         pack_b(kernels, b, product->k, part->cols, worker->pack);
-    *held = (packed_block){p, part->col, part->cols, start};
     product->b = worker->pack;
     product->b_panel = product->k * kernels->tile_cols;
     product->b_depth = kernels->tile_cols;
 }
 
-/* Points `product` at C from [row, col]. The first block of a sum takes the addend and the bias,
- * later ones add to C, and the last one finishes. */
-static void aim_at_c(const matmul_problem *p, int64_t row, int64_t col, bool first, bool last,
-                     block_product *product) {
+void aim_at_c(const matmul_problem *p, int64_t row, int64_t col, bool first, bool last,
+              block_product *product) {
     epilogue e = p->epilogue;
     product->c = p->c + row * p->c_stride + col;
     product->c_stride = p->c_stride;
@@ -176,7 +166,9 @@ static void mirror_claim(const kernel_table *kernels, const claim *part) {
 }
 
 static void multiply_claim(orthic_context *worker, const claim *part, packed_block *held) {
-    if (is_dot_products(part->problem))
+    if (part->problem->plan.takes_words)
+        multiply_by_words(worker, part, held);
+    else if (is_dot_products(part->problem))
         multiply_by_dots(worker, part, held);
     else
         multiply_blocks(worker, part, held);

@@ -14,8 +14,19 @@ static inline operand by_rows(const float *data, int64_t stride) {
 }
 static inline operand transposed(operand x) { return (operand){x.data, x.col, x.row}; }
 
+/* In place of an operand's data, with its strides. A line, which is a row of A or a column of B,
+ * stands for its codes over scales[line * step]. */
+typedef struct {
+    const uint8_t *codes;
+    orthic_dtype dtype;
+    const float *scales;
+    int64_t step;
+} float8_operand;
+
 /* The engine's own notes on a problem; matmul_plan.h has the terms. */
 typedef struct {
+    bool takes_words; /* both operands are packed as words of `kind` */
+    word_kind kind;
     bool pack_a;
     bool is_shallow;      /* a large B is read in place, in blocks of a few of its rows */
     int64_t depth, width; /* of one packed block of B; a strip is `width` columns of C */
@@ -34,6 +45,9 @@ typedef struct {
     float add_diagonal; /* added last, to a symmetric result */
     int64_t whole_m; /* 0, or the rows of the product that this is a part of, and has the bits of */
     float_range next; /* for matmul_alone: what the thread needs next, to be fetched meanwhile */
+    /* With either of these, each operand has a stride of 1, and the result is not symmetric. */
+    word_kind arithmetic;  /* bfloat16 is float32 on a processor without it */
+    float8_operand a8, b8; /* both or neither */
     matmul_plan plan;
 } matmul_problem;
 

@@ -14,10 +14,29 @@ enum {
     DEPTH_WORTH_PACKING = 16,
 };
 
+static int64_t plan_words(const orthic_context *context, matmul_problem *p, int64_t floats) {
+    matmul_plan *plan = &p->plan;
+    const word_kind wanted = p->a8.codes ? WORDS_BFLOAT16 : p->arithmetic;
+    plan->kind = word_multiplier_of(context, wanted) ? wanted : WORDS_FLOAT32;
+    plan->takes_words = p->k > 0 && (p->a8.codes || plan->kind != WORDS_FLOAT32);
+    if (!plan->takes_words)
+        return 0;
+    plan->pack_a = plan->is_shallow = false;
+    plan->depth = round_up(
+        even_piece(p->k, plan->kind == WORDS_FLOAT32 ? MAX_WORDS : 2 * MAX_WORDS), WORD_GROUP);
+    return min_i64(MAX_WORD_COLS, floats / words_of(plan->kind, plan->depth));
+}
+
 /* The depth decides the bits, so it follows from the shapes and the instruction set alone. */
 int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *p) {
     const kernel_table *kernels = kernels_of(context);
     matmul_plan *plan = &p->plan;
+    const int64_t floats = min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS);
+    if (p->a8.codes || p->arithmetic != WORDS_FLOAT32) {
+        const int64_t cols = plan_words(context, p, floats);
+        if (plan->takes_words)
+            return cols;
+    }
     plan->pack_a = p->k > DEPTH_WORTH_PACKING && p->a.row == 1 && p->a.col > 2 * (int64_t)TILE_ROWS;
     /* Walking down whole columns of such a B would touch a page at each step. */
     plan->is_shallow = !plan->pack_a && p->b.col == 1 && p->m <= ROWS_WORTH_PACKING &&
@@ -28,7 +47,7 @@ int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *p) {
     plan->depth = p->k <= limit ? max_i64(p->k, 1) : even_piece(p->k, limit);
     if (plan->is_shallow)
         return SHALLOW_WIDTH;
-    return min_i64(context->l2_bytes / 2 / (int64_t)sizeof(float), PACKED_B_FLOATS) / plan->depth;
+    return floats / plan->depth;
 }
 
 static void plan_blocks(const orthic_context *context, matmul_problem *p) {

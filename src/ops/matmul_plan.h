@@ -11,6 +11,7 @@
 enum {
     PACKED_B_FLOATS = PACK_BYTES / 2 / sizeof(float),
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+    MAX_WORD_COLS = 2048,
     THREADED_MIN_WORK = 1 << 18,
 };
 
@@ -26,8 +27,7 @@ typedef struct {
     int64_t count;
 } work_list;
 
-/* Fills in pack_a, is_shallow and depth. Returns how many columns of B a thread can hold at that
- * depth. */
+/* Fills in the plan up to its depth. Returns how many columns of B a thread can hold at that. */
 int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *problem);
 
 /* Fills in each problem's plan. */

@@ -90,7 +90,7 @@ static matmul_problem engines_problem(const segment_problem *p, int64_t segment,
     e.saved = p->saved ? p->saved + first_row * s.c.row : NULL;
     return (matmul_problem){
         s.m,      s.n,     s.k, {s.a.data, s.a.row, s.a.col}, {s.b.data, s.b.row, s.b.col},
-        s.c.data, s.c.row, e};
+        s.c.data, s.c.row, e,   .arithmetic = p->arithmetic};
 }
 
 /* The segment's matrix of the stack, if that is one stretch of memory. */

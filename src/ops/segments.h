@@ -21,6 +21,7 @@ typedef struct {
     bool writes_stack;
     orthic_segment_strategy strategy;
     /* Only for float32 results with contiguous rows. */
+    word_kind arithmetic;
     bool accumulates;
     finish_kind finish;
     const float *saved; /* as in an epilogue, and laid out like `right` */

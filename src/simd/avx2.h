@@ -99,6 +99,23 @@ static inline vh vf_to_bfloat16(vf x) {
     return _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
 }
 
+static inline vf vf_load_bytes(const uint8_t *p) {
+    return _mm256_castsi256_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
+}
+
+static inline void vf_store_bytes(uint8_t *p, vf x) {
+    const __m256i bits = _mm256_castps_si256(x);
+    const vh halves =
+        _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+    _mm_storel_epi64((__m128i *)p, _mm_packus_epi16(halves, halves));
+}
+
+static inline vf vf_dot_int16(vf a, vf b, vf sums) {
+    return _mm256_castsi256_ps(
+        _mm256_add_epi32(_mm256_castps_si256(sums),
+                         _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b))));
+}
+
 static inline void vf_stream(float *p, vf x) { _mm256_stream_ps(p, x); }
 static inline void vh_stream(uint16_t *p, vh x) { _mm_stream_si128((vh *)p, x); }
 static inline void stream_fence(void) { _mm_sfence(); }

@@ -1,4 +1,4 @@
-/* AVX-512 Foundation. scalar.h has the contract. */
+/* AVX-512 F and BW. scalar.h has the contract. */
 #pragma once
 
 #include <immintrin.h>
@@ -99,6 +99,20 @@ static inline vh vf_to_bfloat16(vf x) {
     bits =
         _mm512_mask_mov_epi32(bits, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), _mm512_set1_epi32(-1));
     return _mm512_cvtepi32_epi16(_mm512_srli_epi32(bits, 16));
+}
+
+static inline vf vf_load_bytes(const uint8_t *p) {
+    return _mm512_castsi512_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
+}
+
+static inline void vf_store_bytes(uint8_t *p, vf x) {
+    _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8(_mm512_castps_si512(x)));
+}
+
+static inline vf vf_dot_int16(vf a, vf b, vf sums) {
+    return _mm512_castsi512_ps(
+        _mm512_add_epi32(_mm512_castps_si512(sums),
+                         _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b))));
 }
 
 static inline void vf_stream(float *p, vf x) { _mm512_stream_ps(p, x); }

@@ -1,7 +1,9 @@
 /* Functions built on whichever set's header was included before this one. */
 #pragma once
 
+#include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 /* For bodies whose constant arguments must fold, so that their arrays live in registers. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -14,6 +16,37 @@
 static inline vf vf_zero(void) { return vf_splat(0); }
 
 static inline vf vf_abs(vf x) { return vf_max(x, vf_sub(vf_zero(), x)); }
+
+static inline vf vf_relu2(vf x) {
+    vf relu = vf_max(vf_zero(), x);
+    return vf_mul(relu, relu);
+}
+
+/* The bits of the lanes, with C's operators. */
+typedef uint32_t vbits __attribute__((vector_size(sizeof(vf))));
+
+static inline vbits vf_bits(vf x) {
+    vbits bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+static inline vf vf_of_bits(vbits bits) {
+    vf x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+static inline vf vf_from_int32(vf x) {
+    typedef int32_t integers __attribute__((vector_size(sizeof(vf))));
+    typedef float floats __attribute__((vector_size(sizeof(vf))));
+    return vf_of_bits((vbits) __builtin_convertvector((integers)vf_bits(x), floats));
+}
+
+/* The larger of `largest` and |x|; not finite if either is not. */
+static inline vf vf_max_magnitude(vf largest, vf x) {
+    return vf_max(largest, vf_min(vf_of_bits(vf_bits(x) & 0x7fffffff), vf_splat(INFINITY)));
+}
 
 /* Whole vectors, but no further than the `left` > 0 elements that remain. */
 static inline vf vf_load_upto(const float *p, int64_t left) {

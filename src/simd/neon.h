@@ -2,6 +2,7 @@
 #pragma once
 
 #include <arm_neon.h>
+#include <string.h>
 
 typedef float32x4_t vf;
 enum { VF_LANES = 4, VF_REGISTERS = 32 };
@@ -72,6 +73,27 @@ static inline vh vf_to_bfloat16(vf x) {
     uint32x4_t is_odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
     bits = vaddq_u32(bits, vaddq_u32(is_odd, vdupq_n_u32(0x7fff)));
     return vshrn_n_u32(vornq_u32(bits, vceqq_f32(x, x)), 16);
+}
+
+static inline vf vf_load_bytes(const uint8_t *p) {
+    uint32_t four;
+    memcpy(&four, p, sizeof four);
+    return vreinterpretq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+}
+
+static inline void vf_store_bytes(uint8_t *p, vf x) {
+    const uint16x4_t halves = vmovn_u32(vreinterpretq_u32_f32(x));
+    const uint32_t four =
+        vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves))), 0);
+    memcpy(p, &four, sizeof four);
+}
+
+static inline vf vf_dot_int16(vf a, vf b, vf sums) {
+    const int16x8_t x = vreinterpretq_s16_f32(a), y = vreinterpretq_s16_f32(b);
+    const int32x4_t pairs =
+        vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    return vreinterpretq_f32_u32(
+        vaddq_u32(vreinterpretq_u32_f32(sums), vreinterpretq_u32_s32(pairs)));
 }
 
 /* Arm's cores notice a stream of stores by themselves. */

@@ -64,6 +64,16 @@ static inline vf vf_from_float16(vh x) { return float16_to_float(x); }
 static inline vh vf_to_bfloat16(vf x) { return float_to_bfloat16(x); }
 static inline vh vf_to_float16(vf x) { return float_to_float16(x); }
 
+/* These take lanes as 32 bits. The first two go from and to a byte a lane. The third adds to each
+ * int32 the two products of the int16 halves of a and b, and wraps around. */
+static inline vf vf_load_bytes(const uint8_t *p) { return bits_float(*p); }
+static inline void vf_store_bytes(uint8_t *p, vf x) { *p = (uint8_t)float_bits(x); }
+static inline vf vf_dot_int16(vf a, vf b, vf sums) {
+    const uint32_t x = float_bits(a), y = float_bits(b);
+    return bits_float(float_bits(sums) + (uint32_t)((int16_t)x * (int16_t)y) +
+                      (uint32_t)((int16_t)(x >> 16) * (int16_t)(y >> 16)));
+}
+
 /* Stores that may pass the caches by, to a multiple of the vector's size. Other threads see them
  * after stream_fence. */
 static inline void vf_stream(float *p, vf x) { *p = x; }

@@ -50,7 +50,7 @@ static void mention_dropout(const trainer *t) {
 
 static void describe(const trainer *t) {
     const run_settings *s = &t->state.settings;
-    if (t->data.count > 0)
+    if (s->data.text[0])
         describe_data(t);
     notice(&t->callbacks,
            "model: %s parameters; arch %s, n_layer %" PRId64 ", n_head %" PRId64
@@ -71,6 +71,9 @@ static void describe(const trainer *t) {
            count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
            setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
            isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
+    if (s->precision != PRECISION_FP32)
+        notice(&t->callbacks, "precision %s: %s", setting_text(s, "precision").text,
+               precision_remark(t->context, (precision_kind)s->precision));
     if (s->ignored_keys.text[0])
         notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
     warn_of_schedule(s, &t->schedule, &t->callbacks);
@@ -146,21 +149,24 @@ static orthic_status load_source(trainer *t, orthic_error *error) {
                : status;
 }
 
+static orthic_status load(trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    TRY(trainer_check_memory(t, error));
+    TRY(trainer_allocate(t, error));
+    if (t->source.text[0])
+        return load_source(t, error);
+    if (t->init.text[0])
+        TRY(model_read_weights(t->init.text, &t->model.config, t->weights, error));
+    else
+        model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
+                         (uint64_t)s->seed, t->weights);
+    return optimizer_reset(t->context, &t->optimizer, error);
+}
+
 /* Nothing in the folder changes until the checkpoint has proved whole. */
 static orthic_status start(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
-    TRY(trainer_check_memory(t, error));
-    TRY(trainer_allocate(t, error));
-    if (t->source.text[0]) {
-        TRY(load_source(t, error));
-    } else {
-        if (t->init.text[0])
-            TRY(model_read_weights(t->init.text, &t->model.config, t->weights, error));
-        else
-            model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
-                             (uint64_t)s->seed, t->weights);
-        TRY(optimizer_reset(t->context, &t->optimizer, error));
-    }
+    TRY(load(t, error));
     TRY(run_folder_claim(&t->folder, error));
     describe(t);
     make_absolute(&s->data);
@@ -261,6 +267,30 @@ orthic_status orthic_train_dry_run(const orthic_settings *settings,
         if (memory_bytes)
             *memory_bytes = trainer_bytes(t);
     }
+    trainer_destroy(t);
+    return status;
+}
+
+static orthic_status try_out(trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    if (t->out.text[0])
+        return FAIL(error, ORTHIC_INVALID, "out is set, but a benchmark writes nothing");
+    if (!s->data.text[0]) {
+        t->state.settings.vocab_size = t->model.config.vocab_size;
+        TRY(corpus_generate(size_mul(s->num_iterations * s->batch_size + 2, s->sequence_length),
+                            2 * s->sequence_length, s->vocab_size, &t->data, error));
+    }
+    TRY(load(t, error));
+    describe(t);
+    return trainer_steps(t, error);
+}
+
+orthic_status trainer_try_out(const orthic_settings *given, const orthic_callbacks *callbacks,
+                              orthic_error *error) {
+    trainer *t;
+    orthic_status status = trainer_create(given, callbacks, true, &t, error);
+    if (status == ORTHIC_OK)
+        status = try_out(t, error);
     trainer_destroy(t);
     return status;
 }

@@ -12,7 +12,7 @@ typedef struct {
     trainer *t;
     run_state *state;
     const run_settings *settings;
-    path_text metrics;
+    path_text metrics;      /* or empty */
     orthic_event constants; /* the fields that every event shares */
     double saved_at, seconds_since_log;
     int64_t steps_since_log, bad_steps; /* the latter in a row */
@@ -57,7 +57,8 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
     double load[MAX_EXPERTS] = {0};
     if (!line.is_validation)
         add_expert_load(l, load, &line);
-    TRY(metrics_append(l->metrics.text, &line, error));
+    if (l->metrics.text[0])
+        TRY(metrics_append(l->metrics.text, &line, error));
     emit(&l->t->callbacks, event);
     return ORTHIC_OK;
 }
@@ -185,12 +186,23 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
     }
 }
 
-orthic_status trainer_loop(trainer *t, orthic_error *error) {
-    loop l = {t, &t->state, &t->state.settings, path_join(t->out.text, METRICS_FILE)};
+static loop loop_over(trainer *t) {
+    loop l = {t, &t->state, &t->state.settings, .saved_at = system_seconds()};
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = measure_fma_peak(t->context),
                                  .total_memory_bytes = system_memory_total()};
-    l.saved_at = system_seconds();
+    return l;
+}
+
+orthic_status trainer_steps(trainer *t, orthic_error *error) {
+    for (loop l = loop_over(t); !run_is_finished(l.state);)
+        TRY(train_step(&l, error));
+    return ORTHIC_OK;
+}
+
+orthic_status trainer_loop(trainer *t, orthic_error *error) {
+    loop l = loop_over(t);
+    l.metrics = path_join(t->out.text, METRICS_FILE);
     const orthic_status status = train_to_the_end(&l, error);
     if (status != ORTHIC_INTERRUPTED && status != ORTHIC_BAD_DATA)
         return status;

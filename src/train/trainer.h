@@ -57,6 +57,13 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error);
 /* Trains from the state's step to the last, and saves. */
 orthic_status trainer_loop(trainer *t, orthic_error *error);
 
+/* The same steps without validation and files. */
+orthic_status trainer_steps(trainer *t, orthic_error *error);
+
+/* A whole run of those, on generated tokens unless there is data. */
+orthic_status trainer_try_out(const orthic_settings *given, const orthic_callbacks *callbacks,
+                              orthic_error *error);
+
 static inline checkpoint_tensors tensors_of(trainer *t) {
     return (checkpoint_tensors){&t->model, t->weights, &t->optimizer};
 }

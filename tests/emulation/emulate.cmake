@@ -1,12 +1,13 @@
 # Swaps the core's vector kernels and its processor detection for emulated ones.
 
 get_target_property(sources core_objects SOURCES)
-list(FILTER sources EXCLUDE REGEX "/(avx2|avx512|neon|isa_detect)\\.c$")
-set_target_properties(core_objects PROPERTIES SOURCES "${sources}"
-                                              COMPILE_DEFINITIONS ORTHIC_X86_KERNELS)
+list(FILTER sources EXCLUDE REGEX "/(avx.*|neon.*|isa_detect)\\.c$")
+set_target_properties(
+  core_objects PROPERTIES SOURCES "${sources}" COMPILE_DEFINITIONS
+                          "ORTHIC_X86_KERNELS;HAS_AVX_VNNI;HAS_AVX512_VNNI;HAS_AVX512_BF16")
 
-add_library(emulated_kernels OBJECT ${PROJECT_SOURCE_DIR}/src/kernels/avx2.c
-                                    ${PROJECT_SOURCE_DIR}/src/kernels/avx512.c)
+file(GLOB x86_kernels ${PROJECT_SOURCE_DIR}/src/kernels/avx*.c)
+add_library(emulated_kernels OBJECT ${x86_kernels})
 target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                     ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(emulated_kernels SYSTEM PRIVATE emulation)

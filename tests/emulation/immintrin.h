@@ -77,6 +77,38 @@ static inline void emulated_stream(float *to, simde__m512 x) {
     simde_mm512_storeu_ps(to, x);
 }
 
+static inline simde__m512i emulated_widen_bytes(simde__m128i x) {
+    return emulated_widen(simde_mm256_cvtepu8_epi16(x));
+}
+
+static inline simde__m128i emulated_narrow_bytes(simde__m512i x) {
+    const simde__m256i halves =
+        emulated_narrow(simde_mm512_and_si512(x, simde_mm512_set1_epi32(255)));
+    return simde_mm_packus_epi16(simde_mm256_castsi256_si128(halves),
+                                 simde_mm256_extracti128_si256(halves, 1));
+}
+
+static inline simde__m512 emulated_dot_bfloat16(simde__m512 sums, simde__m512 a, simde__m512 b) {
+    const simde__m512i x = simde_mm512_castps_si512(a), y = simde_mm512_castps_si512(b),
+                       upper = simde_mm512_set1_epi32(-65536);
+    sums = simde_mm512_fmadd_ps(simde_mm512_castsi512_ps(simde_mm512_and_si512(x, upper)),
+                                simde_mm512_castsi512_ps(simde_mm512_and_si512(y, upper)), sums);
+    return simde_mm512_fmadd_ps(simde_mm512_castsi512_ps(simde_mm512_slli_epi32(x, 16)),
+                                simde_mm512_castsi512_ps(simde_mm512_slli_epi32(y, 16)), sums);
+}
+
+#undef _mm512_cvtepu8_epi32
+#undef _mm512_cvtepi32_epi8
+#undef _mm512_dpbf16_ps
+#undef _mm512_dpwssd_epi32
+#undef _mm256_dpwssd_avx_epi32
+#define __m512bh simde__m512
+#define _mm512_cvtepu8_epi32 emulated_widen_bytes
+#define _mm512_cvtepi32_epi8 emulated_narrow_bytes
+#define _mm512_dpbf16_ps emulated_dot_bfloat16
+#define _mm512_dpwssd_epi32(sums, a, b) simde_mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b))
+#define _mm256_dpwssd_avx_epi32(sums, a, b) \
+    simde_mm256_add_epi32(sums, simde_mm256_madd_epi16(a, b))
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepu16_epi32

@@ -1,10 +1,8 @@
-/* Offers the emulated sets. On x86 the emulation itself runs on AVX2, which needs no second run. */
+/* Offers the emulated sets, with all their extras. */
 #include "base/isa.h"
 
-bool isa_available(isa_id isa) {
-#ifdef __x86_64__
-    return isa == ISA_AVX512;
-#else
-    return isa == ISA_AVX2 || isa == ISA_AVX512;
-#endif
+bool isa_available(isa_id isa) { return isa == ISA_AVX2 || isa == ISA_AVX512; }
+
+unsigned isa_extras(isa_id isa) {
+    return isa == ISA_AVX512 ? EXTRA_VNNI | EXTRA_BFLOAT16 : EXTRA_VNNI;
 }

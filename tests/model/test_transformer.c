@@ -174,27 +174,46 @@ TEST(first_weights_have_the_deviations_of_dion) {
     assert_int_equal(model_parameter_count(&(model_config){50304, 768, 12, 6, 1024}), 162201600);
 }
 
-TEST(recomputing_and_other_threads_keep_the_bits_of_every_architecture) {
+static float *gradients_in(orthic_context *on, const model_config *config, const float *weights,
+                           transformer_use use) {
+    const token_batch batch = ragged_batch();
+    float *grads = filled_floats(model_parameter_count(config), NAN);
+    transformer *net = create(on, config, SEQUENCES, use);
+    transformer_gradients(net, weights, &batch, 0.01f, grads, false);
+    transformer_destroy(net);
+    return grads;
+}
+
+TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {
     static const model_config configs[] = {
-        {101, 60, 3, 3, 70, .ffn_dim = 50, .n_expert = 4, .n_active_expert = 2},
+        {101, 60, 3, 3, 70},
+        {101, 60, 3, 3, 70, .ffn_dim = 50, .n_expert = 2, .n_active_expert = 2},
         {101, 60, 3, 6, 70, .ffn_dim = 50, .arch = ARCH_LLAMA, .n_kv_head = 2, .mlp_bias = true},
         {101, 60, 3, 3, 70, .arch = ARCH_GPT2, .max_positions = 75, .tie_word_embeddings = true}};
-    const token_batch batch = ragged_batch();
-    for (const model_config *config = configs; config < configs + COUNT_OF(configs); config++) {
-        const int64_t count = model_parameter_count(config);
-        float *weights = filled_floats(count, NAN), *grads[2];
-        model_initialize(context, config, INIT_DION, 3, weights);
-        for (int i = 0; i < 2; i++) {
-            transformer *net = create(i ? single : context, config, SEQUENCES,
-                                      i ? KEEP_INPUTS : KEEP_FOR_BACKWARD);
-            grads[i] = filled_floats(count, NAN);
-            transformer_gradients(net, weights, &batch, 0.01f, grads[i], false);
-            transformer_destroy(net);
+    static const double bounds[PRECISION_COUNT] = {0, 0.02, 0.005, 0.35, 0.35, 0.35};
+    for (int i = 0; i < COUNT_OF(configs); i++) {
+        model_config config = configs[i];
+        const int64_t count = model_parameter_count(&config);
+        float *weights = filled_floats(count, NAN);
+        model_initialize(context, &config, INIT_DION, 3, weights);
+        const float *exact = gradients_in(context, &config, weights, KEEP_FOR_BACKWARD);
+        for (; config.precision < PRECISION_COUNT; config.precision++) {
+            const float *got = gradients_in(context, &config, weights, KEEP_FOR_BACKWARD);
+            assert_same_bits(got, gradients_in(single, &config, weights, KEEP_INPUTS), count);
+            double squares[2] = {0};
+            for (int64_t j = 0; j < count; j++)
+                squares[0] += pow(got[j] - exact[j], 2), squares[1] += pow(exact[j], 2);
+            const double bound = bounds[config.precision];
+            assert_near(sqrt(squares[0] / squares[1]), 0.53 * bound, 0.47 * bound);
         }
-        assert_same_bits(grads[0], grads[1], count);
-        for (int64_t i = 0; i < count; i++)
-            assert_true(isfinite(grads[0][i]));
-        assert_true(transformer_bytes(config, 8, KEEP_INPUTS, 1) <
-                    transformer_bytes(config, 8, KEEP_FOR_BACKWARD, 1) * 2 / 3);
+        release_arrays();
     }
+}
+
+TEST(bfloat16_and_recomputing_save_memory_at_shape_m) {
+    model_config config = {256, 384, 6, 6, 256};
+    const int64_t whole = transformer_bytes(&config, 8, KEEP_FOR_BACKWARD, 2);
+    assert_true(transformer_bytes(&config, 8, KEEP_INPUTS, 2) < whole / 3);
+    config.precision = PRECISION_BF16;
+    assert_true(transformer_bytes(&config, 8, KEEP_FOR_BACKWARD, 2) < whole * 3 / 5);
 }

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/half.h"
 #include "ops/matmul.h"
 #include "orthic/ops.h"
 #include "support/reference.h"
@@ -160,3 +161,95 @@ KERNEL_TEST(the_public_function_takes_views) {
 }
 
 KERNEL_TEST(the_peak_is_measured) { assert_true(measure_fma_peak(single) > 1e5); }
+
+/* With the processor's extra instructions, or as on one that lacks them. */
+static void allow_extras(bool allowed) {
+    for (int i = 0; i < 2; i++) {
+        orthic_context *c = i ? single : context;
+        for (int j = 0; j <= c->threads; j++) /* the workers follow it */
+            c[j].extras = allowed ? isa_extras(c->isa) : 0;
+    }
+}
+
+/* Leaves values that the arithmetic holds exactly: integers with one of 2047 in each block. */
+static void make_exact(operand x, int64_t lines, int64_t depth, word_kind kind) {
+    for (int64_t i = 0; i < lines * depth; i++) {
+        float *value = (float *)x.data + i / depth * x.row + i % depth * x.col;
+        *value =
+            kind == WORDS_BFLOAT16
+                ? bfloat16_to_float(float_to_bfloat16(*value))
+                : ldexpf(i % depth % 32 ? fminf(2047, fmaxf(-2047, roundf(*value * 600))) : -2047,
+                         (int)(i / depth % 5) - 13);
+    }
+}
+
+KERNEL_TEST(words_are_exact_for_values_that_they_hold) {
+    static const int64_t shapes[][3] = {{1, 1, 1},     {7, 17, 33},    {6, 64, 32}, {50, 70, 31},
+                                        {13, 5, 1100}, {101, 131, 70}, {3, 4, 0}};
+    for (int i = 0; i < 8 * COUNT_OF(shapes); i++) {
+        const int64_t *s = shapes[i / 8];
+        matmul_problem p = random_problem(s[0], s[1], s[2], (layout)(i % 2), (layout)(i / 2 % 2));
+        p.arithmetic = i / 4 % 2 ? WORDS_INT16 : WORDS_BFLOAT16;
+        make_exact(p.a, p.m, p.k, p.arithmetic);
+        make_exact(transposed(p.b), p.n, p.k, p.arithmetic);
+        if (i % 3 == 0)
+            p.epilogue =
+                (epilogue){2, 3, random_floats(p.m * p.n), p.n, random_floats(p.n), FINISH_RELU2};
+        allow_extras(i % 5 > 0);
+        check(p);
+    }
+    allow_extras(true);
+}
+
+static double relative_error(const matmul_problem *p) {
+    const double *expected = expected_result(p);
+    double squares[2] = {0};
+    matmul(context, *p);
+    for (int64_t i = 0; i < p->m * p->n; i++) {
+        const int64_t at = i / p->n * p->c_stride + i % p->n;
+        squares[0] += pow(p->c[at] - expected[at], 2), squares[1] += pow(expected[at], 2);
+    }
+    return sqrt(squares[0] / squares[1]);
+}
+
+KERNEL_TEST(words_round_to_nearest_and_vnni_keeps_the_bits) {
+    for (int i = 0; i < 2; i++) {
+        matmul_problem p = random_problem(20, 40, 512, (layout)i, (layout)!i);
+        p.arithmetic = WORDS_BFLOAT16;
+        assert_near(relative_error(&p), word_multiplier_of(context, WORDS_BFLOAT16) ? 2.3e-3 : 0,
+                    3e-4);
+        p.arithmetic = WORDS_INT16;
+        assert_near(relative_error(&p), 6.5e-4, 1e-4);
+        const float *with = copied_floats(p.c, extent(p.m, p.n, p.c_stride));
+        allow_extras(false);
+        matmul(context, p);
+        allow_extras(true);
+        assert_same_bits(with, p.c, extent(p.m, p.n, p.c_stride));
+    }
+}
+
+KERNEL_TEST(words_neither_overflow_nor_hide_what_is_not_finite) {
+    enum { K = 1024, SIDE = 5 };
+    static const float lines[SIDE] = {1e18f, 0, 1e-18f, 1, 1};
+    for (int i = 0; i < 4; i++) {
+        float *x = filled_floats((int64_t)SIDE * K, 0), *c = filled_floats((int64_t)SIDE * SIDE, 0);
+        const operand a = i % 2 ? by_rows(x, K) : transposed(by_rows(x, SIDE));
+        for (int64_t j = 0; j < (int64_t)SIDE * K; j++)
+            x[j / K * a.row + j % K * a.col] = j == 3 * K + 7     ? bits_float(0x7fffffff)
+                                               : j == 4 * K + 600 ? -INFINITY
+                                                                  : lines[j / K];
+        matmul(context, (matmul_problem){SIDE,
+                                         SIDE,
+                                         K,
+                                         a,
+                                         transposed(a),
+                                         c,
+                                         SIDE,
+                                         {.alpha = 1e-3f},
+                                         .arithmetic = i / 2 ? WORDS_INT16 : WORDS_BFLOAT16});
+        assert_near(c[2], 1.024, 0.01);
+        assert_true(c[1] == 0 && c[SIDE + 1] == 0);
+        for (int j = 0; j < SIDE; j++)
+            assert_true(!isfinite(c[3 * SIDE + j]) && !isfinite(c[j * SIDE + 4]));
+    }
+}

@@ -15,21 +15,16 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from command import COMMAND, output, write_shard
 from ranks import LOOPBACK, SECONDS, process_context
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).parent.parent.parent
-SCRIPT, COMMAND = ROOT / "examples/train.py", Path(sys.executable).with_name("orthic")
+SCRIPT = ROOT / "examples/train.py"
 SMALL = (
     "--model_dim 16 --n_layer 1 --n_head 2 --sequence_length 8 --vocab_size 37 --batch_size 7 "
     "--device_batch_size 2 --num_iterations 4 --log_every 1 --val_loss_every 2 --val_tokens 40"
 )
-
-
-def write_shard(path, tokens):
-    header = np.zeros(256, "<i4")
-    header[:3] = 20240520, 1, len(tokens)
-    path.write_bytes(header.tobytes() + np.asarray(tokens, "<u2").tobytes())
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +42,7 @@ def run_rank(arguments, environment):
     wandb = sys.modules["wandb"] = mock.Mock(__spec__=mock.Mock())
     with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
         try:
-            runpy.run_path(SCRIPT, run_name="__main__")
+            runpy.run_path(str(SCRIPT), run_name="__main__")
         except SystemExit as ending:
             status = ending.code
     return status, output.getvalue() + "".join(f"wandb {call}\n" for call in wandb.mock_calls)
@@ -67,8 +62,8 @@ def train(data, flags, processes=1, status=0):
     return results[0][1]
 
 
-def losses(output):
-    return [float(loss) for loss in re.findall(r"step: +\d+  loss: +(\S+)", output)]
+def losses(printed):
+    return [float(loss) for loss in re.findall(r"step: +\d+  loss: +(\S+)", printed)]
 
 
 def test_torchrun_trains_dions_configuration_and_prints_the_commands_lines(data, tmp_path):
@@ -117,6 +112,27 @@ def test_the_model_has_the_commands_loss_and_gradients(tmp_path, monkeypatch, ke
     state = load_file(run / "checkpoints/step-00000001/optimizer.safetensors")
     for name, weight in model.named_parameters():
         assert torch.dist(state[f"{name}.momentum"], weight.grad) <= 1e-4 * weight.grad.norm(), name
+
+
+def test_float8_has_the_commands_gradients(tmp_path, monkeypatch):
+    """Scales are powers of two here, so it hardly matters that the command joins q, k and v."""
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    from gpt.settings import Settings
+
+    keys = {"vocab_size": 37, "model_dim": 16, "n_layer": 1, "n_head": 2, "sequence_length": 8}
+    keys |= {"n_expert": 9, "n_active_expert": 2, "precision": "float8_rowwise"}
+    tokens = torch.randint(37, (9,))
+    shard = write_shard(tmp_path / "a.bin", tokens)
+    flags = {"init_scheme": "dion", "optimizer": "adamw", "lr": 0, "beta1": 0, "batch_size": 1}
+    output(
+        "train", data=shard, val_data=shard, out=tmp_path / "run", num_iterations=1, **keys | flags
+    )
+    model = runpy.run_path(str(SCRIPT))["build_model"](Settings(**keys))
+    model.load_state_dict(load_file(tmp_path / "run/model.safetensors"))
+    model(tokens[None, :-1], tokens[None, 1:]).backward()
+    state = load_file(tmp_path / "run/checkpoints/step-00000001/optimizer.safetensors")
+    for name, weight in model.named_parameters():
+        assert torch.dist(state[f"{name}.momentum"], weight.grad) <= 1e-3 * weight.grad.norm(), name
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ TEST(targets_follow_inputs_whatever_the_size_of_a_batch) {
     enter_fresh_folder();
     write_shard("a.bin", 2, 5000, 5000);
     corpus data;
-    assert_ok(
-        corpus_open(&(corpus_request){"a.bin", .tokenizer = &(tokenizer_files){0}}, &data, &error));
+    tokenizer_files none = {0};
+    assert_ok(corpus_open(&(corpus_request){"a.bin", .tokenizer = &none}, &data, &error));
     int32_t inputs[2][21], targets[2][21];
     assert_ok(batch_fill(&data, 5000, 4, 10, &(token_batch){3, 7, inputs[0], targets[0]}, &error));
     assert_ok(batch_fill(&data, 5000, 4, 12, &(token_batch){1, 7, inputs[1], targets[1]}, &error));

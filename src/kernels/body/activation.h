@@ -5,11 +5,6 @@
 #define GELU_LINEAR 1.59576912f /* 2 sqrt(2 / pi) */
 #define GELU_CUBIC (GELU_LINEAR * 0.044715f)
 
-static inline vf vf_relu2(vf x) {
-    vf relu = vf_max(vf_zero(), x);
-    return vf_mul(relu, relu);
-}
-
 /* The sigmoid's argument u(x), and x u'(x). Past +-30 GELU's sigmoid is 0 or 1 in any case. */
 static inline vf gate_argument(activation_kind kind, vf x, vf *x_slope) {
     if (kind == ACTIVATION_SILU)

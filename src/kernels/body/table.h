@@ -14,6 +14,11 @@
 #include "kernels/body/tile_double.h"
 #include "kernels/body/update.h"
 #include "kernels/body/vector.h"
+#include "kernels/body/word_pack.h"
+#include "kernels/body/word_tile.h"
+
+static void multiply_floats(const word_product *p) { multiply_words(vf_fma, false, p); }
+static void multiply_int16(const word_product *p) { multiply_words(vf_dot_int16, true, p); }
 
 const kernel_table KERNEL_TABLE = {
     .tile_cols = TILE_COLS,
@@ -23,12 +28,19 @@ const kernel_table KERNEL_TABLE = {
     .multiply_dots = multiply_dots,
     .multiply_doubles = multiply_doubles,
     .pack_b = pack_b,
-
+    .multiply_floats = multiply_floats,
+    .multiply_int16 = multiply_int16,
+    .pack_along = pack_along,
+    .pack_across = pack_across,
     .transpose = transpose,
     .mirror = mirror,
     .fma_loop = fma_loop,
     .widen = widen,
     .narrow = narrow,
+    .encode = encode,
+    .decode = decode,
+    .largest_magnitude = largest_magnitude,
+    .raise_magnitudes = raise_magnitudes,
     .dot = dot,
     .sum_squares = sum_squares,
     .scale = scale,

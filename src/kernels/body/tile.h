@@ -4,18 +4,7 @@
 
 #include <string.h>
 
-#include "kernels/body/activation.h"
-#include "kernels/body/vector.h"
-
-enum { TILE_COLS = TILE_VECTORS * VF_LANES };
-
-/* Where a tile lies, and its operands. `lanes` is below VF_LANES only in a ragged last column. */
-typedef struct {
-    const float *a, *b;
-    int64_t a_row, a_depth, row, col;
-    int lanes;
-    fetch_stream *stream;
-} tile_place;
+#include "kernels/body/tile_finish.h"
 
 /* What a tile does beside its multiply-adds, which hide the cost. */
 typedef enum {
@@ -23,45 +12,6 @@ typedef enum {
     PACKS,   /* copies its part of a transposed A to a_buffer */
     FETCHES, /* moves its stream on */
 } tile_chore;
-
-#define EACH_SUM(i, j)             \
-    UNROLL                         \
-    for (int i = 0; i < rows; i++) \
-        UNROLL                     \
-    for (int64_t j = 0; j < vectors; j++)
-
-ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
-                               vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors, int lanes) {
-    const epilogue *e = &p->epilogue;
-    const int64_t stride = p->c_stride, corner = at->row * stride + at->col;
-    if (e->alpha != 1) {
-        EACH_SUM (i, j)
-            sums[i][j] = vf_mul(sums[i][j], vf_splat(e->alpha));
-    }
-    if (e->addend) {
-        const float *addend = e->addend + at->row * e->addend_stride + at->col;
-        EACH_SUM (i, j) {
-            vf old = vf_load_upto(addend + i * e->addend_stride + j * VF_LANES, lanes);
-            sums[i][j] = vf_fma(old, vf_splat(e->beta), sums[i][j]);
-        }
-    }
-    if (e->bias) {
-        EACH_SUM (i, j)
-            sums[i][j] = vf_add(sums[i][j], vf_load_upto(e->bias + at->col + j * VF_LANES, lanes));
-    }
-    if (e->finish == FINISH_RELU2) {
-        EACH_SUM (i, j)
-            sums[i][j] = vf_relu2(sums[i][j]);
-    } else if (e->finish == FINISH_RELU2_GRADIENT) {
-        EACH_SUM (i, j) { /* the square root of a rounded square is exact */
-            vf relu = vf_sqrt(vf_load_upto(e->saved + corner + i * stride + j * VF_LANES, lanes));
-            sums[i][j] = vf_mul(sums[i][j], vf_add(relu, relu));
-        }
-    }
-    float *c = p->c + corner;
-    EACH_SUM (i, j)
-        vf_store_upto(c + i * stride + j * VF_LANES, sums[i][j], lanes);
-}
 
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, int vectors,
                         bool ragged, tile_chore chore) {
@@ -137,14 +87,6 @@ static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_p
     tile_3,      tile_4,
 #endif
 };
-
-static inline void fetch_rows(upcoming_block *block, int64_t rows) {
-    for (; rows > 0 && block->rows > 0; rows--, block->rows--, block->start += block->stride) {
-        for (int64_t i = 0; i < block->width; i += LINE_FLOATS)
-            __builtin_prefetch(block->start + i, 0, 2);
-        __builtin_prefetch(block->start + block->width - 1, 0, 2);
-    }
-}
 
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
 static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {

@@ -3,38 +3,7 @@
 
 #include <float.h>
 
-enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
-
-/* The hardware's prefetcher stops at the end of each page. This one may point past an array's end,
- * which is harmless: a prefetch never faults. */
-static inline void prefetch_past(const void *place, int64_t bytes) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes));
-}
-
-/* Fetches a range at an even pace while a loop reads other floats. A burst of prefetches would
- * stall that loop instead. */
-typedef struct {
-    const float *start;
-    int64_t done, step; /* in bytes */
-} fetch_stream;
-
-/* For a loop that reads `floats` in all, in turns of `at_once`. Without a range it stays on `idle`.
- */
-static inline fetch_stream fetch_stream_over(float_range range, const float *idle, int64_t floats,
-                                             int64_t at_once) {
-    if (range.count == 0)
-        return (fetch_stream){idle};
-    const int64_t bytes = ceil_div(
-        range.count * (int64_t)sizeof(float) * min_i64(at_once, LINE_FLOATS), max_i64(floats, 1));
-    return (fetch_stream){range.start, 0, min_i64(bytes, CACHE_LINE)};
-}
-
-ALWAYS_INLINE void fetch_lines(fetch_stream *stream, int64_t at_once) {
-    UNROLL
-    for (int64_t i = 0; i < at_once; i += LINE_FLOATS, stream->done += stream->step)
-        prefetch_past(stream->start, stream->done);
-}
+#include "kernels/body/fetch.h"
 
 static inline float dot(const float *x, const float *y, int64_t count) {
     enum { CHAINS = 4 };

@@ -1,0 +1,62 @@
+"""Both passes of the package's float8 linear layer against torchao's emulation."""
+
+import argparse
+import statistics
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import torch
+import torchao
+from method import compare_times, enter_peer_environment, print_heading, print_row
+from orthic import float8
+from torchao import float8 as peer
+
+# Tokens, inputs and outputs: the layers "up" of S and M, and M's "out" and "down".
+SHAPES = (768, 128, 512), (2048, 384, 384), (2048, 384, 1536), (2048, 1536, 384)
+
+
+def both_passes(layer: torch.nn.Module, x: torch.Tensor, dy: torch.Tensor) -> list[torch.Tensor]:
+    y = layer(x)
+    return [y, *torch.autograd.grad(y, [x, layer.weight], dy)]
+
+
+def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> float:
+    tokens, inputs, outputs = shape
+    plain = torch.nn.Linear(inputs, outputs, bias=False)
+    ours = float8.convert_to_float8_training(
+        deepcopy(plain), config=float8.Float8LinearConfig.from_recipe_name(recipe)
+    )
+    config = replace(peer.Float8LinearConfig.from_recipe_name(recipe), emulate=True)
+    theirs = peer.convert_to_float8_training(plain, config=config)
+    x, dy = torch.randn(tokens, inputs, requires_grad=True), torch.randn(tokens, outputs)
+    torch.compiler.reset()
+    own, eager, compiled = (
+        partial(both_passes, layer, x, dy) for layer in (ours, theirs, torch.compile(theirs))
+    )
+    torch.testing.assert_close(own(), eager(), rtol=1e-4, atol=1e-3)
+    time, other = compare_times(own, [eager, compiled], rounds)
+    print_row(
+        recipe, " x ".join(map(str, shape)), f"{time:.1f}", f"{other:.1f}", f"{other / time:.2f}"
+    )
+    return (other / time).median
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    enter_peer_environment()
+    print_heading(
+        f"PyTorch {torch.__version__}, torchao {torchao.__version__}",
+        *("Recipe", "Tokens x inputs x outputs", "Orthic ms", "torchao", "Ratio"),
+    )
+    for recipe in float8.Float8LinearRecipeName:
+        ratios = [compare(recipe.value, shape, options.rounds) for shape in SHAPES]
+        print_row(
+            recipe.value, "geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+#include <math.h>
+
+#include "ops/linear.h"
+#include "orthic/float8.h"
+#include "support/reference.h"
+
+#define E4M3 ORTHIC_FLOAT8_E4M3
+#define E5M2 ORTHIC_FLOAT8_E5M2
+
+static int largest_code(orthic_dtype dtype) { return dtype == E4M3 ? 0x7e : 0x7b; }
+
+static double value_of(orthic_dtype dtype, int code) {
+    const int bits = dtype == E4M3 ? 3 : 2, bias = dtype == E4M3 ? 7 : 15, rest = code & 0x7f;
+    const int exponent = rest >> bits, mantissa = rest & ((1 << bits) - 1);
+    if (rest > largest_code(dtype))
+        return rest == 0x7c && dtype == E5M2 ? (code & 0x80 ? -INFINITY : INFINITY) : NAN;
+    return (code & 0x80 ? -1 : 1) *
+           ldexp(mantissa + (exponent ? 1 << bits : 0), (exponent ? exponent : 1) - bias - bits);
+}
+
+static int nearest_code(orthic_dtype dtype, double x) {
+    int code = 0;
+    for (int step = 64; step > 0; step /= 2)
+        if (code + step <= largest_code(dtype) && value_of(dtype, code + step) <= fabs(x))
+            code += step;
+    const double middle = (value_of(dtype, code) + value_of(dtype, code + 1)) / 2;
+    code += code < largest_code(dtype) && (fabs(x) > middle || (fabs(x) == middle && code % 2));
+    return code | (signbit(x) ? 0x80 : 0);
+}
+
+static orthic_tensor codes_of(orthic_dtype dtype, int64_t rows, int64_t cols) {
+    return orthic_dense(guarded_bytes(rows * cols), dtype, 2, (int64_t[]){rows, cols});
+}
+
+static const uint8_t *encoded(orthic_dtype dtype, const float *values, int64_t count) {
+    const orthic_tensor x = orthic_matrix(copied_floats(values, count), 1, count),
+                        q = codes_of(dtype, 1, count);
+    assert_ok(orthic_float8_encode(context, &x, NULL, &q, &error));
+    return q.data;
+}
+
+KERNEL_TEST(every_code_and_every_tie) {
+    for (orthic_dtype dtype = E4M3; dtype <= E5M2; dtype++) {
+        const orthic_tensor q = codes_of(dtype, 1, 256),
+                            x = orthic_matrix(filled_floats(256, 5), 1, 256);
+        for (int code = 0; code < 256; code++)
+            ((uint8_t *)q.data)[code] = (uint8_t)code;
+        assert_ok(orthic_float8_decode(context, &q, NULL, &x, &error));
+        for (int code = 0; code < 256; code++) {
+            const float value = ((float *)x.data)[code],
+                        middle = (float)(value + value_of(dtype, code + 1)) / 2;
+            assert_true(isnan(value) ? isnan(value_of(dtype, code))
+                                     : value == value_of(dtype, code));
+            const float near[] = {value, middle, nextafterf(middle, 0),
+                                  nextafterf(middle, 2 * middle)};
+            const uint8_t *codes = encoded(dtype, near, 4);
+            assert_true(isnan(value) ? isnan(value_of(dtype, *codes)) : *codes == code);
+            for (int i = 1; i < 4 && (code & 0x7f) < largest_code(dtype); i++)
+                assert_int_equal(codes[i], nearest_code(dtype, near[i]));
+        }
+    }
+}
+
+KERNEL_TEST(large_values_saturate_unless_they_are_infinite) {
+    const float x[] = {448, 464, 465, 1000, -1000, 3e38f, INFINITY, -INFINITY, 1e-40f};
+    assert_memory_equal(encoded(E4M3, x, 9), "\x7e\x7e\x7e\x7e\xfe\x7e\x7f\xff", 9);
+    assert_memory_equal(encoded(E5M2, x + 5, 4), "\x7b\x7c\xfc", 4);
+}
+
+KERNEL_TEST(scales_are_those_of_torchao) {
+    static const float largest[] = {1, -3, 1000, 0, 1e-44f, 1.75f + 0x1p-23f, NAN, INFINITY};
+    static const float plain[] = {448, 149.33333f, 0.448f, 4.48e14f, 4.48e14f, 255.99998f},
+                       powers[] = {256, 128, 0.25f, 0x1p48f, 0x1p48f, 256};
+    for (int i = 0; i < 4; i++) {
+        orthic_tensor x = orthic_matrix(filled_floats(16, 0), 8, 2),
+                      scales = orthic_matrix(filled_floats(8, -1), 8, 1);
+        if (i % 2)
+            x.strides[0] = 1, x.strides[1] = 8;
+        for (int row = 0; row < 8; row++)
+            ((float *)x.data)[row * x.strides[0]] = largest[row];
+        assert_ok(orthic_float8_scales(context, &x, E4M3, i / 2, &scales, &error));
+        assert_same_bits(scales.data, i / 2 ? powers : plain, 6);
+        assert_true(!(((float *)scales.data)[6] > 0) && !(((float *)scales.data)[7] > 0));
+    }
+}
+
+/* x [lines, depth] as the recipe's table rounds it. */
+static double *rounded(operand x, int64_t lines, int64_t depth, orthic_dtype dtype, bool by_line,
+                       bool powers_of_two) {
+    double *out = zero_doubles(lines * depth), *largest = zero_doubles(lines);
+    for (int64_t i = 0; i < lines * depth; i++) {
+        double *own = &largest[by_line ? i / depth : 0];
+        *own = fmax(*own, fabs(out[i] = x.data[i / depth * x.row + i % depth * x.col]));
+    }
+    for (int64_t i = 0; i < lines * depth && dtype != ORTHIC_FLOAT32; i++) {
+        float scale =
+            (float)(value_of(dtype, largest_code(dtype)) / largest[by_line ? i / depth : 0]);
+        scale = powers_of_two ? exp2f(floorf(log2f(scale))) : scale;
+        out[i] = value_of(dtype, nearest_code(dtype, (float)out[i] * scale)) / scale;
+    }
+    return out;
+}
+
+static void check_product(const float *got, const double *a, const double *b, int64_t m, int64_t n,
+                          int64_t k) {
+    double *expected = zero_doubles(m * n);
+    for (int64_t i = 0; i < m * n; i++)
+        for (int64_t p = 0; p < k; p++)
+            expected[i] += a[i / n * k + p] * b[i % n * k + p];
+    assert_close(got, expected, m * n, 3e-6);
+}
+
+/* Rows and columns of very different sizes, so that it matters which share a scale. */
+static float *uneven(int64_t rows, int64_t cols) {
+    float *x = random_floats(rows * cols);
+    for (int64_t i = 0; i < rows * cols; i++)
+        x[i] *= (i / cols % 7 ? 1e-4f : 1) * (i % cols % 5 ? 1e-2f : 1);
+    return x;
+}
+
+KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
+    static const int64_t shapes[][3] = {{1, 1, 1}, {53, 7, 19}, {9, 530, 70}};
+    for (int i = 0; i < 3 * COUNT_OF(shapes); i++) {
+        const int64_t m = shapes[i / 3][0], k = shapes[i / 3][1], n = shapes[i / 3][2];
+        const bool by_line = i % 3 > 0, is_mixed = i % 3 == 2;
+        const orthic_dtype of_dy = by_line ? E4M3 : E5M2;
+        const linear_problem layer = {
+            m, k, n, uneven(m, k), uneven(n, k), NULL, PRECISION_FLOAT8_TENSORWISE + i % 3};
+        const operand x = by_rows(layer.x, k), w = by_rows(layer.weight, k),
+                      dy = by_rows(uneven(m, n), n);
+        float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
+              *dw = filled_floats(n * k, NAN);
+        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer), &error));
+        linear_forward(context, layer, y, overwrite());
+        linear_backward(context, layer, dy.data, dw, false, dx, overwrite());
+        check_product(y, rounded(x, m, k, E4M3, by_line, by_line),
+                      rounded(w, n, k, E4M3, by_line, by_line), m, n, k);
+        check_product(dx, rounded(dy, m, n, of_dy, by_line, by_line),
+                      rounded(transposed(w), k, n, E4M3, by_line && !is_mixed, by_line), m, k, n);
+        check_product(
+            dw, rounded(transposed(dy), n, m, is_mixed ? ORTHIC_FLOAT32 : of_dy, by_line, by_line),
+            rounded(transposed(x), k, m, is_mixed ? ORTHIC_FLOAT32 : E4M3, by_line, by_line), n, k,
+            m);
+        release_arrays();
+    }
+}
+
+TEST(wrong_arguments_are_named) {
+    const orthic_tensor q = codes_of(E4M3, 2, 3), turned = orthic_transposed(q),
+                        x = orthic_matrix(random_floats(6), 2, 3),
+                        c = orthic_matrix(random_floats(4), 2, 2),
+                        by_column = orthic_matrix(filled_floats(3, 1), 1, 3);
+    assert_fails(orthic_float8_encode(context, &x, NULL, &x, &error), ORTHIC_INVALID,
+                 "q is float32; it must have a float8 dtype");
+    assert_fails(orthic_float8_encode(context, &q, NULL, &q, &error), ORTHIC_INVALID,
+                 "x is float8_e4m3");
+    assert_fails(orthic_float8_encode(context, &x, &c, &q, &error), ORTHIC_INVALID,
+                 "scales has shape [2, 2]");
+    assert_fails(orthic_float8_scales(context, &x, ORTHIC_FLOAT16, false, &by_column, &error),
+                 ORTHIC_INVALID, "dtype is 2");
+    assert_fails(orthic_float8_matmul(context, &q, &by_column, &turned, NULL, &c, &error),
+                 ORTHIC_INVALID, "a_scales varies along the sum");
+    assert_fails(orthic_float8_matmul(context, &q, NULL, &q, NULL, &c, &error), ORTHIC_INVALID,
+                 "they must be [m, k]");
+}
