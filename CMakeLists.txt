@@ -6,6 +6,7 @@ project(orthic VERSION ${version} LANGUAGES C)
 
 option(ORTHIC_OPENMP "Take threads from OpenMP where the compiler has it" ON)
 option(ORTHIC_TRAINER "Build liborthic-train and the command (needs libyaml, jansson, PCRE2)" ON)
+option(ORTHIC_MPI "Build the module that trains under mpirun, if MPI is found" ON)
 option(ORTHIC_PYTHON "Build the parts of the wheel in place of the installed libraries" OFF)
 option(ORTHIC_TESTS "Build the tests (needs cmocka)" OFF)
 option(ORTHIC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

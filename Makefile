@@ -28,7 +28,7 @@ demo: command
 
 # The Python half is the longer and mostly uses one core, so the C half fills the others.
 test:
-	@scripts/packages.sh build unit emulation python
+	@scripts/packages.sh build unit emulation mpi python
 	$(MAKE) -j2 test-python test-c
 
 test-python:
@@ -48,7 +48,7 @@ sanitize:
 	$(MAKE) variant-sanitize
 
 lint:
-	@scripts/packages.sh build unit python lint
+	@scripts/packages.sh build unit mpi python lint
 	cmake --preset default
 	scripts/lint.sh
 

@@ -74,8 +74,10 @@ def rate_of(call: Callable[[], object], work: float = 1, seconds: float = 0.05) 
     return calls * work / spent
 
 
-def orthic(*arguments: object) -> str:
-    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True)
+def orthic(*arguments: object, launcher: Sequence[str] = ()) -> str:
+    done = subprocess.run(
+        [*launcher, COMMAND, *map(str, arguments)], capture_output=True, text=True
+    )
     if done.returncode != 0:
         sys.exit(done.stderr)
     return done.stdout

@@ -29,6 +29,13 @@ def newton_schulz(batch: torch.Tensor, epsilon: float = 1e-8) -> torch.Tensor:
     return x.mT if tall else x
 
 
+@torch.compiler.disable
+def gathered(own: torch.Tensor) -> torch.Tensor:
+    whole = own.new_empty(torch.distributed.get_world_size() * len(own), *own.shape[1:])
+    torch.distributed.all_gather(list(whole.split(len(own))), own)
+    return whole
+
+
 @dataclass(frozen=True)
 class Recipe:
     lr: float
@@ -78,7 +85,11 @@ class Batched(ABC):
             self.update(group, self.grads[shape], *self.state[shape])
 
     def orthogonalize(self, batch: torch.Tensor) -> torch.Tensor:
-        return newton_schulz(batch.to(self.recipe.dtype)).float()
+        """Under DDP, each rank takes its part of the matrices, as in dion."""
+        if not torch.distributed.is_initialized():
+            return newton_schulz(batch.to(self.recipe.dtype)).float()
+        own = batch.chunk(torch.distributed.get_world_size())[torch.distributed.get_rank()]
+        return gathered(newton_schulz(own).contiguous())
 
     def rate(self, weights: list[torch.Tensor]) -> float:
         return self.recipe.lr * math.sqrt(weights[0].shape[0] / weights[0].shape[1])

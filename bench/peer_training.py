@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from types import TracebackType
@@ -14,26 +15,43 @@ from method import PEER_ENVIRONMENT, SHAPES
 class Peer:
     """Waits, warmed up, for its turns."""
 
-    def __init__(self, *arguments: str, script: str = __file__) -> None:
+    def __init__(self, *arguments: str, script: str = __file__, ranks: int = 1) -> None:
+        """Several ranks have one thread each."""
         self.mode, self.peak_mib = arguments[-1], 0.0
-        self.process = subprocess.Popen(
-            [sys.executable, script, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            bufsize=1,
-            env=os.environ | PEER_ENVIRONMENT,
-        )
+        self.folder = tempfile.TemporaryDirectory()
+        shared = {
+            "WORLD_SIZE": str(ranks),
+            "OMP_NUM_THREADS": "1",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "STORE": f"{self.folder.name}/store",
+        }
+        self.processes = [
+            subprocess.Popen(
+                [sys.executable, script, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                bufsize=1,
+                env=os.environ
+                | PEER_ENVIRONMENT
+                | (shared | {"RANK": str(rank)} if ranks > 1 else {}),
+            )
+            for rank in range(ranks)
+        ]
         self.tokens_per_second(2)
 
     def tokens_per_second(self, steps: int) -> float:
-        print(steps, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline() if self.process.stdout else ""
-        if not answer:
-            sys.exit(f"the {self.mode} run failed")
-        rate, self.peak_mib = map(float, answer.split())
+        total = 0.0
+        for process in self.processes:
+            print(steps, file=process.stdin, flush=True)
+        for process in self.processes:
+            answer = process.stdout.readline() if process.stdout else ""
+            if not answer:
+                sys.exit(f"the {self.mode} run failed")
+            rate, self.peak_mib = map(float, answer.split())
+            total += rate
         time.sleep(0.1)  # lets its threads stop spinning
-        return rate
+        return total
 
     def __enter__(self) -> "Peer":
         return self
@@ -44,7 +62,9 @@ class Peer:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self.process.communicate()
+        for process in self.processes:
+            process.communicate()
+        self.folder.cleanup()
 
 
 def peak_mib() -> float:
@@ -67,6 +87,14 @@ def serve(size: str, optimizer: str, mode: str) -> None:
     for block in model.transformer.h if shape.n_expert else ():
         # The experts' sizes change with every batch, and each would be compiled anew.
         block.mlp.forward = torch.compiler.disable(block.mlp.forward)
+    if "RANK" in os.environ:
+        rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        torch.distributed.init_process_group(
+            "gloo", f"file://{os.environ['STORE']}", rank=rank, world_size=ranks
+        )
+        model = torch.nn.parallel.DistributedDataParallel(
+            model, broadcast_buffers=False, gradient_as_bucket_view=True
+        )
     loss_of = torch.compile(model) if compiled else model
     for_muon = {name for name in weights if ".h." in name and optimizer == "muon"}
     muon = Muon(

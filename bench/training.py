@@ -32,6 +32,7 @@ def write_random_shard(path: Path, count: int, vocab_size: int) -> torch.Tensor:
 class Ours:
     def __init__(self, folder: Path, shape: Shape, optimizer: str) -> None:
         self.folder, self.shape, self.peak_mib = folder, shape, 0.0
+        self.launcher: list[str] = []
         write_random_shard(folder / "data.bin", 10**6, shape.vocab_size)
         self.settings = asdict(shape) | {
             "data": folder / "data.bin",
@@ -49,15 +50,18 @@ class Ours:
             "log_every": 10**6,
         }
 
-    def tokens_per_second(self, steps: int) -> float:
+    def last_line(self, steps: int) -> dict[str, float]:
         """Of the steps after the first, which touches all memory for the first time."""
         shutil.rmtree(self.folder / "run", ignore_errors=True)
         flags = [f"--{key}={value}" for key, value in self.settings.items()]
-        orthic("train", *flags, "--num_iterations", 1 + steps)
+        orthic("train", *flags, "--num_iterations", 1 + steps, launcher=self.launcher)
         lines = (self.folder / "run/metrics.jsonl").read_text().splitlines()
-        last = [line for line in map(json.loads, lines) if "tps" in line][-1]
+        return dict([line for line in map(json.loads, lines) if "tps" in line][-1])
+
+    def tokens_per_second(self, steps: int) -> float:
+        last = self.last_line(steps)
         self.peak_mib = max(self.peak_mib, last["memory_gib"] * 1024)
-        return float(last["tps"])
+        return last.get("total_tps", last["tps"])
 
     def check_against_peer(self) -> None:
         """Both sides get one loss from the weights that were just trained."""

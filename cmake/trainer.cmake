@@ -21,7 +21,7 @@ file(GLOB trainer_sources CONFIGURE_DEPENDS src/model/*.c src/io/*.c src/train/*
 add_library(trainer_objects OBJECT ${trainer_sources})
 target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson
-                                             PkgConfig::pcre2)
+                                             PkgConfig::pcre2 ${CMAKE_DL_LIBS})
 
 add_library(trainer_static STATIC)
 target_link_libraries(trainer_static PUBLIC trainer_objects)
@@ -37,3 +37,23 @@ file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(command ${command_sources})
 target_link_libraries(command PRIVATE trainer_static)
 set_target_properties(command PROPERTIES OUTPUT_NAME orthic)
+
+# The one part that links MPI. It is loaded only under a launcher, from beside its loader.
+if(ORTHIC_MPI)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(ORTHIC_MPI AND MPI_C_FOUND)
+  add_library(orthic-mpi MODULE src/mpi/transport.c)
+  target_include_directories(orthic-mpi PRIVATE src)
+  target_link_libraries(orthic-mpi PRIVATE MPI::MPI_C)
+  set_target_properties(orthic-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(command orthic-mpi)
+endif()
+if(APPLE)
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+endif()
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(command orthic-train PROPERTIES
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${origin};${origin}/${bin_to_lib}")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure of the system packages for the named purposes: build, unit, emulation, python, lint.
+# Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -37,6 +37,10 @@ for purpose in "$@"; do
                 has_header aarch64-linux-gnu-gcc stdio.h
             need qemu-user "" command -v qemu-aarch64
         fi
+        ;;
+    mpi)
+        need libopenmpi-dev open-mpi pkg-config --exists ompi-c
+        need openmpi-bin "" command -v mpirun
         ;;
     python)
         need python3-venv python python3 -c "import ensurepip"

@@ -50,6 +50,9 @@ if(ORTHIC_TRAINER)
                                                     COMMAND_PATH="$<TARGET_FILE:command>")
   add_dependencies(trainer_support command)
   add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c)
+  target_compile_definitions(train.ranks PRIVATE OWN_PATH="$<TARGET_FILE:train.ranks>"
+                                                 HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
+  set_target_properties(train.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
   if(NOT APPLE)
     target_compile_definitions(train.allocation PRIVATE COUNTS_ALLOCATIONS)
     target_link_options(train.allocation PRIVATE

@@ -40,6 +40,7 @@ typedef struct {
     double tokens_per_second, flops_per_second; /* since the last event of the kind */
     double peak_flops_per_second;               /* measured at the start */
     int64_t memory_bytes, total_memory_bytes;   /* the process's peak, and the machine's */
+    int32_t ranks;                              /* under MPI; the rates above are those of one */
 } orthic_event;
 
 /* Each may be NULL. They run on the calling thread. */
@@ -56,7 +57,9 @@ static inline orthic_callbacks orthic_callbacks_defaults(void) {
     return callbacks;
 }
 
-/* Trains on the setting `data` into the folder `out`, or resumes the run that is there. */
+/* Trains on the setting `data` into the folder `out`, or resumes the run that is there.
+ * Under mpirun all ranks call it, and get the same status; only the first has events. It starts MPI
+ * unless the program has, and a failure inside MPI ends the job. */
 ORTHIC_API orthic_status orthic_train(const orthic_settings *settings,
                                       const orthic_callbacks *callbacks, orthic_error *error);
 

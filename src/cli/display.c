@@ -11,10 +11,12 @@
 #include "base/number_text.h"
 #include "base/sizes.h"
 #include "base/system.h"
+#include "train/ranks.h"
 
+/* mpirun gives each rank a terminal, wherever its own output goes. */
 static bool is_terminal(int file) {
     const char *kind = getenv("TERM");
-    return isatty(file) && !(kind && strcmp(kind, "dumb") == 0);
+    return isatty(file) && launcher_ranks() == 1 && !(kind && strcmp(kind, "dumb") == 0);
 }
 
 display display_open(void) {
@@ -71,6 +73,9 @@ static void print_line(const display *screen, const orthic_event *e) {
         printf("  %stflops: %s.%02d  %smfu: %.2f%%", COLOUR("36"),
                count_text(hundredths / 100).text, (int)(hundredths % 100), COLOUR("35"),
                100 * e->flops_per_second / e->peak_flops_per_second);
+    if (e->ranks > 1)
+        printf("  %stotal_tps: %s", COLOUR("34"),
+               count_text(llround(e->tokens_per_second * e->ranks)).text);
     printf("%s\n", COLOUR("39"));
     fflush(stdout);
 #undef COLOUR

@@ -7,6 +7,7 @@
 #include "io/pretokenizer.h"
 #include "ops/matmul.h"
 #include "ops/precision.h"
+#include "train/ranks.h"
 
 typedef struct {
     bool settings;
@@ -38,6 +39,12 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
            bytes_text(system_memory_total()).text);
     printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d\n",
            yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR);
+    const transport *mpi;
+    orthic_error cause;
+    if (transport_load(&mpi, &cause) == ORTHIC_OK)
+        puts("MPI: available under a launcher");
+    else
+        printf("MPI: none (%s)\n", cause.message);
     orthic_context_destroy(context);
     return ORTHIC_OK;
 }

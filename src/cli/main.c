@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -105,8 +106,9 @@ int main(int count, char **arguments) {
         status = FAIL(&error, ORTHIC_IO, "cannot write to standard output: %s", strerror(errno));
     if (status == ORTHIC_OK)
         return 0;
-    fprintf(stderr, "orthic: %s\n", error.message);
+    if (error.message[0])
+        fprintf(stderr, "orthic: %s\n", error.message);
     if (status == ORTHIC_INTERRUPTED || (status == ORTHIC_IO && signal_received()))
-        return EXIT_SIGNAL + signal_received();
+        return EXIT_SIGNAL + (signal_received() ? signal_received() : SIGTERM); /* another rank's */
     return status == ORTHIC_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
+#include "train/trainer.h"
 
 typedef struct {
     bool dry_run;
@@ -32,7 +33,10 @@ static orthic_status train(const command *self, char **arguments, orthic_setting
     if (given.dry_run)
         return dry_run(settings, &callbacks, error);
     signals_catch();
-    const orthic_status status = orthic_train(settings, &callbacks, error);
+    bool is_reported;
+    const orthic_status status = trainer_run(settings, &callbacks, &is_reported, error);
+    if (is_reported)
+        error->message[0] = '\0';
     display_close(&screen);
     clearerr(stdout); /* metrics.jsonl has every line that could not be shown */
     return status;

@@ -32,6 +32,12 @@ static int format_line(const metric *line, char *text, size_t room) {
                            "\"lr\": %s, \"grad_norm\": %s, \"tps\": %s, \"memory_gib\": %.4f, ",
                            number_text(line->lr).text, number_text(line->grad_norm).text,
                            number_text(line->tps).text, line->memory_gib);
+    if (!line->is_validation && line->ranks > 1)
+        length += snprintf(text + length, room - (size_t)length,
+                           "\"ranks\": %d, \"total_tps\": %s, \"sent_bytes\": %.0f, "
+                           "\"sent_matrix_bytes\": %.0f, ",
+                           line->ranks, number_text(line->tps * line->ranks).text, line->sent_bytes,
+                           line->sent_matrix_bytes);
     if (line->n_expert > 0)
         length += snprintf(text + length, room - (size_t)length,
                            "\"balance_loss\": %s, \"max_expert_load\": %.6f, \"expert_load\": [",
@@ -44,7 +50,7 @@ static int format_line(const metric *line, char *text, size_t room) {
 }
 
 orthic_status metrics_append(const char *path, const metric *line, orthic_error *error) {
-    char text[512 + sizeof "0.123456, " * MAX_EXPERTS];
+    char text[1024 + sizeof "0.123456, " * MAX_EXPERTS];
     const locale_t callers = c_locale_enter();
     const int length = format_line(line, text, sizeof text);
     c_locale_leave(callers);

@@ -12,6 +12,8 @@ typedef struct {
     int64_t n_expert; /* 0, or up to MAX_EXPERTS: then the rest counts too */
     const double *expert_load;
     double max_expert_load, balance_loss;
+    int ranks; /* above 1, the rest counts too: what one sends in a step, on average */
+    double sent_bytes, sent_matrix_bytes;
 } metric;
 
 /* Appends one line with one write, and allocates nothing. */

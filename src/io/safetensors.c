@@ -31,20 +31,14 @@ static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t cou
     return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
 }
 
-/* Its bytes in row-major order. */
-static const void *dense_bytes(const orthic_tensor *tensor, float *spare) {
-    if (tensor_is_dense(tensor))
-        return tensor->data;
-    tensor_load(tensor, 0, tensor_count(tensor), spare);
-    return spare;
-}
-
-static char *header_text(const named_tensor *tensors, int64_t count, float *spare) {
+static char *header_text(const tensor_source *source) {
     json_t *header = json_object();
     json_int_t start = 0;
-    uint64_t sum = 0;
     int failures = 0;
-    for (const named_tensor *t = tensors; t < tensors + count; t++) {
+    for (int64_t i = 0; i < source->count; i++) {
+        const named_tensor *t = source->describe(source->user, i);
+        if (!t)
+            continue;
         const json_int_t end = start + bytes_of(&t->tensor);
         json_t *shape = json_array();
         for (int axis = 0; axis < t->tensor.rank; axis++)
@@ -53,32 +47,71 @@ static char *header_text(const named_tensor *tensors, int64_t count, float *spar
             json_object_set_new(header, t->name,
                                 json_pack("{ss so s[II]}", "dtype", dtype_codes[t->tensor.dtype],
                                           "shape", shape, "data_offsets", start, end));
-        sum += tensor_checksum(t->name, dense_bytes(&t->tensor, spare), end - start);
         start = end;
     }
     failures |= json_object_set_new(header, "__metadata__",
                                     json_pack("{ss so ss}", "format", "pt", "orthic_format_version",
                                               json_sprintf("%d", FORMAT_VERSION), "orthic_checksum",
-                                              checksum_text(sum).text));
+                                              checksum_text(0).text));
     char *text = failures ? NULL : json_dumps(header, JSON_COMPACT);
     json_decref(header);
     return text;
 }
 
 typedef struct {
-    char *header;
-    const named_tensor *tensors;
-    int64_t count;
-    float *spare;
+    const char *header; /* ends with a checksum of zeros, a quote and two braces */
+    const tensor_source *source;
 } file_contents;
 
+/* Each tensor is fetched once, so the checksum is filled in last. */
 static void write_contents(FILE *stream, const void *argument) {
     const file_contents *contents = argument;
-    const int64_t length = round_up((int64_t)strlen(contents->header), 8);
+    const tensor_source *source = contents->source;
+    const int64_t used = (int64_t)strlen(contents->header), length = round_up(used, 8);
+    uint64_t sum = 0;
     fwrite(&length, sizeof length, 1, stream);
     fprintf(stream, "%-*s", (int)length, contents->header);
-    for (const named_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
-        fwrite(dense_bytes(&t->tensor, contents->spare), 1, (size_t)bytes_of(&t->tensor), stream);
+    for (int64_t i = 0; i < source->count && !ferror(stream); i++) {
+        const named_tensor *t = source->describe(source->user, i);
+        if (!t)
+            continue;
+        const void *bytes = source->fetch(source->user, i);
+        sum += tensor_checksum(t->name, bytes, bytes_of(&t->tensor));
+        fwrite(bytes, 1, (size_t)bytes_of(&t->tensor), stream);
+    }
+    const short_text digits = checksum_text(sum);
+    const int64_t place = (int64_t)(sizeof length - strlen(digits.text) - strlen("\"}}")) + used;
+    if (!ferror(stream) && fseek(stream, place, SEEK_SET) == 0)
+        fputs(digits.text, stream);
+}
+
+orthic_status safetensors_save_from(const char *path, const tensor_source *source,
+                                    orthic_error *error) {
+    char *header = header_text(source);
+    if (!header)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
+    const orthic_status status =
+        file_replace(path, write_contents, &(file_contents){header, source}, error);
+    free(header);
+    return status;
+}
+
+typedef struct {
+    const named_tensor *tensors;
+    float *spare;
+} tensor_array;
+
+static const named_tensor *array_entry(void *array, int64_t index) {
+    return &((tensor_array *)array)->tensors[index];
+}
+
+static const void *array_bytes(void *user, int64_t index) {
+    const tensor_array *array = user;
+    const orthic_tensor *tensor = &array->tensors[index].tensor;
+    if (tensor_is_dense(tensor))
+        return tensor->data;
+    tensor_load(tensor, 0, tensor_count(tensor), array->spare);
+    return array->spare;
 }
 
 orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
@@ -87,14 +120,12 @@ orthic_status safetensors_save(const char *path, const named_tensor *tensors, in
     for (const named_tensor *t = tensors; t < tensors + count; t++)
         if (!tensor_is_dense(&t->tensor))
             spare_bytes = max_i64(spare_bytes, bytes_of(&t->tensor));
-    float *spare = memory_allocate(spare_bytes);
-    const file_contents contents = {spare ? header_text(tensors, count, spare) : NULL, tensors,
-                                    count, spare};
-    const orthic_status status = contents.header
-                                     ? file_replace(path, write_contents, &contents, error)
-                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
-    free(contents.header);
-    free(spare);
+    tensor_array array = {tensors, memory_allocate(spare_bytes)};
+    if (!array.spare)
+        return OUT_OF_MEMORY(error, spare_bytes, "a copy of a tensor");
+    const orthic_status status = safetensors_save_from(
+        path, &(tensor_source){count, array_entry, array_bytes, &array}, error);
+    free(array.spare);
     return status;
 }
 
@@ -245,16 +276,4 @@ orthic_status safetensors_finish(const safetensors_file *file, name_test *may_st
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match",
                     file->path);
     return ORTHIC_OK;
-}
-
-orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
-                               orthic_error *error) {
-    safetensors_file file;
-    orthic_status status = safetensors_open(path, &file, error);
-    for (int64_t i = 0; i < count && status == ORTHIC_OK; i++)
-        status = safetensors_take(&file, &tensors[i], error);
-    if (status == ORTHIC_OK)
-        status = safetensors_finish(&file, NULL, error);
-    safetensors_close(&file);
-    return status;
 }

@@ -13,9 +13,15 @@ typedef struct {
 orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
                                orthic_error *error);
 
-/* Takes all of a file's tensors, and finishes it. */
-orthic_status safetensors_load(const char *path, const named_tensor *tensors, int64_t count,
-                               orthic_error *error);
+/* Tensors that are at hand one at a time. */
+typedef struct {
+    int64_t count;
+    const named_tensor *(*describe)(void *user, int64_t index); /* NULL leaves it out */
+    const void *(*fetch)(void *user, int64_t index);            /* its bytes in row-major order */
+    void *user;
+} tensor_source;
+orthic_status safetensors_save_from(const char *path, const tensor_source *source,
+                                    orthic_error *error);
 
 typedef struct {
     const char *path;

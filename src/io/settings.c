@@ -95,7 +95,7 @@ static const option table[] = {
 
     {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},
-    {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update."},
+    {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
     {CHOICE(precision, "fp32, bf16, int16, float8_tensorwise, float8_rowwise, "
@@ -188,9 +188,9 @@ static const option table[] = {
      .help = "Say at the end how a step's time divides between gradients and optimizer."},
 
     {.heading = "Several processes", SWITCH(replicate_mesh_grad_sync), .preset = "false",
-     .help = "Dion averages over replicas by itself. One process has nothing to average."},
-    {INTEGER(dp_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,
-     .help = "Replicas. The command runs one."},
+     .help = "Under MPI, Dion exchanges only its low-rank factors."},
+    {INTEGER(dp_size, 0, MAX_BATCH), .preset = "0", OF_THIS_START,
+     .help = "Ranks; 0 follows mpirun. With 1, each process that it starts trains alone."},
     {INTEGER(fs_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,
      .help = "Shards of each weight. The command has one."},
     {INTEGER(tp_size, 1, MAX_BATCH), .preset = "1", OF_THIS_START,

@@ -97,7 +97,7 @@ static transformer *lay_out(arena *memory, const model_config *c, int64_t batch,
     net.final_norm = (saved_norm){{net.dwide}, arena_floats(memory, rows, 1)}; /* free until then */
     if (trains) {
         net.dlogits = arena_floats(memory, rows, c->n_expert);
-        net.report.counts = arena_take(memory, c->n_layer * c->n_expert, sizeof(int64_t));
+        net.report.counts = arena_take(memory, c->n_layer * c->n_expert, sizeof(double));
         net.dnarrow = arena_floats(memory, rows, max_i64(d, model_q_dim(c)));
     }
     if (place)

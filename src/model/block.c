@@ -164,6 +164,7 @@ static void attend_backward(const pass *p, int64_t layer) {
         &(attention_gradients){net->dnarrow, dqkv, dk, dk + model_kv_dim(&net->config)});
     if (steps.rotary.table)
         rotary_backward(net->context, &steps.rotary, dqkv);
+    announce(p, layer);
     stream_norm_recall(p, &steps.norm);
     layer_backward(p, steps.qkv, dqkv, net->dnarrow, overwrite());
     stream_norm_backward(p, &steps.norm, true);
@@ -252,7 +253,7 @@ static void experts_forward(const pass *p, int64_t layer, float *stream) {
         return;
     net->report.balance += balance * (double)p->length;
     for (int64_t e = 0; e < m.routes.experts; e++)
-        net->report.counts[layer * m.routes.experts + e] += m.routes.lengths[e];
+        net->report.counts[layer * m.routes.experts + e] += (double)m.routes.lengths[e];
 }
 
 static void experts_backward(const pass *p, int64_t layer) {
@@ -276,6 +277,7 @@ void block_forward(const pass *p, int64_t layer, float *stream) {
 
 void block_backward(const pass *p, int64_t layer) {
     const feed_steps steps = feed_steps_of(p, layer);
+    announce(p, layer);
     recall(p, saved_of(p, layer)->hidden);
     if (p->net->config.n_expert > 0) {
         stream_norm_recall(p, &steps.norm);
@@ -284,5 +286,6 @@ void block_backward(const pass *p, int64_t layer) {
         dense_backward(p, &steps);
     }
     stream_norm_backward(p, &steps.norm, true);
+    announce(p, layer);
     attend_backward(p, layer);
 }

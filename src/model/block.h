@@ -11,10 +11,17 @@ typedef struct {
     float *grads; /* NULL if no backward pass follows */
     bool accumulate;
     float balance_weight;
-    bool forgets; /* all layers use the buffers of the first, which stay in cache */
-    bool repeats; /* a forward pass that only fills the saved buffers again */
+    const token_batch *batch; /* with grads */
+    bool forgets;             /* all layers use the buffers of the first, which stay in cache */
+    bool repeats;             /* a forward pass that only fills the saved buffers again */
     int64_t sequences, length, known, rows;
 } pass;
+
+/* Says that the gradients after block `layer` are complete. */
+static inline void announce(const pass *p, int64_t layer) {
+    if (p->batch->on_gradients)
+        p->batch->on_gradients(p->batch->user, model_offset(&p->net->config, layer + 1, BLOCK_Q));
+}
 
 /* A norm of the residual stream. */
 typedef struct {

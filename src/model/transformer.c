@@ -73,6 +73,7 @@ static void backward(const pass *p, const int32_t *tokens) {
             block_forward(&again, layer, p->net->blocks[layer].input);
         block_backward(p, layer);
     }
+    announce(p, -1);
     lookup_backward(p, tokens);
 }
 
@@ -95,11 +96,12 @@ double transformer_loss(transformer *net, const float *weights, const token_batc
 double transformer_gradients(transformer *net, const float *weights, const token_batch *batch,
                              float weight, float *grads, bool accumulate) {
     pass p = pass_over(net, weights, batch);
-    p.grads = grads, p.accumulate = accumulate, p.balance_weight = weight * batch->balance_weight;
+    p.batch = batch, p.grads = grads, p.accumulate = accumulate,
+    p.balance_weight = weight * batch->balance_weight;
     if (!accumulate) {
         net->report.balance = 0;
         memset(net->report.counts, 0,
-               (size_t)(net->config.n_layer * net->config.n_expert) * sizeof(int64_t));
+               (size_t)(net->config.n_layer * net->config.n_expert) * sizeof(double));
     }
     const linear_problem head = forward(&p, batch->inputs);
     const double loss = head_loss(net->context, &(head_loss_problem){

@@ -25,6 +25,9 @@ typedef struct {
     int64_t sequences, length;
     int32_t *inputs, *targets; /* [sequences, length] */
     float balance_weight;      /* of a mixture's balance loss, which only the gradient includes */
+    /* Unless NULL, hears several times a layer that the gradients from `offset` on are complete. */
+    void (*on_gradients)(void *user, int64_t offset);
+    void *user;
 } token_batch;
 
 /* The sum of the losses of all targets. */
@@ -36,8 +39,8 @@ double transformer_gradients(transformer *net, const float *weights, const token
 
 /* Of a mixture, over the batches whose gradients were last added up. */
 typedef struct {
-    double balance;  /* summed over layers and tokens; each token has its sequence's */
-    int64_t *counts; /* [layers, experts]: the tokens that chose each */
+    double balance; /* summed over layers and tokens; each token has its sequence's */
+    double *counts; /* [layers, experts]: the tokens that chose each */
 } expert_report;
 expert_report transformer_expert_report(const transformer *net);
 

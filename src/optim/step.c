@@ -90,6 +90,22 @@ int64_t optimizer_scratch_bytes(const orthic_parameter *parameter) {
     return task_scratch_bytes(&u, &first, all_phases);
 }
 
+orthic_status optimizer_reserve_phases(orthic_context *context, orthic_parameter *parameters,
+                                       int64_t count, orthic_error *error) {
+    for (orthic_phase phase = 0; phase <= ORTHIC_PHASE_APPLY; phase++)
+        TRY(plan_step(&(step_plan){context, parameters, count, {phase, phase}}, error));
+    return ORTHIC_OK;
+}
+
+double optimizer_work(const orthic_parameter *parameter) {
+    update u;
+    double work = 0;
+    const bool is_valid = update_describe(parameter, &u, NULL) == ORTHIC_OK;
+    for (int64_t i = 0; is_valid && i < update_job_count(&u); i++)
+        work += update_job(&u, i).work;
+    return work;
+}
+
 static void measure_gradient(void *argument, job *part, orthic_context *context) {
     const update *u = ((const step_plan *)argument)->updates + part->item;
     part->result = slice_sum_squares(
@@ -139,6 +155,14 @@ orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *p
     TRY(plan_step(&plan, error));
     TRY(measure_gradients(&plan, norm, error));
     run_plan(&plan, max_grad_norm > 0 && *norm > max_grad_norm ? max_grad_norm / *norm : 1);
+    return ORTHIC_OK;
+}
+
+orthic_status optimizer_apply(orthic_context *context, orthic_parameter *parameters, int64_t count,
+                              double grad_scale, orthic_error *error) {
+    step_plan plan = {context, parameters, count, all_phases};
+    TRY(plan_step(&plan, error));
+    run_plan(&plan, grad_scale);
     return ORTHIC_OK;
 }
 

@@ -69,7 +69,8 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                                               .max_tokens = o.max_tokens ? o.max_tokens : INT64_MAX,
                                               .vocab_size = model->description.config.vocab_size,
                                               .weights = model->weights,
-                                              .callbacks = &calls},
+                                              .callbacks = &calls,
+                                              .ranks = &(rank_group){.count = 1}},
                                  o.sequence_length, loss, error);
     corpus_close(&tokens);
     return status;

@@ -1,4 +1,4 @@
-/* A run from start to end, and what it tells the user on the way. */
+/* A run from start to end. Only the first rank writes, and has events. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -7,105 +7,12 @@
 #include "train/run_schedule.h"
 #include "train/trainer.h"
 
-static void describe_data(const trainer *t) {
-    const run_settings *s = &t->state.settings;
-    const corpus *data = &t->data;
-    const corpus_source *source = &data->main;
-    const stream_counts *read = &source->counts;
-    const int64_t unread = source->files.count - read->files;
-    char skipped[80] = "", documents[80] = "";
-    if (unread > 0)
-        snprintf(skipped, sizeof skipped, " (skipped %s %s)", count_text(unread).text,
-                 source->is_text ? "binary" : "others");
-    if (read->json_files > 0)
-        snprintf(documents, sizeof documents, "%s document%s in ", count_text(read->documents).text,
-                 plural(read->documents));
-    const bool is_apart = s->val_data.text[0];
-    notice(
-        &t->callbacks, "data: %s %s from %s%s %s%s%s in %s; %s%s held out%s%s",
-        count_text(is_apart ? data->train_count : data->count).text,
-        t->model.tokens < TOKENS_IDS ? "bytes" : "tokens", documents, count_text(read->files).text,
-        !source->is_text   ? "shard"
-        : read->json_files ? "file"
-                           : "text file",
-        plural(read->files), skipped, s->data.text,
-        is_apart                 ? ""
-        : data->has_own_held_out ? "the validation shards' "
-                                 : "the last ",
-        count_text(data->count - data->train_count).text, is_apart ? " in " : "", s->val_data.text);
-}
-
-static void mention_dropout(const trainer *t) {
-    orthic_error names = {0};
-    const char *key;
-    json_t *value;
-    json_object_foreach (t->model.inherited, key, value)
-        if ((strstr(key, "dropout") || strstr(key, "pdrop")) && strncmp(key, "summary", 7) != 0 &&
-            json_number_value(value) > 0)
-            error_suffix(&names, ORTHIC_INVALID, "%s%.60s", *names.message ? ", " : "", key);
-    if (*names.message)
-        notice(&t->callbacks, "Orthic trains without dropout, so these are ignored: %s",
-               names.message);
-}
-
-static void describe(const trainer *t) {
-    const run_settings *s = &t->state.settings;
-    if (s->data.text[0])
-        describe_data(t);
-    notice(&t->callbacks,
-           "model: %s parameters; arch %s, n_layer %" PRId64 ", n_head %" PRId64
-           ", model_dim %" PRId64 ", vocab_size %" PRId64,
-           count_text(model_parameter_count(&t->model.config)).text, setting_text(s, "arch").text,
-           s->n_layer, s->n_head, s->model_dim, t->model.config.vocab_size);
-    if (t->init.text[0]) {
-        notice(&t->callbacks, "fine-tuning %s at lr %g", t->init.text, s->lr);
-        mention_dropout(t);
-    }
-    if (s->n_expert > 0)
-        notice(&t->callbacks,
-               "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
-               " for each token",
-               s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
-    notice(&t->callbacks,
-           "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
-           count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
-           setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
-           isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
-    if (s->precision != PRECISION_FP32)
-        notice(&t->callbacks, "precision %s: %s", setting_text(s, "precision").text,
-               precision_remark(t->context, (precision_kind)s->precision));
-    if (s->ignored_keys.text[0])
-        notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
-    warn_of_schedule(s, &t->schedule, &t->callbacks);
-}
-
-static void conclude(const trainer *t) {
-    const run_state *state = &t->state;
-    const run_settings *s = &state->settings;
-    notice(&t->callbacks, "done in %s: validation loss %.4f; the model is in %s",
-           seconds_text(system_seconds() - t->started).text, state->val_loss, t->out.text);
-    if (state->best_step != state->step && state->best_step != NO_STEP)
-        notice(&t->callbacks, "the lowest validation loss was %.4f%s, in %s", state->best_val_loss,
-               s->val_sample_tokens ? " on a sample" : "",
-               checkpoint_path(t->out.text, state->best_step).text);
-    if (s->time_optimizer && t->timed_steps > 0)
-        notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
-               1e3 * t->gradient_seconds / (double)t->timed_steps,
-               1e3 * t->optimizer_seconds / (double)t->timed_steps);
-    const int64_t pass = steps_per_pass(&t->data, s);
-    if (s->num_iterations < pass)
-        notice(
-            &t->callbacks,
-            "this run saw %.2g%% of one pass over its data; to train longer, run the same command "
-            "with --num_iterations %" PRId64 " (one pass) or more",
-            fmin(99, 100.0 * (double)s->num_iterations / (double)pass), pass);
-}
-
 static orthic_status resume(trainer *t, orthic_error *error) {
     const run_state *newest = &t->folder.newest;
     const run_settings *before = &newest->settings, *now = &t->state.settings;
     const bool new_length = !same_length(before, now);
-    if (new_length && (t->state.step < newest->step || run_is_finished(newest))) {
+    if (is_first(&t->ranks) && new_length &&
+        (t->state.step < newest->step || run_is_finished(newest))) {
         path_text archive;
         TRY(checkpoint_archive(t->out.text, newest, t->state.step, &archive, error));
         notice(&t->callbacks, "the model of step %" PRId64 " and its metrics are kept in %s",
@@ -119,11 +26,14 @@ static orthic_status resume(trainer *t, orthic_error *error) {
                "warning: the checkpoint of step %" PRId64 ", where the cooldown began, is gone; "
                "the run goes on from weights that have cooled down",
                newest->cooldown_step);
-    if (min_i64(before->device_batch_size, now->batch_size) != t->batch.sequences)
+    if (min_i64(before->device_batch_size, ceil_div(now->batch_size, t->ranks.count)) !=
+        t->batch.sequences)
         notice(&t->callbacks,
                "device_batch_size has changed: the batches are the same, their rounding is not");
     if (new_length && run_is_finished(&t->state)) /* the last validation takes more tokens */
         t->state.validated_step = min_i64(t->state.validated_step, t->state.step - 1);
+    if (!is_first(&t->ranks))
+        return ORTHIC_OK;
     /* From here on the checkpoint speaks for the new length. */
     return run_state_write(checkpoint_path(t->out.text, t->state.step).text, &t->state, error);
 }
@@ -166,9 +76,11 @@ static orthic_status load(trainer *t, orthic_error *error) {
 /* Nothing in the folder changes until the checkpoint has proved whole. */
 static orthic_status start(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
-    TRY(load(t, error));
-    TRY(run_folder_claim(&t->folder, error));
-    describe(t);
+    TRY(ranks_agree(&t->ranks, load(t, error), error));
+    TRY(check_ranks_match(t, error));
+    if (is_first(&t->ranks))
+        TRY(run_folder_claim(&t->folder, error));
+    trainer_describe(t);
     make_absolute(&s->data);
     make_absolute(&s->val_data);
     if (t->folder.has_run)
@@ -180,6 +92,8 @@ static orthic_status start(trainer *t, orthic_error *error) {
     if (t->state.step == t->state.cooldown_step && (double)t->state.step > cooldown)
         notice(&t->callbacks,
                "warning: the cooldown begins at step %.0f, so the run joins it midway", cooldown);
+    if (!is_first(&t->ranks))
+        return ORTHIC_OK;
     return metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
                           t->state.validated_step, error);
 }
@@ -204,14 +118,27 @@ static orthic_status confirm_finished(trainer *t, orthic_error *error) {
 static orthic_status train(trainer *t, orthic_error *error) {
     const bool can_restore =
         t->folder.has_checkpoint && !path_exists(path_join(t->out.text, MODEL_FILE).text);
-    if (t->folder.is_complete && same_length(&t->state.settings, &t->folder.newest.settings) &&
-        !can_restore)
-        return confirm_finished(t, error);
-    TRY(start(t, error));
+    bool is_done = t->folder.is_complete && !can_restore &&
+                   same_length(&t->state.settings, &t->folder.newest.settings);
+    ranks_follow_first(&t->ranks, &is_done, sizeof is_done);
+    if (is_done)
+        return is_first(&t->ranks) ? confirm_finished(t, error) : ORTHIC_OK;
+    TRY(ranks_settle(&t->ranks, start(t, error), error));
     TRY(trainer_loop(t, error));
+    if (!is_first(&t->ranks))
+        return ORTHIC_OK;
     TRY(model_save(t->out.text, &t->model, t->weights, error));
     TRY(run_state_write(t->out.text, &t->state, error)); /* last: it marks the run complete */
-    conclude(t);
+    trainer_conclude(t);
+    return ORTHIC_OK;
+}
+
+static orthic_status join(trainer *t, const orthic_settings *given, orthic_error *error) {
+    TRY(settings_resolve(given, NULL, &t->state.settings, error));
+    if (t->state.settings.dp_size != 1)
+        TRY(ranks_join(&t->ranks, error));
+    if (!is_first(&t->ranks))
+        t->callbacks.on_event = NULL;
     return ORTHIC_OK;
 }
 
@@ -223,11 +150,14 @@ static orthic_status trainer_create(const orthic_settings *settings,
     if (!t)
         return OUT_OF_MEMORY(error, (int64_t)sizeof *t, "the trainer");
     t->started = system_seconds(), t->folder.lock = -1;
+    t->ranks = (rank_group){.count = 1, .on_this_machine = 1};
     if (!settings)
         return FAIL(error, ORTHIC_INVALID,
                     "settings is NULL; make them with orthic_settings_create");
     TRY(callbacks_read(callbacks, &t->callbacks, error));
-    return trainer_plan(t, settings, dry_run, error);
+    if (!dry_run)
+        TRY(join(t, settings, error));
+    return ranks_agree(&t->ranks, trainer_plan(t, settings, dry_run, error), error);
 }
 
 static void trainer_destroy(trainer *t) {
@@ -239,17 +169,26 @@ static void trainer_destroy(trainer *t) {
     corpus_close(&t->data);
     model_description_free(&t->model);
     run_folder_close(&t->folder);
+    ranks_leave(&t->ranks);
+    free(t->owners);
     free(t);
+}
+
+orthic_status trainer_run(const orthic_settings *given, const orthic_callbacks *callbacks,
+                          bool *is_reported, orthic_error *error) {
+    trainer *t;
+    orthic_error own = {0}; /* other ranks may want to hear of it */
+    orthic_status status = trainer_create(given, callbacks, false, &t, &own);
+    if (status == ORTHIC_OK)
+        status = ranks_settle(&t->ranks, train(t, &own), &own);
+    *is_reported = t && t->ranks.has_shared_failure && !is_first(&t->ranks);
+    trainer_destroy(t);
+    return status == ORTHIC_OK ? status : FAIL(error, status, "%s", own.message);
 }
 
 orthic_status orthic_train(const orthic_settings *settings, const orthic_callbacks *callbacks,
                            orthic_error *error) {
-    trainer *t;
-    orthic_status status = trainer_create(settings, callbacks, false, &t, error);
-    if (status == ORTHIC_OK)
-        status = train(t, error);
-    trainer_destroy(t);
-    return status;
+    return trainer_run(settings, callbacks, &(bool){0}, error);
 }
 
 orthic_status orthic_train_dry_run(const orthic_settings *settings,
@@ -258,7 +197,7 @@ orthic_status orthic_train_dry_run(const orthic_settings *settings,
     trainer *t;
     const orthic_status status = trainer_create(settings, callbacks, true, &t, error);
     if (status == ORTHIC_OK) {
-        describe(t);
+        trainer_describe(t);
         orthic_error shortage;
         if (trainer_check_memory(t, &shortage) != ORTHIC_OK)
             notice(&t->callbacks, "%s", shortage.message);
@@ -275,13 +214,15 @@ static orthic_status try_out(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     if (t->out.text[0])
         return FAIL(error, ORTHIC_INVALID, "out is set, but a benchmark writes nothing");
+    if (t->ranks.count > 1)
+        return FAIL(error, ORTHIC_INVALID, "dp_size is above 1, but a benchmark is one process");
     if (!s->data.text[0]) {
         t->state.settings.vocab_size = t->model.config.vocab_size;
         TRY(corpus_generate(size_mul(s->num_iterations * s->batch_size + 2, s->sequence_length),
                             2 * s->sequence_length, s->vocab_size, &t->data, error));
     }
     TRY(load(t, error));
-    describe(t);
+    trainer_describe(t);
     return trainer_steps(t, error);
 }
 

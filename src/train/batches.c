@@ -42,27 +42,50 @@ orthic_status batch_fill(const corpus *data, int64_t vocab_size, uint64_t seed, 
     return ORTHIC_OK;
 }
 
+int64_t turns_for(const rank_group *ranks, int64_t total, int64_t most) {
+    return ceil_div(ceil_div(total, ranks->count), most);
+}
+
+rank_part turn_of(const rank_group *ranks, int64_t total, int64_t most, int64_t turn) {
+    const rank_part own = part_of(total, ranks->rank, ranks->count);
+    const int64_t done = (turn - turns_for(ranks, total, most) + ceil_div(own.count, most)) * most;
+    return (rank_part){own.first + done, done < 0 ? 0 : min_i64(most, own.count - done)};
+}
+
+typedef struct {
+    int64_t targets, windows, taken;
+} window_counts;
+
+static orthic_status fill_windows(const evaluation *job, window_counts all, rank_part part,
+                                  double *tokens, orthic_error *error) {
+    const int64_t length = job->room.length;
+    TRY(check_stop(job->callbacks, error));
+    for (int64_t row = 0; row < part.count; row++) {
+        const int64_t window =
+            (int64_t)((double)(part.first + row) * ((double)all.windows / (double)all.taken));
+        const int64_t count = min_i64(length, all.targets - window * length);
+        TRY(fill_row(job->data, job->vocab_size, job->first + window * length, count, &job->room,
+                     row, error));
+        *tokens += (double)count;
+    }
+    return ORTHIC_OK;
+}
+
 orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error) {
     token_batch batch = job->room;
-    const int64_t targets = min_i64(job->end - job->first - 1, job->max_tokens);
-    const int64_t windows = ceil_div(targets, batch.length);
-    const int64_t taken =
-        job->sample_tokens ? min_i64(windows, ceil_div(job->sample_tokens, batch.length)) : windows;
-    double sum = 0;
-    *tokens = 0;
-    for (int64_t done = 0; done < taken; done += batch.sequences) {
-        TRY(check_stop(job->callbacks, error));
-        batch.sequences = min_i64(job->room.sequences, taken - done);
-        for (int64_t row = 0; row < batch.sequences; row++) {
-            const int64_t window =
-                (int64_t)((double)(done + row) * ((double)windows / (double)taken));
-            const int64_t count = min_i64(batch.length, targets - window * batch.length);
-            TRY(fill_row(job->data, job->vocab_size, job->first + window * batch.length, count,
-                         &batch, row, error));
-            *tokens += count;
-        }
-        sum += transformer_loss(job->net, job->weights, &batch);
+    window_counts all = {min_i64(job->end - job->first - 1, job->max_tokens)};
+    all.taken = all.windows = ceil_div(all.targets, batch.length);
+    if (job->sample_tokens)
+        all.taken = min_i64(all.windows, ceil_div(job->sample_tokens, batch.length));
+    double sums[2] = {0}; /* of the losses, and of the tokens */
+    for (int64_t turn = 0; turn < turns_for(job->ranks, all.taken, job->room.sequences); turn++) {
+        const rank_part part = turn_of(job->ranks, all.taken, job->room.sequences, turn);
+        TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[1], error), error));
+        batch.sequences = part.count;
+        if (part.count > 0)
+            sums[0] += transformer_loss(job->net, job->weights, &batch);
     }
-    *loss = sum / (double)*tokens;
+    ranks_add_up(job->ranks, sums, COUNT_OF(sums));
+    *loss = sums[0] / sums[1], *tokens = (int64_t)sums[1];
     return ORTHIC_OK;
 }

@@ -72,13 +72,12 @@ static orthic_status write_files(const char *folder, const run_state *state,
                                  const checkpoint_tensors *tensors, orthic_error *error) {
     TRY(folder_create(folder, error));
     TRY(model_save(folder, tensors->model, tensors->weights, error));
-    TRY(safetensors_save(path_join(folder, OPTIMIZER_FILE).text, tensors->optimizer->state,
-                         tensors->optimizer->state_count, error));
+    TRY(optimizer_save(folder, tensors->optimizer, error));
     return run_state_write(folder, state, error);
 }
 
-orthic_status checkpoint_save(const char *run, const run_state *state,
-                              const checkpoint_tensors *tensors, orthic_error *error) {
+static orthic_status save_as_first(const char *run, const run_state *state,
+                                   const checkpoint_tensors *tensors, orthic_error *error) {
     const path_text path = checkpoint_path(run, state->step);
     if (path_exists(path.text)) { /* it has these tensors: the run saved it, or resumed from it */
         TRY(run_state_write(path.text, state, error));
@@ -94,6 +93,17 @@ orthic_status checkpoint_save(const char *run, const run_state *state,
     return prune(run, state, error);
 }
 
+orthic_status checkpoint_save(const char *run, const run_state *state,
+                              const checkpoint_tensors *tensors, orthic_error *error) {
+    if (!is_first(tensors->optimizer->messages.ranks)) {
+        optimizer_serve(tensors->optimizer);
+        return ORTHIC_OK;
+    }
+    const orthic_status status = save_as_first(run, state, tensors, error);
+    optimizer_dismiss(tensors->optimizer);
+    return status;
+}
+
 orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
                               orthic_error *error) {
     model_description stored = {0};
@@ -104,9 +114,8 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
     if (!model_has_same_tensors(&stored.config, &tensors->model->config))
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
-    TRY(model_read_weights(folder, &tensors->model->config, tensors->weights, error));
-    return safetensors_load(path_join(folder, OPTIMIZER_FILE).text, tensors->optimizer->state,
-                            tensors->optimizer->state_count, error);
+    TRY(optimizer_load(folder, tensors->optimizer, error));
+    return model_read_weights(folder, &tensors->model->config, tensors->weights, error);
 }
 
 /* Files are replaced, never changed, so a second name is as good as a copy. The metrics grow. */

@@ -3,11 +3,10 @@
 
 #include "io/files.h"
 #include "io/model_files.h"
-#include "train/optimizers.h"
+#include "train/optimizer_files.h"
 #include "train/run_state.h"
 
 #define CHECKPOINTS_FOLDER "checkpoints"
-#define OPTIMIZER_FILE "optimizer.safetensors"
 
 path_text checkpoint_path(const char *run, int64_t step);
 
@@ -20,7 +19,8 @@ typedef struct {
     const model_optimizer *optimizer;
 } checkpoint_tensors;
 
-/* Also removes the checkpoints that the state's settings do not keep. */
+/* All ranks call it, and the first writes. It also removes the checkpoints that the state's
+ * settings do not keep. */
 orthic_status checkpoint_save(const char *run, const run_state *state,
                               const checkpoint_tensors *tensors, orthic_error *error);
 orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,

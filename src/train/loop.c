@@ -15,14 +15,16 @@ typedef struct {
     path_text metrics;      /* or empty */
     orthic_event constants; /* the fields that every event shares */
     double saved_at, seconds_since_log;
+    double balance;                     /* of the experts in the last step, over all ranks */
     int64_t steps_since_log, bad_steps; /* the latter in a row */
+    double sent_bytes[2];               /* by a rank in a step, since the last line */
 } loop;
 
 static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss, double tokens,
                              double seconds) {
     orthic_event event = l->constants;
     event.kind = kind, event.step = l->state->step, event.loss = loss;
-    event.tokens_per_second = tokens / fmax(seconds, 1e-9);
+    event.tokens_per_second = tokens / fmax(seconds, 1e-9) / event.ranks;
     if (kind != ORTHIC_EVENT_VALIDATION)
         event.flops_per_second =
             event.tokens_per_second * model_flops_per_token(&l->t->model.config);
@@ -37,9 +39,9 @@ static void add_expert_load(const loop *l, double *load, metric *line) {
     const expert_report report = transformer_expert_report(l->t->net);
     const double tokens = (double)(l->settings->batch_size * c->sequence_length);
     line->n_expert = c->n_expert, line->expert_load = load;
-    line->balance_loss = report.balance / tokens / (double)c->n_layer;
+    line->balance_loss = l->balance / tokens / (double)c->n_layer;
     for (int64_t i = 0; i < c->n_layer * c->n_expert; i++) {
-        const double share = (double)report.counts[i] / tokens / (double)c->n_active_expert;
+        const double share = report.counts[i] / tokens / (double)c->n_active_expert;
         load[i % c->n_expert] += share / (double)c->n_layer;
         line->max_expert_load = fmax(line->max_expert_load, share);
     }
@@ -54,6 +56,8 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
                    event.grad_norm,
                    event.tokens_per_second,
                    (double)event.memory_bytes / (1 << 30)};
+    line.ranks = event.ranks, line.sent_bytes = l->sent_bytes[0] + l->sent_bytes[1];
+    line.sent_matrix_bytes = l->sent_bytes[1];
     double load[MAX_EXPERTS] = {0};
     if (!line.is_validation)
         add_expert_load(l, load, &line);
@@ -63,23 +67,51 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
     return ORTHIC_OK;
 }
 
-/* The mean loss of the step's batch; its gradient is left in grads. */
+static void send_gradients(void *messages, int64_t offset) { sum_advance(messages, offset); }
+
+static orthic_status fill_batch(const loop *l, int64_t first, const token_batch *batch,
+                                orthic_error *error) {
+    TRY(check_stop(&l->t->callbacks, error));
+    return batch_fill(&l->t->data, l->settings->vocab_size, (uint64_t)l->settings->seed,
+                      l->state->step * l->settings->batch_size + first, batch, error);
+}
+
+/* This rank's share of the step's mean loss. Its gradient is left in grads, on its way to the
+ * owners.
+ */
 static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_error *error) {
-    const trainer *t = l->t;
-    const int64_t sequences = l->settings->batch_size;
+    trainer *t = l->t;
+    const int64_t sequences = l->settings->batch_size, most = t->batch.sequences,
+                  turns = turns_for(&t->ranks, sequences, most);
     const double weight = 1 / (double)(sequences * t->batch.length);
     token_batch batch = t->batch;
     batch.balance_weight = (float)l->settings->balance_loss_weight;
     *loss = 0;
-    for (int64_t done = 0; done < sequences; done += batch.sequences) {
-        TRY(check_stop(&t->callbacks, error));
-        batch.sequences = min_i64(t->batch.sequences, sequences - done);
-        TRY(batch_fill(&t->data, l->settings->vocab_size, (uint64_t)l->settings->seed,
-                       l->state->step * sequences + done, &batch, error));
-        *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight, t->grads,
-                                                done > 0);
+    for (int64_t turn = 0, done = 0; turn < turns; turn++, done += batch.sequences) {
+        const rank_part part = turn_of(&t->ranks, sequences, most, turn);
+        batch.sequences = part.count;
+        TRY(ranks_agree(&t->ranks, fill_batch(l, part.first, &batch, error), error));
+        if (turn + 1 == turns) {
+            optimizer_expect_gradients(&t->optimizer);
+            batch.on_gradients = send_gradients, batch.user = &t->optimizer.messages;
+        }
+        if (part.count > 0)
+            *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight,
+                                                    t->grads, done > 0);
     }
     return ORTHIC_OK;
+}
+
+/* Adds up over the ranks what only a logged step needs. */
+static void gather_figures(loop *l) {
+    trainer *t = l->t;
+    const expert_report report = transformer_expert_report(t->net);
+    double *sent = t->optimizer.messages.sent_bytes, sums[] = {sent[0], sent[1], report.balance};
+    ranks_add_up(&t->ranks, sums, COUNT_OF(sums));
+    ranks_add_up(&t->ranks, report.counts, t->model.config.n_layer * t->model.config.n_expert);
+    for (int i = 0; i < 2; i++)
+        l->sent_bytes[i] = sums[i] / t->ranks.count / (double)l->steps_since_log, sent[i] = 0;
+    l->balance = sums[2];
 }
 
 static orthic_status train_step(loop *l, orthic_error *error) {
@@ -90,15 +122,12 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     double loss, grad_norm = NAN;
     TRY(accumulate_gradients(l, &loss, error));
     const double gradients_done = system_seconds();
-    orthic_error cause;
-    const orthic_status status =
-        optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
-                         &grad_norm, &cause);
-    if (status != ORTHIC_OK && status != ORTHIC_NOT_FINITE)
-        return FAIL(error, status, "%s", cause.message);
+    TRY(optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
+                         &grad_norm, error));
+    ranks_add_up(&t->ranks, &loss, 1);
     state->step++;
-    state->skipped_steps += status == ORTHIC_NOT_FINITE;
-    l->bad_steps = status == ORTHIC_NOT_FINITE ? l->bad_steps + 1 : 0;
+    state->skipped_steps += !isfinite(grad_norm);
+    l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
 
     const double seconds = system_seconds() - start,
                  tokens = (double)(l->settings->batch_size * t->batch.length);
@@ -110,6 +139,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
         orthic_event event = event_of(l, ORTHIC_EVENT_STEP, loss,
                                       tokens * (double)l->steps_since_log, l->seconds_since_log);
         event.grad_norm = grad_norm, event.lr = l->settings->lr * multiplier;
+        gather_figures(l);
         TRY(log_event(l, event, error));
         l->seconds_since_log = 0, l->steps_since_log = 0;
     }
@@ -128,7 +158,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
 static bool is_multiple(int64_t step, int64_t every) { return every > 0 && step % every == 0; }
 
 static orthic_status validate_if_due(const loop *l, bool *validated, orthic_error *error) {
-    const trainer *t = l->t;
+    trainer *t = l->t;
     run_state *state = l->state;
     const bool last = run_is_finished(state);
     *validated = state->validated_step < state->step &&
@@ -140,8 +170,8 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
     int64_t tokens;
     TRY(evaluate(&(evaluation){&t->data, t->data.train_count, t->data.count,
                                l->settings->val_tokens, last ? 0 : l->settings->val_sample_tokens,
-                               l->settings->vocab_size, t->net, t->weights, t->batch,
-                               &t->callbacks},
+                               l->settings->vocab_size, t->net, t->weights, t->batch, &t->callbacks,
+                               &t->ranks},
                  &loss, &tokens, error));
     state->validated_step = state->step, state->val_loss = loss;
     if (state->step > 0 && isfinite(loss) && !(loss >= state->best_val_loss))
@@ -159,6 +189,8 @@ static orthic_status save(loop *l, orthic_error *error) {
     const checkpoint_tensors tensors = tensors_of(l->t);
     TRY(checkpoint_save(l->t->out.text, l->state, &tensors, error));
     l->saved_at = system_seconds();
+    if (!is_first(&l->t->ranks))
+        return ORTHIC_OK;
     return metrics_plot(l->metrics.text, path_join(l->t->out.text, "loss.svg").text, error);
 }
 
@@ -178,7 +210,10 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
     for (;;) {
         bool validated;
         TRY(validate_if_due(l, &validated, error));
-        if (is_save_due(l, validated))
+        TRY(ranks_agree(&l->t->ranks, ORTHIC_OK, error));
+        bool is_due = is_save_due(l, validated); /* by the first rank's clock */
+        ranks_follow_first(&l->t->ranks, &is_due, sizeof is_due);
+        if (is_due)
             TRY(save(l, error));
         if (run_is_finished(l->state))
             return ORTHIC_OK;
@@ -190,7 +225,8 @@ static loop loop_over(trainer *t) {
     loop l = {t, &t->state, &t->state.settings, .saved_at = system_seconds()};
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = measure_fma_peak(t->context),
-                                 .total_memory_bytes = system_memory_total()};
+                                 .total_memory_bytes = system_memory_total(),
+                                 .ranks = t->ranks.count};
     return l;
 }
 
@@ -202,15 +238,18 @@ orthic_status trainer_steps(trainer *t, orthic_error *error) {
 
 orthic_status trainer_loop(trainer *t, orthic_error *error) {
     loop l = loop_over(t);
-    l.metrics = path_join(t->out.text, METRICS_FILE);
-    const orthic_status status = train_to_the_end(&l, error);
+    if (is_first(&t->ranks))
+        l.metrics = path_join(t->out.text, METRICS_FILE);
+    const orthic_status status = ranks_settle(&t->ranks, train_to_the_end(&l, error), error);
     if (status != ORTHIC_INTERRUPTED && status != ORTHIC_BAD_DATA)
         return status;
     if (t->state.step == 0)
         return status == ORTHIC_BAD_DATA
                    ? status
                    : error_suffix(error, status, " before the first step ended");
-    TRY(save(&l, error));
+    orthic_error failure;
+    if (ranks_agree(&t->ranks, save(&l, &failure), &failure) != ORTHIC_OK)
+        return FAIL(error, failure.status, "%s", failure.message);
     if (status == ORTHIC_BAD_DATA)
         return error_suffix(error, status, "; step %" PRId64 " is saved", t->state.step);
     return error_suffix(error, status,

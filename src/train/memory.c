@@ -1,13 +1,13 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "optim/step.h"
 #include "train/trainer.h"
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
 
-static int64_t sequences_at_once(const run_settings *s) {
-    return min_i64(s->batch_size, s->device_batch_size);
+static int64_t sequences_at_once(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
 }
 
 static transformer_use use_of(const trainer *t) {
@@ -22,7 +22,10 @@ static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     t->batch = (token_batch){sequences, config->sequence_length};
     t->batch.inputs = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
     t->batch.targets = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
-    optimizer_lay_out(&t->optimizer, &t->state.settings, config, t->weights, t->grads, &memory);
+    optimizer_lay_out(&t->optimizer,
+                      &(optimizer_request){&t->state.settings, config, &t->ranks, t->owners,
+                                           t->weights, t->grads},
+                      &memory);
     return memory.used;
 }
 
@@ -31,20 +34,20 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
     trainer sized = *t;
     const int64_t tensors = lay_out(&sized, sequences, NULL);
     const int64_t scratch =
-        size_mul(min_i64(threads, sized.optimizer.count), sized.optimizer.scratch_bytes);
+        size_mul(min_i64(threads, sized.optimizer.owned.count + sized.optimizer.replicated.count),
+                 sized.optimizer.scratch_bytes);
     const int64_t rest =
         PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + corpus_heap_bytes(&t->data);
     return size_add(size_add(tensors, size_add(scratch, rest)),
                     transformer_bytes(&t->model.config, sequences, use_of(t), threads));
 }
 
-int64_t trainer_bytes(const trainer *t) {
-    return bytes_with(t, sequences_at_once(&t->state.settings));
-}
+int64_t trainer_bytes(const trainer *t) { return bytes_with(t, sequences_at_once(t)); }
 
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const int64_t needed = trainer_bytes(t),
-                  available = size_add(system_memory_available(), corpus_heap_bytes(&t->data));
+                  available = size_add(system_memory_available() / t->ranks.on_this_machine,
+                                       corpus_heap_bytes(&t->data));
     if (needed <= available)
         return ORTHIC_OK;
     const model_config *c = &t->model.config;
@@ -58,19 +61,19 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     trainer lean = *t;
     lean.state.settings.recompute = true;
     return FAIL(error, ORTHIC_NO_MEMORY,
-                "this run needs %s of memory, and %s is available; lower %s%s",
-                bytes_text(needed).text, bytes_text(available).text, keys,
+                "this run needs %s of memory, and %s is available%s; lower %s%s",
+                bytes_text(needed).text, bytes_text(available).text,
+                t->ranks.on_this_machine > 1 ? " to each rank of this machine" : "", keys,
                 trainer_bytes(&lean) <= available ? ", or set recompute" : "");
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
-    const int64_t sequences = sequences_at_once(&t->state.settings),
-                  bytes = lay_out(t, sequences, NULL);
+    const int64_t sequences = sequences_at_once(t), bytes = lay_out(t, sequences, NULL);
     t->memory = memory_allocate(bytes);
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
     lay_out(t, sequences, t->memory);
     TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, use_of(t), &t->net,
                            error));
-    return optimizer_reserve(t->context, t->optimizer.parameters, t->optimizer.count, error);
+    return optimizer_prepare(t->context, &t->optimizer, error);
 }

@@ -104,16 +104,26 @@ static orthic_status plan_schedule(trainer *t, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-static orthic_status check_one_process(const run_settings *s, orthic_error *error) {
-    const char *key = s->dp_size > 1   ? "dp_size"
-                      : s->fs_size > 1 ? "fs_size"
-                      : s->tp_size > 1 ? "tp_size"
-                                       : NULL;
+static orthic_status check_layout(const trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    const char *key = s->fs_size > 1 ? "fs_size" : s->tp_size > 1 ? "tp_size" : NULL;
     if (key)
         return FAIL(error, ORTHIC_INVALID,
-                    "%s is %s, but this trainer is one process; set it to 1, or run "
-                    "examples/train.py under torchrun",
+                    "%s is %s, but this trainer keeps the whole model on every rank; set it to 1, "
+                    "or run examples/train.py under torchrun",
                     key, setting_text(s, key).text);
+    if (s->dp_size > 0 && s->dp_size != t->ranks.count)
+        return FAIL(error, ORTHIC_INVALID,
+                    "dp_size is %" PRId64
+                    ", but this run has %d rank%s; start it with mpirun -n %" PRId64
+                    ", or leave dp_size out",
+                    s->dp_size, t->ranks.count, plural(t->ranks.count), s->dp_size);
+    if (s->batch_size < t->ranks.count)
+        return FAIL(error, ORTHIC_INVALID,
+                    "batch_size is %" PRId64
+                    ", but each of the %d ranks needs a sequence; raise it, "
+                    "or start fewer",
+                    s->batch_size, t->ranks.count);
     return ORTHIC_OK;
 }
 
@@ -165,7 +175,7 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
                     "from and init are both set; from goes on with a run's optimizer, and init "
                     "takes only a model's weights");
     if (t->out.text[0])
-        TRY(run_folder_open(t->out.text, !dry_run, &t->folder, error));
+        TRY(run_folder_open(t->out.text, !dry_run && is_first(&t->ranks), &t->folder, error));
     if (!t->folder.has_run && s->from.text[0])
         TRY(read_trunk(t, trunk, error));
     if (settings_give(given, "data")) /* held-out data belongs to the data that it came with */
@@ -179,7 +189,9 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
     }
     settle_origin(t, &s->from, &stored->from);
     settle_origin(t, &s->init, &stored->init);
-    TRY(check_one_process(s, error));
+    if (dry_run && s->dp_size > 0)
+        t->ranks.count = (int)s->dp_size;
+    TRY(check_layout(t, error));
     if (!s->data.text[0] && (!dry_run || has_past))
         return FAIL(error, ORTHIC_INVALID,
                     "data is not set; name a text file or a folder, as in --data book.txt");
@@ -197,7 +209,8 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     run_settings *s = &t->state.settings;
     TRY(resolve_settings(t, given, dry_run, &trunk, error));
     orthic_context_options options = orthic_context_defaults();
-    options.threads = (int32_t)s->threads;
+    options.threads =
+        s->threads || getenv("OMP_NUM_THREADS") ? (int32_t)s->threads : t->ranks.cores;
     TRY(orthic_context_create(&options, &t->context, error));
     TRY(plan_model_and_data(t, error));
     if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))
@@ -209,5 +222,6 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     } else if (s->from.text[0]) {
         TRY(start_branch(t, &trunk, error));
     }
-    return plan_schedule(t, error);
+    TRY(plan_schedule(t, error));
+    return owners_assign(s, &t->model.config, t->ranks.count, &t->owners, error);
 }

@@ -105,7 +105,7 @@ orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
     model->config = settings_model(s);
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
     TRY(model_config_check(&model->config, error));
-    TRY(optimizer_check(s, error));
+    TRY(optimizer_check(s, t->ranks.count, error));
     TRY(read_tokenizer(t, has_past, error));
     if (s->data.text[0])
         TRY(open_data(t, error));

@@ -20,6 +20,8 @@ typedef struct {
     orthic_schedule schedule;
     model_description model;
 
+    rank_group ranks;
+    ownership *owners;
     orthic_context *context;
     void *memory; /* holds the weights, the gradients, the batch and the optimizer's state */
     float *weights, *grads;
@@ -35,11 +37,18 @@ typedef struct {
 orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
                            orthic_error *error);
 
+/* Refuses a rank whose settings, data, state or weights differ from the first's. All call it. */
+orthic_status check_ranks_match(trainer *t, orthic_error *error);
+
 /* Reads the description of the model that `init` names, and resolves the settings over its own. */
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error);
 
 /* Completes the model's description from the settings, and opens the data if there is any. */
 orthic_status plan_model_and_data(trainer *t, orthic_error *error);
+
+/* orthic_train. `is_reported` says that another rank has the same error, and should print it. */
+orthic_status trainer_run(const orthic_settings *given, const orthic_callbacks *callbacks,
+                          bool *is_reported, orthic_error *error);
 
 /* The settings and the schedule that orthic_train would follow. */
 orthic_status planned_schedule(const orthic_settings *given, run_settings *settings,
@@ -53,6 +62,9 @@ int64_t trainer_bytes(const trainer *t);
 /* Refuses more than is available, with the key to lower. */
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error);
 orthic_status trainer_allocate(trainer *t, orthic_error *error);
+
+void trainer_describe(const trainer *t);
+void trainer_conclude(const trainer *t);
 
 /* Trains from the state's step to the last, and saves. */
 orthic_status trainer_loop(trainer *t, orthic_error *error);

@@ -6,9 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-pid_t start_command(const char *arguments) {
-    char line[4096];
-    snprintf(line, sizeof line, "exec >stdout.log 2>stderr.log '" COMMAND_PATH "' %s", arguments);
+pid_t start_command(const char *arguments) { return start_program(COMMAND_PATH, arguments); }
+
+pid_t start_program(const char *program, const char *arguments) {
+    char line[8192];
+    snprintf(line, sizeof line, "exec >stdout.log 2>stderr.log '%s' %s", program, arguments);
     const pid_t child = fork();
     if (child == 0) {
         execl("/bin/sh", "sh", "-c", line, (char *)NULL);

@@ -17,6 +17,7 @@ typedef struct {
 
 /* `arguments` are read by the shell. Output goes to stdout.log and stderr.log. */
 pid_t start_command(const char *arguments);
+pid_t start_program(const char *program, const char *arguments);
 outcome finish_command(pid_t child);
 
 static inline outcome run_command(const char *arguments) {
