@@ -9,7 +9,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo test test-c test-python sanitize lint install clean
+.PHONY: all command demo test test-c test-python test-gpu sanitize lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -37,6 +37,10 @@ test-python:
 test-c:
 	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
+
+test-gpu: all
+	@scripts/packages.sh python
+	scripts/gpu-tests.sh
 
 variant-%:
 	cmake --preset $*

@@ -32,9 +32,11 @@ class Peer:
                 stdout=subprocess.PIPE,
                 text=True,
                 bufsize=1,
-                env=os.environ
-                | PEER_ENVIRONMENT
-                | (shared | {"RANK": str(rank)} if ranks > 1 else {}),
+                env={
+                    **os.environ,
+                    **PEER_ENVIRONMENT,
+                    **(shared | {"RANK": str(rank)} if ranks > 1 else {}),
+                },
             )
             for rank in range(ranks)
         ]

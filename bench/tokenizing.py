@@ -19,7 +19,8 @@ def compare(path: Path, documents: list[str], work: Path, rounds: int) -> None:
     data, out = work / "data.jsonl", work / "shards"
     data.write_text("".join(json.dumps({"text": text}) + "\n" for text in documents))
     megabytes = sum(len(text.encode()) for text in documents) / 1e6
-    peer, encodings = tokenizers.Tokenizer.from_file(str(path / "tokenizer.json")), []
+    peer = tokenizers.Tokenizer.from_file(str(path / "tokenizer.json"))
+    encodings: list[tokenizers.Encoding] = []
 
     def ours() -> float:
         shutil.rmtree(out, ignore_errors=True)

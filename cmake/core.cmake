@@ -1,6 +1,6 @@
 # liborthic. The command and the tests link its objects statically, to reach what it hides.
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/ops/*.c src/optim/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/cuda/*.c src/ops/*.c src/optim/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
 list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c)
 
@@ -40,7 +40,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 
 find_package(Threads REQUIRED)
-set(core_libraries m Threads::Threads)
+set(core_libraries m Threads::Threads ${CMAKE_DL_LIBS})
 if(ORTHIC_OPENMP)
   find_package(OpenMP COMPONENTS C)
 endif()

@@ -21,7 +21,7 @@ file(GLOB trainer_sources CONFIGURE_DEPENDS src/model/*.c src/io/*.c src/train/*
 add_library(trainer_objects OBJECT ${trainer_sources})
 target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson
-                                             PkgConfig::pcre2 ${CMAKE_DL_LIBS})
+                                             PkgConfig::pcre2)
 
 add_library(trainer_static STATIC)
 target_link_libraries(trainer_static PUBLIC trainer_objects)

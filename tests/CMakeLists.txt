@@ -3,7 +3,8 @@
 option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
 
 add_library(test_support STATIC support/arrays.c support/folders.c support/harness.c
-                                support/parameters.c support/reference.c support/tensors.c)
+                                support/parameters.c support/reference.c support/segment_cases.c
+                                support/tensors.c)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC core_static)
 if(CMAKE_CROSSCOMPILING)
@@ -44,12 +45,15 @@ if(NOT ORTHIC_EMULATE_X86)
 endif()
 
 if(ORTHIC_TRAINER)
+  include(cuda/cuda.cmake)
   add_library(trainer_support STATIC support/command.c support/runs.c)
   target_link_libraries(trainer_support PUBLIC test_support trainer_static)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                     COMMAND_PATH="$<TARGET_FILE:command>")
   add_dependencies(trainer_support command)
   add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c)
+  target_compile_definitions(cli.cuda PRIVATE STAND_IN_PATH="$<TARGET_FILE:stand_in>")
+  add_dependencies(cli.cuda stand_in)
   target_compile_definitions(train.ranks PRIVATE OWN_PATH="$<TARGET_FILE:train.ranks>"
                                                  HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
   set_target_properties(train.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})

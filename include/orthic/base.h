@@ -33,6 +33,7 @@ typedef enum {
     ORTHIC_BAD_DATA = 5,    /* a file is damaged or not what it should be */
     ORTHIC_BUSY = 6,        /* another process holds the folder */
     ORTHIC_INTERRUPTED = 7, /* a callback asked to stop */
+    ORTHIC_DEVICE = 8,      /* a GPU or its libraries are missing, or failed */
 } orthic_status;
 
 /* Written only by a call that fails. */
@@ -71,7 +72,10 @@ typedef enum {
     ORTHIC_FLOAT8_E4M3 = 4, /* these two only in float8.h */
     ORTHIC_FLOAT8_E5M2 = 5,
 } orthic_dtype;
-typedef enum { ORTHIC_CPU = 0 } orthic_device;
+typedef enum {
+    ORTHIC_CPU = 0,
+    ORTHIC_CUDA = 1, /* only where cuda.h says */
+} orthic_device;
 
 #define ORTHIC_MAX_RANK 8
 

@@ -56,16 +56,20 @@ typedef struct {
     double epsilon;
     int32_t steps;                   /* of ORTHIC_OWN_TABLE: 1 to 100 */
     const double (*coefficients)[3]; /* of ORTHIC_OWN_TABLE: [steps] */
+    bool is_normalized;              /* the caller has done the table's division */
 } orthic_newton_schulz_options;
 
 static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {
     orthic_newton_schulz_options options = {
-        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL};
+        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false};
     return options;
 }
 
 /* Moves the singular values of each matrix close to 1. out is either x itself or apart from it.
- * Zero maps to zero; a matrix with a NaN or an infinity gives NaNs. `options` may be NULL. */
+ * Zero maps to zero; a matrix with a NaN or an infinity gives NaNs. `options` may be NULL.
+ *
+ * On a GPU, x and out are dense and share a dtype, in which the steps are stored; bfloat16 has no
+ * Gram form. Unless `is_normalized`, the call waits for the stream to learn the norms. */
 ORTHIC_API orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor *x,
                                               const orthic_tensor *out,
                                               const orthic_newton_schulz_options *options,

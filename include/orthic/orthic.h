@@ -3,6 +3,7 @@
 #define ORTHIC_H
 
 #include "orthic/base.h"
+#include "orthic/cuda.h"
 #include "orthic/float8.h"
 #include "orthic/norm.h"
 #include "orthic/ops.h"

@@ -3,7 +3,9 @@
  * Segment s has lengths[s] rows, and the `count` lengths sum to all rows. The tensors of a call
  * share one dtype, and may have any strides. float64 is summed in float64, and the others in
  * float32. Every element of an output is written, with the same bits on any number of threads.
- * An optional tensor is left out with NULL or an empty view. */
+ * An optional tensor is left out with NULL or an empty view.
+ *
+ * On a GPU each matrix needs contiguous rows or columns, and the lengths stay in host memory. */
 #ifndef ORTHIC_SEGMENT_H
 #define ORTHIC_SEGMENT_H
 
@@ -13,7 +15,7 @@
 extern "C" {
 #endif
 
-/* On a CPU all give the same bits. */
+/* On a CPU all give the same bits. On a GPU they are one grouped call, or a call for each. */
 typedef enum {
     ORTHIC_SEGMENTS_BY_SHAPE = 0,
     ORTHIC_SEGMENTS_GROUPED = 1,    /* all in one parallel region, balanced by their work */

@@ -74,6 +74,7 @@ PyObject *shape_of(const orthic_tensor *tensor) {
 PyObject *raise_error(const orthic_error *error) {
     PyErr_SetString(error->status == ORTHIC_NO_MEMORY    ? PyExc_MemoryError
                     : error->status == ORTHIC_NOT_FINITE ? PyExc_FloatingPointError
+                    : error->status == ORTHIC_DEVICE     ? PyExc_RuntimeError
                                                          : PyExc_ValueError,
                     error->message);
     return NULL;

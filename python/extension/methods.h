@@ -8,4 +8,5 @@ typedef PyObject *method(PyObject *module, PyObject *arguments);
 
 method norm, try_norm, norm_backward;
 method segment_product;
+method use_gpu;
 method float8_cast, float8_product;

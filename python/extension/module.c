@@ -92,11 +92,11 @@ static PyObject *newton_schulz(PyObject *Py_UNUSED(module), PyObject *arguments)
     orthic_tensor x, out;
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     orthic_error error;
-    int table;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&id", to_context, &context, to_tensor, &x, to_tensor,
-                          &out, &table, &options.epsilon))
+    int table, is_normalized = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&id|p", to_context, &context, to_tensor, &x, to_tensor,
+                          &out, &table, &options.epsilon, &is_normalized))
         return NULL;
-    options.table = (orthic_coefficient_table)table;
+    options.table = (orthic_coefficient_table)table, options.is_normalized = is_normalized;
     PyThreadState *thread = PyEval_SaveThread();
     const orthic_status status = orthic_newton_schulz(context, &x, &out, &options, &error);
     PyEval_RestoreThread(thread);
@@ -150,6 +150,7 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(multiplier),
                                 METHOD(version),
                                 METHOD(segment_product),
+                                METHOD(use_gpu),
                                 METHOD(float8_cast),
                                 METHOD(float8_product),
                                 METHOD(norm),

@@ -141,9 +141,9 @@ int to_integers(PyObject *tuple, Py_ssize_t count, int64_t *values) {
 
 static int read_tuple(PyObject *tuple, orthic_tensor *view) {
     PyObject *address, *shape, *strides;
-    int dtype;
-    if (!PyArg_Parse(tuple, "(OiO!O!)", &address, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
-                     &strides))
+    int dtype, gpu = -1;
+    if (!PyArg_ParseTuple(tuple, "OiO!O!|i", &address, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
+                          &strides, &gpu))
         return 0;
     const Py_ssize_t rank = PyTuple_Size(shape);
     if (rank > ORTHIC_MAX_RANK) {
@@ -151,6 +151,8 @@ static int read_tuple(PyObject *tuple, orthic_tensor *view) {
                      ORTHIC_MAX_RANK);
         return 0;
     }
+    if (gpu >= 0)
+        view->device = ORTHIC_CUDA, view->device_index = gpu;
     view->data = PyLong_AsVoidPtr(address);
     view->dtype = (orthic_dtype)dtype, view->rank = (int32_t)rank;
     return !PyErr_Occurred() && to_integers(shape, rank, view->shape) &&

@@ -11,7 +11,7 @@
  * exchange API, through which tensors of the `plain_types` are read faster. */
 PyObject *set_tensor_readers(PyObject *module, PyObject *arguments);
 
-/* For "O&". Takes None, a tensor, or (address, dtype, shape, strides). */
+/* For "O&". Takes None, a tensor, or (address, dtype, shape, strides) and any GPU's index. */
 int to_tensor(PyObject *object, void *tensor);
 
 /* The quick way alone, for None or a tensor. Where it does not apply, it sets no exception. */

@@ -3,7 +3,8 @@ from collections.abc import Callable
 import torch
 
 Shape = tuple[int, ...]
-View = torch.Tensor | None
+OnGpu = tuple[int, int, Shape, Shape, int]  # the address, dtype, shape, strides and GPU
+View = torch.Tensor | OnGpu | None
 
 def set_tensor_readers(
     describe: Callable[[torch.Tensor], object], exchange: object, plain_types: tuple[type, ...], /
@@ -15,7 +16,12 @@ def shapes(
     parameter: tuple[object, ...], /
 ) -> tuple[Shape | None, Shape | None, Shape | None, int, bool]: ...
 def update(context: object, phase: int, parameters: tuple[tuple[object, ...], ...], /) -> float: ...
-def newton_schulz(context: object, x: View, out: View, table: int, epsilon: float, /) -> None: ...
+def newton_schulz(
+    context: object, x: View, out: View, table: int, epsilon: float, is_normalized: bool = ..., /
+) -> None: ...
+def use_gpu(context: object, index: int, stream: int, dtype: int = ..., /) -> None:
+    """Sets the stream, and checks a known product of any dtype given."""
+
 def symmetric_product(
     context: object, x: View, out: View, alpha: float = ..., beta: float = ..., /
 ) -> None: ...

@@ -188,8 +188,9 @@ _WORK: dict[str, type[_Work]] = {
 class Expression:
     """The Engine for any device."""
 
-    def __init__(self, gram: bool) -> None:
-        self.gram, self.iteration_dtype = gram, _iteration.PLAIN_DTYPE
+    def __init__(self, gram: bool, use_cublas: bool) -> None:
+        self.gram, self.use_cublas = gram, use_cublas
+        self.iteration_dtype = _iteration.PLAIN_DTYPE
         self.works: list[_Work] = []
 
     def all_finite(self, updates: Sequence[Update]) -> torch.Tensor:
@@ -215,7 +216,7 @@ class Expression:
             results = (
                 _iteration.orthonormal_columns(batch.mT).mT
                 if is_dion
-                else _iteration.newton_schulz(batch, table, epsilon, self.gram)
+                else _iteration.newton_schulz(batch, table, epsilon, self.gram, self.use_cublas)
             )
             torch._foreach_copy_(members, results.unbind())
 

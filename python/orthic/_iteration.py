@@ -2,6 +2,7 @@
 
 import torch
 
+from . import _core, _cuda
 from ._options import POLAR_EXPRESS
 
 # The (a, b, c) of each step, by the core's number of the table.
@@ -53,13 +54,24 @@ def _on_gram(x: torch.Tensor, steps: tuple[tuple[float, float, float], ...]) -> 
     return product @ x
 
 
+def _in_cublas(x: torch.Tensor, table: int) -> torch.Tensor:
+    out = torch.empty_like(x)
+    _core.newton_schulz(_cuda.context_for(x), _cuda.view(x), _cuda.view(out), table, 0, True)
+    return out
+
+
 def newton_schulz(
-    batch: torch.Tensor, table: int, epsilon: float, gram: bool = False
+    batch: torch.Tensor, table: int, epsilon: float, gram: bool = False, use_cublas: bool = False
 ) -> torch.Tensor:
     """On [count, rows, columns], none of them 0. The result has float32 or more."""
-    tall = batch.shape[1] > batch.shape[2]
-    x = wide = widened(batch.mT if tall else batch)
+    x = wide = widened(batch)
     x = quotient(x, (1.02 if table == POLAR_EXPRESS else 1) * norm(x, (1, 2)) + epsilon)
+    if use_cublas and x.dtype != torch.float64:
+        narrow = x.to(GRAM_DTYPE).contiguous()
+        if _cuda.handles(narrow):
+            return _in_cublas(narrow, table).to(wide.dtype)
+    tall = batch.shape[1] > batch.shape[2]
+    x = x.mT if tall else x
     if x.dtype != torch.float64:
         x = x.to(GRAM_DTYPE if gram else PLAIN_DTYPE)
     if gram:

@@ -46,6 +46,12 @@ def describe(tensor: torch.Tensor) -> tuple[int, int, Shape, Shape]:
         )
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise TypeError(f"a {type(tensor).__name__} cannot be used here; it must be a plain tensor")
+    check_storage(tensor)
+    return tensor.data_ptr(), DTYPES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+def check_storage(tensor: torch.Tensor) -> None:
+    """It can be freed or shrunk under its views, as FSDP does."""
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
     if tensor.numel() and needed > tensor.untyped_storage().nbytes():
@@ -53,7 +59,6 @@ def describe(tensor: torch.Tensor) -> tuple[int, int, Shape, Shape]:
             f"a tensor of shape {list(tensor.shape)} needs {needed} bytes, "
             f"but its storage has {tensor.untyped_storage().nbytes()}"
         )
-    return tensor.data_ptr(), DTYPES[tensor.dtype], tensor.shape, tensor.stride()
 
 
 def set_tensor_readers(exchange: object) -> bool:

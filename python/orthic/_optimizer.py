@@ -30,6 +30,7 @@ class Setup:
     use_polar_express: bool = True
     use_gram_newton_schulz: bool = False
     newton_schulz_func: Callable[..., torch.Tensor] | None = None
+    use_cublas: bool = False
     dtypes: Mapping[str, torch.dtype | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -206,7 +207,11 @@ class Optimizer(torch.optim.Optimizer):
         if is_native and not everyone and not own_function:
             _native.step(updates)
             return
-        engine: Engine = _native.Core() if is_native else Expression(setup.use_gram_newton_schulz)
+        engine: Engine = (
+            _native.Core()
+            if is_native
+            else Expression(setup.use_gram_newton_schulz, setup.use_cublas)
+        )
         finite = engine.all_finite(updates) if updates else local(weights[0]).new_ones(()).bool()
         _phases.step(
             engine,

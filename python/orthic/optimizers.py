@@ -39,9 +39,13 @@ class Muon(Optimizer):
         use_triton: bool = False,
         use_polar_express: bool = True,
         newton_schulz_func: Function | None = None,
+        *,
+        use_cublas: bool = False,
     ) -> None:
         meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        setup = Setup(
+            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
+        )
         super().__init__(
             params,
             "muon",
@@ -79,9 +83,13 @@ class NorMuon(Optimizer):
         use_triton: bool = False,
         use_polar_express: bool = True,
         newton_schulz_func: Function | None = None,
+        *,
+        use_cublas: bool = False,
     ) -> None:
         meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        setup = Setup(
+            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
+        )
         super().__init__(
             params,
             "normuon",
@@ -121,9 +129,13 @@ class Dion2(Optimizer):
         verbose: bool = False,
         triton_post_ortho: bool = False,
         selection_scope: str = "local",
+        *,
+        use_cublas: bool = False,
     ) -> None:
         meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        setup = Setup(
+            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
+        )
         super().__init__(
             params,
             "dion2",
@@ -181,9 +193,13 @@ class NorDion2(Optimizer):
         newton_schulz_func: Function | None = None,
         triton_post_ortho: bool = False,
         selection_scope: str = "local",
+        *,
+        use_cublas: bool = False,
     ) -> None:
         meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func)
+        setup = Setup(
+            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
+        )
         super().__init__(
             params,
             "nordion2",

@@ -18,26 +18,31 @@ def _check(name: str, x: torch.Tensor, most_axes: int) -> None:
 
 
 @torch.no_grad()
-def _orthogonalize(x: torch.Tensor, table: int, epsilon: float) -> torch.Tensor:
+def _orthogonalize(x: torch.Tensor, table: int, epsilon: float, use_cublas: bool) -> torch.Tensor:
     _check("G", x, 8)
     out = x.new_empty(x.shape)
     if _native.handles(x):
         _core.newton_schulz(_native.context(), x, out, table, epsilon)
     elif x.numel() > 0:
+        batch = x.reshape(-1, *x.shape[-2:])
         out.copy_(
-            _iteration.newton_schulz(x.reshape(-1, *x.shape[-2:]), table, epsilon).reshape(x.shape)
+            _iteration.newton_schulz(batch, table, epsilon, use_cublas=use_cublas).reshape(x.shape)
         )
     return out
 
 
-def newton_schulz(G: torch.Tensor, epsilon: float = 1e-7) -> torch.Tensor:
+def newton_schulz(
+    G: torch.Tensor, epsilon: float = 1e-7, *, use_cublas: bool = False
+) -> torch.Tensor:
     """Moves each matrix's singular values close to 1, with the five-step table."""
-    return _orthogonalize(G, FIVE_STEP, epsilon)
+    return _orthogonalize(G, FIVE_STEP, epsilon, use_cublas)
 
 
-def polar_express(G: torch.Tensor, epsilon: float = 1e-6) -> torch.Tensor:
+def polar_express(
+    G: torch.Tensor, epsilon: float = 1e-6, *, use_cublas: bool = False
+) -> torch.Tensor:
     """The same with the table of Polar Express."""
-    return _orthogonalize(G, POLAR_EXPRESS, epsilon)
+    return _orthogonalize(G, POLAR_EXPRESS, epsilon, use_cublas)
 
 
 newton_schulz_triton = zeropower_via_newtonschulz5 = newton_schulz

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from . import _core
+from . import _core, _cuda
 from ._dispatch import are_plain, has_memory, is_watched, need_gradients
 from ._native import context
 
@@ -57,20 +57,43 @@ def _outer_in_pytorch(a: Tensor, c: Tensor, lengths: Tensor) -> Tensor:
     return torch.stack(parts) if parts else a.new_zeros(0, a.shape[1], c.shape[1])
 
 
+def _run(
+    strategy: int,
+    writes_b: bool,
+    lengths: Tensor,
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None,
+    c: Tensor,
+) -> None:
+    if _cuda.gpu_of(a) is None:
+        _core.segment_product(context(), strategy, writes_b, _bytes_of(lengths), a, b, bias, c)
+        return
+    # A copy may go once the work is queued: PyTorch reuses its memory on the same stream only.
+    a, bias = _cuda.readable(a), None if bias is None else _cuda.readable(bias)
+    b, c = (b, _cuda.readable(c)) if writes_b else (_cuda.readable(b), c)
+    views = (None if x is None else _cuda.view(x) for x in (a, b, bias, c))
+    _core.segment_product(_cuda.context_for(a), strategy, writes_b, _bytes_of(lengths), *views)
+
+
+def _is_for_core(a: Tensor) -> bool:
+    return bool(a.is_cpu) if _cuda.gpu_of(a) is None else _cuda.handles(a)
+
+
 def _product(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None, strategy: int) -> Tensor:
-    if not a.is_cpu:
+    if not _is_for_core(a):
         return _product_in_pytorch(a, b, lengths, bias)
     c = a.new_empty(len(a), b.shape[2])
-    _core.segment_product(context(), strategy, False, _bytes_of(lengths), a, b, bias, c)
+    _run(strategy, False, lengths, a, b, bias, c)
     return c
 
 
 def _outer(a: Tensor, c: Tensor, lengths: Tensor, strategy: int) -> Tensor:
     """a_s' c_s for each segment."""
-    if not a.is_cpu:
+    if not _is_for_core(a):
         return _outer_in_pytorch(a, c, lengths)
     b = a.new_empty(len(lengths), a.shape[1], c.shape[1])
-    _core.segment_product(context(), strategy, True, _bytes_of(lengths), a, b, None, c)
+    _run(strategy, True, lengths, a, b, None, c)
     return b
 
 
@@ -121,6 +144,8 @@ def _check(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None) -> None:
         if not isinstance(tensor, Tensor) or not tensor.is_floating_point():
             kind = getattr(tensor, "dtype", type(tensor).__name__)
             raise TypeError(f"{name} is {kind}; it must be a tensor of floats")
+        if tensor.device != a.device:
+            raise ValueError(f"{name} is on {tensor.device}, but A is on {a.device}")
     if a.dim() != 2 or b.dim() != 3 or b.shape[:2] != (lengths.shape[0], a.shape[1]):
         raise ValueError(
             f"A has shape {list(a.shape)} and B has {list(b.shape)}, for {lengths.shape[0]} "
@@ -157,6 +182,6 @@ def segment_mm(
     if not is_compiling():
         if is_watched() or not all(map(has_memory, (a, b, bias))):
             return _product_in_pytorch(a, b, lengths, bias)
-        if are_plain(a) and not need_gradients(a, b, bias):
+        if (a.is_cuda or are_plain(a)) and not need_gradients(a, b, bias):
             return _product(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])
     return _product_operator(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])

@@ -68,6 +68,8 @@ orthic_status orthic_context_create(const orthic_context_options *options, orthi
 void orthic_context_destroy(orthic_context *context) {
     if (!context)
         return;
+    if (context->gpus)
+        context->release_gpus(context->gpus);
     pool_destroy(context->pool);
     for (int i = 0; i <= context->threads; i++) { /* the workers follow the context in memory */
         free(context[i].pack);

@@ -32,6 +32,8 @@ struct orthic_context {
     float *pack;                /* workers only */
     scratch_buffer scratch;     /* belongs to the one operation that runs on this context */
     scratch_buffer plan, items; /* a list of jobs, and what they refer to */
+    struct gpu_set *gpus;       /* NULL until a GPU is used */
+    void (*release_gpus)(struct gpu_set *gpus);
 };
 
 static inline orthic_status context_check(const orthic_context *context, orthic_error *error) {

@@ -76,6 +76,15 @@ bool tensor_is_dense(const orthic_tensor *tensor) {
     return true;
 }
 
+static short_text device_text(const orthic_tensor *tensor) {
+    short_text result = {"the CPU"};
+    if (tensor->device == ORTHIC_CUDA)
+        snprintf(result.text, sizeof result.text, "cuda:%d", tensor->device_index);
+    else if (tensor->device != ORTHIC_CPU)
+        snprintf(result.text, sizeof result.text, "unknown device %d", (int)tensor->device);
+    return result;
+}
+
 static orthic_status check_shape(const orthic_tensor *tensor, const char *name, bool is_float8,
                                  orthic_error *error) {
     if (!tensor)
@@ -90,8 +99,8 @@ static orthic_status check_shape(const orthic_tensor *tensor, const char *name, 
         return FAIL(error, ORTHIC_INVALID, "%s is %s; it must have %s", name,
                     dtype_name(tensor->dtype), is_float8 ? "a float8 dtype" : "16 bits or more");
     if (tensor->device != ORTHIC_CPU)
-        return FAIL(error, ORTHIC_INVALID, "%s is on device %d; use ORTHIC_CPU", name,
-                    (int)tensor->device);
+        return FAIL(error, ORTHIC_INVALID, "%s is on %s; here it must be on the CPU", name,
+                    device_text(tensor).text);
     for (int axis = 0; axis < tensor->rank; axis++)
         if (tensor->shape[axis] < 0 || tensor->strides[axis] < 0)
             return FAIL(error, ORTHIC_INVALID,
@@ -160,6 +169,25 @@ orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *na
     TRY(check_shape(tensor, name, false, error));
     TRY(check_data(tensor, name, error));
     return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
+}
+
+orthic_status tensor_check_any_device(const orthic_tensor *tensor, const char *name, bool is_output,
+                                      orthic_error *error) {
+    if (!tensor || tensor->device != ORTHIC_CUDA)
+        return tensor_check_any_dtype(tensor, name, is_output, error);
+    orthic_tensor view = *tensor;
+    view.device = ORTHIC_CPU;
+    return tensor_check_any_dtype(&view, name, is_output, error);
+}
+
+orthic_status tensor_check_same_device(const orthic_tensor *tensor, const char *name,
+                                       const orthic_tensor *other, const char *other_name,
+                                       orthic_error *error) {
+    if (tensor->device != other->device ||
+        (tensor->device == ORTHIC_CUDA && tensor->device_index != other->device_index))
+        return FAIL(error, ORTHIC_INVALID, "%s is on %s, but %s is on %s", name,
+                    device_text(tensor).text, other_name, device_text(other).text);
+    return ORTHIC_OK;
 }
 
 orthic_status tensor_check_float8(const orthic_tensor *tensor, const char *name, bool is_output,

@@ -34,10 +34,17 @@ orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
 orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
                                      orthic_error *error);
 
+/* And this one for those that also take views of a GPU's memory. */
+orthic_status tensor_check_any_device(const orthic_tensor *tensor, const char *name, bool is_output,
+                                      orthic_error *error);
+
 /* All of those refuse float8, which this one requires. */
 orthic_status tensor_check_float8(const orthic_tensor *tensor, const char *name, bool is_output,
                                   orthic_error *error);
 
+orthic_status tensor_check_same_device(const orthic_tensor *tensor, const char *name,
+                                       const orthic_tensor *other, const char *other_name,
+                                       orthic_error *error);
 orthic_status tensor_check_same_dtype(const orthic_tensor *tensor, const char *name,
                                       const orthic_tensor *other, const char *other_name,
                                       orthic_error *error);

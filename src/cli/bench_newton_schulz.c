@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "base/tensor.h"
+#include "cli/bench_device.h"
 #include "cli/command.h"
 #include "cli/timing.h"
 #include "io/plot.h"
@@ -11,12 +12,12 @@
 
 #define PLOT_FOLDER "plots"
 #define PLOT_FILE PLOT_FOLDER "/newton_schulz.svg"
-enum { PLAIN, TUNED, MAX_SIZES = 8 };
+enum { PLAIN, TUNED, INPUT, MAX_SIZES = 8 };
 
 typedef struct {
     bool single, grid, plot;
     int64_t m, n, batch_size, expansion, threads;
-    int dtype;
+    int dtype, device;
     const char *out;
 } iteration_flags;
 
@@ -36,7 +37,8 @@ static const option flags[] = {
     {FLAG(iteration_flags, expansion, OPTION_INTEGER), .least = 1, .most = 1024, .preset = "1",
      .help = "n over m, for --grid."},
     {FLAG(iteration_flags, dtype, OPTION_CHOICE), .choices = "float32, bfloat16, float16",
-     .preset = "bfloat16", .help = "Of the input and the output; the arithmetic is float32."},
+     .preset = "bfloat16", .help = "Of the input and the output, and on a GPU of the steps."},
+    DEVICE_FLAG(iteration_flags),
     {FLAG(iteration_flags, out, OPTION_STRING),
      .help = "Draw into this SVG file; with --plot it is " PLOT_FILE " unless given."},
     THREADS_FLAG(iteration_flags),
@@ -51,6 +53,8 @@ typedef struct {
 typedef struct {
     orthic_context *context;
     iteration_flags given;
+    device_label label;
+    orthic_tensor placed[3]; /* both outputs and the input, on the device */
     plot_point tflops[2][MAX_SIZES];
     int sizes;
 } benchmark;
@@ -60,38 +64,52 @@ static orthic_status iterate(void *argument, orthic_error *error) {
     return orthic_newton_schulz(it->context, &it->x, &it->out, &it->options, error);
 }
 
-static orthic_status check_agreement(const iteration forms[2], orthic_error *error) {
+static orthic_status check_agreement(const orthic_tensor outputs[2], double tolerance,
+                                     orthic_error *error) {
     double difference = 0, size = 0;
-    for (int64_t i = 0; i < tensor_count(&forms->out); i += 7) {
-        float plain, tuned;
-        tensor_load(&forms[PLAIN].out, i, 1, &plain);
-        tensor_load(&forms[TUNED].out, i, 1, &tuned);
-        difference += pow(plain - tuned, 2), size += pow(plain, 2);
+    for (int64_t i = 0; i < tensor_count(outputs); i += 7) {
+        const double plain = element_of(&outputs[PLAIN], i);
+        difference += pow(plain - element_of(&outputs[TUNED], i), 2), size += pow(plain, 2);
     }
-    if (!(sqrt(difference / size) < 1e-2))
+    if (!(sqrt(difference / size) < tolerance))
         return FAIL(error, ORTHIC_BAD_DATA, "the two iterations differ by %g",
                     sqrt(difference / size));
     return ORTHIC_OK;
 }
 
-/* `arrays` has room for the input and both outputs as float32. */
+/* `arrays` has room for both outputs and the input as float32. */
+static orthic_status time_forms(benchmark *b, const int64_t shape[3], float *arrays,
+                                contender contenders[2], double *peak, orthic_error *error) {
+    const orthic_device device = (orthic_device)b->given.device;
+    const int64_t count = shape[0] * shape[1] * shape[2];
+    orthic_tensor host[3];
+    for (int i = 0; i < 3; i++) {
+        host[i] = orthic_dense(arrays + i * count, (orthic_dtype)b->given.dtype, 3, shape);
+        if (i == INPUT)
+            tensor_store(&host[i], 0, count, arrays);
+        TRY(device_place(b->context, device, &host[i], &b->placed[i], error));
+    }
+    iteration forms[2];
+    for (int i = PLAIN; i <= TUNED; i++) {
+        forms[i] = (iteration){b->context, orthic_newton_schulz_defaults(), b->placed[INPUT],
+                               b->placed[i]};
+        forms[i].options.table = ORTHIC_FIVE_STEP;
+        forms[i].options.form = i == PLAIN ? ORTHIC_FORM_PLAIN : ORTHIC_FORM_AUTO;
+        contenders[i] = (contender){iterate, &forms[i], device};
+    }
+    TRY(time_in_turns(b->context, contenders, 2, device == ORTHIC_CPU ? peak : NULL, error));
+    for (int i = PLAIN; i <= TUNED; i++)
+        TRY(device_fetch(b->context, &b->placed[i], &host[i], error));
+    return check_agreement(host, device == ORTHIC_CPU || host->dtype == ORTHIC_FLOAT32 ? 1e-2 : 0.2,
+                           error);
+}
+
 static orthic_status measure_on(benchmark *b, int64_t m, int64_t n, float *arrays,
                                 orthic_error *error) {
     const int64_t shape[] = {b->given.batch_size, m, n}, count = shape[0] * m * n;
-    const orthic_tensor x = orthic_dense(arrays, (orthic_dtype)b->given.dtype, 3, shape);
-    tensor_store(&x, 0, count, arrays + count);
-    iteration forms[2];
     contender contenders[2];
-    for (int i = PLAIN; i <= TUNED; i++) {
-        forms[i] = (iteration){b->context, orthic_newton_schulz_defaults(), x, x};
-        forms[i].options.table = ORTHIC_FIVE_STEP,
-        forms[i].options.form = i == PLAIN ? ORTHIC_FORM_PLAIN : ORTHIC_FORM_AUTO;
-        forms[i].out.data = arrays + (1 + i) * count;
-        contenders[i] = (contender){iterate, &forms[i]};
-    }
-    double peak;
-    TRY(time_in_turns(b->context, contenders, 2, &peak, error));
-    TRY(check_agreement(forms, error));
+    double peak = 0;
+    TRY(time_forms(b, shape, arrays, contenders, &peak, error));
     /* Both count the plain iteration's operations, so the tuned one may pass the peak. */
     const double side = (double)min_i64(m, n),
                  flops = 5 * (4 * (double)count * side + 2 * (double)shape[0] * pow(side, 3));
@@ -102,8 +120,10 @@ static orthic_status measure_on(benchmark *b, int64_t m, int64_t n, float *array
         printf(" %11.3f %5.0f%% %7.3f", 1e3 * median_seconds(&contenders[i]),
                spread_percent(&contenders[i]), b->tflops[i][b->sizes].y);
     }
-    printf(" %8.2fx %11.3f\n",
-           median_seconds(&contenders[PLAIN]) / median_seconds(&contenders[TUNED]), peak / 1e12);
+    printf(" %8.2fx", median_seconds(&contenders[PLAIN]) / median_seconds(&contenders[TUNED]));
+    if (peak > 0)
+        printf(" %11.3f", peak / 1e12);
+    putchar('\n');
     fflush(stdout);
     b->sizes++;
     return ORTHIC_OK;
@@ -117,13 +137,16 @@ static orthic_status measure(benchmark *b, int64_t m, int64_t n, orthic_error *e
         return OUT_OF_MEMORY(error, size_mul(3 * count + scratch, sizeof(float)), "the benchmark");
     TRY(random_array(3 * count, 1, &arrays, error));
     if (b->sizes == 0)
-        printf(
-            "%s, batch %" PRId64
-            ", %d threads, %s; median of %d rounds\n%6s %6s %11s %6s %7s %11s %6s %7s %9s %11s\n",
-            dtype_name((orthic_dtype)b->given.dtype), b->given.batch_size, b->context->threads,
-            isa_name(b->context->isa), TIMING_ROUNDS, "m", "n", "plain ms", "spread", "TFLOPS",
-            "tuned ms", "spread", "TFLOPS", "speed-up", "peak TFLOPS");
+        printf("%s, batch %" PRId64
+               ", %s; median of %d rounds\n%6s %6s %11s %6s %7s %11s %6s %7s %9s%s\n",
+               dtype_name((orthic_dtype)b->given.dtype), b->given.batch_size, b->label.text,
+               TIMING_ROUNDS, "m", "n", "plain ms", "spread", "TFLOPS", "tuned ms", "spread",
+               "TFLOPS", "speed-up", b->given.device == ORTHIC_CPU ? " peak TFLOPS" : "");
     const orthic_status status = measure_on(b, m, n, arrays, error);
+    for (int i = 0; i < COUNT_OF(b->placed); i++) {
+        device_release(b->context, &b->placed[i]);
+        b->placed[i] = (orthic_tensor){0};
+    }
     free(arrays);
     return status;
 }
@@ -143,6 +166,7 @@ static orthic_status measure_grid(benchmark *b, orthic_error *error) {
 
 static orthic_status measure_all(benchmark *b, orthic_error *error) {
     const iteration_flags *given = &b->given;
+    TRY(device_describe(b->context, (orthic_device)given->device, &b->label, error));
     if (given->single)
         TRY(measure(b, given->m, given->n ? given->n : given->m, error));
     for (int64_t m = 128; given->plot && m <= 896; m += 128)

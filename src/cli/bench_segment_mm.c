@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/tensor.h"
+#include "cli/bench_device.h"
 #include "cli/command.h"
 #include "cli/timing.h"
 #include "ops/arrays.h"
@@ -15,7 +16,7 @@ typedef struct {
 
 typedef struct {
     int64_t segments, rows, width, threads;
-    int dtype, strategy;
+    int dtype, strategy, device;
     bool skewed;
 } segment_flags;
 
@@ -31,7 +32,8 @@ static const option flags[] = {
     {FLAG(segment_flags, dtype, OPTION_CHOICE), .choices = "float32, bfloat16, float16",
      .preset = "float32", .help = "Of all tensors."},
     {FLAG(segment_flags, strategy, OPTION_CHOICE), .choices = "by_shape, grouped, one_by_one",
-     .preset = "by_shape", .help = "How the segments share the threads."},
+     .preset = "by_shape", .help = "How the segments share the threads, or the calls to cuBLAS."},
+    DEVICE_FLAG(segment_flags),
     THREADS_FLAG(segment_flags),
 };
 
@@ -43,7 +45,8 @@ typedef struct {
     orthic_segment_options options;
     segment_shape shape;
     int64_t *lengths;
-    orthic_tensor t[TENSORS];
+    orthic_device device;
+    orthic_tensor host[TENSORS], t[TENSORS]; /* the second on the device */
 } segment_case;
 
 static orthic_status forward(void *argument, orthic_error *error) {
@@ -90,11 +93,11 @@ static orthic_status check_result(const segment_case *c, orthic_error *error) {
         row += c->lengths[s];
         double sum = 0;
         for (int64_t p = 0; p < width; p++)
-            sum += element_of(&c->t[A], row * width + p) *
-                   element_of(&c->t[B], (s * width + p + 1) * width - 1);
-        const double got = element_of(&c->t[C], (row + 1) * width - 1);
+            sum += element_of(&c->host[A], row * width + p) *
+                   element_of(&c->host[B], (s * width + p + 1) * width - 1);
+        const double got = element_of(&c->host[C], (row + 1) * width - 1);
         if (!(fabs(got - sum) <=
-              (c->t[C].dtype == ORTHIC_FLOAT32 ? 1e-4 : 3e-2) * sqrt((double)width)))
+              (c->host[C].dtype == ORTHIC_FLOAT32 ? 1e-4 : 3e-2) * sqrt((double)width)))
             return FAIL(error, ORTHIC_BAD_DATA, "the product is wrong: %g in place of %g", got,
                         sum);
     }
@@ -107,22 +110,41 @@ static orthic_status measure_on(segment_case *c, orthic_dtype dtype, orthic_erro
         return OUT_OF_MEMORY(error, s.segments * (int64_t)sizeof(int64_t), "the lengths");
     fill_lengths(s, c->lengths);
     for (int i = 0; i < TENSORS; i++) {
-        c->t[i] = i == B || i == DB
-                      ? orthic_dense(NULL, dtype, 3, (int64_t[]){s.segments, s.width, s.width})
-                      : orthic_dense(NULL, dtype, 2, (int64_t[]){s.segments * s.rows, s.width});
-        TRY(random_tensor((uint64_t)i, &c->t[i], error));
+        c->host[i] = i == B || i == DB
+                         ? orthic_dense(NULL, dtype, 3, (int64_t[]){s.segments, s.width, s.width})
+                         : orthic_dense(NULL, dtype, 2, (int64_t[]){s.segments * s.rows, s.width});
+        TRY(random_tensor((uint64_t)i, &c->host[i], error));
+        TRY(device_place(c->context, c->device, &c->host[i], &c->t[i], error));
     }
-    contender all[CONTENDERS] = {{read_weights, c}, {backward, c}, {forward, c}};
+    contender all[CONTENDERS] = {
+        {read_weights, c}, {backward, c, c->device}, {forward, c, c->device}};
+    const bool on_cpu = c->device == ORTHIC_CPU;
     double peak;
-    TRY(time_in_turns(c->context, all, CONTENDERS, &peak, error));
+    TRY(time_in_turns(c->context, all + !on_cpu, CONTENDERS - !on_cpu, on_cpu ? &peak : NULL,
+                      error));
+    TRY(device_fetch(c->context, &c->t[C], &c->host[C], error));
     TRY(check_result(c, error));
     const double work = 2e-9 * (double)tensor_count(&c->t[A]) * (double)s.width;
-    printf("%8" PRId64 " %6" PRId64 " %6" PRId64 " %-6s %9.1f %6.0f%% %9.1f %6.0f%% %9.1f %12.1f\n",
-           s.segments, s.rows, s.width, s.skewed ? "skewed" : "",
-           work / median_seconds(&all[FORWARD]), spread_percent(&all[FORWARD]),
-           2 * work / median_seconds(&all[BACKWARD]), spread_percent(&all[BACKWARD]), peak / 1e9,
-           work / median_seconds(&all[READ]));
+    printf("%8" PRId64 " %6" PRId64 " %6" PRId64 " %-6s %9.1f %6.0f%% %9.1f %6.0f%%", s.segments,
+           s.rows, s.width, s.skewed ? "skewed" : "", work / median_seconds(&all[FORWARD]),
+           spread_percent(&all[FORWARD]), 2 * work / median_seconds(&all[BACKWARD]),
+           spread_percent(&all[BACKWARD]));
+    if (on_cpu)
+        printf(" %9.1f %12.1f", peak / 1e9, work / median_seconds(&all[READ]));
+    putchar('\n');
     fflush(stdout);
+    return ORTHIC_OK;
+}
+
+static orthic_status print_heading(orthic_context *context, const segment_flags *given,
+                                   orthic_error *error) {
+    device_label label;
+    TRY(device_describe(context, (orthic_device)given->device, &label, error));
+    printf("GFLOP/s of %s on %s; median of %d rounds\n", dtype_name((orthic_dtype)given->dtype),
+           label.text, TIMING_ROUNDS);
+    printf("%8s %6s %6s %-6s %9s %7s %9s %7s%s\n", "segments", "rows", "width", "", "forward",
+           "spread", "backward", "spread",
+           given->device == ORTHIC_CPU ? "  FMA peak weights read" : "");
     return ORTHIC_OK;
 }
 
@@ -133,22 +155,20 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     TRY(arguments_parse(self, arguments, (argument_targets){&given}, error));
     orthic_context *context;
     TRY(context_with_threads(given.threads, &context, error));
-    printf("GFLOP/s of %s on %d threads with %s; median of %d rounds\n",
-           dtype_name((orthic_dtype)given.dtype), context->threads, isa_name(context->isa),
-           TIMING_ROUNDS);
-    printf("%8s %6s %6s %-6s %9s %7s %9s %7s %9s %12s\n", "segments", "rows", "width", "",
-           "forward", "spread", "backward", "spread", "FMA peak", "weights read");
-    orthic_status status = ORTHIC_OK;
+    orthic_status status = print_heading(context, &given, error);
     for (int i = 0; status == ORTHIC_OK && i < (given.segments ? 1 : COUNT_OF(usual)); i++) {
         segment_case c = {
             context, orthic_segment_defaults(),
             given.segments ? (segment_shape){given.segments, given.rows, given.width, given.skewed}
                            : usual[i]};
         c.options.strategy = (orthic_segment_strategy)given.strategy;
+        c.device = (orthic_device)given.device;
         c.lengths = calloc((size_t)c.shape.segments, sizeof *c.lengths);
         status = measure_on(&c, (orthic_dtype)given.dtype, error);
-        for (int id = 0; id < TENSORS; id++)
-            free(c.t[id].data);
+        for (int id = 0; id < TENSORS; id++) {
+            device_release(context, &c.t[id]);
+            free(c.host[id].data);
+        }
         free(c.lengths);
     }
     orthic_context_destroy(context);

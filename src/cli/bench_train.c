@@ -119,9 +119,14 @@ static orthic_status list_runs(const char *given, option_text *list, summary_row
     for (const char *name = strtok_r(list->text, ", ", &rest); name;
          name = strtok_r(NULL, ", ", &rest)) {
         run_settings parsed;
-        TRY(error_prefix(
-            error, option_parse(option_find(settings_table(), "precision"), name, &parsed, error),
-            "%s", given ? "" : "FLOAT8_RECIPE: "));
+        const orthic_status status =
+            option_parse(option_find(settings_table(), "precision"), name, &parsed, error);
+        if (status != ORTHIC_OK && !given)
+            return FAIL(
+                error, status,
+                "FLOAT8_RECIPE is '%.100s'; it must be tensorwise, rowwise or rowwise_with_gw_hp",
+                recipe);
+        TRY(status);
         if (*count == MAX_RUNS)
             return FAIL(error, ORTHIC_INVALID, "precision lists more than %d runs", MAX_RUNS);
         rows[(*count)++] = (summary_row){name, is_float8((precision_kind)parsed.precision)};

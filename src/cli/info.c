@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/system.h"
 #include "cli/command.h"
+#include "cuda/api.h"
 #include "io/pretokenizer.h"
 #include "ops/matmul.h"
 #include "ops/precision.h"
@@ -17,6 +18,24 @@ static const option flags[] = {
     {FLAG(info_flags, settings, OPTION_SWITCH), .preset = "false",
      .help = "Print the reference of the trainer's settings instead, as Markdown."},
 };
+
+static void print_cuda(void) {
+    cuda_api api;
+    orthic_error cause;
+    if (cuda_api_load(&api, &cause) != ORTHIC_OK) {
+        printf("CUDA: none (%s)\n", cause.message);
+        return;
+    }
+    printf("CUDA: a driver for %d.%d, and cuBLAS %d.%d %s grouped products\n",
+           api.driver_version / 1000, api.driver_version % 1000 / 10, api.blas_major,
+           api.blas_minor, api.cublasGemmGroupedBatchedEx ? "with" : "without");
+    for (int i = 0, device; i < api.device_count; i++) {
+        char name[160] = "";
+        if (api.cuDeviceGet(&device, i) == DRIVER_OK)
+            api.cuDeviceGetName(name, sizeof name, device);
+        printf("cuda:%d: %s\n", i, name);
+    }
+}
 
 static orthic_status run(const command *self, char **arguments, orthic_error *error) {
     info_flags given;
@@ -45,6 +64,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
         puts("MPI: available under a launcher");
     else
         printf("MPI: none (%s)\n", cause.message);
+    print_cuda();
     orthic_context_destroy(context);
     return ORTHIC_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/system.h"
 #include "base/tensor.h"
+#include "cli/bench_device.h"
 #include "ops/matmul.h"
 
 #define ROUND_SECONDS 0.03
@@ -13,11 +14,15 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static orthic_status time_round(contender *c, double *seconds, orthic_error *error) {
+static orthic_status time_round(orthic_context *context, contender *c, double *seconds,
+                                orthic_error *error) {
     const double start = system_seconds();
-    for (int64_t calls = 0;;) { /* in growing batches, since the clock takes time too */
-        for (const int64_t end = calls + 1 + calls / 8; calls < end; calls++)
+    for (int64_t calls = 0;
+         ;) { /* in growing batches, since reading the clock, or waiting, takes time too */
+        for (const int64_t end = calls + 1 + (c->device == ORTHIC_CPU ? calls / 8 : 3 * calls);
+             calls < end; calls++)
             TRY(c->call(c->argument, error));
+        TRY(device_wait(context, c->device, error));
         const double spent = system_seconds() - start;
         *seconds = spent / (double)calls;
         if (spent >= ROUND_SECONDS)
@@ -31,7 +36,7 @@ orthic_status time_in_turns(orthic_context *context, contender *contenders, int 
     for (int round = 0; round < TIMING_ROUNDS; round++) {
         peaks[round] = peak ? measure_fma_peak(context) : 0;
         for (int i = 0; i < count; i++)
-            TRY(time_round(&contenders[i], &contenders[i].seconds[round], error));
+            TRY(time_round(context, &contenders[i], &contenders[i].seconds[round], error));
     }
     for (int i = 0; i < count; i++)
         qsort(contenders[i].seconds, TIMING_ROUNDS, sizeof(double), ascending);

@@ -8,6 +8,7 @@ enum { TIMING_ROUNDS = 5 };
 typedef struct {
     orthic_status (*call)(void *argument, orthic_error *error);
     void *argument;
+    orthic_device device;
     double seconds[TIMING_ROUNDS]; /* per call, from the fastest round to the slowest */
 } contender;
 

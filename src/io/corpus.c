@@ -93,12 +93,14 @@ static orthic_status find_source(const corpus_request *request, const char *path
                                  corpus_source *source, orthic_error *error) {
     TRY(data_files_find(path, request->own_folder, &source->files, error));
     source->is_text = source->files.count_of[FILE_SHARD] == 0;
-    if (source->is_text || !path_exists(path_join(path, TOKENIZER_FILE).text))
+    const path_text file = source->files.is_folder ? path_join(path, TOKENIZER_FILE)
+                                                   : path_beside(path, TOKENIZER_FILE);
+    if (source->is_text || !path_exists(file.text))
         return ORTHIC_OK;
     if (!has_tokenizer(request->tokenizer))
-        return tokenizer_files_read(path, request->tokenizer, error);
+        return tokenizer_files_read(file.text, request->tokenizer, error);
     tokenizer_files theirs = {0};
-    orthic_status status = tokenizer_files_read(path, &theirs, error);
+    orthic_status status = tokenizer_files_read(file.text, &theirs, error);
     if (status == ORTHIC_OK)
         status = error_suffix(error, tokenizer_files_check_same(request->tokenizer, &theirs, error),
                               "; write the shards again with the first");
@@ -136,6 +138,8 @@ orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_er
     orthic_status status = ORTHIC_OK;
     if (has_tokenizer(request->tokenizer) && (data->main.is_text || data->held_out.is_text)) {
         status = tokenizer_open(request->tokenizer, &opened, error);
+        if (status == ORTHIC_OK && request->vocab_size)
+            status = tokenizer_check_fits(&opened, request->tokenizer, request->vocab_size, error);
         options.rules.tokenizer = &opened;
     }
     if (status == ORTHIC_OK)

@@ -35,6 +35,7 @@ typedef struct {
     stream_options stream;             /* without a tokenizer */
     /* May hold none. Then it receives one that lies beside shards; else that must be the same. */
     tokenizer_files *tokenizer;
+    int64_t vocab_size; /* of the model that has this tokenizer already, or 0 */
 } corpus_request;
 
 /* Close the corpus after a failure too; closing {0} is fine. */

@@ -75,8 +75,7 @@ orthic_status data_files_find(const char *path, const char *own_folder, data_fil
         top.outer = &own;
     if (top.outer && own.folder.st_dev == top.folder.st_dev &&
         own.folder.st_ino == top.folder.st_ino)
-        return FAIL(error, ORTHIC_INVALID, "data and out are both %s; give the run its own folder",
-                    path);
+        return FAIL(error, ORTHIC_INVALID, "data and out are both %s; choose another out", path);
     list->is_folder = S_ISDIR(top.folder.st_mode);
     const orthic_status status = list->is_folder ? folder_visit(path, add_entry, &top, error)
                                                  : add_file(&files, path, &top.folder, error);

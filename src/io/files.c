@@ -28,6 +28,12 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+path_text path_beside(const char *path, const char *name) {
+    path_text folder = path_join("", path);
+    folder.text[path_name(folder.text) - folder.text] = '\0';
+    return path_join(folder.text, name);
+}
+
 bool path_has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path_name(path), '.');
     return dot && strcasecmp(dot, extension) == 0;

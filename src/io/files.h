@@ -11,6 +11,8 @@ typedef struct {
 } path_text;
 path_text path_join(const char *folder, const char *name);
 const char *path_name(const char *path);
+/* `name` in the folder that holds the file `path`. */
+path_text path_beside(const char *path, const char *name);
 
 /* In any case of letters. `extension` includes the dot. */
 bool path_has_extension(const char *path, const char *extension);

@@ -130,6 +130,8 @@ static void write_page(FILE *svg, const void *argument) {
 }
 
 orthic_status plot_write(const char *path, const plot *charts, int count, orthic_error *error) {
+    if (!path_has_extension(path, ".svg")) /* as in --plot *.log, which would replace a log */
+        return FAIL(error, ORTHIC_INVALID, "the plot's name is %s; it must end in .svg", path);
     const locale_t callers = c_locale_enter();
     const orthic_status status = file_replace(path, write_page, &(page){charts, count}, error);
     c_locale_leave(callers);

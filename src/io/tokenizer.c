@@ -1,5 +1,6 @@
 #include "io/tokenizer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,24 +117,50 @@ static int32_t id_of(const text_tokenizer *self, const char *text) {
     return token ? token->id : id ? (int32_t)json_integer_value(id) : NO_TOKEN;
 }
 
+static int32_t id_in_options(const text_tokenizer *self, const json_t *options, const char *key) {
+    const json_t *token = json_object_get(options, key);
+    const char *text =
+        json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
+    return text ? id_of(self, text) : NO_TOKEN;
+}
+
 /* The eos_token of its options, or else one with a usual name, or else its only special token. */
 static int32_t find_end_of_text(const text_tokenizer *self, const json_t *options) {
-    const json_t *eos = json_object_get(options, "eos_token");
-    const char *names[] = {
-        json_string_value(json_is_object(eos) ? json_object_get(eos, "content") : eos),
-        "<|endoftext|>",
-        "<|end_of_text|>",
-        "</s>",
-        "<eos>",
-        "[EOS]"};
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (names[i] && id_of(self, names[i]) != NO_TOKEN)
-            return id_of(self, names[i]);
+    static const char *const names[] = {"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>",
+                                        "[EOS]"};
+    int32_t id = id_in_options(self, options, "eos_token");
+    for (int i = 0; id == NO_TOKEN && i < COUNT_OF(names); i++)
+        id = id_of(self, names[i]);
+    if (id != NO_TOKEN)
+        return id;
     int32_t only = NO_TOKEN, specials = 0;
     for (const added_token *token = self->added; token < self->added + self->added_count; token++)
         if (token->is_special)
             only = token->id, specials++;
     return specials == 1 ? only : NO_TOKEN;
+}
+
+/* transformers lets these keys of tokenizer_config.json overrule the tokenizer. */
+static orthic_status read_options(text_tokenizer *self, const json_t *options,
+                                  orthic_error *error) {
+    const struct {
+        const char *key;
+        bool is_met;
+    } wishes[] = {
+        {"add_prefix_space", self->cutter.adds_space},
+        {"add_bos_token", self->before.count > 0},
+        {"add_eos_token", self->after.count > 0},
+    };
+    for (int i = 0; i < COUNT_OF(wishes); i++)
+        if (json_is_true(json_object_get(options, wishes[i].key)) && !wishes[i].is_met)
+            return FAIL(error, ORTHIC_BAD_DATA,
+                        "the tokenizer_config.json beside it has %s, and it does not; set that to "
+                        "false, or save the tokenizer again with transformers",
+                        wishes[i].key);
+    self->end_of_text = find_end_of_text(self, options);
+    self->start_of_text =
+        self->before.count ? self->before.ids[0] : id_in_options(self, options, "bos_token");
+    return ORTHIC_OK;
 }
 
 static orthic_status read_parts(text_tokenizer *self, orthic_error *error) {
@@ -152,16 +179,27 @@ orthic_status tokenizer_open(const tokenizer_files *files, text_tokenizer *made,
                              orthic_error *error) {
     *made = (text_tokenizer){0};
     TRY(json_parse_object(files->path.text, &files->texts[FILE_OF_TOKENIZER], &made->json, error));
-    const orthic_status status = read_parts(made, error);
-    if (status != ORTHIC_OK) {
-        error_prefix(error, status, "%s: ", files->path.text);
-        return status;
-    }
-    json_object_del(json_object_get(made->json, "model"), "merges"); /* half of its memory */
     json_t *options;
     TRY(tokenizer_files_options(files, &options, error));
-    made->end_of_text = find_end_of_text(made, options);
+    orthic_status status = read_parts(made, error);
+    if (status == ORTHIC_OK)
+        status = read_options(made, options, error);
     json_decref(options);
+    json_object_del(json_object_get(made->json, "model"), "merges"); /* half of its memory */
+    if (status != ORTHIC_OK)
+        error_prefix(error, status, "%s: ", files->path.text);
+    return status;
+}
+
+orthic_status tokenizer_check_fits(const text_tokenizer *self, const tokenizer_files *files,
+                                   int64_t vocab_size, orthic_error *error) {
+    for (int64_t id = vocab_size; id < self->size; id++)
+        if (self->spellings[id])
+            return FAIL(error, ORTHIC_BAD_DATA,
+                        "the tokenizer %s has %" PRId32
+                        " tokens, but the model's vocab_size is %" PRId64
+                        "; they do not belong together",
+                        files->path.text, self->size, vocab_size);
     return ORTHIC_OK;
 }
 

@@ -29,15 +29,20 @@ typedef struct {
     int64_t added_count;
     bool starts_added[2][256]; /* by is_late, and a first byte */
     token_marks before, after;
-    int32_t size, end_of_text; /* the latter may be NO_TOKEN */
-    const char **spellings;    /* [size]; NULL for an added token or an unused id */
-    int64_t longest;           /* the most bytes that a token has */
+    int32_t size;
+    int32_t start_of_text, end_of_text; /* each may be NO_TOKEN */
+    const char **spellings;             /* [size]; NULL for an added token or an unused id */
+    int64_t longest;                    /* the most bytes that a token has */
 } text_tokenizer;
 
 /* Close it after a failure too; closing {0} is fine. */
 orthic_status tokenizer_open(const tokenizer_files *files, text_tokenizer *made,
                              orthic_error *error);
 void tokenizer_close(text_tokenizer *self);
+
+/* Refuses a model that lacks some of its words. Models often lack added tokens, such as padding. */
+orthic_status tokenizer_check_fits(const text_tokenizer *self, const tokenizer_files *files,
+                                   int64_t vocab_size, orthic_error *error);
 
 /* One thread's memory. Start from {0}. */
 typedef struct {

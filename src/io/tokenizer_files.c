@@ -13,9 +13,7 @@ const char *const tokenizer_file_names[TOKENIZER_FILE_COUNT] = {
     "added_tokens.json", "chat_template.jinja",   "generation_config.json"};
 
 static path_text beside(const tokenizer_files *files, int which) {
-    path_text folder = files->path;
-    folder.text[path_name(folder.text) - folder.text] = '\0';
-    return path_join(folder.text, tokenizer_file_names[which]);
+    return path_beside(files->path.text, tokenizer_file_names[which]);
 }
 
 orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, orthic_error *error) {
@@ -82,6 +80,8 @@ orthic_status tokenizer_files_options(const tokenizer_files *files, json_t **opt
 
 orthic_status tokenizer_files_detach(tokenizer_files *files, const char *end_of_text,
                                      orthic_error *error) {
+    free(files->texts[FILE_OF_GENERATION].data); /* it speaks of another model */
+    files->texts[FILE_OF_GENERATION] = (byte_buffer){0};
     json_t *options;
     TRY(tokenizer_files_options(files, &options, error));
     if (json_is_real(json_object_get(options, "model_max_length"))) /* unbounded */

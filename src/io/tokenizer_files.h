@@ -6,7 +6,7 @@
 #define TOKENIZER_FILE "tokenizer.json"
 
 /* The others are those that transformers keeps beside it. */
-enum { FILE_OF_TOKENIZER, FILE_OF_OPTIONS, TOKENIZER_FILE_COUNT = 6 };
+enum { FILE_OF_TOKENIZER, FILE_OF_OPTIONS, FILE_OF_GENERATION = 5, TOKENIZER_FILE_COUNT };
 extern const char *const tokenizer_file_names[TOKENIZER_FILE_COUNT];
 
 /* Start from {0}, which is no tokenizer. */

@@ -15,12 +15,8 @@ typedef struct {
 } batch;
 
 /* out has x's shape and may be x; or, if `squares`, it has square matrices and lies apart. */
-static orthic_status read_batch(const orthic_context *context, batch *all, bool squares,
-                                orthic_error *error) {
+static orthic_status read_shapes(batch *all, bool squares, orthic_error *error) {
     const orthic_tensor *x = all->x, *out = all->out;
-    TRY(context_check(context, error));
-    TRY(tensor_check(x, "x", error));
-    TRY(tensor_check_output(out, "out", error));
     if (x->rank < 2)
         return FAIL(error, ORTHIC_INVALID, "x has shape %s; pass a matrix or a batch of them",
                     shape_to_text(x->rank, x->shape).text);
@@ -30,6 +26,14 @@ static orthic_status read_batch(const orthic_context *context, batch *all, bool 
     TRY(tensor_check_same_shape(out, "out", &result, "the result", error));
     return !squares && tensor_is_same_view(x, out) ? ORTHIC_OK
                                                    : tensor_check_apart(out, "out", x, "x", error);
+}
+
+static orthic_status read_batch(const orthic_context *context, batch *all, bool squares,
+                                orthic_error *error) {
+    TRY(context_check(context, error));
+    TRY(tensor_check(all->x, "x", error));
+    TRY(tensor_check_output(all->out, "out", error));
+    return read_shapes(all, squares, error);
 }
 
 /* A job's `first` is the number of its matrix. */
@@ -64,12 +68,22 @@ static void iterate(void *argument, job *matrix, orthic_context *context) {
                 newton_schulz(context, &all->recipe, input, &buffers));
 }
 
+static orthic_status iterate_on_gpu(orthic_context *context, batch *all, orthic_error *error) {
+    TRY(tensor_check_any_device(all->x, "x", false, error));
+    TRY(tensor_check_any_device(all->out, "out", true, error));
+    TRY(tensor_check_same_device(all->out, "out", all->x, "x", error));
+    TRY(read_shapes(all, false, error));
+    return newton_schulz_on_gpu(context, all->recipe, all->x, all->out, GPU_BLOCKED_SIDE, error);
+}
+
 orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor *x,
                                    const orthic_tensor *out,
                                    const orthic_newton_schulz_options *options,
                                    orthic_error *error) {
     batch all = {x, out};
     TRY(newton_schulz_recipe_of(options, &all.recipe, error));
+    if (x && x->device == ORTHIC_CUDA)
+        return iterate_on_gpu(context, &all, error);
     TRY(read_batch(context, &all, false, error));
     arena size = {0};
     newton_schulz_lay_out(&size, all.rows, all.cols);

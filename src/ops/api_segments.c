@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/tensor.h"
+#include "cuda/gemm.h"
 #include "ops/segments.h"
 
 enum { A, B, BIAS, C, DC, DA, DB, DBIAS, TENSORS };
@@ -58,6 +59,24 @@ static orthic_status check_sizes(segment_call *call, int id, orthic_error *error
     return ORTHIC_OK;
 }
 
+static orthic_status check_pair(const orthic_tensor *tensor, int id, const orthic_tensor *other,
+                                int other_id, orthic_error *error) {
+    const char *name = roles[id].name, *other_name = roles[other_id].name;
+    TRY(tensor_check_same_device(tensor, name, other, other_name, error));
+    TRY(tensor_check_same_dtype(tensor, name, other, other_name, error));
+    return roles[id].is_output ? tensor_check_apart(tensor, name, other, other_name, error)
+                               : ORTHIC_OK;
+}
+
+/* Each segment's bias is a matrix of one row. */
+static orthic_status check_for_gpu(const orthic_tensor *tensor, int id, orthic_error *error) {
+    const int last = tensor->rank - 1;
+    const bool is_bias = id == BIAS || id == DBIAS;
+    const gpu_matrix x = {NULL, is_bias ? 0 : tensor->strides[last - 1], tensor->strides[last]};
+    return gpu_check_matrix(x, is_bias ? 1 : tensor->shape[last - 1], tensor->shape[last],
+                            roles[id].name, error);
+}
+
 /* `needed` has a bit for each tensor that must be there. */
 static orthic_status check_tensors(segment_call *call, unsigned needed, orthic_error *error) {
     const orthic_tensor **tensors = call->tensors;
@@ -66,16 +85,13 @@ static orthic_status check_tensors(segment_call *call, unsigned needed, orthic_e
             tensors[id] = NULL;
             continue;
         }
-        TRY(tensor_check_any_dtype(tensors[id], roles[id].name, roles[id].is_output, error));
+        TRY(tensor_check_any_device(tensors[id], roles[id].name, roles[id].is_output, error));
         TRY(check_sizes(call, id, error));
-        for (int other = 0; other < id; other++) {
+        for (int other = 0; other < id; other++)
             if (tensors[other])
-                TRY(tensor_check_same_dtype(tensors[id], roles[id].name, tensors[other],
-                                            roles[other].name, error));
-            if (tensors[other] && roles[id].is_output)
-                TRY(tensor_check_apart(tensors[id], roles[id].name, tensors[other],
-                                       roles[other].name, error));
-        }
+                TRY(check_pair(tensors[id], id, tensors[other], other, error));
+        if (tensors[id]->device == ORTHIC_CUDA)
+            TRY(check_for_gpu(tensors[id], id, error));
     }
     return ORTHIC_OK;
 }
@@ -145,8 +161,12 @@ static segment_problem problem_of(const segment_call *call, int right) {
                              .strategy = call->options.strategy};
 }
 
-static orthic_status run_all(orthic_context *context, const segment_problem *problems, int count,
-                             orthic_error *error) {
+/* `rows` is any tensor with a row for each of the segments'. */
+static orthic_status run_all(orthic_context *context, const orthic_tensor *rows,
+                             const segment_problem *problems, int count, orthic_error *error) {
+    if (rows->device == ORTHIC_CUDA)
+        return segments_multiply_on_gpu(context, rows->device_index, problems, count,
+                                        rows->shape[0], error);
     for (const segment_problem *p = problems; p < problems + count; p++)
         TRY(segments_reserve(context, p->count, segments_need_staging(p), error));
     for (const segment_problem *p = problems; p < problems + count; p++)
@@ -163,7 +183,7 @@ orthic_status orthic_segment_matmul(orthic_context *context, const int64_t *leng
     segment_problem problem = problem_of(&call, C);
     problem.left = matrix_of(a), problem.stack = stack_of(b),
     problem.bias = biases_of(call.tensors[BIAS]);
-    return run_all(context, &problem, 1, error);
+    return run_all(context, c, &problem, 1, error);
 }
 
 /* The sums of dc's columns, as the weight gradient of an input that is always 1. */
@@ -176,7 +196,7 @@ static segment_problem bias_gradient(const segment_call *call) {
                           [ORTHIC_FLOAT16] = &float16_one,
                           [ORTHIC_FLOAT64] = &double_one};
     segment_problem p = problem_of(call, DC);
-    p.left = (strided_matrix){(void *)ones[p.dtype]}, p.k = 1;
+    p.left = (strided_matrix){(void *)ones[p.dtype]}, p.k = 1, p.left_is_ones = true;
     p.stack = biases_of(call->tensors[DBIAS]), p.writes_stack = true;
     if (call->tensors[DBIAS]->rank == 1)
         p.lengths = &call->sizes[ROWS], p.count = 1;
@@ -208,5 +228,5 @@ orthic_status orthic_segment_matmul_backward(orthic_context *context, const int6
     }
     if (call.tensors[DBIAS])
         *next++ = bias_gradient(&call);
-    return run_all(context, problems, (int)(next - problems), error);
+    return run_all(context, dc, problems, (int)(next - problems), error);
 }

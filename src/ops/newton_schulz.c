@@ -51,7 +51,7 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
                     o.epsilon);
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
-    *recipe = (newton_schulz_recipe){polar_express, 5, 1, o.epsilon, o.form};
+    *recipe = (newton_schulz_recipe){polar_express, 5, 1, o.epsilon, o.form, o.is_normalized};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -67,9 +67,10 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
     return ORTHIC_OK;
 }
 
-/* The steps of the run that begins at `step`. A further step in a run takes three small products
+/* A further step in a run takes three small products
  * in place of one and a half long ones, so it pays once X is clearly longer than wide. */
-static int run_length(const newton_schulz_recipe *recipe, int64_t side, int64_t length, int step) {
+int newton_schulz_run_length(const newton_schulz_recipe *recipe, int64_t side, int64_t length,
+                             int step) {
     bool gram = recipe->form == ORTHIC_FORM_GRAM ||
                 (recipe->form == ORTHIC_FORM_AUTO && 4 * length > 5 * side);
     return (int)min_i64(!gram ? 1 : step == 0 ? 2 : 3, recipe->steps - step);
@@ -80,7 +81,7 @@ double newton_schulz_work(const newton_schulz_recipe *recipe, int64_t rows, int6
     const double share = recipe->form == ORTHIC_FORM_PLAIN ? 1 : 0.5;
     double work = 0;
     for (int step = 0, run; step < recipe->steps; step += run) {
-        run = run_length(recipe, side, length, step);
+        run = newton_schulz_run_length(recipe, side, length, step);
         work += (1 + share) * (double)length + share * (4 * run - 3) * (double)side;
     }
     return work * (double)side * (double)side;
@@ -103,8 +104,11 @@ static void exchange(float **a, float **b) {
 static void normalize(orthic_context *context, const newton_schulz_recipe *recipe,
                       const float *input, float *x, int64_t count) {
     orthic_tensor flat = orthic_matrix((float *)input, 1, count);
-    double norm = sqrt(slice_sum_squares(context, (tensor_slice){&flat, 0, count}));
-    double factor = norm == 0 ? 0 : 1 / (recipe->safety * norm + recipe->epsilon);
+    const double factor =
+        recipe->is_normalized
+            ? 1
+            : newton_schulz_factor(
+                  recipe, sqrt(slice_sum_squares(context, (tensor_slice){&flat, 0, count})));
     array_scale_widely(context, x, factor, input, count);
 }
 
@@ -166,7 +170,7 @@ float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe
                                          .c_stride = side,
                                          .epilogue = {.alpha = 1},
                                          .symmetric = symmetric});
-        run = run_length(recipe, side, length, step);
+        run = newton_schulz_run_length(recipe, side, length, step);
         operand z = by_rows(run_on_gram(context, recipe->coefficients + step, run, side, symmetric,
                                         buffers->squares),
                             side);

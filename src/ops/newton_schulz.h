@@ -1,4 +1,4 @@
-/* The Newton-Schulz iteration on one dense float32 matrix. */
+/* The Newton-Schulz iteration: its plan, and its run on one dense float32 matrix or on a GPU. */
 #pragma once
 
 #include "kernels/kernels.h"
@@ -9,11 +9,21 @@ typedef struct {
     int steps;
     double safety, epsilon; /* the input is divided by safety * norm + epsilon */
     orthic_iteration_form form;
+    bool is_normalized; /* it has been already */
 } newton_schulz_recipe;
 
 /* Checks the options, which may be NULL, and looks up their table. */
 orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *options,
                                       newton_schulz_recipe *recipe, orthic_error *error);
+
+/* What a matrix of that norm is multiplied by first. */
+static inline double newton_schulz_factor(const newton_schulz_recipe *recipe, double norm) {
+    return norm == 0 ? 0 : 1 / (recipe->safety * norm + recipe->epsilon);
+}
+
+/* The steps that run on one R, from `step` on, for an X with that shorter and longer side. */
+int newton_schulz_run_length(const newton_schulz_recipe *recipe, int64_t side, int64_t length,
+                             int step);
 
 /* About the multiply-adds of a call. */
 double newton_schulz_work(const newton_schulz_recipe *recipe, int64_t rows, int64_t cols);
@@ -30,3 +40,12 @@ newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t
  * result; the other is then free. */
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers);
+
+/* Symmetric products of at least this side go by blocks on a GPU. Not tuned on one. */
+enum { GPU_BLOCKED_SIDE = 2048 };
+
+/* For a batch on a GPU, and an `out` of its shape that is x or lies apart. `blocked_side` is at
+ * least 16. */
+orthic_status newton_schulz_on_gpu(orthic_context *context, newton_schulz_recipe recipe,
+                                   const orthic_tensor *x, const orthic_tensor *out,
+                                   int64_t blocked_side, orthic_error *error);

@@ -19,6 +19,7 @@ typedef struct {
     strided_matrix left, right;
     matrix_stack stack, bias; /* the bias has no data, or a row stride of 0 */
     bool writes_stack;
+    bool left_is_ones; /* it points at a single one in host memory */
     orthic_segment_strategy strategy;
     /* Only for float32 results with contiguous rows. */
     word_kind arithmetic;
@@ -34,3 +35,9 @@ orthic_status segments_reserve(orthic_context *context, int64_t count, bool for_
 bool segments_need_staging(const segment_problem *problem);
 
 void segments_multiply(orthic_context *context, const segment_problem *problem);
+
+/* The problems share a dtype and their `rows`, and the first has the most segments. Their matrices
+ * have passed gpu_check_matrix. */
+orthic_status segments_multiply_on_gpu(orthic_context *context, int device,
+                                       const segment_problem *problems, int count, int64_t rows,
+                                       orthic_error *error);

@@ -60,7 +60,8 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
     tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
     orthic_status status =
         corpus_open(&(corpus_request){data, .stream = {rules, model->context, &calls},
-                                      .tokenizer = has_tokenizer(own) ? own : &of_shards},
+                                      .tokenizer = has_tokenizer(own) ? own : &of_shards,
+                                      .vocab_size = model->description.config.vocab_size},
                     &tokens, error);
     tokenizer_files_free(&of_shards);
     if (status == ORTHIC_OK)

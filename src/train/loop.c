@@ -174,6 +174,8 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
                                &t->ranks},
                  &loss, &tokens, error));
     state->validated_step = state->step, state->val_loss = loss;
+    if (state->step == 0)
+        t->loss_at_step_0 = loss;
     if (state->step > 0 && isfinite(loss) && !(loss >= state->best_val_loss))
         state->best_step = state->step, state->best_val_loss = loss;
     TRY(log_event(

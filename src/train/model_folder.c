@@ -24,7 +24,7 @@ static orthic_status refuse_path(const char *path, orthic_error *error) {
         error_suffix(
             error, ORTHIC_IO,
             ". If it is a model on Hugging Face, fetch it with: hf download %s --local-dir "
-            "%s --include '*.json' --include '*.safetensors'",
+            "%s --include '*.json' --include '*.jinja' --include '*.safetensors'",
             path, path_name(path));
     return ORTHIC_IO;
 }

@@ -65,10 +65,11 @@ void trainer_describe(const trainer *t) {
                " for each token",
                s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
     notice(&t->callbacks,
-           "run: %s steps of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
-           count_text(s->num_iterations).text, s->batch_size, s->sequence_length,
-           setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
-           isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
+           "run: %s step%s of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
+           count_text(s->num_iterations).text, plural(s->num_iterations), s->batch_size,
+           s->sequence_length, setting_text(s, "optimizer").text, t->context->threads,
+           plural(t->context->threads), isa_name(t->context->isa),
+           bytes_text(trainer_bytes(t)).text);
     if (t->ranks.count > 1)
         notice(&t->callbacks, "ranks: %d%s; threads and memory are those of the first",
                t->ranks.count,
@@ -95,7 +96,12 @@ void trainer_conclude(const trainer *t) {
                1e3 * t->gradient_seconds / (double)t->timed_steps,
                1e3 * t->optimizer_seconds / (double)t->timed_steps);
     const int64_t pass = steps_per_pass(&t->data, s);
-    if (s->num_iterations < pass)
+    if (t->loss_at_step_0 > 0 && state->val_loss > t->loss_at_step_0)
+        notice(&t->callbacks,
+               "warning: the validation loss was lower before training, at %.4f; try a lower lr or "
+               "fewer steps",
+               t->loss_at_step_0);
+    else if (s->num_iterations < pass)
         notice(
             &t->callbacks,
             "this run saw %.2g%% of one pass over its data; to train longer, run the same command "

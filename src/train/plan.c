@@ -136,8 +136,9 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
     t->source = step == NO_STEP ? path_join("", from) : checkpoint_path(from, step);
     if (!path_exists(path_join(t->source.text, OPTIMIZER_FILE).text))
         return FAIL(error, ORTHIC_BAD_DATA,
-                    "from is %s, which %s; name a checkpoint, or a run that has one", from,
-                    path_exists(from) ? "holds no optimizer state" : "does not exist");
+                    "from is %s, which %s; name a checkpoint or a run that has one, or take only a "
+                    "model's weights with init",
+                    from, path_exists(from) ? "holds no optimizer state" : "does not exist");
     return run_state_read(t->source.text, trunk, error);
 }
 

@@ -60,7 +60,8 @@ static orthic_status adopt_tokenizer(trainer *t, const text_tokenizer *opened,
                     t->init.text[0] ? "" : "; set it to 0, which follows the tokenizer");
     if (!model->inherited)
         model->inherited = json_object();
-    const int32_t first = opened->before.count ? opened->before.ids[0] : opened->end_of_text;
+    const int32_t first =
+        opened->start_of_text != NO_TOKEN ? opened->start_of_text : opened->end_of_text;
     if (json_object_set_new(model->inherited, "bos_token_id", id_or_null(first)) ||
         json_object_set_new(model->inherited, "eos_token_id", id_or_null(opened->end_of_text)))
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the tokenizer");
@@ -86,7 +87,8 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
                           s->val_data.text[0] ? s->val_data.text : NULL,
                           s->out.text,
                           {{NULL, s->text_field.text, s->raw_bytes}, t->context, &t->callbacks},
-                          &t->model.tokenizer},
+                          &t->model.tokenizer,
+                          t->init.text[0] ? s->vocab_size : 0},
         &t->data, error));
     t->state.data_fingerprint = t->data.fingerprint;
     if (t->init.text[0] && t->data.main.is_text)

@@ -8,8 +8,10 @@
 
 orthic_status codec_open(const model_description *model, text_codec *codec, orthic_error *error) {
     *codec = (text_codec){model, model->config.vocab_size};
-    if (model->tokens == TOKENS_TOKENIZER)
+    if (model->tokens == TOKENS_TOKENIZER) {
         TRY(tokenizer_open(&model->tokenizer, &codec->opened, error));
+        TRY(tokenizer_check_fits(&codec->opened, &model->tokenizer, codec->vocab_size, error));
+    }
     if (model->tokens != TOKENS_IDS)
         codec->vocab_size =
             min_i64(codec->vocab_size, codec->opened.size ? codec->opened.size : BYTE_VOCAB);

@@ -30,6 +30,7 @@ typedef struct {
     transformer *net;
     int64_t timed_steps;
     double gradient_seconds, optimizer_seconds;
+    double loss_at_step_0; /* of validation; 0 unless this process measured it */
 } trainer;
 
 /* Settles the settings, the data and the state to start from, and checks them against a run that

@@ -46,6 +46,8 @@ TEST(runs_and_logs_share_a_table_and_a_plot) {
         "rowwise.log +6,668 +1.00x +47.790 +50 +7.0842\n.*two-ranks.log +505 +0.08x .*\n"
         "a<b \\(emulated\\) +[0-9,]+ .* 4 +[0-9.]+\nrun.log +[0-9,]+ .* 4 ");
     assert_matches(read_text("all.svg"), ">Loss<.*a&#60;b.*>Speed<.*>Memory<");
+    assert_refused("report --plot run.log " LOGS "rowwise.log", 2, "must end in .svg");
+    assert_contains(read_text("run.log"), "step:");
     assert_contains(output_of("report --json " LOGS "coloured.log"), "\"median_tps\": 1200.5");
 }
 
@@ -59,7 +61,8 @@ TEST(the_benchmark_takes_flags_before_variables) {
     assert_matches(run.out,
                    "\"bf16\",\n *\"emulated\": false.*\"float8_rowwise\",\n *\"emulated\": true");
     setenv("FLOAT8_RECIPE", "blockwise", 1);
-    assert_refused(SMALL_BENCH, 2, "float8_tensorwise, float8_rowwise, float8_rowwise_with_gw_hp");
+    assert_refused(SMALL_BENCH, 2, "tensorwise, rowwise or rowwise_with_gw_hp");
+    assert_refused(SMALL_BENCH " --precision fp8", 2, "float8_tensorwise, float8_rowwise");
     setenv("STEPS", "many", 1);
     assert_refused(SMALL_BENCH, 2, "STEPS: steps is 'many'");
     unsetenv("FLOAT8_RECIPE"), unsetenv("STEPS"), unsetenv("BATCH_SIZE");

@@ -100,12 +100,14 @@ static inline simde__m512 emulated_dot_bfloat16(simde__m512 sums, simde__m512 a,
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_dpbf16_ps
+#undef _mm512_madd_epi16
 #undef _mm512_dpwssd_epi32
 #undef _mm256_dpwssd_avx_epi32
 #define __m512bh simde__m512
 #define _mm512_cvtepu8_epi32 emulated_widen_bytes
 #define _mm512_cvtepi32_epi8 emulated_narrow_bytes
 #define _mm512_dpbf16_ps emulated_dot_bfloat16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_dpwssd_epi32(sums, a, b) simde_mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b))
 #define _mm256_dpwssd_avx_epi32(sums, a, b) \
     simde_mm256_add_epi32(sums, simde_mm256_madd_epi16(a, b))

@@ -1,104 +1,27 @@
-#include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/tensor.h"
 #include "orthic/segment.h"
-#include "support/tensors.h"
-
-typedef enum { BY_ROWS, TRANSPOSED, SLICED, BROADCAST, LAYOUTS } layout;
-
-/* The last two axes have that layout. A leading size of -1 leaves that axis out. */
-static orthic_tensor laid_out(orthic_dtype dtype, layout how, int64_t count, int64_t rows,
-                              int64_t cols) {
-    const bool turns = how == TRANSPOSED;
-    const int64_t shape[] = {count, turns ? cols : rows, turns ? rows : cols};
-    orthic_tensor t = orthic_dense(NULL, dtype, 3 - (count < 0), shape + (count < 0));
-    for (int axis = 0; axis < t.rank; axis++)
-        t.strides[axis] *= how == SLICED ? 2 : how != BROADCAST || axis != t.rank - 2;
-    t = turns ? orthic_transposed(t) : t;
-    return random_like(&t);
-}
-
-/* A layout that can be written to, filled with NaN. */
-static orthic_tensor unwritten(orthic_dtype dtype, layout how, int64_t count, int64_t rows,
-                               int64_t cols) {
-    const orthic_tensor t = laid_out(dtype, how % BROADCAST, count, rows, cols);
-    set_doubles(&t, widened(filled_floats(tensor_count(&t), NAN), tensor_count(&t)));
-    return t;
-}
-
-static orthic_tensor first_row_of(orthic_tensor matrix) {
-    return (orthic_tensor){matrix.data, matrix.dtype, .rank = 1, .shape = {matrix.shape[1]},
-                           .strides = {matrix.strides[1]}};
-}
-
-typedef struct {
-    orthic_dtype dtype;
-    const int64_t *lengths;
-    int64_t count, k, n;
-    layout of_rows, of_weights;
-    int bias_axes;
-} segment_case;
-
-enum { C, DA, DB, DBIAS, OUTPUTS };
-
-static void expect(const segment_case *s, const double *a, const double *b, const double *bias,
-                   const double *dc, double **out) {
-    const int64_t k = s->k, n = s->n;
-    for (int64_t segment = 0, row = 0; segment < s->count; segment++) {
-        const int64_t own_bias = s->bias_axes == 2 ? segment * n : 0;
-        for (const int64_t end = row + s->lengths[segment]; row < end; row++)
-            for (int64_t j = 0; j < n; j++) {
-                out[C][row * n + j] = s->bias_axes ? bias[own_bias + j] : 0;
-                out[DBIAS][own_bias + j] += dc[row * n + j];
-                for (int64_t p = 0, at = segment * k * n + j; p < k; p++, at += n) {
-                    out[C][row * n + j] += a[row * k + p] * b[at];
-                    out[DA][row * k + p] += dc[row * n + j] * b[at];
-                    out[DB][at] += a[row * k + p] * dc[row * n + j];
-                }
-            }
-    }
-}
+#include "support/segment_cases.h"
 
 /* Against plain loops, and with the same bits on one thread and one segment at a time. */
 static void check(segment_case s) {
-    int64_t rows = 0;
-    for (int64_t i = 0; i < s.count; i++)
-        rows += s.lengths[i];
-    const int64_t biases = s.bias_axes == 2 ? s.count : 1;
-    const orthic_tensor a = laid_out(s.dtype, s.of_rows, -1, rows, s.k),
-                        dc = laid_out(s.dtype, s.of_rows, -1, rows, s.n),
-                        b = laid_out(s.dtype, s.of_weights, s.count, s.k, s.n),
-                        all_bias = laid_out(s.dtype, s.of_rows, -1, biases, s.n),
-                        bias = s.bias_axes == 2 ? all_bias : first_row_of(all_bias);
-    double *expected[OUTPUTS] = {zero_doubles(rows * s.n), zero_doubles(rows * s.k),
-                                 zero_doubles(s.count * s.k * s.n), zero_doubles(biases * s.n)};
-    expect(&s, doubles_of(&a), doubles_of(&b), doubles_of(&bias), doubles_of(&dc), expected);
+    const segment_inputs in = segment_inputs_of(&s);
     orthic_tensor out[3][OUTPUTS];
     for (int run = 0; run < 3; run++) {
         orthic_tensor *o = out[run];
-        o[C] = unwritten(s.dtype, s.of_rows, -1, rows, s.n),
-        o[DA] = unwritten(s.dtype, s.of_rows, -1, rows, s.k);
-        o[DB] = unwritten(s.dtype, s.of_weights, s.count, s.k, s.n),
-        o[DBIAS] = unwritten(s.dtype, s.of_rows, -1, biases, s.n);
-        o[DBIAS] = s.bias_axes == 2 ? o[DBIAS] : first_row_of(o[DBIAS]);
+        segment_outputs_of(&s, o);
         orthic_context *on = run == 1 ? single : context;
         const orthic_segment_options options = {sizeof options, (orthic_segment_strategy)run};
-        assert_ok(orthic_segment_matmul(on, s.lengths, s.count, &a, &b, s.bias_axes ? &bias : NULL,
-                                        &o[C], &options, &error));
-        assert_ok(orthic_segment_matmul_backward(on, s.lengths, s.count, &a, &b, &dc, &o[DA],
-                                                 &o[DB], &o[DBIAS], &options, &error));
-        for (int i = 0; i < OUTPUTS; i++) {
-            if (run == 0)
-                assert_tensor_close(&o[i], expected[i]);
-            else
-                assert_same_values(&o[i], &out[0][i]);
-        }
+        assert_ok(orthic_segment_matmul(on, s.lengths, s.count, &in.a, &in.b, &in.bias, &o[C],
+                                        &options, &error));
+        assert_ok(orthic_segment_matmul_backward(on, s.lengths, s.count, &in.a, &in.b, &in.dc,
+                                                 &o[DA], &o[DB], &o[DBIAS], &options, &error));
+        for (int i = 0; run > 0 && i < OUTPUTS; i++)
+            assert_same_values(&o[i], &out[0][i]);
     }
-    const double *db = doubles_of(&out[0][DB]);
-    for (int64_t i = 0; i < s.count * s.k * s.n; i++)
-        assert_true(s.lengths[i / (s.k * s.n)] > 0 || db[i] == 0);
+    assert_segment_outputs(&s, &in, out[0]);
     release_arrays();
 }
 

@@ -187,3 +187,8 @@ def gradients_over_ranks(_, wrapper):
 @pytest.mark.parametrize("wrapper", ["ddp", "fsdp"])
 def test_ranks_average_their_gradients(ranks, wrapper):
     ranks[2].run(gradients_over_ranks, wrapper)
+
+
+def test_converting_nothing_warns():
+    with pytest.warns(UserWarning, match="no layer was converted"):
+        convert_to_float8_training(nn.Conv1d(2, 2, 1))

@@ -181,7 +181,8 @@ def test_shards_train_like_their_text(folders, tmp_path):
         "sample", tmp_path / "2", tokens=20
     )
     trained("gpt2", 300).save(str(tmp_path / "shards/tokenizer.json"))
-    assert "different vocabularies" in refusal("eval", folders / "llama", data=tmp_path / "shards")
+    for data in (tmp_path / "shards", next(tmp_path.glob("shards/*.bin"))):
+        assert "different vocabularies" in refusal("eval", folders / "llama", data=data)
 
 
 def copy_of(folders, kind, tmp_path, **changes):
@@ -244,3 +245,20 @@ def test_bad_folders_and_settings_are_explained(folders, shard, tmp_path):
     assert "only pickled weights" in refusal("train", **flags)
     assert "hf download owner/name --local-dir name" in refusal("sample", "owner/name")
     assert not flags["out"].exists()
+
+
+def test_a_tokenizer_that_would_mislead_is_refused(folders, tmp_path):
+    folder = copy_of(folders, "llama", tmp_path)
+    (tmp_path / "a.txt").write_text(PROSE)
+    (folder / "tokenizer_config.json").write_text('{"add_prefix_space": true}')
+    assert "has add_prefix_space" in refusal("sample", folder)
+    (folder / "tokenizer_config.json").unlink()
+    trained("gpt2", VOCAB + 20).save(str(folder / "tokenizer.json"))
+    assert "do not belong together" in refusal("sample", folder)
+    assert "do not belong together" in refusal("eval", folder, data=tmp_path / "a.txt")
+
+
+def test_a_run_that_harms_the_model_says_so(folders, shard, tmp_path):
+    flags = {"init": folders / "gpt2", "data": shard[1], "val_data": shard[1], "sequence_length": 9}
+    done = run("train", out=tmp_path / "run", num_iterations=2, lr=3, **flags)
+    assert done.returncode == 0 and "lower before training" in done.stderr

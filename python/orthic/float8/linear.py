@@ -1,5 +1,6 @@
 """The float8 linear layer, and the conversion of a model."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -145,6 +146,11 @@ def convert_to_float8_training(
             return new
         parent, _, child = name.rpartition(".")
         setattr(module.get_submodule(parent), child, new)
+    if not replacements:
+        warnings.warn(
+            "no layer was converted: the module has no nn.Linear that the filter accepts",
+            stacklevel=2,
+        )
     return module
 
 

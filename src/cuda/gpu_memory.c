@@ -1,0 +1,134 @@
+#include <stdlib.h>
+
+#include "base/tensor.h"
+#include "cuda/gpu.h"
+
+enum { LEAST_PARCEL_BYTES = 4096 };
+
+static driver_address address_of(const void *memory) { return (uintptr_t)memory; }
+
+void *gpu_allocate(gpu *g, int64_t bytes) {
+    driver_address address = 0;
+    if (bytes == 0 || gpu_has_failed(g))
+        return NULL;
+    DRIVER(g, cuMemAllocAsync, &address, (size_t)bytes, g->stream);
+    error_suffix(&g->failure, g->failure.status, ", for %s", bytes_text(bytes).text);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
+    return gpu_has_failed(g) ? NULL : (void *)(uintptr_t)address;
+}
+
+void gpu_free(gpu *g, void *memory) {
+    if (memory)
+        gpu_note_driver(g, "cuMemFreeAsync", g->api->cuMemFreeAsync(address_of(memory), g->stream));
+}
+
+void gpu_upload(gpu *g, void *to, const void *from, int64_t bytes) {
+    if (bytes > 0)
+        DRIVER(g, cuMemcpyHtoDAsync_v2, address_of(to), from, (size_t)bytes, g->stream);
+}
+
+void gpu_download(gpu *g, void *to, const void *from, int64_t bytes) {
+    if (bytes > 0)
+        DRIVER(g, cuMemcpyDtoHAsync_v2, to, address_of(from), (size_t)bytes, g->stream);
+}
+
+void gpu_copy(gpu *g, void *to, const void *from, int64_t bytes) {
+    if (bytes > 0)
+        DRIVER(g, cuMemcpyDtoDAsync_v2, address_of(to), address_of(from), (size_t)bytes, g->stream);
+}
+
+void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t lines, int64_t length,
+               int64_t step) {
+    const int64_t size = dtype_bytes(dtype);
+    if (lines == 1 || step == length)
+        step = length *= lines, lines = 1;
+    if (lines > 0 && length > 0)
+        DRIVER(g, cuMemsetD2D16Async, address_of(data), (size_t)(step * size), 0,
+               (size_t)(length * size / 2), (size_t)lines, g->stream);
+}
+
+/* In every dtype, only the last 16 bits of a one differ from a zero's. */
+void gpu_set_ones(gpu *g, orthic_dtype dtype, void *data, int64_t count, int64_t step) {
+    static const unsigned short last_bits[] = {[ORTHIC_FLOAT32] = 0x3f80,
+                                               [ORTHIC_BFLOAT16] = 0x3f80,
+                                               [ORTHIC_FLOAT16] = 0x3c00,
+                                               [ORTHIC_FLOAT64] = 0x3ff0};
+    const int64_t size = dtype_bytes(dtype);
+    if (count > 0)
+        DRIVER(g, cuMemsetD2D16Async, address_of(data) + (driver_address)size - 2,
+               (size_t)(step * size), last_bits[dtype], 1, (size_t)count, g->stream);
+}
+
+void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count) {
+    void *ones = gpu_allocate(g, size_mul(count, dtype_bytes(dtype)));
+    gpu_clear(g, dtype, ones, 1, count, count);
+    gpu_set_ones(g, dtype, ones, count, 1);
+    return ones;
+}
+
+static void parcel_destroy(gpu *g, parcel *unused) {
+    gpu_free(g, unused->device);
+    if (unused->done)
+        g->api->cuEventDestroy_v2(unused->done);
+    free(unused->host);
+    free(unused);
+}
+
+static parcel *parcel_create(gpu *g, int64_t bytes) {
+    parcel *made = calloc(1, sizeof *made);
+    if (!made || !(made->host = memory_allocate(bytes))) {
+        memory_failure(&g->failure, bytes, "the list of products");
+        free(made);
+        return NULL;
+    }
+    driver_event event = NULL;
+    DRIVER(g, cuEventCreate, &event, EVENT_WITHOUT_TIMING);
+    made->done = gpu_has_failed(g) ? NULL : event;
+    made->bytes = bytes, made->device = gpu_allocate(g, bytes);
+    if (!gpu_has_failed(g))
+        return made;
+    parcel_destroy(g, made);
+    return NULL;
+}
+
+static parcel *take_oldest(gpu *g) {
+    parcel *oldest = g->oldest;
+    g->oldest = oldest->next, oldest->next = NULL;
+    return oldest;
+}
+
+/* They form a queue, which is as long as the stream has ever lagged behind. */
+parcel *gpu_take_parcel(gpu *g, int64_t bytes) {
+    while (g->oldest && !gpu_has_failed(g)) {
+        const driver_result state = g->api->cuEventQuery(g->oldest->done);
+        if (state == DRIVER_NOT_READY)
+            break;
+        gpu_note_driver(g, "cuEventQuery", state);
+        if (gpu_has_failed(g))
+            break;
+        if (g->oldest->bytes >= bytes)
+            return take_oldest(g);
+        parcel_destroy(g, take_oldest(g));
+    }
+    return gpu_has_failed(g) ? NULL
+                             : parcel_create(g, max_i64(LEAST_PARCEL_BYTES, size_mul(bytes, 2)));
+}
+
+void gpu_return_parcel(gpu *g, parcel *taken) {
+    const driver_result result = g->api->cuEventRecord(taken->done, g->stream);
+    gpu_note_driver(g, "cuEventRecord", result);
+    if (result != DRIVER_OK) /* then the event says nothing */
+        gpu_wait(g);
+    if (g->oldest)
+        g->newest->next = taken;
+    else
+        g->oldest = taken;
+    g->newest = taken;
+}
+
+void gpu_free_parcels(gpu *g) {
+    while (g->oldest) {
+        g->api->cuEventSynchronize(g->oldest->done);
+        parcel_destroy(g, take_oldest(g));
+    }
+}

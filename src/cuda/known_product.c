@@ -1,0 +1,95 @@
+/* The check on first use: one product through each of the three calls. Its numbers are small
+ * integers, so every dtype must get them exactly. */
+#include "cuda/gemm.h"
+
+enum { M = 3, N = 5, K = 8, BATCH = 2, STEP = 64 }; /* elements from one matrix to the next */
+enum { A, B, OF_SINGLE, OF_BATCH, OF_GROUP, TENSORS };
+
+typedef union {
+    double wide[TENSORS * BATCH * STEP];
+    float narrow[TENSORS * BATCH * STEP];
+} image;
+
+static double first_value(int index) { return (index * 7 + index / 11) % 5 - 2; }
+
+static orthic_tensor view_of(image *memory, orthic_dtype dtype) {
+    return orthic_dense(memory, dtype, 1, (int64_t[]){COUNT_OF(memory->wide)});
+}
+
+static void fill(image *memory, orthic_dtype dtype) {
+    const orthic_tensor all = view_of(memory, dtype);
+    for (int i = 0; i < COUNT_OF(memory->wide); i++) {
+        if (dtype == ORTHIC_FLOAT64)
+            memory->wide[i] = first_value(i);
+        else
+            tensor_store(&all, i, 1, &(float){(float)first_value(i)});
+    }
+}
+
+static bool is_right(image *memory, orthic_dtype dtype, int result) {
+    const orthic_tensor all = view_of(memory, dtype);
+    for (int s = 0; s < BATCH; s++)
+        for (int i = 0; i < M * N; i++) {
+            const int at = (result * BATCH + s) * STEP + i;
+            double expected = -first_value(at);
+            for (int p = 0; p < K; p++)
+                expected += 2 * first_value((A * BATCH + s) * STEP + i / N * K + p) *
+                            first_value((B * BATCH + s) * STEP + i % N * K + p);
+            float narrow = 0;
+            if (dtype != ORTHIC_FLOAT64)
+                tensor_load(&all, at, 1, &narrow);
+            if ((dtype == ORTHIC_FLOAT64 ? memory->wide[at] : narrow) != expected)
+                return false;
+        }
+    return true;
+}
+
+/* result = 2 a b' - result, from matrix s of the batch on. */
+static gpu_product product_into(void *memory, orthic_dtype dtype, int64_t result, int64_t s) {
+    const gpu_matrix a = {element_at(memory, dtype, ((int64_t)A * BATCH + s) * STEP), K, 1, STEP},
+                     b = {element_at(memory, dtype, ((int64_t)B * BATCH + s) * STEP), K, 1, STEP},
+                     c = {element_at(memory, dtype, (result * BATCH + s) * STEP), N, 1, STEP};
+    return (gpu_product){M, N, K, a, gpu_transposed(b), c, 2, -1};
+}
+
+static void check(gpu *g, orthic_dtype dtype) {
+    static const char *const calls[] = {[OF_SINGLE] = "cublasGemmEx",
+                                        [OF_BATCH] = "cublasGemmStridedBatchedEx",
+                                        [OF_GROUP] = "cublasGemmGroupedBatchedEx"};
+    image host = {0};
+    fill(&host, dtype);
+    void *memory = gpu_allocate(g, sizeof host);
+    gpu_upload(g, memory, &host, sizeof host);
+    gpu_product each[BATCH];
+    for (int s = 0; s < BATCH; s++) {
+        gpu_multiply(g, dtype, product_into(memory, dtype, OF_SINGLE, s), 1);
+        each[s] = product_into(memory, dtype, OF_GROUP, s);
+    }
+    gpu_multiply(g, dtype, product_into(memory, dtype, OF_BATCH, 0), BATCH);
+    const bool has_grouped = gpu_multiply_grouped(g, dtype, each, BATCH);
+    gpu_download(g, &host, memory, sizeof host);
+    gpu_free(g, memory);
+    gpu_wait(g);
+    for (int result = OF_SINGLE; result < OF_GROUP + has_grouped && !gpu_has_failed(g); result++)
+        if (!is_right(&host, dtype, result))
+            error_set(&g->failure, ORTHIC_DEVICE,
+                      "%s of cuBLAS %d.%d gets a known product of %s wrong on cuda:%d",
+                      calls[result], g->api->blas_major, g->api->blas_minor, dtype_name(dtype),
+                      g->index);
+    g->is_checked[dtype] = !gpu_has_failed(g);
+    g->lacks_grouped[dtype] = g->is_checked[dtype] && !has_grouped;
+}
+
+orthic_status gpu_enter_checked(orthic_context *context, int index, orthic_dtype dtype,
+                                gpu **entered, orthic_error *error) {
+    TRY(gpu_enter(context, index, entered, error));
+    gpu *g = *entered;
+    if (!g->is_checked[dtype] && gpu_is_capturing(g))
+        error_set(&g->failure, ORTHIC_INVALID,
+                  "the first use of %s on cuda:%d waits for its stream; make one call before "
+                  "capturing a graph",
+                  dtype_name(dtype), index);
+    else if (!g->is_checked[dtype])
+        check(g, dtype);
+    return gpu_has_failed(g) ? gpu_leave(g, error) : ORTHIC_OK;
+}
