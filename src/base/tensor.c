@@ -173,10 +173,11 @@ orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *na
 
 orthic_status tensor_check_any_device(const orthic_tensor *tensor, const char *name, bool is_output,
                                       orthic_error *error) {
-    if (!tensor || tensor->device != ORTHIC_CUDA)
-        return tensor_check_any_dtype(tensor, name, is_output, error);
+    if (!tensor)
+        return check_shape(tensor, name, false, error);
     orthic_tensor view = *tensor;
-    view.device = ORTHIC_CPU;
+    if (view.device == ORTHIC_CUDA)
+        view.device = ORTHIC_CPU;
     return tensor_check_any_dtype(&view, name, is_output, error);
 }
 

@@ -49,14 +49,13 @@ void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t lines, int64_t le
 
 /* In every dtype, only the last 16 bits of a one differ from a zero's. */
 void gpu_set_ones(gpu *g, orthic_dtype dtype, void *data, int64_t count, int64_t step) {
-    static const unsigned short last_bits[] = {[ORTHIC_FLOAT32] = 0x3f80,
-                                               [ORTHIC_BFLOAT16] = 0x3f80,
-                                               [ORTHIC_FLOAT16] = 0x3c00,
-                                               [ORTHIC_FLOAT64] = 0x3ff0};
+    const unsigned short last_bits = dtype == ORTHIC_FLOAT16   ? 0x3c00
+                                     : dtype == ORTHIC_FLOAT64 ? 0x3ff0
+                                                               : 0x3f80;
     const int64_t size = dtype_bytes(dtype);
     if (count > 0)
         DRIVER(g, cuMemsetD2D16Async, address_of(data) + (driver_address)size - 2,
-               (size_t)(step * size), last_bits[dtype], 1, (size_t)count, g->stream);
+               (size_t)(step * size), last_bits, 1, (size_t)count, g->stream);
 }
 
 void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count) {

@@ -134,7 +134,8 @@ static orthic_status read_file(const char *folder, const char *name, const json_
         if (!places || json_is_text(json_object_get(places, tensor.name), name))
             status = safetensors_take(&file, &tensor, error);
     }
-    const bool is_tied = strcmp(list->tensors[list->count - 1].name, "lm_head.weight") != 0;
+    const bool is_tied =
+        list->count > 0 && strcmp(list->tensors[list->count - 1].name, "lm_head.weight") != 0;
     if (status == ORTHIC_OK && is_tied)
         status = take_tied_head(&file, &list->tensors[0].tensor, error);
     if (status == ORTHIC_OK)

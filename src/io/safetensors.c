@@ -17,10 +17,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read withou
 
 enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000 };
 
-static const char *const dtype_codes[] = {[ORTHIC_FLOAT32] = "F32",
-                                          [ORTHIC_BFLOAT16] = "BF16",
-                                          [ORTHIC_FLOAT16] = "F16",
-                                          [ORTHIC_FLOAT64] = "F64"};
+static const char *code_of(orthic_dtype dtype) {
+    return dtype == ORTHIC_BFLOAT16  ? "BF16"
+           : dtype == ORTHIC_FLOAT16 ? "F16"
+           : dtype == ORTHIC_FLOAT64 ? "F64"
+                                     : "F32";
+}
 
 static int64_t bytes_of(const orthic_tensor *tensor) {
     return tensor_count(tensor) * dtype_bytes(tensor->dtype);
@@ -45,7 +47,7 @@ static char *header_text(const tensor_source *source) {
             failures |= json_array_append_new(shape, json_integer(t->tensor.shape[axis]));
         failures |=
             json_object_set_new(header, t->name,
-                                json_pack("{ss so s[II]}", "dtype", dtype_codes[t->tensor.dtype],
+                                json_pack("{ss so s[II]}", "dtype", code_of(t->tensor.dtype),
                                           "shape", shape, "data_offsets", start, end));
         start = end;
     }
@@ -226,13 +228,13 @@ static orthic_status load_dense(safetensors_file *file, const named_tensor *to,
     TRY(safetensors_find(file, to->name, &entry, error));
     orthic_tensor stored = to->tensor;
     for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype <= ORTHIC_FLOAT16; dtype++)
-        if (strcmp(entry.dtype, dtype_codes[dtype]) == 0)
+        if (strcmp(entry.dtype, code_of((orthic_dtype)dtype)) == 0)
             stored.dtype = (orthic_dtype)dtype;
     const shape_text found = shape_to_text(entry.rank, entry.shape),
                      needed = shape_to_text(stored.rank, stored.shape);
-    if (strcmp(entry.dtype, dtype_codes[stored.dtype]) != 0 || strcmp(found.text, needed.text) != 0)
+    if (strcmp(entry.dtype, code_of(stored.dtype)) != 0 || strcmp(found.text, needed.text) != 0)
         return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
-                    file->path, to->name, entry.dtype, found.text, dtype_codes[stored.dtype],
+                    file->path, to->name, entry.dtype, found.text, code_of(stored.dtype),
                     needed.text);
     if (entry.bytes != bytes_of(&stored))
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",

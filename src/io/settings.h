@@ -81,4 +81,4 @@ orthic_algorithm settings_algorithm(const run_settings *settings);
 
 model_config settings_model(const run_settings *settings);
 /* All keys of the model but sequence_length. */
-void settings_take_model(run_settings *settings, const model_config *model);
+void settings_take_model(run_settings *s, const model_config *c);

@@ -19,7 +19,7 @@ static const float *weight_of(const pass *p, int64_t layer, tensor_kind kind) {
 }
 
 static float *gradient_of(const pass *p, const float *weight) {
-    return p->grads + (weight - p->weights);
+    return weight ? p->grads + (weight - p->weights) : NULL;
 }
 
 /* If `rounds`, this pass goes on with the values that the backward pass will see. */

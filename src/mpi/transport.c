@@ -84,6 +84,6 @@ static void wait_for(transport_link *link, int first_slot, int count) {
         MPI_Wait(&link->slots[slot], MPI_STATUS_IGNORE);
 }
 
-__attribute__((visibility("default")))
+extern __attribute__((visibility("default"))) const transport orthic_transport_1;
 const transport orthic_transport_1 = {open_link, close_link, add_up,  least,   broadcast, gather,
                                       reserve,   send,       receive, is_done, wait_for};

@@ -48,7 +48,7 @@ static void copy_floats(const kernel_table *kernels, orthic_dtype dtype, window 
     if (w.at.row == w.cols * w.at.col)
         w.cols *= w.rows, w.rows = 1;
     for (int64_t i = 0; i < w.rows; i++, floats += w.cols) {
-        void *row = (char *)w.at.data + i * w.at.row * dtype_bytes(dtype);
+        void *row = element_at(w.at.data, dtype, i * w.at.row);
         if (w.at.col == 1 && dtype != ORTHIC_FLOAT32) {
             stores ? kernels->narrow(dtype, floats, row, w.cols)
                    : kernels->widen(dtype, row, floats, w.cols);

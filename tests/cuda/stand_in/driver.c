@@ -40,8 +40,11 @@ bool require(bool holds, const char *rule, const char *function) {
 }
 
 static bool is_spared(void) {
-    return stand_in.calls_to_failure == 0 || --stand_in.calls_to_failure > 0;
+    if (stand_in.calls_to_failure == 0)
+        return true;
+    return --stand_in.calls_to_failure > 0;
 }
+
 bool call_may_proceed(void) { return REQUIRE(stand_in.current_contexts > 0) && is_spared(); }
 int current_device(void) { return stack[stand_in.current_contexts - 1]; }
 bool is_host_address(const void *address) { return address && (uintptr_t)address <= HOST_BITS; }
