@@ -26,7 +26,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno
                     -Wno-missing-field-initializers $<$<BOOL:${ORTHIC_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE _FILE_OFFSET_BITS=64)
 if(ORTHIC_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
 endif()

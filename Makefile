@@ -9,7 +9,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo test test-c test-python test-gpu sanitize lint install clean
+.PHONY: all command demo test test-c test-python test-gpu sanitize abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -50,6 +50,15 @@ variant-%:
 sanitize:
 	@scripts/packages.sh build unit
 	$(MAKE) variant-sanitize
+
+abuse: all
+	ORTHIC_THOROUGH=1 ctest --test-dir build --output-on-failure -j $(JOBS) -R '^abuse\.'
+
+fuzz:
+	@scripts/packages.sh build unit fuzz
+	cmake --preset fuzz
+	cmake --build build/fuzz --target fuzzer
+	scripts/fuzz.sh
 
 lint:
 	@scripts/packages.sh build unit mpi python lint

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python, lint.
+# Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python,
+# fuzz, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -14,6 +15,10 @@ need() {
 
 has_header() {
     echo "#include <$2>" | "$1" -E -x c -
+}
+
+has_fuzzer() {
+    ls "$(clang -print-runtime-dir)"/*fuzzer*
 }
 
 for purpose in "$@"; do
@@ -46,6 +51,9 @@ for purpose in "$@"; do
         need python3-venv python python3 -c "import ensurepip"
         need python3-dev "" python3 -c \
             "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
+        ;;
+    fuzz)
+        need "clang libclang-rt-dev" llvm has_fuzzer
         ;;
     lint)
         need git git command -v git

@@ -1,6 +1,7 @@
 # Each test_*.c is one cmocka program. Folders mirror src/.
 
 option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
+option(ORTHIC_FUZZ "Build the readers' entry for libFuzzer (needs clang)" OFF)
 
 add_library(test_support STATIC support/arrays.c support/folders.c support/harness.c
                                 support/parameters.c support/reference.c support/segment_cases.c
@@ -35,7 +36,7 @@ function(add_test_programs library)
     set_target_properties(${name} PROPERTIES SUFFIX .test)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT OMP_WAIT_POLICY=passive)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
   endforeach()
 endfunction()
 
@@ -51,16 +52,28 @@ if(ORTHIC_TRAINER)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                     COMMAND_PATH="$<TARGET_FILE:command>")
   add_dependencies(trainer_support command)
-  add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c)
+  add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c
+                    abuse/test_*.c)
+  add_library(fuzzed_readers STATIC fuzz/readers.c)
+  target_link_libraries(fuzzed_readers PUBLIC trainer_support)
+  add_test_programs(fuzzed_readers fuzz/test_*.c)
+  if(ORTHIC_FUZZ)
+    file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.c) # instrumenting them takes minutes
+    set_property(SOURCE ${kernels} DIRECTORY .. APPEND PROPERTY COMPILE_OPTIONS
+                 -fno-sanitize=all -fno-sanitize=fuzzer-no-link -O0)
+    add_executable(fuzzer fuzz/libfuzzer.c)
+    target_link_libraries(fuzzer PRIVATE fuzzed_readers -fsanitize=fuzzer)
+  endif()
   target_compile_definitions(cli.cuda PRIVATE STAND_IN_PATH="$<TARGET_FILE:stand_in>")
   add_dependencies(cli.cuda stand_in)
   target_compile_definitions(train.ranks PRIVATE OWN_PATH="$<TARGET_FILE:train.ranks>"
                                                  HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
   set_target_properties(train.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
   if(NOT APPLE)
-    target_compile_definitions(train.allocation PRIVATE COUNTS_ALLOCATIONS)
-    target_link_options(train.allocation PRIVATE
-                        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
+    target_compile_definitions(abuse.allocations PRIVATE COUNTS_ALLOCATIONS)
+    target_link_options(abuse.allocations PRIVATE
+                        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign
+                        LINKER:--wrap=strdup)
   endif()
   if(NOT ORTHIC_SANITIZE)
     add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR})

@@ -22,9 +22,8 @@ cmake --build examples >/dev/null
 examples/fit | grep -q "^step 200: error 0\.00"
 
 if [ "$(uname)" = Linux ]; then
-    nm -D --defined-only "$libraries"/liborthic*.so | grep " [A-Z] " >symbols
-    if grep -v " orthic_" symbols; then
-        echo "the libraries export these symbols without the prefix orthic_"
-        exit 1
-    fi
+    # A released symbol stays for good, so lines are only ever added to that list.
+    for library in orthic orthic-train; do
+        nm -D --defined-only "$libraries/lib$library.so" | sed -n "s/.* [A-Z] /$library /p"
+    done | LC_ALL=C sort | diff "$source/tests/data/exported-symbols.txt" -
 fi

@@ -3,10 +3,6 @@
 #include "convert.h"
 #include "methods.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 static void destroy_context(PyObject *capsule) {
     orthic_context_destroy(PyCapsule_GetPointer(capsule, CONTEXT_NAME));
 }
@@ -23,13 +19,6 @@ static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *arguments
     if (!capsule)
         orthic_context_destroy(context);
     return capsule;
-}
-
-static PyObject *pause_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-#ifdef _OPENMP
-    omp_pause_resource_all(omp_pause_soft);
-#endif
-    return Py_BuildValue("");
 }
 
 static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -142,7 +131,7 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
 static PyMethodDef methods[] = {METHOD(create_context),
-                                METHOD(pause_threads),
+
                                 METHOD(shapes),
                                 METHOD(update),
                                 METHOD(newton_schulz),

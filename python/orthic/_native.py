@@ -1,7 +1,6 @@
 """The C core, on the memory of CPU tensors."""
 
 import math
-import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +16,6 @@ MOST_AXES = 8
 GRADIENT_NORM, WHOLE_STEP, PREPARE, ORTHOGONALIZE, PROJECT, APPLY = range(-2, 4)
 
 _per_thread = threading.local()
-os.register_at_fork(before=_core.pause_threads)  # or GCC's OpenMP would hang in the child
 
 
 def handles(tensor: torch.Tensor) -> bool:

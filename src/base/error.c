@@ -5,9 +5,12 @@
 #include <string.h>
 
 void make_printable(char *text) {
-    for (; *text; text++)
-        if ((unsigned char)*text < 0x20 || *text == 0x7f)
-            *text = '?';
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* Unicode's second set of them */
+            at[0] = at[1] = '?';
+        else if (*at < 0x20 || *at == 0x7f)
+            *at = '?';
+    }
 }
 
 /* message = before + formatted text + after; either may be the message itself. */

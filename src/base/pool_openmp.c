@@ -1,6 +1,13 @@
 #include "base/pool.h"
 
 #include <omp.h>
+#include <pthread.h>
+
+/* GCC's runtime would wait in a forked child for threads that are not there, so they end first. */
+static void end_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    pthread_atfork(end_threads, NULL, NULL);
+}
 
 const char *pool_name(void) { return "OpenMP"; }
 

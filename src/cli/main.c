@@ -1,6 +1,9 @@
 #include <errno.h>
+#include <jansson.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/sizes.h"
 #include "cli/command.h"
@@ -95,11 +98,22 @@ static orthic_status dispatch(char **arguments, orthic_error *error) {
     return ORTHIC_OK;
 }
 
+/* jansson 2.14 overruns a buffer if it cannot grow it. Ending here is as safe as being killed. */
+static void *allocate_or_exit(size_t bytes) {
+    void *memory = malloc(bytes);
+    if (memory)
+        return memory;
+    fputs("orthic: no memory to read or write JSON\n", stderr);
+    _exit(EXIT_FAILED);
+}
+
 int main(int count, char **arguments) {
     if (count < 2) {
         print_commands(stderr);
         return EXIT_USAGE;
     }
+    signals_leave_writes_to_fail();
+    json_set_alloc_funcs(allocate_or_exit, free);
     orthic_error error;
     orthic_status status = dispatch(arguments + 1, &error);
     if (status == ORTHIC_OK && (fflush(stdout) != 0 || ferror(stdout)))

@@ -18,7 +18,9 @@ void signals_catch(void) {
         if (before.sa_handler != SIG_IGN || numbers[i] != SIGHUP)
             sigaction(numbers[i], &action, NULL);
     }
-    /* A closed pipe or a full quota is a failed write, which must not end a run unsaved. */
+}
+
+void signals_leave_writes_to_fail(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 }

@@ -6,6 +6,9 @@
 /* Under nohup, SIGHUP stays ignored. */
 void signals_catch(void);
 
+/* A closed pipe or a full quota is then an error with a name, and ends no run unsaved. */
+void signals_leave_writes_to_fail(void);
+
 /* The signal that came, or 0. */
 int signal_received(void);
 

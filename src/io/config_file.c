@@ -227,7 +227,8 @@ orthic_status config_file_read(const char *path, model_description *model, orthi
                                ? document_check(path, &config_format, document, error)
                                : ORTHIC_OK;
     if (status == ORTHIC_OK)
-        status = error_prefix(error, describe(document, model, error), "%s: ", path);
+        status = blame_memory(error_prefix(error, describe(document, model, error), "%s: ", path),
+                              path, error);
     json_decref(document);
     return status;
 }

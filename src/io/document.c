@@ -1,12 +1,14 @@
 #include "io/document.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "io/checksum.h"
 #include "io/text.h"
 
-enum { MAX_DOCUMENT_BYTES = 16 << 20 };
+/* A value takes up to 200 bytes, however short its text. Llama 3's tokenizer has a million. */
+enum { MAX_DOCUMENT_BYTES = 16 << 20, MAX_JSON_VALUES = 4000000 };
 
 json_t *json_from_double(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
@@ -33,9 +35,18 @@ static uint64_t checksum_of(json_t *value) {
     return sum;
 }
 
-static void write_json(FILE *stream, const void *document) {
-    json_dumpf(document, stream, JSON_INDENT(2));
-    fputc('\n', stream);
+/* json_dumps passes over some failures of its buffer; counting first leaves it none. */
+char *json_text(const json_t *value, size_t flags) {
+    const size_t bytes = json_dumpb(value, NULL, 0, flags);
+    char *text = bytes ? calloc(bytes + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, bytes, flags) == bytes)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static void write_line(FILE *stream, const void *text) {
+    fprintf(stream, "%s\n", (const char *)text);
 }
 
 orthic_status document_write(const char *path, const document_format *format, json_t *members,
@@ -46,9 +57,11 @@ orthic_status document_write(const char *path, const document_format *format, js
     if (whole && format->has_checksum)
         whole = json_object_set_new(document, "checksum",
                                     json_string(checksum_text(checksum_of(document)).text)) == 0;
-    const orthic_status status = whole
-                                     ? file_replace(path, write_json, document, error)
+    char *text = whole ? json_text(document, JSON_INDENT(2)) : NULL;
+    const orthic_status status = text
+                                     ? file_replace(path, write_line, text, error)
                                      : FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
+    free(text);
     json_decref(members);
     json_decref(document);
     return status;
@@ -63,12 +76,16 @@ orthic_status version_check(const char *path, int64_t version, int newest, orthi
     return ORTHIC_OK;
 }
 
+orthic_status blame_memory(orthic_status status, const char *name, orthic_error *error) {
+    return status == ORTHIC_BAD_DATA && errno == ENOMEM
+               ? FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", name)
+               : status;
+}
+
 orthic_status document_check(const char *path, const document_format *format, json_t *document,
                              orthic_error *error) {
-    const char *name;
-    json_int_t version;
-    if (json_unpack(document, "{ss sI}", "format", &name, "format_version", &version) != 0 ||
-        strcmp(name, format->name) != 0 || version < 1)
+    const json_int_t version = json_integer_value(json_object_get(document, "format_version"));
+    if (!json_is_text(json_object_get(document, "format"), format->name) || version < 1)
         return FAIL(error, ORTHIC_BAD_DATA, "%s is not of the format %s", path, format->name);
     TRY(version_check(path, version, format->version, error));
     if (!format->has_checksum)
@@ -84,15 +101,45 @@ orthic_status document_check(const char *path, const document_format *format, js
                : FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match", path);
 }
 
+static bool has_too_many_values(const char *text, int64_t count) {
+    int64_t values = 0;
+    bool in_string = false;
+    for (int64_t i = 0; count > MAX_JSON_VALUES && i < count && values <= MAX_JSON_VALUES; i++) {
+        values += !in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+        in_string ^= text[i] == '"';
+        i += text[i] == '\\';
+    }
+    return values > MAX_JSON_VALUES;
+}
+
+/* Without memory jansson may blame the text, or drop a part of it; only errno tells. */
+orthic_status json_parse(const char *name, const char *text, int64_t count, size_t flags,
+                         json_t **value, json_error_t *problem, orthic_error *error) {
+    *value = NULL;
+    if (has_too_many_values(text, count))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s has over %s JSON values, which is the limit", name,
+                    count_text(MAX_JSON_VALUES).text);
+    for (int attempt = 0; attempt < 2; attempt++) { /* malloc may set errno and still succeed */
+        errno = 0;
+        *value = json_loadb(text, (size_t)count, flags, problem);
+        if (errno != ENOMEM)
+            return ORTHIC_OK;
+        json_decref(*value);
+        *value = NULL;
+    }
+    return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", name);
+}
+
 orthic_status json_parse_object(const char *path, const byte_buffer *text, json_t **object,
                                 orthic_error *error) {
     json_error_t problem;
     *object = NULL;
     TRY(check_not_pointer(path, text->data, text->count, error));
+    TRY(json_parse(path, text->data, text->count, 0, object, &problem, error));
     /* Python writes a tokenizer's unbounded length as an integer of 31 digits. */
-    *object = json_loadb(text->data, (size_t)text->count, 0, &problem);
     if (!*object && json_error_code(&problem) == json_error_numeric_overflow)
-        *object = json_loadb(text->data, (size_t)text->count, JSON_DECODE_INT_AS_REAL, &problem);
+        TRY(json_parse(path, text->data, text->count, JSON_DECODE_INT_AS_REAL, object, &problem,
+                       error));
     if (!*object)
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged at line %d: %s", path, problem.line,
                     problem.text);
@@ -122,12 +169,19 @@ orthic_status document_read(const char *path, const document_format *format, jso
     return status;
 }
 
+static int append_to_excerpt(const char *part, size_t bytes, void *excerpt) {
+    char *text = ((json_excerpt *)excerpt)->text;
+    const size_t used = strlen(text), room = sizeof(json_excerpt) - 1 - used;
+    memcpy(text + used, part, bytes < room ? bytes : room);
+    return bytes < room ? 0 : -1;
+}
+
 json_excerpt json_describe(const json_t *value) {
     json_excerpt excerpt = {"absent"};
-    char *text = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
-    if (text)
-        snprintf(excerpt.text, sizeof excerpt.text, "%s", text);
-    free(text);
+    if (value) {
+        excerpt = (json_excerpt){0};
+        json_dump_callback(value, append_to_excerpt, &excerpt, JSON_ENCODE_ANY);
+    }
     return excerpt;
 }
 

@@ -26,8 +26,20 @@ orthic_status json_parse_object(const char *path, const byte_buffer *text, json_
 orthic_status document_check(const char *path, const document_format *format, json_t *document,
                              orthic_error *error);
 
+/* json_loadb within our limits. A text that is no JSON is no failure, but gives NULL and any
+ * `problem`. */
+orthic_status json_parse(const char *name, const char *text, int64_t count, size_t flags,
+                         json_t **value, json_error_t *problem, orthic_error *error);
+
+/* jansson allocates even to unpack or print a value. This turns a verdict of damage into the truth,
+ * if errno tells of a failed allocation since the last json_parse. */
+orthic_status blame_memory(orthic_status status, const char *name, orthic_error *error);
+
 /* Refuses a file that a later release wrote. */
 orthic_status version_check(const char *path, int64_t version, int newest, orthic_error *error);
+
+/* To be freed; NULL without memory. */
+char *json_text(const json_t *value, size_t flags);
 
 /* JSON has no NaN or infinity: null stands for them, and reads as NaN. */
 json_t *json_from_double(double value);

@@ -80,7 +80,8 @@ static orthic_status each_line(const char *path, line_function *visit, void *arg
         if (!end)
             break;
         length = end + 1 - text;
-        json_t *object = json_loadb(text, (size_t)length, 0, NULL);
+        json_t *object;
+        status = json_parse(path, text, length, 0, &object, NULL, error);
         const json_t *step = json_object_get(object, "step"),
                      *held_out = json_object_get(object, "val_loss");
         const metric line = {

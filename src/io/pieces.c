@@ -44,23 +44,25 @@ static orthic_status read_block(piece_reader *r, orthic_error *error) {
                                : text_clean(&r->form, &r->raw, !r->stream, &r->pending, error);
 }
 
-static json_t *parse_line(const char *line, int64_t count, json_error_t *problem) {
-    return json_loadb(line, (size_t)count, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, problem);
+static orthic_status parse_line(const char *line, int64_t count, json_t **value,
+                                json_error_t *problem, orthic_error *error) {
+    return json_parse("the line", line, count, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, value,
+                      problem, error);
 }
 
 /* By its name; or if the user named it, by its first line, since a pipe's name says nothing. */
-static bool is_json_lines(const piece_reader *r) {
-    if (r->rules->raw_bytes)
-        return false;
-    if (path_has_extension(r->path, ".jsonl") || path_has_extension(r->path, ".ndjson"))
-        return true;
-    if (!r->is_named || path_has_extension(r->path, ".txt"))
-        return false;
+static orthic_status detect_json_lines(piece_reader *r, orthic_error *error) {
+    r->is_json = !r->rules->raw_bytes &&
+                 (path_has_extension(r->path, ".jsonl") || path_has_extension(r->path, ".ndjson"));
+    if (r->is_json || r->rules->raw_bytes || !r->is_named || path_has_extension(r->path, ".txt"))
+        return ORTHIC_OK;
     const char *line = r->pending.data + strspn(r->pending.data, " \t\n");
-    json_t *object = parse_line(line, (int64_t)strcspn(line, "\n"), NULL);
-    const bool has_text = json_is_string(json_object_get(object, r->rules->text_field));
+    json_t *object;
+    TRY(parse_line(line, (int64_t)strcspn(line, "\n"), &object, NULL, error));
+    r->is_json = json_is_string(json_object_get(object, r->rules->text_field)) ||
+                 path_has_extension(r->path, ".json");
     json_decref(object);
-    return has_text || path_has_extension(r->path, ".json");
+    return ORTHIC_OK;
 }
 
 /* Whether the text around `at` has the same ids when it is cut there. That holds at such a place in
@@ -115,7 +117,8 @@ orthic_status piece_reader_next(piece_reader *r, text_piece *piece, orthic_error
         if (!r->has_begun) {
             TRY(check_not_pointer(r->path, r->pending.data, r->is_named ? r->pending.count : 0,
                                   error));
-            r->is_json = is_json_lines(r), r->has_begun = true;
+            TRY(detect_json_lines(r, error));
+            r->has_begun = true;
         }
         TRY(find_cut(r, searched, &cut, error));
     }
@@ -151,7 +154,8 @@ static orthic_status read_line(const char *line, int64_t count, const char *text
     if ((int64_t)strspn(line, " \t\r") >= count)
         return ORTHIC_OK;
     json_error_t problem;
-    json_t *object = parse_line(line, count, &problem);
+    json_t *object;
+    TRY(parse_line(line, count, &object, &problem, error));
     if (!object)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "broken JSON at column %d: %s; JSON Lines has a whole object in each line",

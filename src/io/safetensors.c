@@ -55,7 +55,7 @@ static char *header_text(const tensor_source *source) {
                                     json_pack("{ss so ss}", "format", "pt", "orthic_format_version",
                                               json_sprintf("%d", FORMAT_VERSION), "orthic_checksum",
                                               checksum_text(0).text));
-    char *text = failures ? NULL : json_dumps(header, JSON_COMPACT);
+    char *text = failures ? NULL : json_text(header, JSON_COMPACT);
     json_decref(header);
     return text;
 }
@@ -149,9 +149,10 @@ static orthic_status read_header(safetensors_file *file, int64_t length, orthic_
     char *text = malloc((size_t)length);
     if (!text)
         return OUT_OF_MEMORY(error, length, "a safetensors header");
-    const orthic_status status = read_at(file, sizeof length, length, text, error);
+    orthic_status status = read_at(file, sizeof length, length, text, error);
     if (status == ORTHIC_OK)
-        file->header = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, NULL);
+        status = json_parse(file->path, text, length, JSON_REJECT_DUPLICATES, &file->header, NULL,
+                            error);
     free(text);
     TRY(status);
     if (!json_is_object(file->header))
@@ -189,14 +190,16 @@ const char *safetensors_metadata(const safetensors_file *file, const char *key) 
 
 orthic_status safetensors_find(const safetensors_file *file, const char *name,
                                safetensors_entry *entry, orthic_error *error) {
-    json_t *fields = json_object_get(file->header, name), *shape = NULL;
+    const json_t *fields = json_object_get(file->header, name),
+                 *shape = json_object_get(fields, "shape"),
+                 *offsets = json_object_get(fields, "data_offsets");
     if (!fields)
         return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s", file->path, name);
-    json_int_t start, end;
-    if (json_unpack(fields, "{ss so s[II]}", "dtype", &entry->dtype, "shape", &shape,
-                    "data_offsets", &start, &end) != 0 ||
-        !json_is_array(shape) || json_array_size(shape) > ORTHIC_MAX_RANK || start < 0 ||
-        end < start)
+    const json_t *first = json_array_get(offsets, 0), *last = json_array_get(offsets, 1);
+    const json_int_t start = json_integer_value(first), end = json_integer_value(last);
+    entry->dtype = json_string_value(json_object_get(fields, "dtype"));
+    if (!entry->dtype || !json_is_array(shape) || json_array_size(shape) > ORTHIC_MAX_RANK ||
+        !json_is_integer(first) || !json_is_integer(last) || start < 0 || end < start)
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the entry of %s is malformed",
                     file->path, name);
     if (end > file->data_bytes)

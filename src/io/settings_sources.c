@@ -124,8 +124,9 @@ static orthic_status apply(const json_t *layer, run_settings *settings, orthic_e
         char number[64] = {0};
         if (!setting)
             return refuse_key(key, error);
-        if (!json_is_string(value))
-            json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY);
+        if (!json_is_string(value) &&
+            json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY) == 0)
+            return no_memory(error);
         TRY(option_parse(setting, json_is_string(value) ? json_string_value(value) : number,
                          settings, error));
         char *names = settings->ignored_keys.text;

@@ -41,7 +41,7 @@ void tokenizer_files_free(tokenizer_files *files) {
 
 /* Takes over the reference. */
 static orthic_status set_text(byte_buffer *text, json_t *value, orthic_error *error) {
-    char *written = json_dumps(value, JSON_INDENT(2));
+    char *written = json_text(value, JSON_INDENT(2));
     json_decref(value);
     text->count = 0;
     const orthic_status status = written

@@ -4,12 +4,13 @@
 
 #include "base/sizes.h"
 
-enum { MAX_DEPTH = 4, MAX_KEY = 256 };
+enum { MAX_DEPTH = 4, MAX_KEY = 256, MAX_NESTING = 32, MAX_ITEMS = 4000 };
 
 typedef struct {
     yaml_document_t document;
     yaml_pair_function *visit;
     void *argument;
+    int keys;    /* so far, with those that aliases repeat */
     size_t line; /* of the key at hand, from 0 */
 } map_reader;
 
@@ -32,6 +33,8 @@ static orthic_status visit_map(map_reader *reader, const yaml_node_t *map, const
         const yaml_node_t *key = yaml_document_get_node(&reader->document, pair->key),
                           *value = yaml_document_get_node(&reader->document, pair->value);
         reader->line = key->start_mark.line;
+        if (++reader->keys > MAX_ITEMS)
+            return FAIL(error, ORTHIC_INVALID, "its aliases expand to over %d keys", MAX_ITEMS);
         if (!scalar_of(key))
             return FAIL(error, ORTHIC_INVALID, "a key must be a plain word");
         char name[MAX_KEY];
@@ -76,17 +79,40 @@ static orthic_status visit_document(map_reader *reader, yaml_parser_t *parser, i
     return status;
 }
 
+/* Loading takes quadratic time in the nesting and the anchors, so this pass bounds both. It leaves
+ * any other fault to the next. */
+static orthic_status check_size(yaml_parser_t *parser, size_t *line, orthic_error *error) {
+    yaml_event_t event;
+    for (int items = 0, nesting = 0; yaml_parser_parse(parser, &event); items++) {
+        const yaml_event_type_t type = event.type;
+        *line = event.start_mark.line;
+        yaml_event_delete(&event);
+        nesting += (type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT) -
+                   (type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT);
+        if (nesting > MAX_NESTING || items > MAX_ITEMS)
+            return FAIL(error, ORTHIC_INVALID,
+                        "settings may have up to %d keys and values, nested up to %d deep",
+                        MAX_ITEMS, MAX_NESTING);
+        if (type == YAML_STREAM_END_EVENT)
+            break;
+    }
+    return ORTHIC_OK;
+}
+
 orthic_status yaml_map_visit(const char *name, const char *text, int64_t bytes,
                              yaml_pair_function *visit, void *argument, orthic_error *error) {
-    yaml_parser_t parser;
-    if (!yaml_parser_initialize(&parser))
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", name);
-    yaml_parser_set_input_string(&parser, (const unsigned char *)text, (size_t)bytes);
     map_reader reader = {.visit = visit, .argument = argument};
     orthic_status status = ORTHIC_OK;
-    int maps = 0;
-    for (bool more = true; more && status == ORTHIC_OK;)
-        status = visit_document(&reader, &parser, &maps, &more, error);
-    yaml_parser_delete(&parser);
+    for (int pass = 0, maps = 0; pass < 2 && status == ORTHIC_OK; pass++) {
+        yaml_parser_t parser;
+        if (!yaml_parser_initialize(&parser))
+            return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", name);
+        yaml_parser_set_input_string(&parser, (const unsigned char *)text, (size_t)bytes);
+        if (pass == 0)
+            status = check_size(&parser, &reader.line, error);
+        for (bool more = pass == 1; more && status == ORTHIC_OK;)
+            status = visit_document(&reader, &parser, &maps, &more, error);
+        yaml_parser_delete(&parser);
+    }
     return error_prefix(error, status, "%s, line %zu: ", name, reader.line + 1);
 }

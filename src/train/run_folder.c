@@ -26,7 +26,8 @@ static orthic_status lock(run_folder *folder, int open_flags, orthic_error *erro
 orthic_status advise_on_checkpoint(const char *run, int64_t step, orthic_status status,
                                    orthic_error *error) {
     int64_t earlier = NO_STEP;
-    if (status == ORTHIC_OK || checkpoint_before(run, step, &earlier, NULL) || earlier == NO_STEP)
+    if (status == ORTHIC_OK || status == ORTHIC_NO_MEMORY ||
+        checkpoint_before(run, step, &earlier, NULL) || earlier == NO_STEP)
         return status;
     return error_suffix(error, status, "; move that checkpoint away to go on from step %" PRId64,
                         earlier);

@@ -119,7 +119,8 @@ TEST(a_damaged_checkpoint_is_refused_and_nothing_is_harmed) {
         const long offset = i >= 2 ? 6 : 29; /* in the tensors, or in the last value */
         flip_byte(path.text, offset);
         assert_int_equal(train("run", ""), ORTHIC_BAD_DATA);
-        assert_contains(error.message, path.text);
+        assert_contains(error.message, "step-00000009");
+        assert_contains(error.message, files[i]);
         assert_contains(error.message, "to go on from step 7");
         flip_byte(path.text, offset);
     }

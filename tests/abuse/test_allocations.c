@@ -1,0 +1,126 @@
+/* Where the linker can, it routes the libraries' allocations through here; jansson is asked to. */
+#include <errno.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/abuse.h"
+#include "support/runs.h"
+
+#define STORED SOURCE_FOLDER "/tests/data/version-1/"
+
+enum { OURS, JANSSONS, KINDS };
+static _Atomic int64_t allocations[KINDS];
+static int64_t failing[KINDS]; /* the number of the one that fails, or 0 */
+
+#ifdef COUNTS_ALLOCATIONS
+static bool fails(int kind) {
+    if (++allocations[kind] != failing[kind])
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+#define WRAPPED(type, name, parameters, arguments, failure) \
+    type __real_##name parameters;                          \
+    type __wrap_##name parameters;                          \
+    type __wrap_##name parameters { return fails(OURS) ? (failure) : __real_##name arguments; }
+// NOLINTBEGIN(misc-use-internal-linkage): the linker looks for these
+WRAPPED(void *, malloc, (size_t bytes), (bytes), NULL)
+WRAPPED(void *, calloc, (size_t count, size_t bytes), (count, bytes), NULL)
+WRAPPED(void *, realloc, (void *old, size_t bytes), (old, bytes), NULL)
+WRAPPED(char *, strdup, (const char *text), (text), NULL)
+WRAPPED(int, posix_memalign, (void **made, size_t alignment, size_t bytes),
+        (made, alignment, bytes), ENOMEM)
+// NOLINTEND(misc-use-internal-linkage)
+
+/* jansson 2.14 overruns the buffer of a token if doubling it fails. For that reason the command
+ * ends at once where jansson lacks memory. */
+static void *allocate_for_jansson(size_t bytes) {
+    const bool may_double_a_token = bytes >= 32 && (bytes & (bytes - 1)) == 0;
+    return !may_double_a_token && fails(JANSSONS) ? NULL : __real_malloc(bytes);
+}
+#endif
+
+static void start_counting(void) {
+#ifdef COUNTS_ALLOCATIONS
+    json_set_alloc_funcs(allocate_for_jansson, free);
+    allocations[OURS] = allocations[JANSSONS] = 0;
+#else
+    puts("skipped: this linker has no --wrap");
+    skip();
+#endif
+}
+
+static int64_t seen[11];
+static void note(int64_t step) { seen[step] = allocations[OURS] + allocations[JANSSONS]; }
+
+TEST(a_step_allocates_nothing) {
+    static const char *const runs[] = {"optimizer=normuon warmdown_ratio=0 log_every=1",
+                                       "optimizer=dion mixed_precision=true warmdown_ratio=0",
+                                       "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
+                                       "optimizer=dion2 device_batch_size=3 warmdown_ratio=0"};
+    start_counting();
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        enter_folder_with_text();
+        report.on_progress = note;
+        assert_ok(train("run", runs[i]));
+        assert_true(seen[1] > 0 && seen[10] == seen[1]);
+    }
+}
+
+static bool ignore_text(const char *text, size_t bytes, void *user) {
+    return (void)user, text && bytes;
+}
+
+/* Resumes a run with a tokenizer for two more steps, and then uses it. */
+static orthic_status work(void) {
+    orthic_settings *settings;
+    TRY(orthic_settings_create(&settings, &error));
+    static const char *const pairs[][2] = {
+        {"out", "run"}, {"num_iterations", "8"}, {"data", STORED "shards"}, {"threads", "1"}};
+    orthic_status status = ORTHIC_OK;
+    for (int i = 0; status == ORTHIC_OK && i < COUNT_OF(pairs); i++)
+        status = orthic_settings_set(settings, pairs[i][0], pairs[i][1], &error);
+    if (status == ORTHIC_OK)
+        status = orthic_train(settings, NULL, &error);
+    orthic_settings_destroy(settings);
+    TRY(status);
+    orthic_model *model;
+    TRY(orthic_model_open("run", &(orthic_context_options){sizeof(orthic_context_options), 1},
+                          &model, &error));
+    status = orthic_model_evaluate(model, STORED "notes.jsonl", NULL, NULL, &(double){0}, &error);
+    if (status == ORTHIC_OK)
+        status = orthic_model_sample(model, "The",
+                                     &(orthic_sample_options){sizeof(orthic_sample_options), 3},
+                                     ignore_text, NULL, &error);
+    orthic_model_close(model);
+    return status;
+}
+
+static void fail_in_turn(int kind, int wanted) {
+    enter_fresh_folder();
+    shell("cp -r " STORED "llama run");
+    start_counting();
+    assert_ok(work());
+    shell("mv run whole");
+    const int64_t count = allocations[kind], step = max_i64(1, count / wanted) | 1;
+    for (int64_t number = 1; number <= count; number += step) {
+        shell("rm -rf run && cp -r " STORED "llama run");
+        start_counting();
+        failing[kind] = number;
+        const orthic_status status = work();
+        failing[kind] = 0;
+        if (status != ORTHIC_OK && (status != ORTHIC_NO_MEMORY || !strstr(error.message, "memory")))
+            fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
+        if (status != ORTHIC_OK)
+            assert_ok(work());
+        assert_same_runs("run", "whole");
+        shell(
+            "cmp run/config.json whole/config.json && cmp run/tokenizer.json whole/tokenizer.json");
+    }
+    printf("one in %d of %d allocations failed in turn\n", (int)step, (int)count);
+}
+
+TEST(each_allocation_of_ours_may_fail) { fail_in_turn(OURS, trials(30, 100000)); }
+TEST(so_may_those_of_jansson) { fail_in_turn(JANSSONS, trials(30, 1500)); }

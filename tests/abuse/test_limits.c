@@ -1,0 +1,98 @@
+/* Files that are small, but would cost much; and names that would act as markup. */
+#include <stdio.h>
+#include <string.h>
+
+#include "support/abuse.h"
+#include "support/command.h"
+
+#define STORED SOURCE_FOLDER "/tests/data/version-1/"
+
+/* Within 300 MB and five seconds of the processor. The sanitizers need all addresses. */
+static void assert_refused_cheaply(const char *arguments, const char *words) {
+    char line[1024];
+#ifdef __SANITIZE_ADDRESS__
+    const char *memory = "";
+#else
+    const char *memory = "ulimit -v 300000;";
+#endif
+    snprintf(line, sizeof line, "-c '%s ulimit -t 5; OMP_NUM_THREADS=1 exec " COMMAND_PATH " %s'",
+             memory, arguments);
+    const outcome done = finish_command(start_program("/bin/sh", line));
+    assert_contains(done.err, words);
+    assert_true(done.code == 1 || done.code == 2);
+}
+
+static void write_repeated(const char *path, const char *start, const char *part, int times,
+                           const char *end) {
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(start, file);
+    for (int i = 0; i < times; i++)
+        fputs(part, file);
+    fputs(end, file);
+    fclose(file);
+}
+
+TEST(yaml_has_limits) {
+    enter_fresh_folder();
+    write_repeated("deep.yaml", "lr: ", "[", 1000000, "");
+    assert_refused_cheaply("train --config deep.yaml", "nested up to 32 deep");
+    write_repeated("long.yaml", "", "# a remark\n", 200000, "");
+    assert_refused_cheaply("train --config long.yaml", "there is room for 1.0 MiB");
+    write_repeated("wide.yaml", "lr: [", "&a 1,", 100000, "]");
+    assert_refused_cheaply("train --config wide.yaml", "up to 4000 keys and values");
+    FILE *file = fopen("laughs.yaml", "w");
+    assert_non_null(file);
+    fputs("a0: &a0 {}\n", file);
+    for (int level = 1; level < 4; level++) {
+        fprintf(file, "a%d: &a%d\n", level, level);
+        for (int i = 0; i < 400; i++)
+            fprintf(file, "  k%d: *a%d\n", i, level - 1);
+    }
+    fclose(file);
+    assert_refused_cheaply("train --config laughs.yaml", "aliases expand to over 4000 keys");
+}
+
+TEST(json_and_its_users_have_limits) {
+    enter_fresh_folder();
+    shell("cp -r " STORED "llama m");
+    write_repeated("deep.jsonl", "{\"text\": ", "[", 1000000, "\n");
+    assert_refused_cheaply("eval m --data deep.jsonl", "maximum parsing depth");
+    write_repeated("wide.jsonl", "{\"text\": [", "{},", 4000000, "{}]}\n");
+    assert_refused_cheaply("eval m --data wide.jsonl",
+                           "line 1: the line has over 4,000,000 JSON values");
+    assert_refused_cheaply("tokenize --tokenizer wide.jsonl --data deep.jsonl --out s",
+                           "over 4,000,000 JSON values");
+#ifndef __SANITIZE_ADDRESS__
+    write_repeated("costly.jsonl", "{\"text\": [", "{},", 1900000, "{}]}\n");
+    assert_refused_cheaply("eval m --data costly.jsonl", "no memory to read or write JSON");
+#endif
+    shell("sed 's/\"hidden_size\": 4/\"hidden_size\": 1000000/; s/\"vocab_size\": "
+          "283/\"vocab_size\": 1000000000/' " STORED "llama/config.json > m/config.json");
+    assert_refused_cheaply("sample m", "the weights need");
+    shell("cp " STORED "llama/config.json m");
+    write_bytes("m/model.safetensors", "\xff\xff\xff\xff\xff\xff\xff\x7f{}", 10);
+    assert_refused_cheaply("sample m", "is no safetensors file");
+    assert_refused_cheaply("train --config /dev/zero", "there is room for 1.0 MiB");
+}
+
+#define NAME "<b>&\"\033[31m\xc2\x9b\n\xff"
+
+static void assert_is_plain(const char *text) {
+    assert_true(*text && !strchr(text, '\033') && !strstr(text, "\xc2\x9b") &&
+                !strstr(text, "\n\xff"));
+}
+
+TEST(a_name_stays_text_in_the_terminal_in_json_and_in_svg) {
+    enter_fresh_folder();
+    write_corpus(NAME ".txt", 3000);
+    assert_is_plain(
+        run_command("train " SMALL_RUN " --data '" NAME ".txt' --out '" NAME "' --num_iterations 2")
+            .err);
+    assert_is_plain(run_command("eval '" NAME "' --data '" NAME ".no'").err);
+    assert_is_plain(output_of("report '" NAME "' '" NAME "' --plot all.svg"));
+    assert_contains(read_text("all.svg"), ">&#60;b&#62;&#38;\"?[31m");
+    assert_null(strchr(read_text("all.svg"), '\xff'));
+    assert_contains(output_of("report --json '" NAME "'"), "\"<b>&\\\"\\u001B[31m??\\n?\"");
+    output_of("train --data '" NAME ".txt' --out '" NAME "' --num_iterations 3");
+}

@@ -1,0 +1,159 @@
+#include "fuzz/readers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/config_file.h"
+#include "io/corpus.h"
+#include "io/metrics.h"
+#include "io/plot.h"
+#include "io/step_log.h"
+#include "train/run_schedule.h"
+#include "train/run_state.h"
+
+#define STORED "tests/data/version-1/"
+
+static orthic_error error;
+
+static const char *as_file(const char *path, const char *bytes, size_t count) {
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes, 1, count, file) != count || fclose(file) != 0)
+        abort();
+    return path;
+}
+
+static bool can_plan(const run_settings *settings) {
+    model_config config = settings_model(settings);
+    orthic_schedule schedule;
+    config.vocab_size = config.vocab_size ? config.vocab_size : BYTE_VOCAB;
+    return !run_schedule(settings, 100, NAN, &schedule, &error) &&
+           !isnan(schedule_multiplier(&schedule, settings->num_iterations / 2)) &&
+           !model_config_check(&config, &error) && model_parameter_count(&config) > 0;
+}
+
+static bool read_settings(const char *bytes, size_t count) {
+    orthic_settings *given;
+    run_settings resolved;
+    const bool is_read = !orthic_settings_create(&given, &error) &&
+                         !orthic_settings_load(given, as_file("a.yaml", bytes, count), &error) &&
+                         !settings_resolve(given, NULL, &resolved, &error);
+    orthic_settings_destroy(given);
+    return is_read && can_plan(&resolved);
+}
+
+/* config.json, and state.json behind its checksum too. */
+static bool read_documents(const char *bytes, size_t count) {
+    model_description model = {0};
+    run_state state;
+    json_t *document;
+    bool is_read = !config_file_read(as_file(STATE_FILE, bytes, count), &model, &error) &&
+                   model_parameter_count(&model.config) > 0;
+    model_description_free(&model);
+    is_read |= !run_state_read(".", &state, &error);
+    if (!json_read_object(STATE_FILE, &document, &error) &&
+        json_is_object(json_object_get(document, "settings")) &&
+        !settings_from_json(json_object_get(document, "settings"), &state.settings, &error))
+        can_plan(&state.settings);
+    json_decref(document);
+    return is_read;
+}
+
+/* Asks for each tensor in the shape that the file gives it. */
+static bool read_safetensors(const char *bytes, size_t count) {
+    static float values[1 << 12];
+    safetensors_file file;
+    bool is_read = !safetensors_open(as_file("a.safetensors", bytes, count), &file, &error);
+    json_t *names = is_read ? json_copy(file.header) : NULL, *fields;
+    const char *name;
+    json_object_foreach (names, name, fields) {
+        safetensors_entry entry;
+        named_tensor to = {0};
+        snprintf(to.name, sizeof to.name, "%s", name);
+        if (safetensors_find(&file, name, &entry, &error) != ORTHIC_OK)
+            continue;
+        for (int axis = 0; axis < entry.rank; axis++)
+            entry.shape[axis] = max_i64(0, entry.shape[axis]);
+        to.tensor = orthic_dense(values, ORTHIC_FLOAT32, entry.rank, entry.shape);
+        is_read &=
+            tensor_count(&to.tensor) <= COUNT_OF(values) && !safetensors_take(&file, &to, &error);
+    }
+    json_decref(names);
+    is_read = is_read && !safetensors_finish(&file, NULL, &error);
+    safetensors_close(&file);
+    return is_read;
+}
+
+static bool read_corpus(const char *path, tokenizer_files *tokenizer) {
+    static orthic_context *context;
+    if (!context &&
+        orthic_context_create(&(orthic_context_options){sizeof(orthic_context_options), 1},
+                              &context, &error))
+        abort();
+    corpus data;
+    int32_t last;
+    const orthic_callbacks none = orthic_callbacks_defaults();
+    const bool is_read =
+        !corpus_open(&(corpus_request){path, .stream = {{NULL, "text"}, context, &none}, tokenizer},
+                     &data, &error) &&
+        !corpus_check_vocabulary(&data, 60000, &error) &&
+        !corpus_read(&data, data.count - 1, 1, 60000, &last, &error);
+    corpus_close(&data);
+    return is_read;
+}
+
+static bool read_shard(const char *bytes, size_t count) {
+    return read_corpus(as_file("a_train_000.bin", bytes, count), &(tokenizer_files){0});
+}
+
+static bool read_text(const char *bytes, size_t count) {
+    static tokenizer_files stored;
+    if (!has_tokenizer(&stored) &&
+        tokenizer_files_read(SOURCE_FOLDER "/" STORED "shards", &stored, &error))
+        abort();
+    return read_corpus(as_file(count % 2 ? "a.jsonl" : "a", bytes, count),
+                       count % 8 < 2 ? &stored : &(tokenizer_files){0});
+}
+
+/* Its own file serves as a text to encode. */
+static bool read_tokenizer(const char *bytes, size_t count) {
+    tokenizer_files files = {0};
+    text_tokenizer opened = {0};
+    tokenizer_memory memory = {0};
+    byte_buffer ids = {0}, text = {0};
+    const bool is_read = !tokenizer_files_read(as_file("a.json", bytes, count), &files, &error) &&
+                         !tokenizer_open(&files, &opened, &error) &&
+                         !tokenizer_encode(&opened, &memory, bytes, (int64_t)count, &ids, &error) &&
+                         !buffer_reserve(&text, opened.longest, &error);
+    for (int64_t at = 0; is_read && at < ids.count; at += sizeof(int32_t))
+        tokenizer_decode(&opened, *(int32_t *)(ids.data + at), text.data);
+    free(ids.data), free(text.data);
+    tokenizer_memory_free(&memory);
+    tokenizer_close(&opened);
+    tokenizer_files_free(&files);
+    return is_read;
+}
+
+static bool read_log(const char *bytes, size_t count) {
+    byte_buffer records = {0};
+    step_summary summary;
+    const char *path = as_file("a.log", bytes, count);
+    const bool is_read = !step_log_read(path, &records, &error) &&
+                         !step_log_summarize(path, &records, &summary, &error);
+    const plot_series series = {"all numbers", (const plot_point *)records.data,
+                                records.count / (int64_t)sizeof(plot_point)};
+    if (plot_write("a.svg", &(plot){"", "", "", &series, 1, count % 2}, 1, &error) ||
+        metrics_plot(path, "a.svg", &error) || metrics_rewind(path, 5, 5, &error))
+        abort();
+    free(records.data);
+    return is_read;
+}
+
+const fuzzed_reader fuzzed_readers[READER_COUNT] = {
+    {"settings", read_settings, "configs/*.yaml"},
+    {"documents", read_documents, STORED "*/{config,state}.json"},
+    {"safetensors", read_safetensors, STORED "*/*.safetensors"},
+    {"shards", read_shard, STORED "shards/*.bin"},
+    {"tokenizer", read_tokenizer, STORED "shards/tokenizer.json"},
+    {"corpora", read_text, STORED "notes.jsonl"},
+    {"logs", read_log, "{tests/data/logs/[rt]*.log," STORED "*/metrics.jsonl}"},
+};

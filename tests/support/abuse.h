@@ -1,0 +1,23 @@
+/* What the tests of abuse share. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "support/folders.h"
+
+/* `make abuse` asks for the larger number of trials. */
+static inline int trials(int quick, int thorough) {
+    return getenv("ORTHIC_THOROUGH") ? thorough : quick;
+}
+
+/* A shell's command, which must succeed. */
+static inline void shell(const char *line) {
+    assert_int_equal(system(line), 0); // NOLINT(bugprone-command-processor): the tests' own words
+}
+
+/* Both runs have the same weights, and the same metrics apart from times and memory. */
+#define assert_same_runs(a, b)                                                                    \
+    shell("cmp " a "/model.safetensors " b "/model.safetensors && for run in " a " " b "; do "    \
+          "sed -E 's/\"(elapsed|tps|memory_gib)\": [^,]*//g' $run/metrics.jsonl > $run.metrics; " \
+          "done && "                                                                              \
+          "cmp " a ".metrics " b ".metrics")

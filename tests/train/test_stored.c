@@ -1,0 +1,29 @@
+/* What users stored with format version 1 must open in every later release. Never write these
+ * files anew; add a folder for a new version. */
+#include <string.h>
+
+#include "support/abuse.h"
+#include "support/command.h"
+
+#define STORED SOURCE_FOLDER "/tests/data/version-1/"
+
+static double number_after(const char *text, const char *label) {
+    assert_contains(text, label);
+    return strtod(strstr(text, label) + strlen(label), NULL);
+}
+
+/* The loss of step 8 depends on the optimizer's stored state. */
+TEST(runs_of_version_1_are_evaluated_sampled_reported_and_resumed) {
+    enter_fresh_folder();
+    shell("cp -r " STORED "* .");
+    assert_near(number_after(output_of("eval bytes --data notes.jsonl"), "loss: "), 5.771045, 1e-4);
+    assert_near(number_after(output_of("eval llama --data notes.jsonl"), "loss: "), 5.791383, 1e-4);
+    assert_matches(output_of("sample llama --prompt The --tokens 3"), "^The");
+    assert_matches(output_of("report bytes llama"), "\nbytes .* 6 .*\nllama .* 6 ");
+    assert_near(number_after(output_of("train --out bytes --data notes.jsonl --num_iterations 8"),
+                             "step:  8  loss:"),
+                5.70813, 2e-4);
+    assert_near(number_after(output_of("train --out llama --data shards --num_iterations 8"),
+                             "step:  8  loss:"),
+                5.76087, 2e-4);
+}
