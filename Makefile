@@ -60,6 +60,13 @@ fuzz:
 	cmake --build build/fuzz --target fuzzer
 	scripts/fuzz.sh
 
+# ONLY="training race" picks scripts. bench/rewrite_docs.py names the inputs that it needs.
+bench: all
+	@scripts/packages.sh python mpi perf
+	scripts/python-tests.sh --install-only
+	build/python/bin/pip install --quiet -r bench/requirements.txt
+	build/python/bin/python bench/rewrite_docs.py $(ONLY)
+
 lint:
 	@scripts/packages.sh build unit mpi python lint
 	cmake --preset default

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -105,45 +105,64 @@ def measure(contenders: Contenders, rounds: int) -> dict[str, Figure]:
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["forward", "backward", "python", "autograd"])
+    parser.add_argument("what", choices=["forward", "backward", "python", "autograd", "means"])
     parser.add_argument("--onednn", type=Path, help="its prefix, as in PREFIX/lib/libdnnl.so.3")
     parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16", "float16"])
     parser.add_argument("--rows", default=ROWS)
     parser.add_argument("--widths", default=WIDTHS)
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
-    if options.what in ("forward", "backward") and not options.onednn:
+    if options.what not in ("python", "autograd") and not options.onednn:
         parser.error(f"{options.what} needs --onednn")
     return options
+
+
+def compare(
+    what: str, dtype: str, onednn: OneDnn | None, options: argparse.Namespace
+) -> Iterator[tuple[int, int, Figure, dict[str, Figure]]]:
+    """Each shape's rows and width, our time, and the peers' times over it."""
+    for rows in map(int, options.rows.split(",")):
+        for width in map(int, options.widths.split(",")):
+            case = Case(rows, width, getattr(torch, dtype))
+            is_in_c = what in ("forward", "backward")
+            contenders = getattr(case, what)(onednn) if is_in_c else case.python(what == "autograd")
+            times = measure(contenders, options.rounds)
+            ours = times.pop("Orthic")
+            if what == "backward":
+                times["The faster"] = min(times.values(), key=lambda figure: figure.median)
+            yield rows, width, ours, {name: time / ours for name, time in times.items()}
+
+
+def means_of(results: Iterable[tuple[int, int, Figure, dict[str, Figure]]]) -> dict[str, str]:
+    """Geometric, without the shapes of one row."""
+    each = [ratios for rows, _, _, ratios in results if rows > 1]
+    return {
+        name: f"{statistics.geometric_mean(r[name].median for r in each):.2f}"
+        for name in (each[0] if each else ())
+    }
 
 
 def main() -> None:
     options = parse()
     enter_peer_environment(options.onednn)
-    onednn = OneDnn(options.onednn) if options.what in ("forward", "backward") else None
+    onednn = OneDnn(options.onednn) if options.onednn else None
     peers = f"PyTorch {torch.__version__}" + (f", oneDNN {onednn.version}" if onednn else "")
-    ratios: dict[str, list[float]] = {}
-    for rows in map(int, options.rows.split(",")):
-        for width in map(int, options.widths.split(",")):
-            case = Case(rows, width, getattr(torch, options.dtype))
-            contenders = (
-                getattr(case, options.what)(onednn)
-                if onednn
-                else case.python(options.what == "autograd")
-            )
-            times = measure(contenders, options.rounds)
-            ours = times.pop("Orthic")
-            if options.what == "backward":
-                times["The faster"] = min(times.values(), key=lambda figure: figure.median)
-            if not ratios:
-                print_heading(peers, "Shape", "Orthic µs", *(f"{name} / Orthic" for name in times))
-            print_row(
-                f"{rows} x {width}", f"{ours:.2f}", *(f"{t / ours:.2f}" for t in times.values())
-            )
-            for name, time in times.items():
-                ratios.setdefault(name, []).extend([(time / ours).median] * (rows > 1))
-    means = (f"{statistics.geometric_mean(each):.2f}" for each in ratios.values() if each)
-    print_row("Geometric mean, without one row", "", *means)
+    if options.what == "means":
+        print_heading(peers, "Call", "dtype", "The peers' time over Orthic's")
+        cases = [
+            (what, dtype) for what in ("forward", "backward") for dtype in ("bfloat16", "float16")
+        ]
+        for what, dtype in (*cases, ("python", "float32"), ("autograd", "float32")):
+            means = means_of(compare(what, dtype, onednn, options))
+            print_row(what, dtype, ", ".join(f"{name} {mean}" for name, mean in means.items()))
+        return
+    results = list(compare(options.what, options.dtype, onednn, options))
+    print_heading(peers, "Shape", "Orthic µs", *(f"{name} / Orthic" for name in results[0][3]))
+    for rows, width, ours, ratios in results:
+        print_row(
+            f"{rows} x {width}", f"{ours:.2f}", *(f"{ratio:.2f}" for ratio in ratios.values())
+        )
+    print_row("Geometric mean, without one row", "", *means_of(results).values())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What all benchmarks share: the shapes, taking turns, and the table."""
 
 import os
+import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -105,10 +107,17 @@ def enter_peer_environment(prefix: Path | None = None) -> None:
         os.execve(sys.executable, sys.orig_argv, os.environ | variables)
 
 
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return name[1] if name else platform.machine()
+
+
 def print_heading(peer: str, *columns: str) -> None:
     info = orthic_info()
     print(
-        f"Orthic {info['version']} ({info['instruction set']}), {peer}, threads {info['threads']}\n"
+        f"{processor()}, {info['threads']} threads, {info['instruction set']}, "
+        f"FMA peak {info['FMA peak']}; {peer}.\n"
     )
     print_row(*columns)
     print("|---" * len(columns) + "|")

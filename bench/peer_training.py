@@ -40,7 +40,7 @@ class Peer:
             )
             for rank in range(ranks)
         ]
-        self.tokens_per_second(2)
+        self.tokens_per_second(1 if arguments[0] == "L" else 2)
 
     def tokens_per_second(self, steps: int) -> float:
         total = 0.0
@@ -84,6 +84,7 @@ def serve(size: str, optimizer: str, mode: str) -> None:
     from peer_optimizers import Muon, Recipe
 
     shape, compiled, lr = SHAPES[size], mode == "compiled", 0.002
+    dtype = torch.bfloat16 if mode == "bfloat16" else torch.float32
     model = random_model(shape)
     weights = dict(model.named_parameters())
     for block in model.transformer.h if shape.n_expert else ():
@@ -95,13 +96,13 @@ def serve(size: str, optimizer: str, mode: str) -> None:
             "gloo", f"file://{os.environ['STORE']}", rank=rank, world_size=ranks
         )
         model = torch.nn.parallel.DistributedDataParallel(
-            model, broadcast_buffers=False, gradient_as_bucket_view=True
+            model, forward_sync_buffers=False, gradient_as_bucket_view=True
         )
     loss_of = torch.compile(model) if compiled else model
     for_muon = {name for name in weights if ".h." in name and optimizer == "muon"}
     muon = Muon(
         [w for name, w in weights.items() if name in for_muon],
-        Recipe(lr, nesterov=True, compiled=compiled),
+        Recipe(lr, nesterov=True, compiled=compiled, dtype=dtype),
     )
     rest = [w for name, w in weights.items() if name not in for_muon]
     adamw = torch.optim.AdamW(rest, lr, betas=(0.9, 0.95), weight_decay=0, fused=True)
@@ -109,7 +110,8 @@ def serve(size: str, optimizer: str, mode: str) -> None:
         steps, start = int(line), time.perf_counter()
         for _ in range(steps):
             tokens = torch.randint(shape.vocab_size, (shape.batch_size, shape.sequence_length + 1))
-            loss = loss_of(tokens[:, :-1], tokens[:, 1:].contiguous())
+            with torch.autocast("cpu", enabled=mode == "bfloat16"):
+                loss = loss_of(tokens[:, :-1], tokens[:, 1:].contiguous())
             torch.autograd.backward(loss)
             muon.step()
             adamw.step()

@@ -77,45 +77,44 @@ class Ours:
             sys.exit(f"the losses differ: {ours} in Orthic, {theirs} in PyTorch")
 
 
-def compare(size: str, optimizer: str, rounds: int) -> None:
+def compare(size: str, options: argparse.Namespace) -> None:
+    """PyTorch's bfloat16 is timed only where the processor has it; else it is far slower."""
+    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    modes = [*MODES, *["bfloat16"] * has_bfloat16]
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        ours = Ours(Path(folder), SHAPES[size], optimizer)
-        others = [stack.enter_context(Peer(size, optimizer, mode)) for mode in MODES]
-        sides: list[Ours | Peer] = [ours, *others]
-        rate, *peers = take_turns(
-            [partial(side.tokens_per_second, STEPS_PER_ROUND[size]) for side in sides], rounds
+        ours = {}
+        for precision in options.precision.split(","):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            ours[precision] = Ours(folder, SHAPES[size], options.optimizer)
+            ours[precision].settings["precision"] = precision
+        peers = [stack.enter_context(Peer(size, options.optimizer, mode)) for mode in modes]
+        sides: list[Ours | Peer] = [*peers, *ours.values()]
+        rates = take_turns(
+            [partial(side.tokens_per_second, STEPS_PER_ROUND[size]) for side in sides],
+            options.rounds,
         )
-        ours.check_against_peer()
-    best = max(peers, key=lambda figure: figure.median)
-    print_row(
-        size,
-        optimizer,
-        f"{rate:,.0f}",
-        *(f"{peer:,.0f}" for peer in peers),
-        f"{rate / best:.2f}",
-        *(f"{side.peak_mib:,.0f}" for side in sides),
-    )
+        for side in ours.values():
+            side.check_against_peer()
+    best = max(rates[: len(MODES)], key=lambda figure: figure.median)
+    least = min(peer.peak_mib for peer in peers[: len(MODES)])
+    names = [*(f"PyTorch {mode}" for mode in modes), *(f"Orthic {name}" for name in ours)]
+    for name, each, rate in zip(names, sides, rates, strict=True):
+        ratio = "1" if rate is best else f"{rate / best:.2f}"
+        memory = f"{each.peak_mib:,.0f}", f"{each.peak_mib / least:.0%}"
+        print_row(size, name, f"{rate:,.{int(rate.median < 200)}f}", ratio, *memory)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", default="SM", help="of S, M, E and L")
     parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--precision", default="fp32,int16")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    print_heading(
-        f"PyTorch {torch.__version__}",
-        "Shape",
-        "Optimizer",
-        "Orthic tokens/s",
-        *(f"PyTorch {mode}" for mode in MODES),
-        "Ratio to the faster",
-        "Orthic MiB",
-        *(f"PyTorch {mode}" for mode in MODES),
-    )
+    columns = "Tokens/s", "Ratio to the faster float32 peer", "Peak MiB", "Share of the smaller"
+    print_heading(f"PyTorch {torch.__version__}, {options.optimizer}", "Shape", "Side", *columns)
     for size in options.shapes:
-        compare(size, options.optimizer, options.rounds)
+        compare(size, options)
 
 
 if __name__ == "__main__":

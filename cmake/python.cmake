@@ -3,7 +3,8 @@
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 file(GLOB extension_sources CONFIGURE_DEPENDS python/extension/*.c)
 Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI ${extension_sources})
-target_link_libraries(_core PRIVATE core_static)
+target_link_libraries(_core PRIVATE core_objects)
+add_guest_pool(_core)
 install(TARGETS _core DESTINATION orthic)
 
 find_package(PkgConfig)

@@ -1,21 +1,22 @@
 # The default: learns the words of a megabyte of text in seconds.
 model_dim: 64
-n_layer: 4
+n_layer: 3
 n_head: 2
 sequence_length: 64
 init_scheme: zero_output
 
-num_iterations: 300
-batch_size: 24
+num_iterations: 400
+batch_size: 16
 device_batch_size: 24
 
-optimizer: muon
+optimizer: normuon
+use_polar_express: true
 scalar_opt: adamw
-lr: 0.04
-embedding_lr_scale: 5
+lr: 0.05
+embedding_lr_scale: 2.5
 head_lr_scale: 0.3
-mu: 0.85
-warmdown_ratio: 0.5
+mu: 0.8
+warmdown_ratio: 0.7
 
 val_loss_every: 100
 val_tokens: 1048576

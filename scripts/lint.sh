@@ -18,6 +18,7 @@ files() {
 
 files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs shellcheck
+scripts/layers.sh
 ruff format --quiet --check
 ruff check --quiet
 mypy

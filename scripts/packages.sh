@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python,
-# fuzz, lint.
+# fuzz, perf, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -54,6 +54,9 @@ for purpose in "$@"; do
         ;;
     fuzz)
         need "clang libclang-rt-dev" llvm has_fuzzer
+        ;;
+    perf)
+        need linux-perf "" command -v perf
         ;;
     lint)
         need git git command -v git

@@ -3,7 +3,6 @@
 
 #include "base/context.h"
 
-const char *pool_name(void);
 orthic_status pool_create(int threads, thread_pool **pool, orthic_error *error);
 void pool_destroy(thread_pool *pool);
 

@@ -9,8 +9,6 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
     pthread_atfork(end_threads, NULL, NULL);
 }
 
-const char *pool_name(void) { return "OpenMP"; }
-
 orthic_status pool_create(int threads, thread_pool **pool, orthic_error *error) {
     (void)threads, (void)error;
     *pool = NULL; /* the runtime owns the threads, and shares them with a host such as PyTorch */

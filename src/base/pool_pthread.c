@@ -1,3 +1,5 @@
+/* A region ends when its work does, without the threads that have not joined it yet. So a thread
+ * that has lost its core to another program delays nobody, as it would at a barrier. */
 #include "base/pool.h"
 
 #include <pthread.h>
@@ -10,53 +12,64 @@
 #include "base/error.h"
 
 /* Regions follow each other within microseconds, so a thread polls for a while before it sleeps. */
-enum { POLLS_BEFORE_YIELD = 4000, POLLS_BEFORE_SLEEP = 6000 };
+enum { POLLS_BEFORE_YIELD = 200, POLLS_BEFORE_SLEEP = 2200 };
+
+/* The parts of `state`: the threads inside, whether more may join, and the regions so far. */
+enum { INSIDE = 0xffff, OPEN = 1 << 16, ROUND = 1 << 17 };
 
 struct thread_pool {
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    _Atomic uint64_t round; /* rises once per region; a NULL body ends the threads */
-    _Atomic int running, next_index;
-    void (*body)(void *, int);
+    _Atomic uint64_t state;
+    _Atomic int sleepers, next_index;
+    void (*body)(void *, int); /* NULL ends the threads */
     void *argument;
     pid_t owner; /* a forked child has none of the threads */
     int started;
     pthread_t threads[];
 };
 
-const char *pool_name(void) { return "pthreads"; }
+static void pause_after(int64_t polls) {
+    if (polls >= POLLS_BEFORE_YIELD)
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
 
-static void await_round(thread_pool *pool, uint64_t round) {
-    for (int poll = 0; poll < POLLS_BEFORE_SLEEP; poll++) {
-        if (atomic_load(&pool->round) == round)
+static void await_round_after(thread_pool *pool, uint64_t round) {
+    for (int polls = 0; polls < POLLS_BEFORE_SLEEP; pause_after(polls++))
+        if (atomic_load(&pool->state) / ROUND != round)
             return;
-        if (poll >= POLLS_BEFORE_YIELD)
-            sched_yield();
-    }
     pthread_mutex_lock(&pool->mutex);
-    while (atomic_load(&pool->round) != round)
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (atomic_load(&pool->state) / ROUND == round)
         pthread_cond_wait(&pool->wake, &pool->mutex);
+    atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->mutex);
 }
 
 static void *serve(void *argument) {
     thread_pool *pool = argument;
-    int index = atomic_fetch_add(&pool->next_index, 1) + 1;
-    for (uint64_t round = 1;; round++) {
-        await_round(pool, round);
-        if (!pool->body)
+    const int index = atomic_fetch_add(&pool->next_index, 1) + 1;
+    for (uint64_t found = 0;;) {
+        await_round_after(pool, found / ROUND);
+        found = atomic_fetch_add(&pool->state, 1);
+        if (found & OPEN && !pool->body)
             return NULL;
-        pool->body(pool->argument, index);
-        atomic_fetch_sub(&pool->running, 1);
+        if (found & OPEN)
+            pool->body(pool->argument, index);
+        atomic_fetch_sub(&pool->state, 1);
     }
 }
 
 static void begin_round(thread_pool *pool, void (*body)(void *, int), void *argument) {
     pool->body = body;
     pool->argument = argument;
-    atomic_store(&pool->running, pool->started);
+    atomic_fetch_add(&pool->state, ROUND + OPEN);
+    if (atomic_load(&pool->sleepers) == 0)
+        return;
     pthread_mutex_lock(&pool->mutex);
-    atomic_fetch_add(&pool->round, 1);
     pthread_cond_broadcast(&pool->wake);
     pthread_mutex_unlock(&pool->mutex);
 }
@@ -97,7 +110,7 @@ void pool_run(thread_pool *pool, int threads, void (*body)(void *, int), void *a
     }
     begin_round(pool, body, argument);
     body(argument, 0);
-    for (int64_t poll = 0; atomic_load(&pool->running) > 0; poll++)
-        if (poll >= POLLS_BEFORE_YIELD)
-            sched_yield();
+    atomic_fetch_sub(&pool->state, OPEN);
+    for (int64_t polls = 0; atomic_load(&pool->state) & INSIDE; polls++)
+        pause_after(polls);
 }

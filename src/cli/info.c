@@ -1,7 +1,6 @@
 #include <jansson.h>
 #include <yaml.h>
 
-#include "base/pool.h"
 #include "base/system.h"
 #include "cli/command.h"
 #include "cuda/api.h"
@@ -49,7 +48,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     for (int isa = ISA_COUNT - 1; isa >= 0; isa--)
         if (isa_available((isa_id)isa))
             printf(" %s", isa_name((isa_id)isa));
-    printf("\nthreads: %d (%s)\n", orthic_context_threads(context), pool_name());
+    printf("\nthreads: %d\n", orthic_context_threads(context));
     printf("FMA peak: %.0f GFLOP/s\n", measure_fma_peak(context) / 1e9);
     printf("bf16: %s\nint16: %s\nfloat8: %s\n", precision_remark(context, PRECISION_BF16),
            precision_remark(context, PRECISION_INT16),

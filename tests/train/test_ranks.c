@@ -193,7 +193,7 @@ TEST(one_ranks_trouble_ends_the_job_with_its_cause) {
                  "--out run "
     assert_job_refused(ALL_BUT_ONE "--data gone.txt", 1, ": cannot read the data gone.txt");
     assert_contains(read_text("stderr.log"), "rank 2 on ");
-    assert_job_refused(ALL_BUT_ONE "--lr 0.5", 2, "its lr is '0.5', but that of rank 0 is '0.04'");
+    assert_job_refused(ALL_BUT_ONE "--lr 0.5", 2, "its lr is '0.5', but that of rank 0 is '0.05'");
     assert_job_refused(ALL_BUT_ONE "--data other.txt", 2, "other.txt differs from that of rank 0");
     assert_job_refused(ALL_BUT_ONE "--optimizer dion --replicate_mesh_grad_sync --max_grad_norm 1",
                        2, "gradient to clip");

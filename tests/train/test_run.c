@@ -75,7 +75,7 @@ TEST(every_setting_of_the_optimizer_has_an_effect) {
                                           "init_scheme=zero_output",
                                           "epsilon=0.1",
                                           "cautious_wd=true",
-                                          "use_polar_express=true",
+                                          "use_polar_express=false",
                                           "mixed_precision=true",
                                           "scalar_opt=lion"};
     enter_folder_with_text();

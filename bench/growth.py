@@ -1,0 +1,88 @@
+"""How time and memory grow when a corpus, a log or the segments grow tenfold."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from method import COMMAND, print_heading, print_row
+
+LINE = "step: {} loss: 1.5 memory: 1.00GiB(1%) tps: 1,000\n"
+SMALL_RUN = "--model_dim=16", "--n_layer=1", "--num_iterations=2", "--val_tokens=1024"
+
+
+def cost_of(arguments: list[object]) -> tuple[float, float]:
+    """Seconds, and the peak of resident MiB."""
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"orthic {arguments} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def write_repeated(path: Path, part: Callable[[int], str], times: int) -> Path:
+    with path.open("w") as file:
+        file.writelines(map(part, range(times)))
+    return path
+
+
+def commands(folder: Path, text: str, tokenizer: Path, scale: int) -> dict[str, list[object]]:
+    lines = "".join(json.dumps({"text": part}) + "\n" for part in text.split("\n\n"))
+    corpus = write_repeated(folder / "a.jsonl", lambda _: lines, scale * 10**7 // len(lines))
+    log = write_repeated(folder / "a.log", LINE.format, scale * 200_000)
+    return {
+        "`train` on 10 MB of JSON Lines": [
+            "train",
+            *SMALL_RUN,
+            "--data",
+            corpus,
+            "--out",
+            folder / "run",
+        ],
+        "`tokenize` of the same": [
+            "tokenize",
+            "--tokenizer",
+            tokenizer,
+            "--data",
+            corpus,
+            "--out",
+            folder / "shards",
+        ],
+        "`report` of 200,000 steps": ["report", log, "--plot", folder / "a.svg"],
+        "`bench segment-mm` with 100,000 segments": [
+            "bench",
+            "segment-mm",
+            "--rows=2",
+            "--width=8",
+            "--segments",
+            scale * 10**5,
+        ],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path)
+    parser.add_argument("tokenizer", type=Path)
+    options = parser.parse_args()
+    costs = []
+    for scale in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            each = commands(Path(folder), options.text.read_text(), options.tokenizer, scale)
+            costs.append({name: cost_of(arguments) for name, arguments in each.items()})
+    print_heading("one run each", "Job", "Seconds", "At ten times", "MiB", "At ten times")
+    for name, (seconds, memory) in costs[0].items():
+        later = costs[1][name]
+        print_row(name, f"{seconds:.2f}", f"{later[0]:.2f}", f"{memory:.0f}", f"{later[1]:.0f}")
+
+
+if __name__ == "__main__":
+    main()
