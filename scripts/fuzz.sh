@@ -14,7 +14,7 @@ fuzz() {
         -max_total_time="${FUZZ_SECONDS:-600}" -timeout=10 >"$found/$name.log" 2>&1) && status=0 || status=1
     rm -rf "$work"
     echo "$name: $(grep -E '^(Done|SUMMARY)' "$found/$name.log")"
-    return $status
+    return "$status"
 }
 export -f fuzz
 export fuzzer found

@@ -3,9 +3,10 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+from_the_last=$(sed -n 's/^| .src\/\([a-z]*\). |.*/\1/p' docs/architecture.md | sed '1!G;h;$!d')
 below='' status=0
-for folder in $(sed -n 's/^| .src\/\([a-z]*\). |.*/\1/p' docs/architecture.md | sed '1!G;h;$!d'); do
+for folder in $from_the_last; do
     ! grep -rnE "^#include \"(none$below)/" "src/$folder" || status=1
     below="$below|$folder"
 done
-[ -n "$below" ] && exit $status
+[ -n "$below" ] && exit "$status"

@@ -33,7 +33,8 @@ typedef enum {
 } orthic_adjust_lr;
 
 /* What a group of parameters shares. Names and defaults are those of microsoft/dion. An algorithm
- * passes over the numbers of others, and refuses a switch or a split that it cannot honour. */
+ * passes over the numbers of others, and one for matrices refuses a switch or a split that it
+ * cannot honour. */
 typedef struct {
     size_t struct_size;
     orthic_algorithm algorithm;

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -33,10 +34,19 @@ def _context() -> object:
     return _per_thread.context
 
 
+def with_room(function: Callable[..., None], *arguments: object) -> None:
+    """PyTorch's cache may hold all of the GPU's memory. The function must be safe to repeat."""
+    try:
+        function(*arguments)
+    except MemoryError:
+        torch.cuda.empty_cache()
+        function(*arguments)
+
+
 @cache
 def _works(gpu: int, dtype: torch.dtype) -> bool:
     try:
-        _core.use_gpu(_context(), gpu, stream_of(gpu), DTYPES[dtype])
+        with_room(_core.use_gpu, _context(), gpu, stream_of(gpu), DTYPES[dtype])
     except RuntimeError as error:
         message = f"Orthic uses PyTorch's operations for {dtype} on cuda:{gpu}: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -9,12 +9,16 @@
 
 const char *orthic_version(void) { return ORTHIC_VERSION; }
 
+int64_t threads_in_environment(void) {
+    const char *variable = getenv("OMP_NUM_THREADS");
+    return variable ? max_i64(0, strtol(variable, NULL, 10)) : 0;
+}
+
 static orthic_status choose_threads(int asked, int *threads, orthic_error *error) {
     if (asked < 0 || asked > MAX_THREADS)
         return FAIL(error, ORTHIC_INVALID, "threads is %d; use 1 to %d, or 0 for all cores", asked,
                     MAX_THREADS);
-    const char *variable = getenv("OMP_NUM_THREADS");
-    long count = asked > 0 ? asked : variable ? strtol(variable, NULL, 10) : 0;
+    const int64_t count = asked > 0 ? asked : threads_in_environment();
     *threads = (int)min_i64(count > 0 ? count : system_cores(), MAX_THREADS);
     return ORTHIC_OK;
 }

@@ -42,5 +42,8 @@ static inline orthic_status context_check(const orthic_context *context, orthic_
     return ORTHIC_OK;
 }
 
+/* OMP_NUM_THREADS, or 0. */
+int64_t threads_in_environment(void);
+
 /* Makes the scratch of every worker at least `bytes` long. */
 orthic_status context_reserve_workers(orthic_context *context, int64_t bytes, orthic_error *error);

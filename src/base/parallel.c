@@ -5,7 +5,7 @@
 #include "base/fp_mode.h"
 #include "base/pool.h"
 
-enum { SPAN_ELEMENTS = 16384, MAX_SPANS = 512 };
+enum { MAX_SPANS = 512 };
 
 typedef struct {
     orthic_context *context;
@@ -77,7 +77,7 @@ static int64_t run_spans(orthic_context *context, span_job job, int64_t row_cost
     job.span_rows =
         max_i64(ceil_div(SPAN_ELEMENTS, max_i64(1, row_cost)), ceil_div(job.rows, MAX_SPANS));
     if (job.span_rows > CACHE_LINE) /* keeps the spans of a flat array aligned */
-        job.span_rows = round_up(job.span_rows, CACHE_LINE / sizeof(float));
+        job.span_rows = round_up(job.span_rows, LINE_FLOATS);
     int64_t count = ceil_div(job.rows, job.span_rows);
     parallel_for(context, count, run_span, &job);
     return count;

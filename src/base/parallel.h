@@ -23,3 +23,10 @@ void parallel_spans(orthic_context *context, int64_t rows, int64_t row_cost, spa
 typedef double span_sum_function(void *argument, int64_t first, int64_t end);
 double parallel_sum(orthic_context *context, int64_t rows, int64_t row_cost,
                     span_sum_function *span, void *argument);
+
+enum { SPAN_ELEMENTS = 16384 };
+
+/* Work on so few that they would fill one span stays on the calling thread. */
+static inline orthic_context *context_for_elements(orthic_context *context, int64_t count) {
+    return count <= SPAN_ELEMENTS ? context->workers : context;
+}

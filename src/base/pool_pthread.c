@@ -1,5 +1,5 @@
 /* A region ends when its work does, without the threads that have not joined it yet. So a thread
- * that has lost its core to another program delays nobody, as it would at a barrier. */
+ * that has lost its core between regions delays nobody, as it would at a barrier. */
 #include "base/pool.h"
 
 #include <pthread.h>

@@ -1,6 +1,13 @@
 #include "base/select.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+void sort_doubles(double *values, size_t count) { qsort(values, count, sizeof *values, ascending); }
 
 /* Restores a heap with its smallest value on top, of which only heap[at] is out of place. */
 static void sift_down(float *heap, int64_t count, int64_t at) {

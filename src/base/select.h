@@ -1,8 +1,12 @@
-/* The k largest of `count` values, for 1 <= k <= count. `heap` is scratch for k values. */
+/* Ordering numbers. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
+void sort_doubles(double *values, size_t count);
+
+/* The k largest of `count` values, for 1 <= k <= count. `heap` is scratch for k values. */
 float kth_largest(const float *values, int64_t count, int64_t k, float *heap);
 
 /* Their places, in rising order. Among equal values the earlier ones win. */

@@ -62,6 +62,9 @@ static inline bool tensor_is_absent(const orthic_tensor *tensor) {
 }
 
 int64_t tensor_count(const orthic_tensor *tensor);
+static inline int64_t tensor_bytes(const orthic_tensor *dense) {
+    return tensor_count(dense) * dtype_bytes(dense->dtype);
+}
 bool tensor_is_dense(const orthic_tensor *tensor);
 bool tensor_is_same_view(const orthic_tensor *a, const orthic_tensor *b);
 

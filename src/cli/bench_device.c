@@ -5,14 +5,16 @@
 #include "base/tensor.h"
 #include "cuda/gpu.h"
 
-static int64_t bytes_of(const orthic_tensor *tensor) {
-    return tensor_count(tensor) * dtype_bytes(tensor->dtype);
+device_label processor_label(const orthic_context *context) {
+    device_label label;
+    snprintf(label.text, sizeof label.text, "%d thread%s, %s", context->threads,
+             plural(context->threads), isa_name(context->isa));
+    return label;
 }
 
 orthic_status device_describe(orthic_context *context, orthic_device device, device_label *label,
                               orthic_error *error) {
-    snprintf(label->text, sizeof label->text, "%d thread%s, %s", context->threads,
-             plural(context->threads), isa_name(context->isa));
+    *label = processor_label(context);
     if (device == ORTHIC_CPU)
         return ORTHIC_OK;
     gpu *g;
@@ -28,8 +30,8 @@ orthic_status device_place(orthic_context *context, orthic_device device, const 
         return ORTHIC_OK;
     gpu *g;
     TRY(gpu_enter(context, 0, &g, error));
-    placed->device = device, placed->data = gpu_allocate(g, bytes_of(host));
-    gpu_upload(g, placed->data, host->data, bytes_of(host));
+    placed->device = device, placed->data = gpu_allocate(g, tensor_bytes(host));
+    gpu_upload(g, placed->data, host->data, tensor_bytes(host));
     gpu_wait(g);
     return gpu_leave(g, error);
 }
@@ -48,7 +50,7 @@ orthic_status device_fetch(orthic_context *context, const orthic_tensor *placed,
         return ORTHIC_OK;
     gpu *g;
     TRY(gpu_enter(context, 0, &g, error));
-    gpu_download(g, host->data, placed->data, bytes_of(host));
+    gpu_download(g, host->data, placed->data, tensor_bytes(host));
     gpu_wait(g);
     return gpu_leave(g, error);
 }

@@ -11,6 +11,7 @@
 typedef struct {
     char text[160];
 } device_label;
+device_label processor_label(const orthic_context *context);
 orthic_status device_describe(orthic_context *context, orthic_device device, device_label *label,
                               orthic_error *error);
 

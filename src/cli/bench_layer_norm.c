@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "cli/bench_device.h"
 #include "cli/command.h"
 #include "cli/timing.h"
 #include "orthic/norm.h"
@@ -116,9 +117,9 @@ static orthic_status measure_table(orthic_context *context, const norm_flags *gi
                                    orthic_error *error) {
     static const int64_t rows[] = {1, 128, 2560, 4096, 8192, 16384},
                          widths[] = {32, 64, 128, 256, 512, 768, 1024};
-    printf("%s of %s on %d threads with %s; microseconds, median of %d rounds\n",
+    printf("%s of %s on %s; microseconds, median of %d rounds\n",
            given->rms ? "RMSNorm" : "LayerNorm", dtype_name((orthic_dtype)given->dtype),
-           context->threads, isa_name(context->isa), TIMING_ROUNDS);
+           processor_label(context).text, TIMING_ROUNDS);
     printf("%6s %6s %11s %7s %11s %8s %11s %7s\n", "rows", "width", "forward", "spread", "copy",
            "to copy", "backward", "spread");
     for (int r = 0; r < (given->rows ? 1 : COUNT_OF(rows)); r++)

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cli/bench_device.h"
 #include "cli/command.h"
 #include "cli/timing.h"
 #include "orthic/ops.h"
@@ -118,8 +119,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
         return FAIL(error, ORTHIC_INVALID, "--n and --k need --m");
     orthic_context *context;
     TRY(context_with_threads(given.threads, &context, error));
-    printf("float32 on %d threads with %s; median of %d rounds\n", context->threads,
-           isa_name(context->isa), TIMING_ROUNDS);
+    printf("float32 on %s; median of %d rounds\n", processor_label(context).text, TIMING_ROUNDS);
     printf("%-18s %6s %6s %6s %9s %7s %9s %8s\n", "product", "m", "n", "k", "GFLOP/s", "spread",
            "FMA peak", "of peak");
     const product_shape one = {"a b", given.m, given.n ? given.n : given.m,

@@ -3,16 +3,13 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "base/select.h"
 #include "base/system.h"
 #include "base/tensor.h"
 #include "cli/bench_device.h"
 #include "ops/matmul.h"
 
 #define ROUND_SECONDS 0.03
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 static orthic_status time_round(orthic_context *context, contender *c, double *seconds,
                                 orthic_error *error) {
@@ -39,8 +36,8 @@ orthic_status time_in_turns(orthic_context *context, contender *contenders, int 
             TRY(time_round(context, &contenders[i], &contenders[i].seconds[round], error));
     }
     for (int i = 0; i < count; i++)
-        qsort(contenders[i].seconds, TIMING_ROUNDS, sizeof(double), ascending);
-    qsort(peaks, TIMING_ROUNDS, sizeof(double), ascending);
+        sort_doubles(contenders[i].seconds, TIMING_ROUNDS);
+    sort_doubles(peaks, TIMING_ROUNDS);
     if (peak)
         *peak = peaks[TIMING_ROUNDS / 2];
     return ORTHIC_OK;

@@ -59,8 +59,17 @@ orthic_status gpu_find(orthic_context *context, int index, gpu **found, orthic_e
     return ORTHIC_OK;
 }
 
+void gpu_refuse_capture(gpu *g) {
+    if (gpu_is_capturing(g))
+        error_set(&g->failure, ORTHIC_INVALID,
+                  "a thread's first use of a dtype on cuda:%d waits for the stream; run all passes "
+                  "once before capturing a graph",
+                  g->index);
+}
+
 static void create_handle(gpu *g) {
     blas_handle made = NULL;
+    gpu_refuse_capture(g);
     BLAS(g, cublasCreate_v2, &made);
     if (gpu_has_failed(g))
         return;

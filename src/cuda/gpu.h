@@ -60,6 +60,7 @@ void gpu_wait(gpu *g);
 
 /* Whether the stream is being recorded into a graph, which runs at any later time. */
 bool gpu_is_capturing(gpu *g);
+void gpu_refuse_capture(gpu *g);
 
 /* Zeros in `lines` runs of `length` elements, which start `step` elements apart. */
 void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t lines, int64_t length, int64_t step);

@@ -84,12 +84,9 @@ orthic_status gpu_enter_checked(orthic_context *context, int index, orthic_dtype
                                 gpu **entered, orthic_error *error) {
     TRY(gpu_enter(context, index, entered, error));
     gpu *g = *entered;
-    if (!g->is_checked[dtype] && gpu_is_capturing(g))
-        error_set(&g->failure, ORTHIC_INVALID,
-                  "the first use of %s on cuda:%d waits for its stream; make one call before "
-                  "capturing a graph",
-                  dtype_name(dtype), index);
-    else if (!g->is_checked[dtype])
+    if (!g->is_checked[dtype])
+        gpu_refuse_capture(g);
+    if (!g->is_checked[dtype] && !gpu_has_failed(g))
         check(g, dtype);
     return gpu_has_failed(g) ? gpu_leave(g, error) : ORTHIC_OK;
 }

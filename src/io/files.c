@@ -119,9 +119,7 @@ orthic_status check_not_pointer(const char *path, const char *start, int64_t cou
 
 /* Some file systems cannot sync a folder; the rename has happened all the same. */
 static void sync_folder_of(const char *path) {
-    path_text folder = concatenated(path, "", "");
-    folder.text[path_name(folder.text) - folder.text] = '\0';
-    const int file = open(folder.text[0] ? folder.text : ".", O_RDONLY | O_CLOEXEC);
+    const int file = open(path_beside(path, ".").text, O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
         fsync(file);
         close(file);

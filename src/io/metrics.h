@@ -4,6 +4,7 @@
 #include "io/files.h"
 
 #define METRICS_FILE "metrics.jsonl"
+#define LOSS_PLOT_FILE "loss.svg"
 
 typedef struct {
     int64_t step;

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/number_text.h"
-#include "base/sizes.h"
 
 enum {
     BLOCK_BYTES = 256 << 10,

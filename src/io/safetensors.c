@@ -24,10 +24,6 @@ static const char *code_of(orthic_dtype dtype) {
                                      : "F32";
 }
 
-static int64_t bytes_of(const orthic_tensor *tensor) {
-    return tensor_count(tensor) * dtype_bytes(tensor->dtype);
-}
-
 /* A file's checksum is the sum of these, so the order of its tensors does not matter. */
 static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t count) {
     return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
@@ -41,7 +37,7 @@ static char *header_text(const tensor_source *source) {
         const named_tensor *t = source->describe(source->user, i);
         if (!t)
             continue;
-        const json_int_t end = start + bytes_of(&t->tensor);
+        const json_int_t end = start + tensor_bytes(&t->tensor);
         json_t *shape = json_array();
         for (int axis = 0; axis < t->tensor.rank; axis++)
             failures |= json_array_append_new(shape, json_integer(t->tensor.shape[axis]));
@@ -78,8 +74,8 @@ static void write_contents(FILE *stream, const void *argument) {
         if (!t)
             continue;
         const void *bytes = source->fetch(source->user, i);
-        sum += tensor_checksum(t->name, bytes, bytes_of(&t->tensor));
-        fwrite(bytes, 1, (size_t)bytes_of(&t->tensor), stream);
+        sum += tensor_checksum(t->name, bytes, tensor_bytes(&t->tensor));
+        fwrite(bytes, 1, (size_t)tensor_bytes(&t->tensor), stream);
     }
     const short_text digits = checksum_text(sum);
     const int64_t place = (int64_t)(sizeof length - strlen(digits.text) - strlen("\"}}")) + used;
@@ -121,7 +117,7 @@ orthic_status safetensors_save(const char *path, const named_tensor *tensors, in
     int64_t spare_bytes = 1;
     for (const named_tensor *t = tensors; t < tensors + count; t++)
         if (!tensor_is_dense(&t->tensor))
-            spare_bytes = max_i64(spare_bytes, bytes_of(&t->tensor));
+            spare_bytes = max_i64(spare_bytes, tensor_bytes(&t->tensor));
     tensor_array array = {tensors, memory_allocate(spare_bytes)};
     if (!array.spare)
         return OUT_OF_MEMORY(error, spare_bytes, "a copy of a tensor");
@@ -239,10 +235,10 @@ static orthic_status load_dense(safetensors_file *file, const named_tensor *to,
         return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
                     file->path, to->name, entry.dtype, found.text, code_of(stored.dtype),
                     needed.text);
-    if (entry.bytes != bytes_of(&stored))
+    if (entry.bytes != tensor_bytes(&stored))
         return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",
                     file->path, to->name);
-    char *place = (char *)to->tensor.data + bytes_of(&to->tensor) - entry.bytes;
+    char *place = (char *)to->tensor.data + tensor_bytes(&to->tensor) - entry.bytes;
     TRY(safetensors_read(file, &entry, place, error));
     file->sum += tensor_checksum(to->name, place, entry.bytes);
     json_object_del(file->header, to->name);
@@ -256,10 +252,10 @@ orthic_status safetensors_take(safetensors_file *file, const named_tensor *to,
     if (tensor_is_dense(&to->tensor))
         return load_dense(file, to, error);
     named_tensor copy = *to;
-    copy.tensor = orthic_dense(memory_allocate(bytes_of(&to->tensor)), ORTHIC_FLOAT32,
+    copy.tensor = orthic_dense(memory_allocate(tensor_bytes(&to->tensor)), ORTHIC_FLOAT32,
                                to->tensor.rank, to->tensor.shape);
     if (!copy.tensor.data)
-        return OUT_OF_MEMORY(error, bytes_of(&to->tensor), to->name);
+        return OUT_OF_MEMORY(error, tensor_bytes(&to->tensor), to->name);
     const orthic_status status = load_dense(file, &copy, error);
     if (status == ORTHIC_OK)
         tensor_store(&to->tensor, 0, tensor_count(&to->tensor), copy.tensor.data);

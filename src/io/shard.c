@@ -133,9 +133,10 @@ orthic_status shard_writer_add(token_array tokens, void *writer, orthic_error *e
     return ORTHIC_OK;
 }
 
-orthic_status shard_writer_publish(const shard_writer *w, orthic_error *error) {
-    for (int64_t i = 0; i < w->shards; i++)
-        TRY(path_rename(shard_path(w, i, true).text, shard_path(w, i, false).text, error));
+orthic_status shard_writer_publish(shard_writer *w, orthic_error *error) {
+    for (; w->published < w->shards; w->published++)
+        TRY(path_rename(shard_path(w, w->published, true).text,
+                        shard_path(w, w->published, false).text, error));
     return ORTHIC_OK;
 }
 
@@ -144,5 +145,5 @@ void shard_writer_discard(shard_writer *w) {
         fclose(w->stream);
     w->stream = NULL;
     for (int64_t i = 0; i < w->shards; i++)
-        unlink(shard_path(w, i, true).text);
+        unlink(shard_path(w, i, i >= w->published).text);
 }

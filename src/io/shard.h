@@ -29,13 +29,13 @@ typedef struct {
     const char *folder, *name, *kind;
     int64_t most, first_number;
     FILE *stream;
-    int64_t shards, in_shard, total;
+    int64_t shards, published, in_shard, total;
     int token_bytes;
 } shard_writer;
 
 orthic_status shard_writer_add(token_array tokens, void *writer, orthic_error *error);
 orthic_status shard_writer_close(shard_writer *writer, orthic_error *error);
 /* After closing: gives the shards their names. */
-orthic_status shard_writer_publish(const shard_writer *writer, orthic_error *error);
-/* Removes what was not published. */
+orthic_status shard_writer_publish(shard_writer *writer, orthic_error *error);
+/* Removes all that it wrote. */
 void shard_writer_discard(shard_writer *writer);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/select.h"
 #include "io/metrics.h"
 #include "io/options.h"
 #include "io/pieces.h"
@@ -110,10 +111,6 @@ orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error
     return take_byte(&line, '\n', error);
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 orthic_status step_log_summarize(const char *name, const byte_buffer *records,
                                  step_summary *summary, orthic_error *error) {
     const step_record *all = (const step_record *)records->data;
@@ -131,7 +128,7 @@ orthic_status step_log_summarize(const char *name, const byte_buffer *records,
         summary->last_step = all[i].step;
         summary->peak_memory_gib = fmax(summary->peak_memory_gib, all[i].memory_gib);
     }
-    qsort(rates, timed, sizeof *rates, ascending);
+    sort_doubles(rates, timed);
     if (timed > 0)
         summary->median_tokens_per_second = (rates[(timed - 1) / 2] + rates[timed / 2]) / 2;
     free(rates);

@@ -2,7 +2,6 @@
 
 /* A 6x16 tile: 12 sums, 2 vectors of B and a broadcast of A in 16 registers. */
 #define TILE_VECTORS 2
-#define DEPTH_IN_PLACE 1024
 #define DEPTH_PACKED 128
 #define KERNEL_TABLE kernels_avx2
 #include "kernels/body/table.h"

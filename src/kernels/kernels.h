@@ -151,7 +151,7 @@ typedef struct {
 
 typedef struct {
     int64_t tile_cols;
-    int64_t depth_in_place, depth_packed; /* the longest block of a sum, by how A is read */
+    int64_t depth_packed; /* the longest block of a sum, where A is packed */
 
     void (*multiply)(const block_product *product);
     void (*multiply_dots)(const dot_products *products);

@@ -2,7 +2,6 @@
 
 /* A 6x2 tile: 12 sums, which fit the 16 registers of any processor. */
 #define TILE_VECTORS 2
-#define DEPTH_IN_PLACE 1024
 #define DEPTH_PACKED 256
 #define KERNEL_TABLE kernels_scalar
 #include "kernels/body/table.h"

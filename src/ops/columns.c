@@ -4,7 +4,7 @@
 
 #include "base/parallel.h"
 
-enum { LINE_COLS = CACHE_LINE / sizeof(float), MOST_COLS = 512, ROWS_PER_PART = 64 };
+enum { MOST_COLS = 512, ROWS_PER_PART = 64 };
 
 typedef struct {
     const kernel_table *kernels;
@@ -49,8 +49,9 @@ static void sum_task(void *argument, int64_t task, orthic_context *worker) {
 
 void columns_sum(orthic_context *context, dense_matrix x, const float *factor, float *sums,
                  bool accumulate) {
+    context = context_for_elements(context, x.rows * x.cols);
     const int64_t each =
-        round_up(even_piece(ceil_div(x.cols, context->threads), MOST_COLS), LINE_COLS);
+        round_up(even_piece(ceil_div(x.cols, context->threads), MOST_COLS), LINE_FLOATS);
     parallel_for(context, ceil_div(x.cols, each), sum_task,
                  &(columns_job){kernels_of(context), x, factor, NULL, sums, accumulate, each});
 }

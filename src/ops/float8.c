@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "base/float8_format.h"
+#include "base/fp_mode.h"
 #include "base/parallel.h"
 
-enum { PARTS = 256, PART_ELEMENTS = 16384, LINE_COLS = CACHE_LINE / sizeof(float) };
+enum { PARTS = 256, PART_ELEMENTS = 16384 };
 
 typedef struct {
     const kernel_table *kernels;
@@ -59,17 +60,20 @@ static void measure_part(void *argument, int64_t task, orthic_context *worker) {
 void float8_find_scales(orthic_context *context, const float8_cast *c, bool powers_of_two) {
     float parts[PARTS];
     cast_job job = {kernels_of(context), c, powers_of_two, .parts = parts};
+    context = context_for_elements(context, c->rows * c->cols);
     if (c->axis == SCALE_ROWS) {
         parallel_spans(context, c->rows, c->cols, scale_rows, &job);
     } else if (c->axis == SCALE_COLUMNS) {
-        job.task_size = round_up(ceil_div(max_i64(c->cols, 1), context->threads), LINE_COLS);
+        job.task_size = round_up(ceil_div(max_i64(c->cols, 1), context->threads), LINE_FLOATS);
         parallel_for(context, ceil_div(c->cols, job.task_size), scale_columns, &job);
     } else {
         job.task_size =
             max_i64(ceil_div(c->rows, PARTS), ceil_div(PART_ELEMENTS, max_i64(c->cols, 1)));
         const int64_t count = ceil_div(c->rows, job.task_size);
         parallel_for(context, count, measure_part, &job);
+        const fp_mode callers = fp_mode_enter();
         *c->scales = scale_for(&job, job.kernels->largest_magnitude(parts, count));
+        fp_mode_restore(callers);
     }
 }
 

@@ -9,6 +9,7 @@ enum {
     SHARING_MIN_ROWS = 48,    /* with fewer for each, threads share a strip's columns instead */
     REPACKING_MIN_ROWS = 288, /* the smallest claim or band that pays for packing B anew */
     SHALLOW_MIN_FLOATS = 1 << 16,
+    DEPTH_IN_PLACE = 1024, /* the longest block of a sum, where A is read as it lies */
     SHALLOW_DEPTH = 32,
     SHALLOW_WIDTH = 256,
     DEPTH_WORTH_PACKING = 16,
@@ -43,7 +44,7 @@ int64_t matmul_plan_depth(const orthic_context *context, matmul_problem *p) {
                        p->k > SHALLOW_DEPTH && p->n > SHALLOW_MIN_FLOATS / p->k;
     const int64_t limit = plan->pack_a       ? kernels->depth_packed
                           : plan->is_shallow ? SHALLOW_DEPTH
-                                             : kernels->depth_in_place;
+                                             : DEPTH_IN_PLACE;
     plan->depth = p->k <= limit ? max_i64(p->k, 1) : even_piece(p->k, limit);
     if (plan->is_shallow)
         return SHALLOW_WIDTH;

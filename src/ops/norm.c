@@ -7,7 +7,6 @@
 #include "base/parallel.h"
 
 enum {
-    SPAN_ELEMENTS = 16384,
     MAX_SPANS = 256,
     ROWS_PER_SUMS = 32, /* the fewest that are worth sums of their own */
     STAGED_ROWS = 64,

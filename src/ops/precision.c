@@ -1,8 +1,6 @@
 #include "ops/precision.h"
 
 const char *precision_remark(const orthic_context *context, precision_kind precision) {
-    if (precision == PRECISION_FP32)
-        return "float32 throughout";
     if (is_float8(precision))
         return "emulated, since a CPU has no float8 arithmetic: it shows how the model would train";
     if (precision == PRECISION_BF16)

@@ -24,5 +24,5 @@ static inline word_kind arithmetic_of(precision_kind precision) {
                                           : WORDS_FLOAT32;
 }
 
-/* What it means on this processor, in a few words for people. */
+/* What any but float32 means on this processor, in a few words for people. */
 const char *precision_remark(const orthic_context *context, precision_kind precision);

@@ -4,7 +4,6 @@
 #include "ops/qr.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ops/arrays.h"
 #include "ops/matmul.h"

@@ -45,7 +45,7 @@ static double progress_of(double t, double start, double length) {
 static double cosine_progress(double progress) { return (1 - cos(M_PI * progress)) / 2; }
 
 static double inverse_square_root(const orthic_schedule *s, double t) {
-    const double cooldown = fmax(s->t_warmup, s->t_max - s->t_cooldown);
+    const double cooldown = schedule_cooldown_start(s);
     const double root = sqrt(s->t_scale / (fmin(t, cooldown) - s->t_warmup + s->t_scale));
     return between(between(s->alpha_f_decay, 1, root), s->alpha_f,
                    progress_of(t, cooldown, s->t_cooldown));

@@ -154,7 +154,7 @@ orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *p
     double unreported, *norm = grad_norm ? grad_norm : &unreported;
     TRY(plan_step(&plan, error));
     TRY(measure_gradients(&plan, norm, error));
-    run_plan(&plan, max_grad_norm > 0 && *norm > max_grad_norm ? max_grad_norm / *norm : 1);
+    run_plan(&plan, clip_factor(max_grad_norm, *norm));
     return ORTHIC_OK;
 }
 

@@ -21,3 +21,8 @@ orthic_status optimizer_apply(orthic_context *context, orthic_parameter *paramet
 /* Makes room for single phases, too. */
 orthic_status optimizer_reserve_phases(orthic_context *context, orthic_parameter *parameters,
                                        int64_t count, orthic_error *error);
+
+/* What a gradient of that norm is multiplied by. A `most` of 0 is no limit. */
+static inline double clip_factor(double most, double norm) {
+    return most > 0 && norm > most ? most / norm : 1;
+}

@@ -1,5 +1,7 @@
 #include "train/exchange.h"
 
+#include "base/fp_mode.h"
+
 /* The first slots are the inbox's, and the rest are for sending. */
 enum { STRETCH_FLOATS = 1 << 18, INBOX_SLOTS = 16, MOST_HANDED_BYTES = 1 << 30 };
 
@@ -67,8 +69,10 @@ static void add_arrivals(exchange *x, bool waits) {
         if (!mpi->is_done(x->ranks->link, slot) || !find_arrival(x, added))
             return;
         const stretch *s = &x->list->items[added->item];
+        const fp_mode callers = fp_mode_enter();
         x->kernels->add_scaled(x->array + s->offset, x->inbox + (int64_t)slot * STRETCH_FLOATS,
                                NULL, s->count);
+        fp_mode_restore(callers);
     }
 }
 

@@ -193,7 +193,7 @@ static orthic_status save(loop *l, orthic_error *error) {
     l->saved_at = system_seconds();
     if (!is_first(&l->t->ranks))
         return ORTHIC_OK;
-    return metrics_plot(l->metrics.text, path_join(l->t->out.text, "loss.svg").text, error);
+    return metrics_plot(l->metrics.text, path_join(l->t->out.text, LOSS_PLOT_FILE).text, error);
 }
 
 static bool is_save_due(const loop *l, bool validated) {

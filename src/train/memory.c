@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "base/system.h"
 #include "train/trainer.h"

@@ -233,9 +233,8 @@ orthic_status optimizer_update(orthic_context *context, model_optimizer *o, int6
     *grad_norm = sqrt(squares);
     if (!isfinite(*grad_norm))
         return ORTHIC_OK;
-    const bool clips = o->max_grad_norm > 0 && *grad_norm > o->max_grad_norm;
     TRY(optimizer_apply(context, o->owned.items, o->owned.count,
-                        clips ? o->max_grad_norm / *grad_norm : 1, error));
+                        clip_factor(o->max_grad_norm, *grad_norm), error));
     exchange_spread(&o->messages, &o->stretches[OF_WEIGHTS], o->arrays[OF_WEIGHTS]);
     return update_replicated(context, o, error);
 }

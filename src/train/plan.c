@@ -210,8 +210,7 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     run_settings *s = &t->state.settings;
     TRY(resolve_settings(t, given, dry_run, &trunk, error));
     orthic_context_options options = orthic_context_defaults();
-    options.threads =
-        s->threads || getenv("OMP_NUM_THREADS") ? (int32_t)s->threads : t->ranks.cores;
+    options.threads = s->threads || threads_in_environment() ? (int32_t)s->threads : t->ranks.cores;
     TRY(orthic_context_create(&options, &t->context, error));
     TRY(plan_model_and_data(t, error));
     if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))

@@ -66,8 +66,7 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
                     error));
     const int64_t bytes = model_parameter_count(&t->model.config) * (int64_t)sizeof(float);
     const intention own = {t->state.settings, t->state.data_fingerprint,
-                           t->weights ? checksum(0, t->weights, bytes) : 0, t->state.step,
-                           t->context->isa};
+                           checksum(0, t->weights, bytes), t->state.step, t->context->isa};
     intention first = own;
     ranks_follow_first(&t->ranks, &first, sizeof first);
     return ranks_agree(&t->ranks, compare(t, &own, &first, error), error);

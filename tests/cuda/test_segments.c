@@ -126,6 +126,8 @@ TEST(a_graph_gets_the_loop_and_no_first_use) {
     const trial t = prepared(on, 0, usual);
     controls->is_capturing = true;
     assert_fails(launch(&t, ORTHIC_SEGMENTS_GROUPED), ORTHIC_INVALID, "before capturing a graph");
+    assert_fails(orthic_cuda_check(on, 1, ORTHIC_FLOAT32, &error), ORTHIC_INVALID,
+                 "before capturing");
     controls->is_capturing = false;
     assert_ok(orthic_cuda_check(on, 0, ORTHIC_FLOAT32, &error));
     the_stand_in()->is_capturing = true;

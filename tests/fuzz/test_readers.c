@@ -31,8 +31,8 @@ static size_t mutate(char *bytes, size_t count) {
     const size_t first = at + strcspn(bytes + at, "0123456789"),
                  end = first + strspn(bytes + first, "0123456789."), length = strlen(word);
     memmove(bytes + first + length, bytes + end, count - end + 1);
-    memcpy(bytes + first, word,
-           length); // NOLINT(bugprone-not-null-terminated-result): it is a part
+    // NOLINTNEXTLINE(bugprone-not-null-terminated-result): it is a part
+    memcpy(bytes + first, word, length);
     return count + length - (end - first);
 }
 

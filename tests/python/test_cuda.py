@@ -137,6 +137,16 @@ def test_a_later_failure_is_raised(stand_in):
         orthic.segment_mm(a, b, [3])
 
 
+@needs_stand_in
+def test_pytorchs_cache_is_emptied_when_memory_runs_out(stand_in, monkeypatch):
+    (a, b, bias), emptied = leaves((3, 2), (1, 2, 4), (4,)), []
+    orthic.segment_mm(a, b, [3])
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(True))
+    stand_in.calls_to_failure = 2  # the allocation of the ones
+    torch.testing.assert_close(orthic.segment_mm(a, b, [3], bias=bias), a @ b[0] + bias)
+    assert emptied
+
+
 def test_operands_on_different_devices_are_named():
     a, b = leaves((3, 2), (1, 2, 4))
     with pytest.raises(ValueError, match=f"B is on meta, but A is on {DEVICE}"):

@@ -1,8 +1,6 @@
 /* Prefetching. */
 #pragma once
 
-enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
-
 /* The hardware's prefetcher stops at the end of each page. This one may point past an array's end,
  * which is harmless: a prefetch never faults. */
 static inline void prefetch_past(const void *place, int64_t bytes) {

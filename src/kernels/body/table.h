@@ -22,7 +22,6 @@ static void multiply_int16(const word_product *p) { multiply_words(vf_dot_int16,
 
 const kernel_table KERNEL_TABLE = {
     .tile_cols = TILE_COLS,
-    .depth_in_place = DEPTH_IN_PLACE,
     .depth_packed = DEPTH_PACKED,
     .multiply = multiply,
     .multiply_dots = multiply_dots,

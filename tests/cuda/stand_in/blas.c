@@ -50,7 +50,8 @@ const char *cublasGetStatusName(blas_status status) {
 }
 
 blas_status cublasCreate_v2(blas_handle *handle) {
-    handle_state *made = call_may_proceed() ? calloc(1, sizeof *made) : NULL;
+    handle_state *made =
+        call_may_proceed() && REQUIRE(!stand_in.is_capturing) ? calloc(1, sizeof *made) : NULL;
     if (!made)
         return FAILED;
     made->device = current_device(), *handle = made;
