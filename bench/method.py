@@ -18,6 +18,9 @@ COMMAND = BUILD / "orthic"
 # With these glibc keeps freed memory, so that PyTorch does not pay for page faults.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
+# By family and model: a virtual machine may hide the product's number.
+EPYC_CORES = {"23.1": "Zen 1", "23.49": "Zen 2", "25.1": "Zen 3", "25.17": "Zen 4"}
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -108,9 +111,11 @@ def enter_peer_environment(prefix: Path | None = None) -> None:
 
 
 def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    return name[1] if name else platform.machine()
+    path = Path("/proc/cpuinfo")
+    info = dict(re.findall(r"(.+?)\t*: (.*)", path.read_text() if path.exists() else ""))
+    name = info.get("model name", platform.machine())
+    cores = EPYC_CORES.get(f"{info.get('cpu family')}.{info.get('model')}")
+    return f"{name} ({cores})" if cores and "EPYC" in name else name
 
 
 def print_heading(peer: str, *columns: str) -> None:

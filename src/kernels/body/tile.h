@@ -18,19 +18,16 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
     const int lanes = ragged ? at->lanes : VF_LANES;
     const int64_t a_row = chore == PACKS ? 1 : at->a_row, a_depth = at->a_depth,
                   b_depth = p->b_depth;
-    const float *a = at->a, *b = at->b, *addend = p->epilogue.addend;
+    const float *a = at->a, *b = at->b;
     float *copy = p->a_buffer;
     fetch_stream stream = chore == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-    if (addend) {
-        addend += at->row * p->epilogue.addend_stride + at->col;
-        EACH_SUM (i, j) {
-            if (j * VF_LANES % LINE_FLOATS == 0)
-                __builtin_prefetch(addend + i * p->epilogue.addend_stride + j * VF_LANES);
-        }
-    }
+    if (p->epilogue.addend)
+        fetch_tile(p->epilogue.addend, p->epilogue.addend_stride, at, rows, vectors);
+    else if (chore != FETCHES)
+        fetch_tile(p->c, p->c_stride, at, rows, vectors);
 #pragma GCC unroll 4
     for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
         vf b_row[TILE_VECTORS];

@@ -19,6 +19,16 @@ typedef struct {
         UNROLL                     \
     for (int64_t j = 0; j < vectors; j++)
 
+/* Asks for a tile's lines of a matrix before its multiply-adds, so that its end need not wait. */
+ALWAYS_INLINE void fetch_tile(const float *matrix, int64_t stride, const tile_place *at, int rows,
+                              int vectors) {
+    EACH_SUM (i, j) {
+        if (j * VF_LANES % LINE_FLOATS == 0)
+            prefetch_past(matrix, ((at->row + i) * stride + at->col + j * VF_LANES) *
+                                      (int64_t)sizeof(float));
+    }
+}
+
 ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
                                vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors, int lanes) {
     const epilogue *e = &p->epilogue;

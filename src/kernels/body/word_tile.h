@@ -24,12 +24,10 @@ ALWAYS_INLINE void word_tile(word_step *step, bool is_integer, const word_produc
     const int rows = TILE_ROWS, vectors = TILE_VECTORS;
     const float *a = p->a + row * LINE_WORDS, *b = p->b + col * p->k;
     vf sums[TILE_ROWS][TILE_VECTORS];
-    EACH_SUM (i, j) {
+    const tile_place at = {.row = row, .col = col};
+    EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-        if (j * VF_LANES % LINE_FLOATS == 0)
-            prefetch_past(p->c,
-                          ((row + i) * p->c_stride + col + j * VF_LANES) * (int64_t)sizeof(float));
-    }
+    fetch_tile(p->c, p->c_stride, &at, rows, vectors);
 #pragma GCC unroll 1 /* unrolled, GCC spills the integer sums */
     for (const float *end = a + p->k; a < end; a++, b += TILE_COLS) {
         vf b_row[TILE_VECTORS];
@@ -46,7 +44,7 @@ ALWAYS_INLINE void word_tile(word_step *step, bool is_integer, const word_produc
                 vf_mul(vf_splat(w->a_scales[row + i]), vf_load(w->b_scales + col + j * VF_LANES)));
     }
     if (row + TILE_ROWS <= p->m && col + TILE_COLS <= p->n) {
-        finish_tile(p, &(tile_place){.row = row, .col = col}, sums, rows, vectors, VF_LANES);
+        finish_tile(p, &at, sums, rows, vectors, VF_LANES);
         return;
     }
     float values[TILE_ROWS * TILE_COLS];
