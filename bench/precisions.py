@@ -12,6 +12,7 @@ from method import SHAPES, orthic, print_heading, print_row, take_turns
 
 PRECISIONS = "fp32,bf16,int16,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
 SEEDS = range(3)
+BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 3}
 
 
 def label(precision: str) -> str:
@@ -19,7 +20,7 @@ def label(precision: str) -> str:
 
 
 def at_m(precision: str, key: str, **changes: int) -> float:
-    keys = asdict(SHAPES["M"]) | {"init_scheme": "dion", "lr": 0.002, "steps": 3} | changes
+    keys = asdict(SHAPES["M"]) | BENCH_KEYS | changes
     flags = (f"--{name}={value}" for name, value in keys.items())
     return float(
         json.loads(orthic("bench", "train", "--precision", precision, "--json", *flags))["runs"][0][
