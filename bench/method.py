@@ -19,7 +19,7 @@ COMMAND = BUILD / "orthic"
 PEER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 # By family and model: a virtual machine may hide the product's number.
-EPYC_CORES = {"23.1": "Zen 1", "23.49": "Zen 2", "25.1": "Zen 3", "25.17": "Zen 4"}
+CORES = {"23.1": "Zen 1", "23.49": "Zen 2", "25.1": "Zen 3", "25.17": "Zen 4", "6.106": "Ice Lake"}
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,9 @@ def orthic_info() -> dict[str, str]:
 
 
 def fma_peak() -> float:
-    """In GFLOP/s."""
+    """In GFLOP/s. The best of three, because two new threads sometimes start on one core."""
     time.sleep(0.02)  # lets this process's own threads stop spinning
-    return float(orthic_info()["FMA peak"].split()[0])
+    return max(float(orthic_info()["FMA peak"].split()[0]) for _ in range(3))
 
 
 def enter_peer_environment(prefix: Path | None = None) -> None:
@@ -113,16 +113,16 @@ def enter_peer_environment(prefix: Path | None = None) -> None:
 def processor() -> str:
     path = Path("/proc/cpuinfo")
     info = dict(re.findall(r"(.+?)\t*: (.*)", path.read_text() if path.exists() else ""))
-    name = info.get("model name", platform.machine())
-    cores = EPYC_CORES.get(f"{info.get('cpu family')}.{info.get('model')}")
-    return f"{name} ({cores})" if cores and "EPYC" in name else name
+    name = re.sub(r"\(R\)| Processor.*", "", info.get("model name", platform.machine()))
+    cores = CORES.get(f"{info.get('cpu family')}.{info.get('model')}")
+    return f"{name} ({cores})" if cores else name
 
 
 def print_heading(peer: str, *columns: str) -> None:
     info = orthic_info()
     print(
         f"{processor()}, {info['threads']} threads, {info['instruction set']}, "
-        f"FMA peak {info['FMA peak']}; {peer}.\n"
+        f"FMA peak {fma_peak():.0f} GFLOP/s; {peer}.\n"
     )
     print_row(*columns)
     print("|---" * len(columns) + "|")

@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-import statistics
 import subprocess
 import tempfile
 from collections import Counter
@@ -71,9 +70,9 @@ def main() -> None:
     options = parser.parse_args()
     columns = []
     for size in options.shapes:
-        shape, peaks = SHAPES[size], [fma_peak() for _ in range(3)]
+        shape, peak_before = SHAPES[size], fma_peak()
         spent = profile(size)
-        peak = statistics.median(peaks + [fma_peak() for _ in range(3)])
+        peak = max(peak_before, fma_peak())
         rows, state = passed_floats(shape)
         least = [
             1e-6 * product_operations(shape) / peak,
