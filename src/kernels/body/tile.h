@@ -85,10 +85,18 @@ static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_p
 #endif
 };
 
+/* Inside `multiply` these loops would run out of registers, and reload A's offsets at each step. */
+static __attribute__((noinline)) void tile_whole(const block_product *p, const tile_place *at) {
+    tile(p, at, TILE_ROWS, TILE_VECTORS, false, NO_CHORE);
+}
+static __attribute__((noinline)) void tile_packing(const block_product *p, const tile_place *at) {
+    tile(p, at, TILE_ROWS, TILE_VECTORS, false, PACKS);
+}
+
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
 static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {
     if (rows == TILE_ROWS && cols >= TILE_COLS) {
-        tile(p, at, TILE_ROWS, TILE_VECTORS, false, PACKS);
+        tile_packing(p, at);
         at->col = TILE_COLS, at->b += p->b_panel;
     } else {
         for (int64_t i = 0; i < rows; i++)
@@ -126,7 +134,7 @@ static void multiply(const block_product *p) {
         if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_rows(&upcoming, rows_per_tile);
-                tile(p, &at, TILE_ROWS, TILE_VECTORS, false, NO_CHORE);
+                tile_whole(p, &at);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
