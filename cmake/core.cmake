@@ -27,6 +27,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_extra_kernel(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)
   add_extra_kernel(avx512_vnni -mavx512bw -mfma -mavx512vnni)
   add_extra_kernel(avx512_bf16 -mavx512bw -mfma -mavx512bf16)
+  add_extra_kernel(avx512_amx -mavx512bw -mfma -mamx-tile -mamx-bf16)
   if(ORTHIC_SANITIZE AND EXISTS /proc/cpuinfo)
     file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
     if(NOT has_avx512) # then these kernels never run, and instrumenting them takes long

@@ -10,7 +10,7 @@ const char *isa_name(isa_id isa);
 bool isa_available(isa_id isa);
 
 /* Instructions for sums of 16-bit products that the processor has beside an available set. */
-enum { EXTRA_VNNI = 1, EXTRA_BFLOAT16 = 2 };
+enum { EXTRA_VNNI = 1, EXTRA_BFLOAT16 = 2, EXTRA_AMX = 4 };
 unsigned isa_extras(isa_id isa);
 
 /* Takes `name`, or else ORTHIC_ISA, or else the best set available. */

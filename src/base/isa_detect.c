@@ -4,10 +4,22 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static bool has_f16c(void) {
     unsigned unused, features;
     return __get_cpuid(1, &unused, &unused, &features, &unused) && features & bit_F16C;
+}
+
+/* Linux lets a process use AMX's registers only once it has asked; a forked child inherits that. */
+static bool may_use_amx(void) {
+#ifdef __linux__
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+#else
+    return false;
+#endif
 }
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -30,13 +42,18 @@ bool isa_available(isa_id isa) {
 unsigned isa_extras(isa_id isa) {
 #if defined(__x86_64__)
     enum { LEAF = 7, AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
-    unsigned unused, first = 0, second = 0;
-    __get_cpuid_count(LEAF, 0, &unused, &unused, &first, &unused);
+    enum { AMX_BF16 = 1 << 22 };
+    unsigned unused, first = 0, second = 0, third = 0;
+    __get_cpuid_count(LEAF, 0, &unused, &unused, &first, &third);
     __get_cpuid_count(LEAF, 1, &second, &unused, &unused, &unused);
     if (isa == ISA_AVX2)
         return second & AVX_VNNI ? EXTRA_VNNI : 0;
+    const unsigned vnni = first & AVX512_VNNI ? EXTRA_VNNI : 0;
+    /* A processor with AMX multiplies vectors of bfloat16 more slowly than those of float32. */
+    if (isa == ISA_AVX512 && third & AMX_BF16)
+        return vnni | (may_use_amx() ? EXTRA_AMX : 0);
     if (isa == ISA_AVX512)
-        return (first & AVX512_VNNI ? EXTRA_VNNI : 0) | (second & AVX512_BF16 ? EXTRA_BFLOAT16 : 0);
+        return vnni | (second & AVX512_BF16 ? EXTRA_BFLOAT16 : 0);
 #elif defined(__aarch64__) && defined(__linux__)
     enum { HAS_BF16 = 1 << 14 };
     if (isa == ISA_NEON)

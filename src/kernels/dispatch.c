@@ -28,6 +28,10 @@ static word_multiplier *extra_multiplier(isa_id isa, unsigned extra) {
     if (isa == ISA_AVX512 && extra == EXTRA_BFLOAT16)
         return multiply_bfloat16_avx512;
 #endif
+#ifdef HAS_AVX512_AMX
+    if (isa == ISA_AVX512 && extra == EXTRA_AMX)
+        return multiply_bfloat16_amx;
+#endif
 #ifdef HAS_NEON_BF16
     if (isa == ISA_NEON && extra == EXTRA_BFLOAT16)
         return multiply_bfloat16_neon;
@@ -36,7 +40,13 @@ static word_multiplier *extra_multiplier(isa_id isa, unsigned extra) {
     return NULL;
 }
 
+bool multiplies_with_amx(const orthic_context *context, word_kind kind) {
+    return kind == WORDS_BFLOAT16 && extra_multiplier(context->isa, context->extras & EXTRA_AMX);
+}
+
 word_multiplier *word_multiplier_of(const orthic_context *context, word_kind kind) {
+    if (multiplies_with_amx(context, kind))
+        return extra_multiplier(context->isa, EXTRA_AMX);
     if (kind == WORDS_FLOAT32)
         return kernels_of(context)->multiply_floats;
     word_multiplier *extra = extra_multiplier(

@@ -65,6 +65,7 @@ enum {
     MAX_WORDS = 256, /* of a line in one block; 512 products of integers up to 2047 fit 32 bits */
     WORD_GROUP = 32, /* elements; blocks are padded with zeros to a multiple of it */
     LINE_WORDS = MAX_WORDS + 16, /* the stride of A's lines, which spreads them over the cache */
+    AMX_ROWS = 32,               /* of its tile */
 };
 
 /* A block of an operand on its way to words: float32 to bfloat16 or int16, or float8 to float32 or
@@ -244,5 +245,6 @@ const kernel_table *kernels_of(const orthic_context *context);
 
 /* With the processor's extra instructions where it has them. NULL for bfloat16 without those. */
 word_multiplier *word_multiplier_of(const orthic_context *context, word_kind kind);
+bool multiplies_with_amx(const orthic_context *context, word_kind kind);
 word_multiplier multiply_int16_avx_vnni, multiply_int16_avx512_vnni, multiply_bfloat16_avx512,
-    multiply_bfloat16_neon;
+    multiply_bfloat16_amx, multiply_bfloat16_neon;

@@ -5,12 +5,12 @@
 #include "base/tensor.h"
 
 /* Whole tiles and whole vectors, and no more than the widest tile. */
-enum { A_ROWS = 8 * TILE_ROWS, MOST_TILE_COLS = 64 };
+enum { A_ROWS = 8 * TILE_ROWS, AMX_A_ROWS = 2 * AMX_ROWS, MOST_TILE_COLS = 64 };
 
 /* A worker's packing buffer. */
 typedef struct {
     float b[PACKED_B_FLOATS], b_scales[MAX_WORD_COLS];
-    float a[A_ROWS * LINE_WORDS], a_scales[A_ROWS];
+    float a[MOST_TILE_COLS * LINE_WORDS], a_scales[MOST_TILE_COLS];
     float turned[MOST_TILE_COLS * LINE_WORDS]; /* one of them in the other's layout */
 } word_buffers;
 _Static_assert(sizeof(word_buffers) <= PACK_BYTES, "they share the buffer");
@@ -78,13 +78,13 @@ static void pack_columns(const kernel_table *kernels, const line_source *b, cons
 /* A from `row` on at this depth, or else the claim's first rows at the next. Float8 is a quarter of
  * the bytes, and is left to the processor. */
 static upcoming_block next_rows(const claim *part, const line_source *a, int64_t row,
-                                int64_t start) {
+                                int64_t most_rows, int64_t start) {
     const matmul_problem *p = part->problem;
     if (row >= part->row + part->rows)
         row = part->row, start += p->plan.depth;
     if (start >= p->k || a->float8)
         return (upcoming_block){0};
-    const int64_t rows = min_i64(A_ROWS, part->row + part->rows - row),
+    const int64_t rows = min_i64(most_rows, part->row + part->rows - row),
                   depth = min_i64(p->plan.depth, p->k - start);
     const float *corner = p->a.data + row * a->line_stride + start * a->depth_stride;
     return is_along(a) ? (upcoming_block){corner, rows, depth, a->line_stride}
@@ -96,6 +96,7 @@ void multiply_by_words(orthic_context *worker, const claim *part, packed_block *
     const matmul_problem *p = part->problem;
     const line_source a = source_of(p, p->a, &p->a8), b = source_of(p, transposed(p->b), &p->b8);
     word_multiplier *multiply = word_multiplier_of(worker, p->plan.kind);
+    const int64_t a_rows = multiplies_with_amx(worker, a.kind) ? AMX_A_ROWS : A_ROWS;
     word_buffers *buffers = (word_buffers *)worker->pack;
     word_product w = {{.n = part->cols, .a = buffers->a, .b = buffers->b}};
     if (a.float8 || a.kind == WORDS_INT16)
@@ -104,9 +105,9 @@ void multiply_by_words(orthic_context *worker, const claim *part, packed_block *
         const int64_t depth = min_i64(p->plan.depth, p->k - start), end = part->row + part->rows;
         if (!is_held(held, part, start))
             pack_columns(kernels, &b, part, start, depth, buffers);
-        for (int64_t row = part->row; row < end; row += A_ROWS) {
-            w.product.m = min_i64(A_ROWS, end - row), w.product.k = words_of(a.kind, depth);
-            w.product.upcoming = next_rows(part, &a, row + A_ROWS, start);
+        for (int64_t row = part->row; row < end; row += a_rows) {
+            w.product.m = min_i64(a_rows, end - row), w.product.k = words_of(a.kind, depth);
+            w.product.upcoming = next_rows(part, &a, row + a_rows, a_rows, start);
             pack_rows(kernels, &a, row, w.product.m, start, depth, buffers);
             aim_at_c(p, row, part->col, start == 0, start + depth == p->k, &w.product);
             multiply(&w);

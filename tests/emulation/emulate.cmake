@@ -4,7 +4,7 @@ get_target_property(sources core_objects SOURCES)
 list(FILTER sources EXCLUDE REGEX "/(avx.*|neon.*|isa_detect)\\.c$")
 set_target_properties(
   core_objects PROPERTIES SOURCES "${sources}" COMPILE_DEFINITIONS
-                          "ORTHIC_X86_KERNELS;HAS_AVX_VNNI;HAS_AVX512_VNNI;HAS_AVX512_BF16")
+                          "ORTHIC_X86_KERNELS;HAS_AVX_VNNI;HAS_AVX512_VNNI;HAS_AVX512_BF16;HAS_AVX512_AMX")
 
 file(GLOB x86_kernels ${PROJECT_SOURCE_DIR}/src/kernels/avx*.c)
 add_library(emulated_kernels OBJECT ${x86_kernels})

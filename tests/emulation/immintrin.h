@@ -132,6 +132,8 @@ static inline simde__m512 emulated_dot_bfloat16(simde__m512 sums, simde__m512 a,
 #define _mm512_reduce_max_ps(x) emulated_reduce(x, 1)
 #define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
 
+#include "amx.h"
+
 #ifndef __x86_64__
 /* SIMDe's own version reads the masked lanes. */
 static inline simde__m256 emulated_maskload(const float *from, simde__m256i mask) {

@@ -162,12 +162,14 @@ KERNEL_TEST(the_public_function_takes_views) {
 
 KERNEL_TEST(the_peak_is_measured) { assert_true(measure_fma_peak(single) > 1e5); }
 
-/* With the processor's extra instructions, or as on one that lacks them. */
-static void allow_extras(bool allowed) {
+enum { ALL_EXTRAS = EXTRA_VNNI | EXTRA_BFLOAT16 | EXTRA_AMX };
+
+/* As on a processor that lacks the other extra instructions. */
+static void allow_extras(unsigned allowed) {
     for (int i = 0; i < 2; i++) {
         orthic_context *c = i ? single : context;
         for (int j = 0; j <= c->threads; j++) /* the workers follow it */
-            c[j].extras = allowed ? isa_extras(c->isa) : 0;
+            c[j].extras = allowed & isa_extras(c->isa);
     }
 }
 
@@ -195,10 +197,10 @@ KERNEL_TEST(words_are_exact_for_values_that_they_hold) {
         if (i % 3 == 0)
             p.epilogue =
                 (epilogue){2, 3, random_floats(p.m * p.n), p.n, random_floats(p.n), FINISH_RELU2};
-        allow_extras(i % 5 > 0);
+        allow_extras(i % 5 == 0 ? 0 : i % 5 == 1 ? ALL_EXTRAS & ~EXTRA_AMX : ALL_EXTRAS);
         check(p);
     }
-    allow_extras(true);
+    allow_extras(ALL_EXTRAS);
 }
 
 static double relative_error(const matmul_problem *p) {
@@ -221,9 +223,9 @@ KERNEL_TEST(words_round_to_nearest_and_vnni_keeps_the_bits) {
         p.arithmetic = WORDS_INT16;
         assert_near(relative_error(&p), 6.5e-4, 1e-4);
         const float *with = copied_floats(p.c, extent(p.m, p.n, p.c_stride));
-        allow_extras(false);
+        allow_extras(0);
         matmul(context, p);
-        allow_extras(true);
+        allow_extras(ALL_EXTRAS);
         assert_same_bits(with, p.c, extent(p.m, p.n, p.c_stride));
     }
 }
