@@ -19,7 +19,14 @@ COMMAND = BUILD / "orthic"
 PEER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**34)}
 
 # By family and model: a virtual machine may hide the product's number.
-CORES = {"23.1": "Zen 1", "23.49": "Zen 2", "25.1": "Zen 3", "25.17": "Zen 4", "6.106": "Ice Lake"}
+CORES = {
+    "23.1": "Zen 1",
+    "23.49": "Zen 2",
+    "25.1": "Zen 3",
+    "25.17": "Zen 4",
+    "6.106": "Ice Lake",
+    "6.207": "Emerald Rapids",
+}
 
 
 @dataclass(frozen=True)
