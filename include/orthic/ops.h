@@ -57,11 +57,14 @@ typedef struct {
     int32_t steps;                   /* of ORTHIC_OWN_TABLE: 1 to 100 */
     const double (*coefficients)[3]; /* of ORTHIC_OWN_TABLE: [steps] */
     bool is_normalized;              /* the caller has done the table's division */
+    /* With ORTHIC_FORM_AUTO, products may round their operands to bfloat16 where that is faster:
+     * with AMX, on all but small matrices. Results then move by 2% to 4%. */
+    bool allows_bfloat16;
 } orthic_newton_schulz_options;
 
 static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {
     orthic_newton_schulz_options options = {
-        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false};
+        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false, false};
     return options;
 }
 

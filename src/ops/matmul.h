@@ -45,7 +45,7 @@ typedef struct {
     float add_diagonal; /* added last, to a symmetric result */
     int64_t whole_m; /* 0, or the rows of the product that this is a part of, and has the bits of */
     float_range next; /* for matmul_alone: what the thread needs next, to be fetched meanwhile */
-    /* With either of these, each operand has a stride of 1, and the result is not symmetric. */
+    /* With either of these, each operand has a stride of 1. */
     word_kind arithmetic;  /* bfloat16 is float32 on a processor without it */
     float8_operand a8, b8; /* both or neither */
     matmul_plan plan;

@@ -98,7 +98,7 @@ void multiply_by_words(orthic_context *worker, const claim *part, packed_block *
     word_multiplier *multiply = word_multiplier_of(worker, p->plan.kind);
     const int64_t a_rows = multiplies_with_amx(worker, a.kind) ? AMX_A_ROWS : A_ROWS;
     word_buffers *buffers = (word_buffers *)worker->pack;
-    word_product w = {{.n = part->cols, .a = buffers->a, .b = buffers->b}};
+    word_product w = {{.a = buffers->a, .b = buffers->b}};
     if (a.float8 || a.kind == WORDS_INT16)
         w.a_scales = buffers->a_scales, w.b_scales = buffers->b_scales;
     for (int64_t start = 0; start < p->k; start += p->plan.depth) {
@@ -107,6 +107,8 @@ void multiply_by_words(orthic_context *worker, const claim *part, packed_block *
             pack_columns(kernels, &b, part, start, depth, buffers);
         for (int64_t row = part->row; row < end; row += a_rows) {
             w.product.m = min_i64(a_rows, end - row), w.product.k = words_of(a.kind, depth);
+            w.product.n =
+                p->symmetric ? min_i64(part->cols, row + w.product.m - part->col) : part->cols;
             w.product.upcoming = next_rows(part, &a, row + a_rows, a_rows, start);
             pack_rows(kernels, &a, row, w.product.m, start, depth, buffers);
             aim_at_c(p, row, part->col, start == 0, start + depth == p->k, &w.product);

@@ -11,7 +11,7 @@
 #include "ops/arrays.h"
 #include "ops/matmul.h"
 
-enum { MAX_STEPS = 100 };
+enum { MAX_STEPS = 100, LEAST_BFLOAT16_SIDE = 64 };
 
 static const double polar_express[][3] = {
     {8.156554524902461, -22.48329292557795, 15.878769915207462},
@@ -51,7 +51,8 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
                     o.epsilon);
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
-    *recipe = (newton_schulz_recipe){polar_express, 5, 1, o.epsilon, o.form, o.is_normalized};
+    *recipe = (newton_schulz_recipe){polar_express,    5, 1, o.epsilon, o.form, o.is_normalized,
+                                     o.allows_bfloat16};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -124,16 +125,52 @@ static matmul_problem small_product(int64_t side, const float *a, const float *b
                             .symmetric = true};
 }
 
+/* b R + c R^2 */
+static matmul_problem polynomial_of(int64_t side, const double coefficients[3], const float *r,
+                                    float *result) {
+    matmul_problem product = small_product(side, r, r, result);
+    product.epilogue = (epilogue){.alpha = (float)coefficients[2],
+                                  .beta = (float)coefficients[1],
+                                  .addend = r,
+                                  .addend_stride = side};
+    return product;
+}
+
+/* R into squares[0]. A tall X stays as it is: R = X' X, and X <- X Z. */
+static matmul_problem gram_of(const newton_schulz_buffers *buffers, const float *x) {
+    const int64_t rows = buffers->rows, cols = buffers->cols, side = min_i64(rows, cols);
+    const operand whole = by_rows(x, cols), flat = rows <= cols ? whole : transposed(whole);
+    return (matmul_problem){.m = side,
+                            .n = side,
+                            .k = max_i64(rows, cols),
+                            .a = flat,
+                            .b = transposed(flat),
+                            .c = buffers->squares[0],
+                            .c_stride = side,
+                            .epilogue = {.alpha = 1},
+                            .symmetric = true};
+}
+
+static matmul_problem next_x_of(const newton_schulz_buffers *buffers, const float *z,
+                                const float *x, float *next) {
+    const int64_t rows = buffers->rows, cols = buffers->cols, side = min_i64(rows, cols);
+    return (matmul_problem){.m = rows,
+                            .n = cols,
+                            .k = side,
+                            .a = rows <= cols ? by_rows(z, side) : by_rows(x, cols),
+                            .b = rows <= cols ? by_rows(x, cols) : by_rows(z, side),
+                            .c = next,
+                            .c_stride = cols,
+                            .epilogue = {.alpha = 1}};
+}
+
 /* From R in squares[0], the product of the Zs of `steps` steps. */
 static const float *run_on_gram(orthic_context *context, const double (*coefficients)[3], int steps,
                                 int64_t side, bool symmetric, float *const squares[4]) {
     float *r = squares[0], *z = squares[1], *product = squares[2], *spare = squares[3];
     for (int step = 0; step < steps; step++) {
-        matmul_problem polynomial = small_product(side, r, r, step == 0 ? product : z);
-        polynomial.epilogue = (epilogue){.alpha = (float)coefficients[step][2],
-                                         .beta = (float)coefficients[step][1],
-                                         .addend = r,
-                                         .addend_stride = side};
+        matmul_problem polynomial =
+            polynomial_of(side, coefficients[step], r, step == 0 ? product : z);
         polynomial.add_diagonal = (float)coefficients[step][0];
         polynomial.symmetric = symmetric;
         matmul(context, polynomial);
@@ -151,38 +188,48 @@ static const float *run_on_gram(orthic_context *context, const double (*coeffici
     return product;
 }
 
+/* bfloat16 is too coarse for runs on R. a X is added apart: in Z, a would be rounded the same way
+ * all along the diagonal, and could push a singular value out of the next step's range. */
+static void step_in_bfloat16(orthic_context *context, const double coefficients[3],
+                             const newton_schulz_buffers *buffers, const float *x, float *next) {
+    float *const *squares = buffers->squares;
+    matmul_problem products[] = {
+        gram_of(buffers, x),
+        polynomial_of(min_i64(buffers->rows, buffers->cols), coefficients, squares[0], squares[1]),
+        next_x_of(buffers, squares[1], x, next)};
+    products[2].epilogue = (epilogue){
+        .alpha = 1, .beta = (float)coefficients[0], .addend = x, .addend_stride = buffers->cols};
+    for (int i = 0; i < COUNT_OF(products); i++) {
+        products[i].arithmetic = WORDS_BFLOAT16;
+        matmul(context, products[i]);
+    }
+}
+
+/* Returns the steps taken. */
+static int run_in_float32(orthic_context *context, const newton_schulz_recipe *recipe, int step,
+                          const newton_schulz_buffers *buffers, const float *x, float *next) {
+    matmul_problem gram = gram_of(buffers, x);
+    gram.symmetric = recipe->form != ORTHIC_FORM_PLAIN;
+    matmul(context, gram);
+    const int run = newton_schulz_run_length(recipe, gram.m, gram.k, step);
+    const float *z = run_on_gram(context, recipe->coefficients + step, run, gram.m, gram.symmetric,
+                                 buffers->squares);
+    matmul(context, next_x_of(buffers, z, x, next));
+    return run;
+}
+
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
-    const int64_t rows = buffers->rows, cols = buffers->cols;
-    const int64_t side = min_i64(rows, cols), length = max_i64(rows, cols);
-    const bool wide = rows <= cols, symmetric = recipe->form != ORTHIC_FORM_PLAIN;
+    const bool rounds = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
+                        multiplies_with_amx(context, WORDS_BFLOAT16) &&
+                        min_i64(buffers->rows, buffers->cols) >= LEAST_BFLOAT16_SIDE;
     float *x = buffers->x, *next = buffers->spare;
-    normalize(context, recipe, input, x, rows * cols);
-    for (int step = 0, run; step < recipe->steps; step += run) {
-        /* A tall X stays as it is: R = X' X, and X <- X Z. */
-        operand whole = by_rows(x, cols), flat = wide ? whole : transposed(whole);
-        matmul(context, (matmul_problem){.m = side,
-                                         .n = side,
-                                         .k = length,
-                                         .a = flat,
-                                         .b = transposed(flat),
-                                         .c = buffers->squares[0],
-                                         .c_stride = side,
-                                         .epilogue = {.alpha = 1},
-                                         .symmetric = symmetric});
-        run = newton_schulz_run_length(recipe, side, length, step);
-        operand z = by_rows(run_on_gram(context, recipe->coefficients + step, run, side, symmetric,
-                                        buffers->squares),
-                            side);
-        matmul(context, (matmul_problem){.m = rows,
-                                         .n = cols,
-                                         .k = side,
-                                         .a = wide ? z : whole,
-                                         .b = wide ? whole : z,
-                                         .c = next,
-                                         .c_stride = cols,
-                                         .epilogue = {.alpha = 1}});
-        exchange(&x, &next);
+    normalize(context, recipe, input, x, buffers->rows * buffers->cols);
+    for (int step = 0; step < recipe->steps; exchange(&x, &next)) {
+        if (rounds)
+            step_in_bfloat16(context, recipe->coefficients[step++], buffers, x, next);
+        else
+            step += run_in_float32(context, recipe, step, buffers, x, next);
     }
     return x;
 }

@@ -10,6 +10,7 @@ typedef struct {
     double safety, epsilon; /* the input is divided by safety * norm + epsilon */
     orthic_iteration_form form;
     bool is_normalized; /* it has been already */
+    bool allows_bfloat16;
 } newton_schulz_recipe;
 
 /* Checks the options, which may be NULL, and looks up their table. */

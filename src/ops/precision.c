@@ -4,7 +4,7 @@ const char *precision_remark(const orthic_context *context, precision_kind preci
     if (is_float8(precision))
         return "emulated, since a CPU has no float8 arithmetic: it shows how the model would train";
     if (multiplies_with_amx(context, arithmetic_of(precision)))
-        return "16-bit activations, and bfloat16 products with AMX";
+        return "16-bit activations, and bfloat16 products with AMX, also in Newton-Schulz";
     if (precision == PRECISION_BF16)
         return word_multiplier_of(context, WORDS_BFLOAT16)
                    ? "16-bit activations, and the processor's bfloat16 products"

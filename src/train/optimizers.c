@@ -140,6 +140,7 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
     o->newton_schulz = orthic_newton_schulz_defaults();
     o->newton_schulz.table =
         s->use_polar_express || s->use_gram_newton_schulz ? ORTHIC_POLAR_EXPRESS : ORTHIC_FIVE_STEP;
+    o->newton_schulz.allows_bfloat16 = s->precision == PRECISION_BF16;
     for (tensor_role role = 0; role < ROLE_COUNT; role++) {
         o->groups[role] = optimizer_options_for(role, s);
         o->groups[role].newton_schulz = &o->newton_schulz;

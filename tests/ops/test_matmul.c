@@ -203,6 +203,18 @@ KERNEL_TEST(words_are_exact_for_values_that_they_hold) {
     allow_extras(ALL_EXTRAS);
 }
 
+KERNEL_TEST(words_give_a_symmetric_result_too) {
+    static const int64_t shapes[][2] = {{5, 9}, {49, 600}, {130, 70}, {290, 33}};
+    for (int i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const int64_t side = shapes[i / 2][0];
+        matmul_problem p = random_problem(side, side, shapes[i / 2][1], (layout)(i % 2), ROW_MAJOR);
+        p.b = transposed(p.a), p.symmetric = true, p.arithmetic = WORDS_BFLOAT16;
+        make_exact(p.a, p.m, p.k, p.arithmetic);
+        p.c = filled_floats(extent(side, side, p.c_stride), NAN);
+        check(p);
+    }
+}
+
 static double relative_error(const matmul_problem *p) {
     const double *expected = expected_result(p);
     double squares[2] = {0};

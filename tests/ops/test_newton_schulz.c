@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "base/half.h"
+#include "kernels/kernels.h"
 #include "orthic/ops.h"
 #include "support/reference.h"
 
@@ -32,6 +33,48 @@ KERNEL_TEST(a_matrix_shared_among_threads_has_the_same_bits) {
     float *x = random_floats(rows * cols);
     assert_same_bits(orthogonalized(context, x, rows, cols, NULL),
                      orthogonalized(single, x, rows, cols, NULL), rows * cols);
+}
+
+static double distance(const float *x, const float *exact, int64_t count) {
+    double squares[2] = {0};
+    for (int64_t i = 0; i < count; i++)
+        squares[0] += pow((double)x[i] - exact[i], 2), squares[1] += pow(exact[i], 2);
+    return sqrt(squares[0] / squares[1]);
+}
+
+KERNEL_TEST(bfloat16_is_used_only_with_amx_and_stays_close) {
+    static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}};
+    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    options.allows_bfloat16 = true;
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        const int64_t rows = shapes[i][0], cols = shapes[i][1];
+        float *x = random_floats(rows * cols);
+        const float *rounded = orthogonalized(context, x, rows, cols, &options);
+        const double off =
+            distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
+        assert_true(multiplies_with_amx(context, WORDS_BFLOAT16) ? off > 1e-3 && off < 0.05
+                                                                 : off == 0);
+        assert_same_bits(rounded, orthogonalized(single, x, rows, cols, &options), rows * cols);
+    }
+}
+
+/* At rank one a singular value starts at the edge of the first step's range, and among equal
+ * elements the rounding errors add up. */
+KERNEL_TEST(bfloat16_does_not_diverge_at_rank_one) {
+    enum { SIDE = 64 };
+    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    options.allows_bfloat16 = true;
+    for (options.table = 0; options.table <= ORTHIC_CLASSIC; options.table++)
+        for (int64_t filled = 1; filled <= SIDE;
+             filled += multiplies_with_amx(context, WORDS_BFLOAT16) ? 1 : SIDE) {
+            float *x = filled_floats((int64_t)SIDE * SIDE, 0);
+            for (int64_t i = 0; i < filled * SIDE; i++)
+                x[i] = 1;
+            const double value =
+                orthogonalized(single, x, SIDE, SIDE, &options)[0] * sqrt((double)filled * SIDE);
+            assert_true(value > 0.6 && value < 1.2);
+            release_arrays();
+        }
 }
 
 TEST(other_tables_are_used) {
