@@ -54,6 +54,15 @@ static void finish_rows(const word_product *w, square *s, int64_t count) {
     s->done = end;
 }
 
+ALWAYS_INLINE void fetch_piece(const block_product *p, const tile_place *at) {
+    const epilogue *e = &p->epilogue;
+    fetch_tile(p->c, p->c_stride, at, PIECE_ROWS, SIDE / VF_LANES);
+    if (e->addend && e->addend != p->c)
+        fetch_tile(e->addend, e->addend_stride, at, PIECE_ROWS, SIDE / VF_LANES);
+    if (e->finish == FINISH_RELU2_GRADIENT)
+        fetch_tile(e->saved, p->c_stride, at, PIECE_ROWS, SIDE / VF_LANES);
+}
+
 /* Replaces `last` with the square at [row, col]. The vector units finish it meanwhile. */
 static void multiply_square(const word_product *w, int64_t row, int64_t col, square *last) {
     const block_product *p = &w->product;
@@ -66,7 +75,7 @@ static void multiply_square(const word_product *w, int64_t row, int64_t col, squ
     _tile_zero(1);
     _tile_zero(2);
     _tile_zero(3);
-    for (int64_t at = 0; at < p->k; at += HALF) {
+    for (int64_t at = 0, fetched = 0; at < p->k; at += HALF) {
         _tile_loadd(4, a + at, a_bytes);
         _tile_stream_loadd(6, b + at * TILE_COLS, b_bytes);
         _tile_dpbf16ps(0, 4, 6);
@@ -76,6 +85,9 @@ static void multiply_square(const word_product *w, int64_t row, int64_t col, squ
         _tile_dpbf16ps(2, 5, 6);
         _tile_dpbf16ps(3, 5, 7);
         finish_rows(w, last, rows_per_step);
+        for (const int64_t end = min_i64(SIDE, fetched + rows_per_step); fetched < end;
+             fetched += PIECE_ROWS)
+            fetch_piece(p, &(tile_place){.row = row + fetched, .col = col});
     }
     _tile_stored(0, &last->sums[0][0], sum_bytes);
     _tile_stored(1, &last->sums[0][HALF], sum_bytes);
