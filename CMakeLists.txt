@@ -28,6 +28,7 @@ add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE _FILE_OFFSET_BITS=64)
 if(ORTHIC_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  add_compile_definitions(INLINING_IS_OPTIONAL)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

@@ -5,8 +5,13 @@
 #include <stdint.h>
 #include <string.h>
 
-/* For bodies whose constant arguments must fold, so that their arrays live in registers. */
+/* For bodies whose constant arguments must fold, so that their arrays live in registers. Test
+ * builds with sanitizers or emulation compile several times faster without that. */
+#ifdef INLINING_IS_OPTIONAL
+#define ALWAYS_INLINE static inline
+#else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else

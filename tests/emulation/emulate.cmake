@@ -11,6 +11,7 @@ add_library(emulated_kernels OBJECT ${x86_kernels})
 target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                     ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(emulated_kernels SYSTEM PRIVATE emulation)
+target_compile_definitions(emulated_kernels PRIVATE INLINING_IS_OPTIONAL)
 target_compile_options(emulated_kernels PRIVATE -Wno-psabi)
 if(kernel_family STREQUAL ORTHIC_X86_KERNELS)
   target_compile_options(emulated_kernels PRIVATE -mavx2 -mfma -mf16c) # or SIMDe's FMA is unfused
