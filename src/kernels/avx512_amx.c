@@ -34,11 +34,7 @@ ALWAYS_INLINE void finish_piece(const word_product *w, const square *s, int64_t 
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_load(&s->sums[first_row + i][first_col + j * VF_LANES]);
-    if (w->a_scales) {
-        EACH_SUM (i, j)
-            sums[i][j] = vf_mul(sums[i][j], vf_mul(vf_splat(w->a_scales[at.row + i]),
-                                                   vf_load(w->b_scales + at.col + j * VF_LANES)));
-    }
+    scale_tile(w, &at, sums, rows, vectors);
     finish_tile(&w->product, &at, sums, rows, vectors, lanes);
 }
 

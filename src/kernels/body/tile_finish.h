@@ -29,6 +29,16 @@ ALWAYS_INLINE void fetch_tile(const float *matrix, int64_t stride, const tile_pl
     }
 }
 
+/* Multiplies the sums of words by the scales of their lines, if they have any. */
+ALWAYS_INLINE void scale_tile(const word_product *w, const tile_place *at,
+                              vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
+    if (!w->a_scales)
+        return;
+    EACH_SUM (i, j)
+        sums[i][j] = vf_mul(sums[i][j], vf_mul(vf_splat(w->a_scales[at->row + i]),
+                                               vf_load(w->b_scales + at->col + j * VF_LANES)));
+}
+
 ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
                                vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors, int lanes) {
     const epilogue *e = &p->epilogue;

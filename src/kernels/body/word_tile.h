@@ -37,12 +37,11 @@ ALWAYS_INLINE void word_tile(word_step *step, bool is_integer, const word_produc
         EACH_SUM (i, j)
             sums[i][j] = step(vf_splat(a[(int64_t)i * LINE_WORDS]), b_row[j], sums[i][j]);
     }
-    if (w->a_scales) {
+    if (is_integer) {
         EACH_SUM (i, j)
-            sums[i][j] = vf_mul(
-                is_integer ? vf_from_int32(sums[i][j]) : sums[i][j],
-                vf_mul(vf_splat(w->a_scales[row + i]), vf_load(w->b_scales + col + j * VF_LANES)));
+            sums[i][j] = vf_from_int32(sums[i][j]);
     }
+    scale_tile(w, &at, sums, rows, vectors);
     if (row + TILE_ROWS <= p->m && col + TILE_COLS <= p->n) {
         finish_tile(p, &at, sums, rows, vectors, VF_LANES);
         return;
