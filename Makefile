@@ -1,5 +1,6 @@
 # The front of the CMake build. CMakePresets.json has the variants.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTHON ?= python3
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 MAKEFLAGS += --no-print-directory
 
@@ -38,9 +39,9 @@ test-c:
 	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 
-test-gpu: all
-	@scripts/packages.sh python
-	scripts/gpu-tests.sh
+# Installs nothing. ONLY="tests muon" picks parts.
+test-gpu:
+	@$(PYTHON) tests/cuda/check.py $(ONLY)
 
 variant-%:
 	cmake --preset $*

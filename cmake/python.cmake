@@ -1,8 +1,19 @@
 # The wheel's compiled parts: the extension module, and the command if its libraries are there.
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 file(GLOB extension_sources CONFIGURE_DEPENDS python/extension/*.c)
-Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI ${extension_sources})
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  Python_add_library(_core MODULE USE_SABI 3.10 WITH_SOABI ${extension_sources})
+else()
+  # Without pip, `cmake --install` leaves the whole package in a folder for PYTHONPATH.
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  Python_add_library(_core MODULE ${extension_sources})
+  target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030A0000)
+  file(CONFIGURE OUTPUT METADATA
+       CONTENT "Metadata-Version: 2.1\nName: orthic\nVersion: ${PROJECT_VERSION}\n")
+  install(FILES ${PROJECT_BINARY_DIR}/METADATA DESTINATION orthic-${PROJECT_VERSION}.dist-info)
+  install(DIRECTORY python/orthic DESTINATION .)
+endif()
 target_link_libraries(_core PRIVATE core_objects)
 add_guest_pool(_core)
 install(TARGETS _core DESTINATION orthic)

@@ -12,7 +12,7 @@ from gpt.model import GPT
 from gpt.optimizer import build_optimizer, rate_multiplier
 from gpt.parallel import Processes, world_size
 from gpt.settings import Settings, UsageError, read_settings
-from gpt.shards import Windows
+from gpt.shards import RandomWindows, Windows
 from orthic.float8 import Float8LinearConfig, convert_to_float8_training
 
 MOST_BAD_STEPS = 10
@@ -33,12 +33,17 @@ def build_model(s: Settings) -> GPT:
     return model
 
 
+def open_windows(s: Settings, words: str) -> Windows:
+    if s.random_tokens:
+        return RandomWindows(s.sequence_length, s.vocab_size)
+    return Windows(Path(s.data_dir), words, s.sequence_length, s.vocab_size)
+
+
 class Run:
     def __init__(self, s: Settings) -> None:
-        folder = Path(s.data_dir)
-        self.training = Windows(folder, "train", s.sequence_length, s.vocab_size)
+        self.training = open_windows(s, "train")
         s.vocab_size = self.training.vocab_size
-        self.held_out = Windows(folder, "val|valid|validation", s.sequence_length, s.vocab_size)
+        self.held_out = open_windows(s, "val|valid|validation")
         self.settings, self.processes = s, Processes(s)
         self.log = Log(s, self.processes)
         self.most_rows = resources.fitting_batch_size(s, self.processes)

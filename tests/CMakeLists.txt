@@ -2,6 +2,7 @@
 
 option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
 option(ORTHIC_FUZZ "Build the readers' entry for libFuzzer (needs clang)" OFF)
+option(ORTHIC_CMOCKA "Use cmocka, and not the subset that suffices for the core's tests" ON)
 
 add_library(test_support STATIC support/arrays.c support/folders.c support/harness.c
                                 support/parameters.c support/reference.c support/segment_cases.c
@@ -9,10 +10,12 @@ add_library(test_support STATIC support/arrays.c support/folders.c support/harne
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC core_static)
 if(CMAKE_CROSSCOMPILING)
-  target_sources(test_support PRIVATE cross/cmocka.c)
-  target_include_directories(test_support PUBLIC cross)
   # qemu is slow, and the native build tests the scalar set.
   target_compile_definitions(test_support PRIVATE MOST_SETS=1)
+endif()
+if(CMAKE_CROSSCOMPILING OR NOT ORTHIC_CMOCKA)
+  target_sources(test_support PRIVATE cmocka_subset/cmocka.c)
+  target_include_directories(test_support PUBLIC cmocka_subset)
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -37,7 +40,9 @@ function(add_test_programs library)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
+    list(APPEND names ${name})
   endforeach()
+  set(added_programs ${names} PARENT_SCOPE)
 endfunction()
 
 add_test_programs(test_support ops/test_*.c optim/test_*.c)
@@ -45,8 +50,11 @@ if(NOT ORTHIC_EMULATE_X86)
   add_test_programs(test_support base/test_*.c)
 endif()
 
-if(ORTHIC_TRAINER)
+if(ORTHIC_TRAINER OR ORTHIC_PYTHON)
   include(cuda/cuda.cmake)
+endif()
+
+if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   add_library(trainer_support STATIC support/command.c support/runs.c)
   target_link_libraries(trainer_support PUBLIC test_support trainer_static)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"

@@ -1,5 +1,6 @@
 """The lines of `orthic train`, and wandb. Rates are those of one process, as in torchtitan."""
 
+import statistics
 import sys
 from dataclasses import asdict
 from importlib import import_module, util
@@ -13,6 +14,7 @@ class Log:
     def __init__(self, s: Settings, processes: Processes) -> None:
         self.processes, self.flops_per_token = processes, resources.flops_per_token(s)
         self.peak_flops, self.wandb = resources.matmul_rate(processes), None
+        self.is_benchmark, self.rates = s.random_tokens, list[int]()
         if s.wandb_project_name and not s.no_wandb and processes.is_first:
             if util.find_spec("wandb"):
                 self.wandb = import_module("wandb").init(
@@ -39,6 +41,7 @@ class Log:
     def step(self, step: int, loss: float, grad_norm: float, tokens_per_second: float) -> None:
         rate = tokens_per_second / world_size()
         flops = rate * self.flops_per_token
+        self.rates.append(round(rate))
         self.write(
             step,
             f"step: {step:2}  loss: {loss:8.5f}  grad_norm: {grad_norm:7.4f}  {self.usage(rate)}  "
@@ -51,5 +54,9 @@ class Log:
         self.write(step, f"validate step: {step:2}  loss: {loss:7.4f}  {usage}", {"val/loss": loss})
 
     def close(self) -> None:
+        if self.is_benchmark and self.processes.is_first and len(self.rates) > 1:
+            median, peak = statistics.median(self.rates[1:]), resources.peak_bytes(self.processes)
+            print(f"Median Tokens/Second (excluding step 1): {median:.1f}")
+            print(f"Max Memory Usage: {round(peak / 2**30, 2)} GiB")
         if self.wandb:
             self.wandb.finish()

@@ -53,9 +53,10 @@ class Processes:
             torch.cuda.set_device(self.device)
         torch.set_num_threads(choose_threads(s.threads))
         alone = {"store": distributed.HashStore(), "rank": 0, "world_size": 1}
-        distributed.init_process_group(
-            "nccl" if self.on_gpu else "gloo", **{} if "RANK" in os.environ else alone
-        )
+        if not distributed.is_initialized():
+            distributed.init_process_group(
+                "nccl" if self.on_gpu else "gloo", **{} if "RANK" in os.environ else alone
+            )
         fs, tp = s.fs_size or 1, s.tp_size or 1
         self.mesh = init_device_mesh(
             self.device.type, (world_size() // fs // tp, fs, tp), mesh_dim_names=("dp", "fs", "tp")

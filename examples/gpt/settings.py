@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ class UsageError(Exception):
 @dataclass
 class Settings(Config):
     data_dir: str = "data/fineweb10B"
+    random_tokens: bool = False  # in place of data_dir, for a benchmark
     init_scheme: str = "dion"
     seed: int = 0
     precision: str = ""  # bf16 on a GPU, and fp32 on a CPU
@@ -143,7 +145,7 @@ def read_file(path: Path) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def read_flags(description: str | None) -> dict[str, Any]:
+def read_flags(description: str | None, words: Sequence[str] | None) -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("--config", type=Path, help="a YAML file with any of the keys below")
     for key, kind in TYPES.items():
@@ -154,11 +156,14 @@ def read_flags(description: str | None) -> dict[str, Any]:
             help=f"default: {getattr(Settings, key)!r}",
             **switch,
         )
-    return {key: text for key, text in vars(parser.parse_args()).items() if text is not None}
+    return {key: text for key, text in vars(parser.parse_args(words)).items() if text is not None}
 
 
-def read_settings(description: str | None, world_size: int) -> Settings:
-    texts = read_flags(description)
+def read_settings(
+    description: str | None, world_size: int, words: Sequence[str] | None = None
+) -> Settings:
+    """`words` stand for the command line."""
+    texts = read_flags(description, words)
     values = read_file(texts.pop("config")) if "config" in texts else {}
     flags = {key: parse_value(key, text) for key, text in texts.items()}
     s = Settings(**values | flags)

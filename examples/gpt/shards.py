@@ -72,3 +72,12 @@ class Windows:
         for row, number in enumerate(numbers):
             tokens[row] = self.tokens(number)
         return tokens[:, :-1].clamp(min=0), tokens[:, 1:].contiguous()
+
+
+class RandomWindows(Windows):
+    """The same uniform tokens in every run, for timing."""
+
+    def __init__(self, length: int, vocab_size: int) -> None:
+        self.length, self.vocab_size = length, vocab_size or KINDS[20240520, 1][1]
+        self.shards = (np.random.default_rng(0).integers(self.vocab_size, size=256 * length + 1),)
+        self.starts = [0, 256]

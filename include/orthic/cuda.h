@@ -17,6 +17,22 @@ extern "C" {
 ORTHIC_API orthic_status orthic_cuda_set_stream(orthic_context *context, int32_t device_index,
                                                 void *stream, orthic_error *error);
 
+/* Supplies a call's scratch memory, as PyTorch's caching allocator can. */
+typedef struct {
+    size_t struct_size;
+    /* Memory of that GPU, aligned to 256 bytes and usable in the stream's order; or NULL. */
+    void *(*allocate)(void *user, int32_t device_index, void *stream, int64_t bytes);
+    /* May be NULL. Work that uses the memory may still be queued on the stream. */
+    void (*release)(void *user, int32_t device_index, void *stream, void *memory);
+    void *user;
+} orthic_cuda_allocator;
+
+/* Later calls of this context on that GPU take their scratch from `allocator`, which is copied.
+ * With NULL, as at first, it comes from a pool that stays mapped until the context is destroyed. */
+ORTHIC_API orthic_status orthic_cuda_set_allocator(orthic_context *context, int32_t device_index,
+                                                   const orthic_cuda_allocator *allocator,
+                                                   orthic_error *error);
+
 /* Whether the libraries load, and the GPU gets a small known product of that dtype right. A
  * context's first operation on each GPU and dtype does this by itself. It waits for the stream. */
 ORTHIC_API orthic_status orthic_cuda_check(orthic_context *context, int32_t device_index,

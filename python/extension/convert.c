@@ -72,6 +72,8 @@ PyObject *shape_of(const orthic_tensor *tensor) {
 }
 
 PyObject *raise_error(const orthic_error *error) {
+    if (PyErr_Occurred()) /* in a callback, which knows more */
+        return NULL;
     PyErr_SetString(error->status == ORTHIC_NO_MEMORY    ? PyExc_MemoryError
                     : error->status == ORTHIC_NOT_FINITE ? PyExc_FloatingPointError
                     : error->status == ORTHIC_DEVICE     ? PyExc_RuntimeError

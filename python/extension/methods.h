@@ -8,5 +8,5 @@ typedef PyObject *method(PyObject *module, PyObject *arguments);
 
 method norm, try_norm, norm_backward;
 method segment_product;
-method use_gpu;
+method set_scratch_source, use_gpu;
 method float8_cast, float8_product;

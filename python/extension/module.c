@@ -131,7 +131,6 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
 static PyMethodDef methods[] = {METHOD(create_context),
-
                                 METHOD(shapes),
                                 METHOD(update),
                                 METHOD(newton_schulz),
@@ -139,7 +138,8 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(multiplier),
                                 METHOD(version),
                                 METHOD(segment_product),
-                                METHOD(use_gpu),
+                                METHOD(set_scratch_source),
+METHOD(use_gpu),
                                 METHOD(float8_cast),
                                 METHOD(float8_product),
                                 METHOD(norm),

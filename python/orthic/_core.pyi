@@ -18,6 +18,9 @@ def update(context: object, phase: int, parameters: tuple[tuple[object, ...], ..
 def newton_schulz(
     context: object, x: View, out: View, table: int, epsilon: float, is_normalized: bool = ..., /
 ) -> None: ...
+def set_scratch_source(allocate: Callable[[int, int], int], /) -> None:
+    """It gets a GPU and a number of bytes, and returns an address that lasts through the call."""
+
 def use_gpu(context: object, index: int, stream: int, dtype: int = ..., /) -> None:
     """Sets the stream, and checks a known product of any dtype given."""
 

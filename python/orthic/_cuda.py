@@ -28,25 +28,35 @@ def address_of(tensor: Tensor) -> int:
     return int(tensor.data_ptr())
 
 
-def _context() -> object:
+def _device(gpu: int) -> torch.device:
+    return torch.device("cuda", gpu)
+
+
+def _allocate(gpu: int, size: int) -> int:
+    _per_thread.scratch.append(torch.empty(size, dtype=torch.uint8, device=_device(gpu)))
+    return address_of(_per_thread.scratch[-1])
+
+
+_core.set_scratch_source(_allocate)
+
+
+def run(function: Callable[..., None], gpu: int, *arguments: object) -> None:
+    """Calls the core with this thread's context, on PyTorch's current stream of that GPU."""
     if not hasattr(_per_thread, "context"):
-        _per_thread.context = _core.create_context(1)
-    return _per_thread.context
-
-
-def with_room(function: Callable[..., None], *arguments: object) -> None:
-    """PyTorch's cache may hold all of the GPU's memory. The function must be safe to repeat."""
+        _per_thread.context, _per_thread.scratch = _core.create_context(1), []
     try:
-        function(*arguments)
-    except MemoryError:
-        torch.cuda.empty_cache()
-        function(*arguments)
+        _core.use_gpu(_per_thread.context, gpu, stream_of(gpu))
+        function(_per_thread.context, *arguments)
+    finally:  # once the work is queued: PyTorch reuses memory on the same stream only
+        _per_thread.scratch.clear()
 
 
 @cache
 def _works(gpu: int, dtype: torch.dtype) -> bool:
     try:
-        with_room(_core.use_gpu, _context(), gpu, stream_of(gpu), DTYPES[dtype])
+        run(_core.use_gpu, gpu, gpu, stream_of(gpu), DTYPES[dtype])
+    except torch.OutOfMemoryError:  # which says nothing about the libraries
+        raise
     except RuntimeError as error:
         message = f"Orthic uses PyTorch's operations for {dtype} on cuda:{gpu}: {error}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -59,14 +69,7 @@ def handles(tensor: Tensor) -> bool:
     return gpu is not None and tensor.dtype in DTYPES and _works(gpu, tensor.dtype)
 
 
-def context_for(tensor: Tensor) -> object:
-    """This thread's, on PyTorch's current stream of the tensor's GPU."""
-    gpu = _index(tensor)
-    _core.use_gpu(_context(), gpu, stream_of(gpu))
-    return _context()
-
-
-def _index(tensor: Tensor) -> int:
+def index_of(tensor: Tensor) -> int:
     gpu = gpu_of(tensor)
     if gpu is None:
         raise ValueError(f"a tensor is on {tensor.device}, and another on a GPU")
@@ -75,7 +78,7 @@ def _index(tensor: Tensor) -> int:
 
 def view(tensor: Tensor) -> tuple[int, int, Shape, Shape, int]:
     check_storage(tensor)
-    return address_of(tensor), DTYPES[tensor.dtype], tensor.shape, tensor.stride(), _index(tensor)
+    return address_of(tensor), DTYPES[tensor.dtype], tensor.shape, tensor.stride(), index_of(tensor)
 
 
 def readable(tensor: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ def _on_gram(x: torch.Tensor, steps: tuple[tuple[float, float, float], ...]) -> 
 def _in_cublas(x: torch.Tensor, table: int) -> torch.Tensor:
     out = torch.empty_like(x)
     views = _cuda.view(x), _cuda.view(out)
-    _cuda.with_room(_core.newton_schulz, _cuda.context_for(x), *views, table, 0, True)
+    _cuda.run(_core.newton_schulz, _cuda.index_of(x), *views, table, 0, True)
     return out
 
 

@@ -73,8 +73,8 @@ def _run(
     a, bias = _cuda.readable(a), None if bias is None else _cuda.readable(bias)
     b, c = (b, _cuda.readable(c)) if writes_b else (_cuda.readable(b), c)
     views = (None if x is None else _cuda.view(x) for x in (a, b, bias, c))
-    arguments = _cuda.context_for(a), strategy, writes_b, _bytes_of(lengths)
-    _cuda.with_room(_core.segment_product, *arguments, *views)
+    arguments = _cuda.index_of(a), strategy, writes_b, _bytes_of(lengths)
+    _cuda.run(_core.segment_product, *arguments, *views)
 
 
 def _is_for_core(a: Tensor) -> bool:

@@ -4,10 +4,16 @@
 
 #include "base/error.h"
 
-typedef int driver_result, driver_capture, blas_status, blas_operation, blas_data_type,
+typedef int driver_result, driver_capture, driver_pool_attribute, blas_status, blas_operation, blas_data_type,
     blas_compute_type, blas_algorithm, blas_math, blas_property;
-typedef void *driver_context, *driver_stream, *driver_event, *blas_handle;
+typedef void *driver_context, *driver_stream, *driver_event, *driver_pool, *blas_handle;
 typedef unsigned long long driver_address;
+
+/* CUmemPoolProps. */
+typedef struct {
+    int allocation_type, handle_types, location_type, device;
+    void *zeros[9];
+} driver_pool_properties;
 
 /* Our name, NVIDIA's, and the value. */
 #define CUDA_CONSTANTS(X)                                                         \
@@ -16,6 +22,9 @@ typedef unsigned long long driver_address;
     X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                \
     X(NOT_CAPTURING, CU_STREAM_CAPTURE_STATUS_NONE, 0)                            \
     X(EVENT_WITHOUT_TIMING, CU_EVENT_DISABLE_TIMING, 2)                           \
+    X(PINNED_ALLOCATION, CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
+    X(LOCATED_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1) \
+    X(POOL_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4) \
     X(BLAS_OK, CUBLAS_STATUS_SUCCESS, 0)                                          \
     X(BLAS_OUT_OF_MEMORY, CUBLAS_STATUS_ALLOC_FAILED, 3)                          \
     X(BLAS_NOT_SUPPORTED, CUBLAS_STATUS_NOT_SUPPORTED, 15)                        \
@@ -48,7 +57,10 @@ enum { CUDA_CONSTANTS(AS_ENUMERATOR) };
     X(driver_result, cuDevicePrimaryCtxRelease_v2, int) \
     X(driver_result, cuCtxPushCurrent_v2, driver_context) \
     X(driver_result, cuCtxPopCurrent_v2, driver_context *) \
-    X(driver_result, cuMemAllocAsync, driver_address *, size_t, driver_stream) \
+    X(driver_result, cuMemPoolCreate, driver_pool *, const driver_pool_properties *) \
+    X(driver_result, cuMemPoolSetAttribute, driver_pool, driver_pool_attribute, void *) \
+    X(driver_result, cuMemPoolDestroy, driver_pool) \
+    X(driver_result, cuMemAllocFromPoolAsync, driver_address *, size_t, driver_pool, driver_stream) \
     X(driver_result, cuMemFreeAsync, driver_address, driver_stream) \
     X(driver_result, cuMemcpyHtoDAsync_v2, driver_address, const void *, size_t, driver_stream) \
     X(driver_result, cuMemcpyDtoHAsync_v2, void *, driver_address, size_t, driver_stream) \

@@ -25,7 +25,7 @@ static void release(struct gpu_set *set) {
         if (!g->primary || set->api.cuCtxPushCurrent_v2(g->primary) != DRIVER_OK)
             continue;
         g->stream = NULL; /* the caller's may be gone */
-        gpu_free_parcels(g);
+        gpu_release_memory(g);
         if (g->handle)
             set->api.cublasDestroy_v2(g->handle);
         set->api.cuCtxPopCurrent_v2(&(driver_context){0});

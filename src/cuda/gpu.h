@@ -6,6 +6,7 @@
 
 #include "base/context.h"
 #include "cuda/api.h"
+#include "orthic/cuda.h"
 
 enum { GPU_DTYPES = ORTHIC_FLOAT64 + 1 };
 
@@ -23,8 +24,10 @@ typedef struct {
     driver_context primary;
     blas_handle handle;
     driver_stream stream, handles_stream;
+    orthic_cuda_allocator allocator; /* or zeros */
+    driver_pool pool;                /* NULL until it is needed */
     parcel *oldest, *newest;
-    bool is_checked[GPU_DTYPES], lacks_grouped[GPU_DTYPES];
+    bool is_checked[GPU_DTYPES];
     orthic_error failure;
 } gpu;
 
@@ -45,8 +48,8 @@ static inline bool gpu_has_failed(const gpu *g) { return g->failure.status != OR
 void gpu_note_driver(gpu *g, const char *name, driver_result result);
 void gpu_note_blas(gpu *g, const char *name, blas_status status);
 
-/* In the stream's order. The first gives NULL for no bytes; the second works after a failure too.
- */
+/* Scratch, in the stream's order. The first gives NULL for no bytes; the second works after a
+ * failure too. */
 void *gpu_allocate(gpu *g, int64_t bytes);
 void gpu_free(gpu *g, void *memory);
 
@@ -75,5 +78,5 @@ void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count);
 parcel *gpu_take_parcel(gpu *g, int64_t bytes);
 void gpu_return_parcel(gpu *g, parcel *taken);
 
-/* Waits until all are unused. */
-void gpu_free_parcels(gpu *g);
+/* Frees the parcels, once they are unused, and the pool. */
+void gpu_release_memory(gpu *g);

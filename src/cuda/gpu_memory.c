@@ -7,19 +7,56 @@ enum { LEAST_PARCEL_BYTES = 4096 };
 
 static driver_address address_of(const void *memory) { return (uintptr_t)memory; }
 
-void *gpu_allocate(gpu *g, int64_t bytes) {
+/* The default pool would unmap its free memory at each synchronization. */
+static void create_pool(gpu *g) {
+    const driver_pool_properties properties = {.allocation_type = PINNED_ALLOCATION,
+                                               .location_type = LOCATED_ON_DEVICE,
+                                               .device = g->device};
+    driver_pool made = NULL;
+    DRIVER(g, cuMemPoolCreate, &made, &properties);
+    if (gpu_has_failed(g))
+        return;
+    DRIVER(g, cuMemPoolSetAttribute, made, POOL_RELEASE_THRESHOLD, &(uint64_t){UINT64_MAX});
+    if (gpu_has_failed(g))
+        g->api->cuMemPoolDestroy(made);
+    else
+        g->pool = made;
+}
+
+static void *pool_allocate(gpu *g, int64_t bytes) {
     driver_address address = 0;
-    if (bytes == 0 || gpu_has_failed(g))
+    if (!g->pool)
+        create_pool(g);
+    if (gpu_has_failed(g))
         return NULL;
-    DRIVER(g, cuMemAllocAsync, &address, (size_t)bytes, g->stream);
+    DRIVER(g, cuMemAllocFromPoolAsync, &address, (size_t)bytes, g->pool, g->stream);
     error_suffix(&g->failure, g->failure.status, ", for %s", bytes_text(bytes).text);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
     return gpu_has_failed(g) ? NULL : (void *)(uintptr_t)address;
 }
 
-void gpu_free(gpu *g, void *memory) {
+static void pool_free(gpu *g, void *memory) {
     if (memory)
         gpu_note_driver(g, "cuMemFreeAsync", g->api->cuMemFreeAsync(address_of(memory), g->stream));
+}
+
+void *gpu_allocate(gpu *g, int64_t bytes) {
+    if (bytes == 0 || gpu_has_failed(g))
+        return NULL;
+    if (!g->allocator.allocate)
+        return pool_allocate(g, bytes);
+    void *memory = g->allocator.allocate(g->allocator.user, g->index, g->stream, bytes);
+    if (!memory)
+        error_set(&g->failure, ORTHIC_NO_MEMORY, "the allocator has no %s on cuda:%d",
+                  bytes_text(bytes).text, g->index);
+    return memory;
+}
+
+void gpu_free(gpu *g, void *memory) {
+    if (!g->allocator.allocate)
+        pool_free(g, memory);
+    else if (memory && g->allocator.release)
+        g->allocator.release(g->allocator.user, g->index, g->stream, memory);
 }
 
 void gpu_upload(gpu *g, void *to, const void *from, int64_t bytes) {
@@ -66,7 +103,7 @@ void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count) {
 }
 
 static void parcel_destroy(gpu *g, parcel *unused) {
-    gpu_free(g, unused->device);
+    pool_free(g, unused->device);
     if (unused->done)
         g->api->cuEventDestroy_v2(unused->done);
     free(unused->host);
@@ -83,7 +120,7 @@ static parcel *parcel_create(gpu *g, int64_t bytes) {
     driver_event event = NULL;
     DRIVER(g, cuEventCreate, &event, EVENT_WITHOUT_TIMING);
     made->done = gpu_has_failed(g) ? NULL : event;
-    made->bytes = bytes, made->device = gpu_allocate(g, bytes);
+    made->bytes = bytes, made->device = pool_allocate(g, bytes);
     if (!gpu_has_failed(g))
         return made;
     parcel_destroy(g, made);
@@ -125,9 +162,11 @@ void gpu_return_parcel(gpu *g, parcel *taken) {
     g->newest = taken;
 }
 
-void gpu_free_parcels(gpu *g) {
+void gpu_release_memory(gpu *g) {
     while (g->oldest) {
         g->api->cuEventSynchronize(g->oldest->done);
         parcel_destroy(g, take_oldest(g));
     }
+    if (g->pool)
+        g->api->cuMemPoolDestroy(g->pool);
 }

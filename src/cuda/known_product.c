@@ -77,7 +77,6 @@ static void check(gpu *g, orthic_dtype dtype) {
                       calls[result], g->api->blas_major, g->api->blas_minor, dtype_name(dtype),
                       g->index);
     g->is_checked[dtype] = !gpu_has_failed(g);
-    g->lacks_grouped[dtype] = g->is_checked[dtype] && !has_grouped;
 }
 
 orthic_status gpu_enter_checked(orthic_context *context, int index, orthic_dtype dtype,

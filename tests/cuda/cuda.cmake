@@ -15,6 +15,8 @@ target_compile_definitions(gpu_support PUBLIC STAND_IN_PATH="$<TARGET_FILE:stand
                                               OLD_STAND_IN_PATH="$<TARGET_FILE:old_stand_in>")
 add_dependencies(gpu_support stand_in old_stand_in)
 add_test_programs(gpu_support cuda/test_*.c)
+add_custom_target(cuda_tests)
+add_dependencies(cuda_tests ${added_programs})
 
 find_package(CUDAToolkit 12 QUIET)
 find_library(driver_stub cuda PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)

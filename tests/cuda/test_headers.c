@@ -23,6 +23,8 @@ SAME_KIND(driver_capture, CUstreamCaptureStatus);
 SAME_KIND(driver_context, CUcontext);
 SAME_KIND(driver_stream, CUstream);
 SAME_KIND(driver_event, CUevent);
+SAME_KIND(driver_pool, CUmemoryPool);
+SAME_KIND(driver_pool_attribute, CUmemPool_attribute);
 SAME_KIND(driver_address, CUdeviceptr);
 SAME_KIND(blas_status, cublasStatus_t);
 SAME_KIND(blas_operation, cublasOperation_t);
@@ -33,12 +35,22 @@ SAME_KIND(blas_math, cublasMath_t);
 SAME_KIND(blas_property, libraryPropertyType);
 SAME_KIND(blas_handle, cublasHandle_t);
 
+#define SAME_PLACE(ours, theirs) \
+    _Static_assert(offsetof(driver_pool_properties, ours) == offsetof(CUmemPoolProps, theirs), #ours)
+SAME_PLACE(allocation_type, allocType);
+SAME_PLACE(location_type, location.type);
+SAME_PLACE(device, location.id);
+_Static_assert(sizeof(driver_pool_properties) == sizeof(CUmemPoolProps), "the pool's properties");
+
 /* With theirs in their place, each prototype is theirs exactly. */
 #define driver_result CUresult
 #define driver_capture CUstreamCaptureStatus
 #define driver_context CUcontext
 #define driver_stream CUstream
 #define driver_event CUevent
+#define driver_pool CUmemoryPool
+#define driver_pool_attribute CUmemPool_attribute
+#define driver_pool_properties CUmemPoolProps
 #define driver_address CUdeviceptr
 #define blas_status cublasStatus_t
 #define blas_operation cublasOperation_t

@@ -105,8 +105,11 @@ TEST(the_strategy_and_the_shapes_choose_the_calls) {
 TEST(the_loop_stands_in_for_a_grouped_call_that_is_refused_or_missing) {
     stand_in_controls *controls = the_stand_in();
     controls->refuses_groups = true;
-    assert_calls(context, usual, ORTHIC_SEGMENTS_GROUPED, 0, 20);
+    orthic_context *refused = fresh_context(); /* in its first use too */
+    assert_calls(refused, usual, ORTHIC_SEGMENTS_GROUPED, 0, 20);
     controls->refuses_groups = false;
+    assert_calls(refused, usual, ORTHIC_SEGMENTS_GROUPED, 5, 0);
+    orthic_context_destroy(refused);
 
     /* The process has this cuBLAS 12, so it beats any 13 of the system. */
     assert_non_null(dlopen(OLD_STAND_IN_PATH, RTLD_NOW));
@@ -185,11 +188,48 @@ TEST(each_failing_call_is_named_and_leaks_nothing) {
         assert_ok(launch(&t, ORTHIC_SEGMENTS_GROUPED));
         verify(&t);
         orthic_context_destroy(t.on);
-        assert_true(controls->allocations == before.allocations &&
+        assert_true(controls->allocations == before.allocations && controls->pools == before.pools &&
                     controls->events == before.events && controls->handles == before.handles &&
                     controls->retained_contexts == before.retained_contexts);
     }
     assert_true(failing > 40);
+    release_copies(context);
+}
+
+/* Lends one block, again and again. */
+typedef struct {
+    void *block;
+    int taken, returned;
+} lender;
+
+static void *lend(void *user, int32_t device, void *stream, int64_t bytes) {
+    lender *l = user;
+    assert_true(device == 0 && !stream && bytes > 0 && bytes <= 1024 && l->taken == l->returned);
+    return l->taken++, l->block;
+}
+
+static void take_back(void *user, int32_t device, void *stream, void *memory) {
+    lender *l = user;
+    assert_true(device == 0 && !stream && memory == l->block);
+    l->returned++;
+}
+
+TEST(scratch_comes_from_the_callers_allocator) {
+    assert_ok(orthic_cuda_check(context, 0, ORTHIC_FLOAT32, &error));
+    const trial t = prepared(context, 0, usual);
+    const orthic_tensor room = orthic_matrix((float[256]){0}, 1, 256);
+    lender l = {on_gpu(context, 0, &room).data};
+    orthic_cuda_allocator allocator = {sizeof allocator, lend, take_back, &l};
+    assert_ok(orthic_cuda_set_allocator(context, 0, &allocator, &error));
+    assert_ok(launch(&t, ORTHIC_SEGMENTS_GROUPED));
+    assert_true(l.taken > 0 && l.returned == l.taken);
+    verify(&t);
+    l.block = NULL;
+    assert_fails(launch(&t, ORTHIC_SEGMENTS_GROUPED), ORTHIC_NO_MEMORY, "the allocator has no");
+    allocator.allocate = NULL;
+    assert_fails(orthic_cuda_set_allocator(context, 0, &allocator, &error), ORTHIC_INVALID,
+                 "allocate is NULL");
+    assert_ok(orthic_cuda_set_allocator(context, 0, NULL, &error));
     release_copies(context);
 }
 

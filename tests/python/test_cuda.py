@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import threading
+import weakref
 from copy import deepcopy
 from pathlib import Path
 
@@ -65,6 +66,7 @@ def stand_in(request, monkeypatch):
         ("gpu_of", lambda _: 0),
         ("stream_of", lambda _: 7),
         ("address_of", adopted),
+        ("_device", lambda _: "cpu"),
     ):
         monkeypatch.setattr(_cuda, name, value)
     monkeypatch.setattr(_cuda, "_per_thread", threading.local())
@@ -137,14 +139,23 @@ def test_a_later_failure_is_raised(stand_in):
         orthic.segment_mm(a, b, [3])
 
 
-@needs_stand_in
-def test_pytorchs_cache_is_emptied_when_memory_runs_out(stand_in, monkeypatch):
-    (a, b, bias), emptied = leaves((3, 2), (1, 2, 4), (4,)), []
-    orthic.segment_mm(a, b, [3])
-    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(True))
-    stand_in.calls_to_failure = 2  # the allocation of the ones
+def test_scratch_is_pytorchs_memory(stand_in, monkeypatch):
+    (a, b, bias), empty, scratch = leaves((3, 2), (1, 2, 4), (4,)), torch.empty, []
+
+    def watched(*size, **keys):
+        made = empty(*size, **keys)
+        scratch.extend([weakref.ref(made)] * (made.dtype == torch.uint8))
+        return made
+
+    def exhausted(gpu):
+        raise torch.OutOfMemoryError("no room")
+
+    monkeypatch.setattr(torch, "empty", watched)
     torch.testing.assert_close(orthic.segment_mm(a, b, [3], bias=bias), a @ b[0] + bias)
-    assert emptied
+    assert scratch and all(each() is None for each in scratch)
+    monkeypatch.setattr(_cuda, "_device", exhausted)
+    with pytest.raises(torch.OutOfMemoryError, match="no room"):
+        orthic.segment_mm(a, b, [3], bias=bias)
 
 
 def test_operands_on_different_devices_are_named():

@@ -143,10 +143,32 @@ driver_result cuCtxPopCurrent_v2(driver_context *context) {
     return DRIVER_OK;
 }
 
-driver_result cuMemAllocAsync(driver_address *address, size_t bytes, driver_stream stream) {
+/* A pool is its release threshold. */
+driver_result cuMemPoolCreate(driver_pool *made, const driver_pool_properties *properties) {
+    const driver_pool_properties usual = {PINNED_ALLOCATION, 0, LOCATED_ON_DEVICE, current_device()};
+    if (!call_may_proceed() || !REQUIRE(memcmp(properties, &usual, sizeof usual) == 0) ||
+        !REQUIRE(!stand_in.is_capturing) || !(*made = calloc(1, sizeof(uint64_t))))
+        return FAILED;
+    return stand_in.pools++, DRIVER_OK;
+}
+
+driver_result cuMemPoolSetAttribute(driver_pool pool, driver_pool_attribute which, void *value) {
+    if (!call_may_proceed() || !REQUIRE(which == POOL_RELEASE_THRESHOLD))
+        return FAILED;
+    return *(uint64_t *)pool = *(uint64_t *)value, DRIVER_OK;
+}
+
+driver_result cuMemPoolDestroy(driver_pool pool) {
+    free(pool);
+    return stand_in.pools--, DRIVER_OK;
+}
+
+driver_result cuMemAllocFromPoolAsync(driver_address *address, size_t bytes, driver_pool pool,
+                                      driver_stream stream) {
     (void)stream;
     void *host;
-    if (!call_may_proceed() || !REQUIRE(bytes > 0) || bytes > (size_t)1 << 32 ||
+    const bool stays_mapped = *(uint64_t *)pool >= bytes;
+    if (!call_may_proceed() || !REQUIRE(bytes > 0 && stays_mapped) || bytes > (size_t)1 << 32 ||
         posix_memalign(&host, 256, bytes))
         return DRIVER_OUT_OF_MEMORY;
     memset(host, 0xff, bytes); /* NaN */

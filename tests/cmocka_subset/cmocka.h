@@ -1,5 +1,5 @@
-/* The little of cmocka that the core's tests use, for the cross build: Debian's cross toolchain
- * comes with no libraries but libc. */
+/* The little of cmocka that the core's tests use. Neither Debian's cross toolchain nor a bare GPU
+ * machine has the library. */
 #pragma once
 
 #include <stddef.h>
@@ -12,11 +12,10 @@ struct CMUnitTest {
 
 int run_group(const char *name, const struct CMUnitTest *tests, size_t count);
 _Noreturn void fail_msg(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void skip(void);
 
 #define cmocka_unit_test(function) {#function, function}
 #define _cmocka_run_group_tests(name, tests, count, setup, teardown) run_group(name, tests, count)
-
-#define skip() return
 
 #define assert_true(x) ((x) ? (void)0 : fail_msg("%s:%d: %s", __FILE__, __LINE__, #x))
 #define assert_false(x) assert_true(!(x))
