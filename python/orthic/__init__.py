@@ -1,10 +1,11 @@
 """Optimizers, schedules, norms, segment products and float8 for PyTorch, on Orthic's C core."""
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-__version__ = version("orthic")
+from . import _core
+
+__version__ = _core.version()
 
 __all__ = [
     "Dion",
