@@ -58,13 +58,14 @@ typedef struct {
     const double (*coefficients)[3]; /* of ORTHIC_OWN_TABLE: [steps] */
     bool is_normalized;              /* the caller has done the table's division */
     /* With ORTHIC_FORM_AUTO, products may round their operands to bfloat16 where that is faster:
-     * with AMX, on all but small matrices. Results then move by 2% to 4%. */
+     * where the processor multiplies it, on all but small matrices. Results then move by 2% to 4%. */
     bool allows_bfloat16;
+    double least_norm; /* the table's divisor is at least this, as with torch.optim.Muon's eps */
 } orthic_newton_schulz_options;
 
 static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {
     orthic_newton_schulz_options options = {
-        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false, false};
+        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false, false, 0};
     return options;
 }
 

@@ -30,6 +30,7 @@ typedef enum {
     ORTHIC_ADJUST_SPECTRAL_NORM = 0, /* sqrt(m / n) */
     ORTHIC_ADJUST_RMS_NORM = 1,      /* 0.2 sqrt(max(m, n)) */
     ORTHIC_ADJUST_NONE = 2,
+    ORTHIC_ADJUST_ORIGINAL = 3, /* sqrt(max(1, m / n)), the default of torch.optim.Muon */
 } orthic_adjust_lr;
 
 /* What a group of parameters shares. Names and defaults are those of microsoft/dion. An algorithm
@@ -53,6 +54,9 @@ typedef struct {
     int64_t split_count;
     /* NULL is Polar Express. Its epsilon is not used: the one above is. */
     const orthic_newton_schulz_options *newton_schulz;
+    /* Of Muon and NorMuon: gradients enter the momentum times 1 - dampening. At mu, the momentum is
+     * an average, as in torch.optim.Muon. */
+    double dampening;
 } orthic_optimizer_options;
 
 static inline orthic_optimizer_options orthic_optimizer_defaults(orthic_algorithm algorithm) {
@@ -120,7 +124,7 @@ ORTHIC_API orthic_status orthic_fill_normal(orthic_context *context, const orthi
  * Gradients are only read. If max_grad_norm is above 0 and their joint norm exceeds it, they count
  * as scaled down to it. `grad_norm`, unless NULL, receives the norm before that. If a gradient has
  * a NaN or an infinity the status is ORTHIC_NOT_FINITE. After any failure nothing has changed.
- * Only the first call with given shapes allocates. */
+ * Weights that overlap are updated one after the other. Only the first call with given shapes allocates. */
 ORTHIC_API orthic_status orthic_optimizer_step(orthic_context *context,
                                                orthic_parameter *parameters, int64_t count,
                                                double max_grad_norm, double *grad_norm,

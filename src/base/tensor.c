@@ -66,6 +66,8 @@ static int64_t extent_below(const orthic_tensor *tensor, int64_t limit) {
     return size_mul(size_add(last, 1), bytes);
 }
 
+int64_t tensor_extent(const orthic_tensor *tensor) { return extent_below(tensor, INT64_MAX); }
+
 bool tensor_is_dense(const orthic_tensor *tensor) {
     int64_t stride = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
@@ -246,7 +248,7 @@ orthic_status tensor_check_apart(const orthic_tensor *tensor, const char *name,
     bool in_order = (uintptr_t)tensor->data <= (uintptr_t)other->data;
     const orthic_tensor *low = in_order ? tensor : other, *high = in_order ? other : tensor;
     int64_t gap = (int64_t)((uintptr_t)high->data - (uintptr_t)low->data);
-    if (gap >= extent_below(low, INT64_MAX))
+    if (gap >= tensor_extent(low))
         return ORTHIC_OK;
     for (int axis = 0; axis < low->rank; axis++) {
         int64_t period = size_mul(low->strides[axis], dtype_bytes(low->dtype));

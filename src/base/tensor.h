@@ -65,6 +65,8 @@ int64_t tensor_count(const orthic_tensor *tensor);
 static inline int64_t tensor_bytes(const orthic_tensor *dense) {
     return tensor_count(dense) * dtype_bytes(dense->dtype);
 }
+/* Bytes from the first element to the end of the last. */
+int64_t tensor_extent(const orthic_tensor *tensor);
 bool tensor_is_dense(const orthic_tensor *tensor);
 bool tensor_is_same_view(const orthic_tensor *a, const orthic_tensor *b);
 

@@ -14,8 +14,8 @@ orthic_status jobs_allocate(orthic_context *context, int64_t count, job_list *li
     return ORTHIC_OK;
 }
 
-/* Shell's sort, largest first; qsort may allocate. */
-static void sort_by_work(job *jobs, int64_t count) {
+/* Shell's sort; qsort may allocate. */
+void jobs_sort(job *jobs, int64_t count) {
     for (int64_t gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5 / 11)
         for (int64_t i = gap; i < count; i++) {
             job moved = jobs[i];
@@ -27,7 +27,7 @@ static void sort_by_work(job *jobs, int64_t count) {
 }
 
 orthic_status jobs_schedule(orthic_context *context, job_list *list, orthic_error *error) {
-    sort_by_work(list->jobs, list->count);
+    jobs_sort(list->jobs, list->count);
     double left = 0;
     for (int64_t i = 0; i < list->count; i++)
         left += list->jobs[i].work;

@@ -21,7 +21,10 @@ typedef struct {
 orthic_status jobs_allocate(orthic_context *context, int64_t count, job_list *list,
                             orthic_error *error);
 
-/* Sorts the jobs, in an order that does not depend on the threads, and reserves their scratch. */
+/* The most work first, in an order that does not depend on the threads. */
+void jobs_sort(job *jobs, int64_t count);
+
+/* Sorts the jobs, and reserves their scratch. */
 orthic_status jobs_schedule(orthic_context *context, job_list *list, orthic_error *error);
 
 /* `context` is the one to compute on; its scratch has the job's scratch_bytes. */

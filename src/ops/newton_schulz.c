@@ -49,10 +49,13 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
     if (!(o.epsilon >= 0 && o.epsilon <= FLT_MAX))
         return FAIL(error, ORTHIC_INVALID, "epsilon is %g; it must be finite and at least 0",
                     o.epsilon);
+    if (!(o.least_norm >= 0 && o.least_norm <= FLT_MAX))
+        return FAIL(error, ORTHIC_INVALID, "least_norm is %g; it must be finite and at least 0",
+                    o.least_norm);
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
     *recipe = (newton_schulz_recipe){polar_express,    5, 1, o.epsilon, o.form, o.is_normalized,
-                                     o.allows_bfloat16};
+                                     o.allows_bfloat16, o.least_norm};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -221,7 +224,7 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
     const bool rounds = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
-                        multiplies_with_amx(context, WORDS_BFLOAT16) &&
+                        word_multiplier_of(context, WORDS_BFLOAT16) &&
                         min_i64(buffers->rows, buffers->cols) >= LEAST_BFLOAT16_SIDE;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);

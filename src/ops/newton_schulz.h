@@ -11,6 +11,7 @@ typedef struct {
     orthic_iteration_form form;
     bool is_normalized; /* it has been already */
     bool allows_bfloat16;
+    double least_norm; /* of that divisor */
 } newton_schulz_recipe;
 
 /* Checks the options, which may be NULL, and looks up their table. */
@@ -19,7 +20,8 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
 
 /* What a matrix of that norm is multiplied by first. */
 static inline double newton_schulz_factor(const newton_schulz_recipe *recipe, double norm) {
-    return norm == 0 ? 0 : 1 / (recipe->safety * norm + recipe->epsilon);
+    const double divisor = recipe->safety * norm + recipe->epsilon; /* a NaN stays one */
+    return norm == 0 ? 0 : 1 / (divisor < recipe->least_norm ? recipe->least_norm : divisor);
 }
 
 /* The steps that run on one R, from `step` on, for an X with that shorter and longer side. */

@@ -21,6 +21,7 @@ typedef struct {
     newton_schulz_recipe recipe;
     int64_t matrices, rows, cols; /* before split_sizes; if elementwise, 1, 1 and the elements */
     int64_t rank;                 /* Dion's */
+    int64_t pass;                 /* over the jobs; 0 unless weights overlap */
     float gradient_scale;
 } update;
 

@@ -128,11 +128,13 @@ matrix_shape direction_shape(const update *u, int64_t rows, int64_t cols) {
 
 double shape_factor(const update *u, int64_t rows) {
     const matrix_shape whole = whole_shape(u, rows);
-    if (u->options.adjust_lr == ORTHIC_ADJUST_SPECTRAL_NORM)
-        return sqrt((double)whole.rows / (double)whole.cols);
-    return u->options.adjust_lr == ORTHIC_ADJUST_RMS_NORM
-               ? 0.2 * sqrt((double)max_i64(whole.rows, whole.cols))
-               : 1;
+    const double ratio = (double)whole.rows / (double)whole.cols;
+    switch (u->options.adjust_lr) {
+    case ORTHIC_ADJUST_SPECTRAL_NORM: return sqrt(ratio);
+    case ORTHIC_ADJUST_ORIGINAL: return sqrt(fmax(1, ratio));
+    case ORTHIC_ADJUST_RMS_NORM: return 0.2 * sqrt((double)max_i64(whole.rows, whole.cols));
+    default: return 1;
+    }
 }
 
 /* An empty shard of a Dion matrix still has its zeros to add to the other shards' products. */

@@ -25,6 +25,7 @@ static orthic_status check_numbers(const orthic_optimizer_options *o, algorithm_
     TRY(check_not_negative(o->weight_decay, "weight_decay", error));
     TRY(check_not_negative(o->epsilon, "epsilon", error));
     TRY(check_not_negative(o->mu, o->algorithm == ORTHIC_DION2 ? "ef_decay (mu)" : "mu", error));
+    TRY(check_not_negative(o->dampening, "dampening", error));
     TRY(check_beta(o->beta1, "beta1", o->algorithm != ORTHIC_ADAMW, error));
     TRY(check_beta(o->beta2, "beta2", o->algorithm != ORTHIC_ADAMW, error));
     TRY(check_beta(o->muon_beta2, "muon_beta2", true, error));
@@ -35,7 +36,7 @@ static orthic_status check_numbers(const orthic_optimizer_options *o, algorithm_
         return FAIL(error, ORTHIC_INVALID, "%s is %" PRId64 "; it must be at least 1",
                     o->num_heads < 1 ? "num_heads" : "rank_multiple_of",
                     o->num_heads < 1 ? o->num_heads : o->rank_multiple_of);
-    if ((unsigned)o->adjust_lr > ORTHIC_ADJUST_NONE)
+    if ((unsigned)o->adjust_lr > ORTHIC_ADJUST_ORIGINAL)
         return FAIL(error, ORTHIC_INVALID, "adjust_lr is %d; use an orthic_adjust_lr",
                     (int)o->adjust_lr);
     return ORTHIC_OK;

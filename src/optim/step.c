@@ -17,6 +17,7 @@ typedef struct {
     phase_range phases;
     update *updates;
     job_list list;
+    int64_t passes, pass;
 } step_plan;
 
 /* The caller's array has the stride of its own header's struct. */
@@ -65,6 +66,7 @@ static orthic_status plan_step(step_plan *plan, orthic_error *error) {
         }
         jobs = size_add(jobs, jobs_of(plan, &plan->updates[i]));
     }
+    TRY(updates_assign_passes(context, plan->updates, plan->count, &plan->passes, error));
     TRY(jobs_allocate(context, jobs, &plan->list, error));
     job *next = plan->list.jobs;
     for (int64_t i = 0; i < plan->count; i++) {
@@ -132,13 +134,15 @@ static orthic_status measure_gradients(step_plan *plan, double *norm, orthic_err
 
 static void run_job(void *argument, job *part, orthic_context *context) {
     const step_plan *plan = argument;
-    task_run(plan->updates + part->item, part, plan->phases, context);
+    if (plan->updates[part->item].pass == plan->pass)
+        task_run(plan->updates + part->item, part, plan->phases, context);
 }
 
 static void run_plan(step_plan *plan, double gradient_scale) {
     for (int64_t i = 0; i < plan->count; i++)
         plan->updates[i].gradient_scale = (float)gradient_scale;
-    jobs_run(plan->context, &plan->list, run_job, plan);
+    for (plan->pass = 0; plan->pass < plan->passes; plan->pass++)
+        jobs_run(plan->context, &plan->list, run_job, plan);
     for (int64_t i = 0; i < plan->count && plan->phases.last == ORTHIC_PHASE_APPLY; i++)
         parameter_at(plan, i)->step += !tensor_is_absent(&plan->updates[i].parameter.grad);
 }

@@ -19,6 +19,11 @@ bool update_is_skipped(const update *u, phase_range phases);
 orthic_status update_read(const void *parameter, phase_range phases, update *u,
                           orthic_error *error);
 
+/* Puts each update into a later pass than the earlier ones whose weights overlap its own. Uses
+ * the context's list of jobs. */
+orthic_status updates_assign_passes(orthic_context *context, update *updates, int64_t count,
+                                    int64_t *passes, orthic_error *error);
+
 orthic_status options_check(const orthic_optimizer_options *options, const algorithm **method,
                             orthic_error *error);
 
