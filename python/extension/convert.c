@@ -17,23 +17,41 @@ static int to_split_sizes(PyObject *sizes, owned_parameter *owned) {
     return to_integers(sizes, count, owned->split_sizes);
 }
 
+int to_iteration(PyObject *tuple, void *target) {
+    owned_iteration *owned = target;
+    orthic_newton_schulz_options *o = &owned->options;
+    int table, allows_bfloat16;
+    PyObject *steps;
+    *o = orthic_newton_schulz_defaults();
+    if (!PyArg_Parse(tuple, "(iO!dp)", &table, &PyTuple_Type, &steps, &o->least_norm,
+                     &allows_bfloat16))
+        return 0;
+    o->table = (orthic_coefficient_table)table, o->allows_bfloat16 = allows_bfloat16;
+    o->coefficients = (const double(*)[3])owned->coefficients;
+    o->steps = (int32_t)PyTuple_Size(steps); /* the library refuses more than MOST_STEPS */
+    for (int i = 0; i < o->steps && i < MOST_STEPS; i++) {
+        double *abc = owned->coefficients[i];
+        if (!PyArg_Parse(PyTuple_GetItem(steps, i), "(ddd)", abc, abc + 1, abc + 2))
+            return 0;
+    }
+    return 1;
+}
+
 static int to_options(PyObject *tuple, void *target) {
     owned_parameter *owned = target;
     orthic_optimizer_options *o = &owned->options;
-    int algorithm, adjust_lr, table, nesterov, cautious, flatten;
+    int algorithm, adjust_lr, nesterov, cautious, flatten;
     long long multiple, heads;
     PyObject *sizes;
     *o = orthic_optimizer_defaults(ORTHIC_ADAMW);
-    if (!PyArg_Parse(tuple, "(iiiddddddddLpppLO)", &algorithm, &adjust_lr, &table, &o->lr,
+    if (!PyArg_Parse(tuple, "(iiO&ddddddddLpppLOd)", &algorithm, &adjust_lr, to_iteration, &owned->iteration, &o->lr,
                      &o->weight_decay, &o->epsilon, &o->mu, &o->beta1, &o->beta2, &o->muon_beta2,
-                     &o->fraction, &multiple, &nesterov, &cautious, &flatten, &heads, &sizes))
+                     &o->fraction, &multiple, &nesterov, &cautious, &flatten, &heads, &sizes, &o->dampening))
         return 0;
     o->algorithm = (orthic_algorithm)algorithm, o->adjust_lr = (orthic_adjust_lr)adjust_lr;
     o->rank_multiple_of = multiple, o->num_heads = heads;
     o->nesterov = nesterov, o->cautious_wd = cautious, o->flatten = flatten;
-    owned->newton_schulz = orthic_newton_schulz_defaults();
-    owned->newton_schulz.table = (orthic_coefficient_table)table;
-    o->newton_schulz = &owned->newton_schulz;
+    o->newton_schulz = &owned->iteration.options;
     return to_split_sizes(sizes, owned);
 }
 

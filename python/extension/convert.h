@@ -10,16 +10,25 @@
 
 int to_context(PyObject *capsule, void *context);
 
+enum { MOST_STEPS = 100 };
+typedef struct {
+    orthic_newton_schulz_options options;
+    double coefficients[MOST_STEPS][3];
+} owned_iteration;
+
+/* From an Iteration. */
+int to_iteration(PyObject *tuple, void *target);
+
 /* A parameter with all that it points to, apart from tensors' memory. Free `split_sizes` with
  * PyMem_Free. */
 typedef struct {
     orthic_parameter parameter;
     orthic_optimizer_options options;
-    orthic_newton_schulz_options newton_schulz;
+    owned_iteration iteration;
     int64_t *split_sizes;
 } owned_parameter;
 
-/* From what _native.py builds, into an owned_parameter of zeros. */
+/* From what _core_engine.py builds, into an owned_parameter of zeros. */
 int to_parameter(PyObject *tuple, void *target);
 
 /* Sets the exception that suits the status, and returns NULL. */

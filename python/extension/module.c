@@ -79,15 +79,16 @@ static PyObject *update(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *newton_schulz(PyObject *Py_UNUSED(module), PyObject *arguments) {
     orthic_context *context;
     orthic_tensor x, out;
-    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    owned_iteration iteration;
     orthic_error error;
-    int table, is_normalized = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&id|p", to_context, &context, to_tensor, &x, to_tensor,
-                          &out, &table, &options.epsilon, &is_normalized))
+    int is_normalized = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&d|p", to_context, &context, to_tensor, &x, to_tensor,
+                          &out, to_iteration, &iteration, &iteration.options.epsilon,
+                          &is_normalized))
         return NULL;
-    options.table = (orthic_coefficient_table)table, options.is_normalized = is_normalized;
+    iteration.options.is_normalized = is_normalized;
     PyThreadState *thread = PyEval_SaveThread();
-    const orthic_status status = orthic_newton_schulz(context, &x, &out, &options, &error);
+    const orthic_status status = orthic_newton_schulz(context, &x, &out, &iteration.options, &error);
     PyEval_RestoreThread(thread);
     return none_or_error(status, &error);
 }

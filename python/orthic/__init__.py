@@ -8,23 +8,29 @@ from . import _core
 __version__ = _core.version()
 
 __all__ = [
+    "CudaGraphOptimizer",
     "Dion",
     "Dion2",
     "Dion3",
     "DionMixedPrecisionConfig",
     "DionParamConfig",
+    "DionReference",
+    "DionSimple",
     "InverseSquareRootWithWarmup",
     "Muon",
+    "MuonReference",
     "NorDion2",
     "NorMuon",
     "build_scheduler",
     "float8",
     "layer_norm",
+    "lm_head_lr_scale",
     "newton_schulz",
     "newton_schulz_triton",
     "nn",
     "ns_line_1",
     "ns_line_2",
+    "optim",
     "param_groups",
     "polar_express",
     "polar_express_triton",
@@ -36,11 +42,10 @@ __all__ = [
 _MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms", "segments")
 
 if TYPE_CHECKING:
-    from . import float8, nn
-    from ._sharing import DionParamConfig
+    from . import float8, nn, optim
     from .grouping import param_groups
     from .norms import layer_norm, rms_norm
-    from .optimizers import Dion, Dion2, Dion3, DionMixedPrecisionConfig, Muon, NorDion2, NorMuon
+    from .optimizers import CudaGraphOptimizer, Dion, Dion2, Dion3, DionMixedPrecisionConfig, DionParamConfig, DionReference, DionSimple, Muon, MuonReference, NorDion2, NorMuon, lm_head_lr_scale
     from .orthogonalize import (
         newton_schulz,
         newton_schulz_triton,
@@ -56,7 +61,7 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Imports on first use, so that the command does not wait for PyTorch."""
-        if name in ("float8", "nn"):
+        if name in ("float8", "nn", "optim"):
             return import_module(f".{name}", __name__)
         for module in _MODULES if name in __all__ else ():
             if found := getattr(import_module(f".{module}", __name__), name, None):

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from . import _core
-from ._native import DTYPES, check_storage
-from ._update import Shape
+from ._native import DTYPES, Shape, check_storage
 
 _per_thread = threading.local()
 
@@ -64,9 +63,10 @@ def _works(gpu: int, dtype: torch.dtype) -> bool:
     return True
 
 
-def handles(tensor: Tensor) -> bool:
-    gpu = gpu_of(tensor)
-    return gpu is not None and tensor.dtype in DTYPES and _works(gpu, tensor.dtype)
+def handles(tensor: Tensor, dtype: torch.dtype | None = None) -> bool:
+    """In its own dtype, or in that one."""
+    gpu, dtype = gpu_of(tensor), dtype or tensor.dtype
+    return gpu is not None and dtype in DTYPES and _works(gpu, dtype)
 
 
 def index_of(tensor: Tensor) -> int:

@@ -1,9 +1,13 @@
 """Newton-Schulz and QR in PyTorch, for tensors that the C core does not take."""
 
+from typing import NamedTuple
+
 import torch
 
 from . import _core, _cuda
-from ._options import POLAR_EXPRESS
+
+Steps = tuple[tuple[float, float, float], ...]
+POLAR_EXPRESS, FIVE_STEP, OWN_TABLE = 0, 1, 3
 
 # The (a, b, c) of each step, by the core's number of the table.
 TABLES = (
@@ -27,6 +31,19 @@ RESTART_STEP = 2
 QR_NOISE = 4e-6  # as in the core
 
 
+class Iteration(NamedTuple):
+    """An orthic_newton_schulz_options."""
+
+    table: int = POLAR_EXPRESS
+    coefficients: Steps = ()  # of OWN_TABLE
+    least_norm: float = 0
+    allows_bfloat16: bool = False
+
+    @property
+    def steps(self) -> Steps:
+        return self.coefficients or TABLES[self.table]
+
+
 def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
@@ -41,7 +58,7 @@ def norm(x: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
     return largest * torch.linalg.vector_norm(quotient(x, largest), dim=axes, keepdim=True)
 
 
-def _on_gram(x: torch.Tensor, steps: tuple[tuple[float, float, float], ...]) -> torch.Tensor:
+def _on_gram(x: torch.Tensor, steps: Steps) -> torch.Tensor:
     """Z = aI + bR + cR^2 is never formed: adding aI would round the rest away."""
     r = x @ x.mT
     product = torch.eye(r.shape[-1], dtype=r.dtype, device=r.device).expand_as(r)
@@ -54,33 +71,52 @@ def _on_gram(x: torch.Tensor, steps: tuple[tuple[float, float, float], ...]) -> 
     return product @ x
 
 
-def _in_cublas(x: torch.Tensor, table: int) -> torch.Tensor:
+def _normalized(
+    batch: torch.Tensor, iteration: Iteration, epsilon: float, dtype: torch.dtype
+) -> torch.Tensor:
+    """A dense copy. It is first divided by its largest element, so that no square overflows."""
+    wide = torch.promote_types(batch.dtype, torch.float32)
+    tiny = torch.finfo(wide).tiny
+    largest = torch.linalg.vector_norm(batch, torch.inf, (1, 2), True, dtype=wide).clamp_(min=tiny)
+    # bfloat16 is too coarse to be rounded twice.
+    x = batch.new_empty(batch.shape, dtype=wide if dtype == torch.bfloat16 else dtype)
+    torch.div(batch, largest, out=x)
+    divisor = torch.linalg.vector_norm(x, 2, (1, 2), True, dtype=wide)
+    if iteration.table == POLAR_EXPRESS:
+        divisor.mul_(1.02)
+    inverse = largest.reciprocal_()
+    divisor.add_(inverse, alpha=epsilon)
+    divisor.clamp_(min=inverse * iteration.least_norm if iteration.least_norm else tiny)
+    return x.div_(divisor).to(dtype)
+
+
+def _in_cublas(x: torch.Tensor, iteration: Iteration) -> torch.Tensor:
     out = torch.empty_like(x)
     views = _cuda.view(x), _cuda.view(out)
-    _cuda.run(_core.newton_schulz, _cuda.index_of(x), *views, table, 0, True)
+    _cuda.run(_core.newton_schulz, _cuda.index_of(x), *views, iteration, 0, True)
     return out
 
 
 def newton_schulz(
-    batch: torch.Tensor, table: int, epsilon: float, gram: bool = False, use_cublas: bool = False
+    batch: torch.Tensor,
+    iteration: Iteration,
+    epsilon: float,
+    gram: bool = False,
+    use_cublas: bool = False,
 ) -> torch.Tensor:
-    """On [count, rows, columns], none of them 0. The result has float32 or more."""
-    x = wide = widened(batch)
-    x = quotient(x, (1.02 if table == POLAR_EXPRESS else 1) * norm(x, (1, 2)) + epsilon)
-    if use_cublas and x.dtype != torch.float64:
-        narrow = x.to(GRAM_DTYPE).contiguous()
-        if _cuda.handles(narrow):
-            return _in_cublas(narrow, table).to(wide.dtype)
+    """On [count, rows, columns], none of them 0. The result has the dtype of the steps."""
+    if use_cublas and batch.dtype != torch.float64 and _cuda.handles(batch, GRAM_DTYPE):
+        return _in_cublas(_normalized(batch, iteration, epsilon, GRAM_DTYPE), iteration)
+    dtype = batch.dtype if batch.dtype == torch.float64 else GRAM_DTYPE if gram else PLAIN_DTYPE
+    x, steps = _normalized(batch, iteration, epsilon, dtype), iteration.steps
     tall = batch.shape[1] > batch.shape[2]
     x = x.mT if tall else x
-    if x.dtype != torch.float64:
-        x = x.to(GRAM_DTYPE if gram else PLAIN_DTYPE)
     if gram:
-        x = _on_gram(_on_gram(x, TABLES[table][:RESTART_STEP]), TABLES[table][RESTART_STEP:])
-    for a, b, c in () if gram else TABLES[table]:
+        x = _on_gram(_on_gram(x, steps[:RESTART_STEP]), steps[RESTART_STEP:])
+    for a, b, c in () if gram else steps:
         r = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(r, r, r, beta=b, alpha=c), x, beta=a)
-    return (x.mT if tall else x).to(wide.dtype)
+    return x.mT if tall else x
 
 
 def orthonormal_columns(batch: torch.Tensor) -> torch.Tensor:

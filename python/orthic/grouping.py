@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._options import check_choice
+from ._checks import check_choice
 
 ROLES: dict[str, dict[str, Any]] = {
     "matrix": {},

@@ -3,25 +3,48 @@
 A group with `algorithm="adamw"` or `"lion"` takes that in place of the class's own.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from . import _phases
-from ._meshes import Meshes, is_first_rank, local, read_mesh
-from ._optimizer import Optimizer, Params, Setup
-from ._options import check_choice
-from ._sharing import DionParamConfig, dion_config
-from ._state import is_transposed
+from ._checks import check_choice
+from .optim._dion_base import DionBase
+from .optim._graph import CudaGraphOptimizer
+from .optim._meshes import Meshes, is_first_rank, local, read_mesh
+from .optim._names import FOR_DION, with_hints
+from .optim._optimizer import Params, Setup
+from .optim._options import count_of
+from .optim._phases import Shared
+from .optim._references import DionSimple, MuonReference
+from .optim._sharing import DionParamConfig, dion_config
+from .optim._state import is_transposed
+
+__all__ = [
+    "CudaGraphOptimizer",
+    "Dion",
+    "Dion2",
+    "Dion3",
+    "DionMixedPrecisionConfig",
+    "DionParamConfig",
+    "DionReference",
+    "DionSimple",
+    "Muon",
+    "MuonReference",
+    "NorDion2",
+    "NorMuon",
+    "lm_head_lr_scale",
+]
 
 Function = Callable[..., torch.Tensor]
 
 
-class Muon(Optimizer):
+class Muon(DionBase):
     """Orthogonalizes each matrix's momentum."""
 
+    @with_hints(FOR_DION)
     def __init__(
         self,
         params: Params,
@@ -42,29 +65,13 @@ class Muon(Optimizer):
         *,
         use_cublas: bool = False,
     ) -> None:
-        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(
-            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
-        )
-        super().__init__(
-            params,
-            "muon",
-            betas,
-            setup,
-            lr=lr,
-            mu=mu,
-            weight_decay=weight_decay,
-            cautious_wd=cautious_wd,
-            epsilon=epsilon,
-            nesterov=nesterov,
-            adjust_lr=adjust_lr,
-            flatten=flatten,
-        )
+        super().__init__("muon", locals())
 
 
-class NorMuon(Optimizer):
+class NorMuon(DionBase):
     """Muon, with each row divided by its running size."""
 
+    @with_hints(FOR_DION)
     def __init__(
         self,
         params: Params,
@@ -86,30 +93,13 @@ class NorMuon(Optimizer):
         *,
         use_cublas: bool = False,
     ) -> None:
-        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(
-            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
-        )
-        super().__init__(
-            params,
-            "normuon",
-            betas,
-            setup,
-            lr=lr,
-            mu=mu,
-            muon_beta2=muon_beta2,
-            weight_decay=weight_decay,
-            cautious_wd=cautious_wd,
-            epsilon=epsilon,
-            nesterov=nesterov,
-            adjust_lr=adjust_lr,
-            flatten=flatten,
-        )
+        super().__init__("normuon", locals())
 
 
-class Dion2(Optimizer):
+class Dion2(DionBase):
     """Orthogonalizes the `fraction` of rows or columns with the most momentum."""
 
+    @with_hints(FOR_DION)
     def __init__(
         self,
         params: Params,
@@ -132,30 +122,13 @@ class Dion2(Optimizer):
         *,
         use_cublas: bool = False,
     ) -> None:
-        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(
-            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
-        )
-        super().__init__(
-            params,
-            "dion2",
-            betas,
-            setup,
-            lr=lr,
-            fraction=fraction,
-            ef_decay=ef_decay,
-            weight_decay=weight_decay,
-            epsilon=epsilon,
-            adjust_lr=adjust_lr,
-            flatten=flatten,
-            selection_scope=selection_scope,
-        )
+        super().__init__("dion2", locals())
         self._announced: set[tuple[int, ...]] | None = set() if verbose else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_announced": self._announced}
 
-    def _shared_updates(self) -> Iterator[_phases.Shared]:
+    def _shared_updates(self) -> Iterator[Shared]:
         for update, sharing in super()._shared_updates():
             shape = tuple(update.weight.shape)
             if (
@@ -171,9 +144,10 @@ class Dion2(Optimizer):
             yield update, sharing
 
 
-class NorDion2(Optimizer):
+class NorDion2(DionBase):
     """Dion2 on rows, with NorMuon's rule."""
 
+    @with_hints(FOR_DION)
     def __init__(
         self,
         params: Params,
@@ -196,25 +170,7 @@ class NorDion2(Optimizer):
         *,
         use_cublas: bool = False,
     ) -> None:
-        meshes = Meshes(read_mesh("distributed_mesh", distributed_mesh))
-        setup = Setup(
-            meshes, use_polar_express, use_gram_newton_schulz, newton_schulz_func, use_cublas
-        )
-        super().__init__(
-            params,
-            "nordion2",
-            betas,
-            setup,
-            lr=lr,
-            fraction=fraction,
-            mu=mu,
-            muon_beta2=muon_beta2,
-            weight_decay=weight_decay,
-            epsilon=epsilon,
-            adjust_lr=adjust_lr,
-            flatten=flatten,
-            selection_scope=selection_scope,
-        )
+        super().__init__("nordion2", locals())
 
 
 Dion3 = NorDion2
@@ -229,9 +185,10 @@ class DionMixedPrecisionConfig:
     variance_dtype: torch.dtype | None = None
 
 
-class Dion(Optimizer):
+class Dion(DionBase):
     """Follows each matrix's momentum with one round of power iteration at a low rank."""
 
+    @with_hints(FOR_DION)
     def __init__(
         self,
         params: Params,
@@ -260,34 +217,29 @@ class Dion(Optimizer):
             is_dions=True,
             averages_gradients=bool(replicate and replicate_mesh_grad_sync),
         )
-        check_choice("power_iters", power_iters, (1,))
-        check_choice("qr_method", qr_method, ("rcqr",))
+        self._check_method(power_iters, qr_method)
         config = mixed_precision_config or DionMixedPrecisionConfig()
         dtypes = {key: getattr(config, f"{key}_dtype") for key in ("momentum", "Q", "variance")}
         for key, dtype in dtypes.items():
             check_choice(
                 f"{key}_dtype", dtype, (None, torch.float32, torch.bfloat16, torch.float16)
             )
-        super().__init__(
-            params,
-            "dion",
-            betas,
-            Setup(meshes, dtypes=dtypes),
-            rank_fraction=rank_fraction,
-            rank_multiple_of=rank_multiple_of,
-            lr=lr,
-            mu=mu,
-            weight_decay=weight_decay,
-            epsilon=epsilon,
-            oversample=rcqr_oversample,
-        )
+        setup = Setup(meshes, dtypes=dtypes, power_iters=int(power_iters))
+        super().__init__("dion", {**locals(), "oversample": rcqr_oversample}, setup)
+
+    def _check_method(self, power_iters: int, qr_method: str) -> None:
+        if power_iters != 1 or qr_method != "rcqr":
+            raise ValueError(
+                f"power_iters is {power_iters!r} and qr_method is {qr_method!r}, but Dion has only "
+                "1 and 'rcqr'; orthic.DionReference has the others"
+            )
 
     def param_config(self, weight: torch.Tensor) -> DionParamConfig:
         """How one of this optimizer's matrices is laid out over the meshes."""
         for group in self.param_groups:
             if group["algorithm"] == "dion" and any(weight is each for each in group["params"]):
                 options, meshes = self._options(group), self._setup.meshes
-                return dion_config(weight, options, is_transposed(group), meshes)
+                return dion_config(weight, options, is_transposed(group, options), meshes)
         raise ValueError("the weight is in none of this optimizer's groups with algorithm 'dion'")
 
     @torch.no_grad()
@@ -300,3 +252,16 @@ class Dion(Optimizer):
                 for peers in sharing.averaged if sharing.compressed else ():
                     momentum = local(self.state[weight]["momentum"])
                     momentum.copy_(peers.sums([momentum], 1 / peers.size)[0])
+
+
+class DionReference(Dion):
+    """Dion with any number of `power_iters`. All values of `qr_method` give the same update."""
+
+    def _check_method(self, power_iters: int, qr_method: str) -> None:
+        count_of("power_iters", power_iters, least=1)
+        check_choice("qr_method", qr_method, ("qr", "cqr", "rcqr"))
+
+
+def lm_head_lr_scale(scalar_opt: str, model_dim: int) -> float:
+    """The factor on the rate of the output head, when `scalar_opt` trains it."""
+    return 1 / math.sqrt(count_of("model_dim", model_dim, least=1)) if scalar_opt == "lion" else 1.0

@@ -3,7 +3,7 @@
 import torch
 
 from . import _core, _iteration, _native
-from ._options import FIVE_STEP, POLAR_EXPRESS
+from ._iteration import FIVE_STEP, POLAR_EXPRESS, Iteration
 
 # ruff: noqa: N803  (the arguments have dion's names)
 
@@ -22,12 +22,11 @@ def _orthogonalize(x: torch.Tensor, table: int, epsilon: float, use_cublas: bool
     _check("G", x, 8)
     out = x.new_empty(x.shape)
     if _native.handles(x):
-        _core.newton_schulz(_native.context(), x, out, table, epsilon)
+        _core.newton_schulz(_native.context(), x, out, Iteration(table), epsilon)
     elif x.numel() > 0:
         batch = x.reshape(-1, *x.shape[-2:])
-        out.copy_(
-            _iteration.newton_schulz(batch, table, epsilon, use_cublas=use_cublas).reshape(x.shape)
-        )
+        result = _iteration.newton_schulz(batch, Iteration(table), epsilon, use_cublas=use_cublas)
+        out.view(batch.shape).copy_(result)
     return out
 
 

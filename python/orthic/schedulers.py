@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from . import _core
-from ._options import check_choice
+from ._checks import check_choice
 
 Time = int | float | str
 INV_SQRT, CONSTANT, LINEAR, COSINE, WARMUP_STABLE_DECAY = range(5)

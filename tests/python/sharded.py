@@ -2,7 +2,7 @@
 
 import torch
 from orthic import _iteration, _native
-from orthic._meshes import whole_of
+from orthic.optim._meshes import whole_of
 from torch import nn
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 

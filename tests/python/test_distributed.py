@@ -7,8 +7,8 @@ import warnings
 import orthic
 import pytest
 import torch
-from orthic import _native, _phases
-from orthic._meshes import whole_of
+from orthic.optim import _core_engine, _phases
+from orthic.optim._meshes import whole_of
 from ranks import mesh_of
 from sharded import Twins, use_expression
 from torch import distributed, nn
@@ -116,9 +116,9 @@ def test_results_that_depend_on_the_shards(ranks, kind, keys, path):
 
 
 def count_matrices(patch, layout):
-    counts, orthogonalize = [], _native.Core.orthogonalize
+    counts, orthogonalize = [], _core_engine.Core.orthogonalize
     patch.setattr(
-        _native.Core,
+        _core_engine.Core,
         "orthogonalize",
         lambda core, matrices: (counts.append(len(matrices)), orthogonalize(core, matrices)),
     )

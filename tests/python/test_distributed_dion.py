@@ -6,8 +6,8 @@ import math
 import orthic
 import pytest
 import torch
-from orthic import _native
-from orthic._meshes import whole_of
+from orthic.optim import _core_engine
+from orthic.optim._meshes import whole_of
 from ranks import mesh_of
 from sharded import Twins, use_expression
 from torch import distributed, nn
@@ -181,7 +181,7 @@ def count_work(patch, keys):
     count(distributed, "all_reduce", "bytes", lambda tensor, *_: tensor.nbytes)
     count(distributed, "broadcast", "bytes", lambda tensor, root: tensor.nbytes * (root == rank))
     count(distributed, "all_to_all_single", "bytes", lambda *given: 4 * given[3][1 - rank])
-    count(_native.Core, "orthogonalize", "matrices", lambda _, matrices: len(matrices))
+    count(_core_engine.Core, "orthogonalize", "matrices", lambda _, matrices: len(matrices))
     twins.draw_gradients(replicas)
     dion.step()
     return counts

@@ -11,18 +11,11 @@ from ._sharing import dion_config, q_axes
 from ._update import layout_of
 
 
-def is_transposed(group: Mapping[str, Any]) -> bool:
-    return bool(group.get("transposed")) and group["algorithm"] not in ELEMENTWISE
+def is_transposed(group: Mapping[str, Any], options: Options) -> bool:
+    return bool(group.get("transposed")) and options.name not in ELEMENTWISE
 
 
-def fresh_state(
-    weight: torch.Tensor,
-    options: Options,
-    transposed: bool,
-    dtypes: Mapping[str, torch.dtype | None],
-    meshes: Meshes,
-    seed: int,
-) -> dict[str, torch.Tensor]:
+def check_weight(weight: torch.Tensor, options: Options) -> None:
     if (
         not weight.is_floating_point()
         or weight.element_size() < 2
@@ -37,6 +30,21 @@ def fresh_state(
             f"weight has shape {list(weight.shape)}, but {options.name} needs two axes; "
             "give it to adamw, as orthic.param_groups(model) does"
         )
+
+
+def first_q(rows: int, rank: int, seed: int) -> torch.Tensor:
+    """From a generator of its own, so that all replicas get the same."""
+    return torch.randn(rows, rank, device="cpu", generator=torch.Generator().manual_seed(seed))
+
+
+def fresh_state(
+    weight: torch.Tensor,
+    options: Options,
+    transposed: bool,
+    dtypes: Mapping[str, torch.dtype | None],
+    meshes: Meshes,
+    seed: int,
+) -> dict[str, torch.Tensor]:
     shape = shape_of(weight, transposed)
     layout = layout_of(options, shape)
 
@@ -50,10 +58,9 @@ def fresh_state(
     elif layout.variance:
         zeros = local(weight).new_zeros(layout.variance, dtype=dtype_of("variance"))
         state["variance_neuron"] = spread(zeros, weight, sharded_axes(weight, transposed))
-    if layout.q:  # from a generator of its own, so that all replicas get the same
+    if layout.q:
         config = dion_config(weight, options, transposed, meshes)
-        rows, rank = shape[0 if config.is_transposed else 1], layout.q[1]
-        draws = torch.randn(rows, rank, device="cpu", generator=torch.Generator().manual_seed(seed))
+        draws = first_q(shape[0 if config.is_transposed else 1], layout.q[1], seed)
         axes = q_axes(config, len(mesh_dims(weight)))
         state["Q"] = spread(draws.to(weight.device, dtype_of("Q")), weight, axes)
     return state
@@ -63,9 +70,11 @@ def loaded_state(
     fresh: Mapping[str, torch.Tensor], saved: Mapping[str, Any], group: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`saved` in the dtypes and on the device of `fresh`, which supplies what is absent."""
-    if saved and not saved.keys() & fresh.keys():
+    if saved and not (saved.keys() & fresh.keys()) - {"step"}:
         raise ValueError(
-            f"the saved state has {', '.join(saved)}, but this optimizer's has {', '.join(fresh)}"
+            f"the saved state has {', '.join(saved)}, but this optimizer's has {', '.join(fresh)}; "
+            "orthic.optim.Muon continues from torch.optim.Muon, and each other class from dion's "
+            "of its name"
         )
     state = dict(saved)
     if "step_dev" in fresh and "step_dev" not in saved:

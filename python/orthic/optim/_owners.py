@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._native import Shape
 from ._options import Options
 from ._peers import Peers
 from ._sharing import Sharing
-from ._update import Shape, Update, shape_factor
+from ._update import Update, shape_factor
 
 Orthogonalizer = Callable[[Sequence[tuple[torch.Tensor, Options]]], None]
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import torch
 
+from .._iteration import norm, quotient
 from ._owners import Orthogonalizer, orthogonalize_once
 from ._peers import Peers, chunk_sizes
 from ._sharing import Sharing
@@ -95,6 +96,17 @@ def _complete_factors(shared: Sequence[Shared]) -> None:
         u.factor_norms = torch.sqrt(u.factor_norms).to(factor.dtype)
 
 
+def _aim_along_factors(updates: Sequence[Update]) -> None:
+    """For a further round of Dion's power iteration, in which R with unit columns is Q."""
+    for u in updates:
+        if u.factor is not None and u.direction is not None and u.factor.numel():
+            lengths = norm(u.factor, (1,)) if u.factor_norms is None else u.factor_norms[:, None]
+            momentum = u.momentum.mT if u.layout.along_rows else u.momentum
+            u.direction[0] = quotient(u.factor, lengths) @ momentum.to(u.factor.dtype)
+        elif u.direction is not None:
+            u.direction.zero_()
+
+
 @contextmanager
 def _with_owners_selection(u: Update, sharing: Sharing, finite: torch.Tensor) -> Iterator[None]:
     """Only the slices that did not come back as zeros may decay, in momentum and in variance."""
@@ -114,6 +126,7 @@ def step(
     finite: torch.Tensor,
     orthogonalize: Orthogonalizer,
     ranks: int,
+    power_iters: int,
 ) -> None:
     """`finite` is what the ranks agreed on, and `ranks` is how many share the work."""
     engine.admit(finite)
@@ -123,9 +136,12 @@ def step(
         with ExitStack() as afterwards:
             afterwards.enter_context(_with_all_columns_of_q(batch))
             engine.prepare(updates)
-            orthogonalize_once(batch, orthogonalize, engine.iteration_dtype)
-            engine.project(updates)
-            _complete_factors(batch)
+            for done in range(power_iters):
+                if done:
+                    _aim_along_factors(updates)
+                orthogonalize_once(batch, orthogonalize, engine.iteration_dtype)
+                engine.project(updates)
+                _complete_factors(batch)
             for update, sharing in batch:
                 if sharing.selected_count:
                     afterwards.enter_context(_with_owners_selection(update, sharing, finite))

@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 
 import torch  # before the core, so that both use PyTorch's OpenMP runtime
 
-from . import _core
-from ._options import ADJUSTMENTS, Options
+from .. import _core
+from .._native import Shape
+from ._options import ORIGINAL, RMS_NORM, SPECTRAL_NORM, UNADJUSTED, Options
 
-Shape = tuple[int, ...]
 BY_SHAPE, ROWS, COLUMNS = range(3)
 
 
@@ -62,11 +62,12 @@ def matrices_of(options: Options, shape: Shape) -> tuple[int, int, int]:
 
 def shape_factor(options: Options, rows: int, columns: int) -> float:
     factors = {
-        "spectral_norm": math.sqrt(rows / columns),
-        "rms_norm": 0.2 * math.sqrt(max(rows, columns)),
-        None: 1,
+        SPECTRAL_NORM: math.sqrt(rows / columns),
+        RMS_NORM: 0.2 * math.sqrt(max(rows, columns)),
+        UNADJUSTED: 1,
+        ORIGINAL: math.sqrt(max(1, rows / columns)),
     }
-    return factors[ADJUSTMENTS[options.adjust_lr]]
+    return factors[options.adjust_lr]
 
 
 @dataclass(eq=False)

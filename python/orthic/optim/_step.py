@@ -1,0 +1,83 @@
+"""One step: chooses its engine, and has the ranks agree on whether to take it."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+
+from .. import _native
+from . import _core_engine, _phases
+from ._expression import Expression
+from ._meshes import is_dtensor, local, mesh_dims
+from ._options import Options
+from ._overlap import passes_of
+from ._update import Engine
+
+if TYPE_CHECKING:
+    from ._optimizer import Setup
+
+
+class Step:
+    def __init__(self, setup: "Setup", weights: Sequence[torch.Tensor]) -> None:
+        self.setup, self.weights = setup, weights
+        self.failure: BaseException | None = None  # of the user's newton_schulz_func
+        one_per_mesh = {w.device_mesh: w for w in weights if is_dtensor(w)}
+        dims = setup.meshes.all + [d for w in one_per_mesh.values() for d in mesh_dims(w)]
+        # The groups through which a message reaches all ranks that step together.
+        self.everyone = list(
+            {tuple(d.peers.members): d.peers for d in dims if d.peers.size > 1}.values()
+        )
+
+    def _orthogonalize(self, matrices: Sequence[tuple[torch.Tensor, Options]]) -> None:
+        """Momenta have moved by now, so if the user's function fails, ours finishes the step."""
+        function, done = self.setup.newton_schulz_func, 0
+        try:
+            for matrix, options in matrices if function and not self.failure else ():
+                result = function(matrix, epsilon=options.epsilon) if function else None
+                if getattr(result, "shape", None) != matrix.shape:
+                    raise ValueError(
+                        f"newton_schulz_func got shape {list(matrix.shape)}, "
+                        f"but returned {getattr(result, 'shape', type(result))}"
+                    )
+                matrix.copy_(result)
+                done += 1
+        except BaseException as error:
+            self.failure = error
+        self.engine.orthogonalize(matrices[done:])
+
+    def _passes(self, shared: Sequence[_phases.Shared]) -> list[list[_phases.Shared]]:
+        """Ranks must agree on them, and an empty shard has no address; so DTensors go by identity."""
+        stand_ins: dict[torch.Tensor, torch.Tensor] = {}
+        memories = [self.weights[update.seed - 1] for update, _ in shared]
+        for weight in filter(is_dtensor, memories):
+            stand_ins[weight] = torch.empty(1, device="cpu")
+        numbers = passes_of([stand_ins.get(weight, weight) for weight in memories])
+        passes: list[list[_phases.Shared]] = [[] for _ in range(max(numbers, default=0) + 1)]
+        for number, each in zip(numbers, shared, strict=True):
+            passes[number].append(each)
+        return passes
+
+    def run(self, shared: Sequence[_phases.Shared]) -> None:
+        """On the CPU, raises FloatingPointError and changes nothing if a gradient is not finite."""
+        if not self.weights:
+            return
+        setup, everyone, passes = self.setup, self.everyone, self._passes(shared)
+        updates = [update for update, _ in shared]
+        is_native = all(_native.handles(update.weight) for update in updates)
+        is_plain = not (everyone or setup.newton_schulz_func) and setup.power_iters == 1
+        if is_native and is_plain and len(passes) == 1:
+            _core_engine.step(updates)
+            return
+        self.engine: Engine = (
+            _core_engine.Core()
+            if is_native
+            else Expression(setup.use_gram_newton_schulz, setup.use_cublas, bool(everyone))
+        )
+        like = local(self.weights[0])
+        finite = self.engine.all_finite(updates) if updates else like.new_ones(()).bool()
+        if everyone:
+            finite = _phases.agree(finite, updates, everyone)
+        ranks = math.prod(peers.size for peers in everyone)
+        for each in passes:
+            _phases.step(self.engine, each, finite, self._orthogonalize, ranks, setup.power_iters)
