@@ -1,7 +1,6 @@
 """The core's norms under autograd, and as operators for torch.compile."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, List, NamedTuple, Sequence  # noqa: UP035  (PyTorch 2.5's operators need these)
 
 import torch
 from torch import Tensor
@@ -154,7 +153,7 @@ def _backward_operator(
     centered: bool,
     eps: float,
     axis_count: int,
-) -> list[Tensor]:
+) -> List[Tensor]:  # noqa: UP006
     """The gradients of those of the first three that are given."""
     gradients = _gradients_in_core(
         Norm(centered, eps, -axis_count, axis_count), x, weight, bias, dy

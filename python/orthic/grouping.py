@@ -1,12 +1,13 @@
 """Sorts a model's parameters into optimizer groups."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils.parametrize import ParametrizationList, type_before_parametrizations
 
 from ._checks import check_choice
 
@@ -27,23 +28,48 @@ CONVOLUTIONS = (
 )
 
 
+def _unwrapped(layer: nn.Module) -> nn.Module:
+    """PEFT's wrappers hold the layer that they stand for under one of two names."""
+    children = dict(layer.named_children())
+    inner = children.get("base_layer", children.get("original_module"))
+    return layer if inner is None else _unwrapped(inner)
+
+
 def _head_of(model: nn.Module) -> nn.Module | None:
     """The one that a model of transformers names, or the last linear layer outside any list."""
-    if hasattr(model, "get_output_embeddings") and (head := model.get_output_embeddings()):
-        return head
-    in_lists = {
-        module
-        for holder in model.modules()
-        if isinstance(holder, nn.ModuleList)
-        for module in holder.modules()
-    }
-    last = [module for module in model.modules() if isinstance(module, nn.Linear)][-1:]
-    return last[0] if last and last[0] is not model and last[0] not in in_lists else None
+    for module in model.modules():  # the model may be inside DDP or the like
+        if hasattr(module, "get_output_embeddings"):
+            if (head := module.get_output_embeddings()) is not None:
+                return head
+            break
+    lists = [holder for holder in model.modules() if isinstance(holder, nn.ModuleList)]
+    in_lists = {module for holder in lists for module in holder.modules()}
+    inner, last = set(), None
+    for module in model.modules():
+        if module not in inner and isinstance(_unwrapped(module), nn.Linear):
+            inner.update(module.modules())
+            last = module
+    return None if last is model or last in in_lists else last
+
+
+def _owned_parameters(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, torch.Tensor]]:
+    """Each one's path, its layer, and its name there. A tied one comes once for each use."""
+    modules = dict(model.named_modules(remove_duplicate=False))
+    for prefix, module in modules.items():
+        for name, weight in module.named_parameters(recurse=False):
+            parts = prefix.split(".")
+            layer, role_name = module, name
+            if isinstance(module, ParametrizationList):  # layer.parametrizations.weight.original
+                layer, role_name = modules[".".join(parts[:-2])], parts[-1]
+            elif isinstance(module, nn.ParameterDict):  # where PEFT keeps an embedding's adapter
+                wrapped = _unwrapped(modules[".".join(parts[:-1])])
+                layer = wrapped if isinstance(wrapped, nn.Embedding) else layer
+            yield f"{prefix}.{name}" if prefix else name, layer, role_name, weight
 
 
 def _judge(module: nn.Module, name: str, weight: torch.Tensor, is_head: bool) -> tuple[str, str]:
     """A role, and the reason for it."""
-    kind = type(module).__name__
+    kind = type_before_parametrizations(module).__name__
     if is_head:
         return "adamw", "head"
     if isinstance(module, nn.Embedding | nn.EmbeddingBag) or "emb" in name:
@@ -71,14 +97,16 @@ def param_groups(
     `overrides` maps patterns of names, like "*.router.*", to one of ROLES; the last match wins.
     `adamw_lr` gives the AdamW group a rate of its own. `verbose` prints what was decided.
     """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model is a {type(model).__name__}; pass the model itself, an nn.Module")
     head, names = _head_of(model), defaultdict(list)
+    in_head = set() if head is None else set(head.parameters())
     verdicts: dict[torch.Tensor, tuple[str, str]] = {}
-    for prefix, module in model.named_modules(remove_duplicate=False):
-        for name, weight in module.named_parameters(recurse=False):
-            names[weight].append(f"{prefix}.{name}" if prefix else name)
-            verdict = _judge(module, name, weight, module is head)
-            if weight not in verdicts or verdict[0] == "adamw":  # a tied weight follows that use
-                verdicts[weight] = verdict
+    for path, layer, name, weight in _owned_parameters(model):
+        names[weight].append(path)
+        verdict = _judge(layer, name, weight, weight in in_head)
+        if weight not in verdicts or verdict[0] == "adamw":  # a tied weight follows that use
+            verdicts[weight] = verdict
     for pattern, role in (overrides or {}).items():
         check_choice(f"the override of {pattern!r}", role, ROLES)
         matched = [

@@ -77,6 +77,7 @@ class _Scheduler(torch.optim.lr_scheduler.LRScheduler):
     ) -> None:
         _core.multiplier(schedule, 0)  # refuses a wrong one before the optimizer is touched
         self._schedule = schedule
+        self._first_groups = optimizer.param_groups  # loading the optimizer replaces this list
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -85,12 +86,25 @@ class _Scheduler(torch.optim.lr_scheduler.LRScheduler):
 
     def state_dict(self) -> dict[str, Any]:
         """Without the schedule itself, so that a run can resume with another length."""
-        return {key: value for key, value in super().state_dict().items() if key != "_schedule"}
+        saved = super().state_dict()
+        return {key: saved[key] for key in saved if key not in ("_schedule", "_first_groups")}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Sets the rates by the present schedule, unless another scheduler is in charge of them.
+
+        In a SequentialLR, that shows in a position of -1, or in loaded rates that are not ours.
+        """
         super().load_state_dict(state_dict)
+        groups = self.optimizer.param_groups
+        are_loaded = groups is not getattr(self, "_first_groups", groups)
+        are_ours = all(
+            math.isclose(group["lr"], rate, rel_tol=1e-6)
+            for group, rate in zip(groups, self._last_lr, strict=True)
+        )
+        if self.last_epoch < 0 or (are_loaded and not are_ours):
+            return
         self._last_lr = self.get_lr()
-        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+        for group, rate in zip(groups, self._last_lr, strict=True):
             group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], torch.Tensor) else rate
 
 

@@ -98,9 +98,12 @@ def _outer(a: Tensor, c: Tensor, lengths: Tensor, strategy: int) -> Tensor:
     return b
 
 
+# They read the lengths on the host, which a CUDA graph would do only once. PyTorch 2.8 has the tag.
+_UNSAFE = getattr(torch.Tag, "cudagraph_unsafe", None)
+_KEYS: dict[str, Any] = {"mutates_args": ()} | ({} if _UNSAFE is None else {"tags": (_UNSAFE,)})
 # The gradients of each of these two are made of the two, so they have derivatives of every order.
-_product_operator = torch.library.custom_op("orthic::segment_mm", _product, mutates_args=())
-_outer_operator = torch.library.custom_op("orthic::segment_outer", _outer, mutates_args=())
+_product_operator = torch.library.custom_op("orthic::segment_mm", _product, **_KEYS)
+_outer_operator = torch.library.custom_op("orthic::segment_outer", _outer, **_KEYS)
 _product_operator.register_fake(lambda a, b, *_: a.new_empty(a.shape[0], b.shape[2]))
 _outer_operator.register_fake(
     lambda a, c, lengths, _: a.new_empty(lengths.shape[0], a.shape[1], c.shape[1])

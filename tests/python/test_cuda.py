@@ -6,6 +6,7 @@ import subprocess
 import threading
 import weakref
 from copy import deepcopy
+from operator import attrgetter
 from pathlib import Path
 
 import orthic
@@ -209,30 +210,41 @@ def test_work_follows_the_current_stream():
         assert orthic.segment_mm(a.fill_(1), b, [8] * 8).eq(8).all()
 
 
-@needs_gpu
-@pytest.mark.parametrize("algorithm", ["dion", "adamw", "lion"])
-def test_the_other_optimizers_match_the_cpu(algorithm):
-    weights, grad = (
-        [nn.Parameter(torch.zeros(24, 40, device=d)) for d in ("cpu", "cuda")],
-        torch.randn(24, 40),
-    )
-    cpu, gpu = (orthic.Dion([{"params": [w], "algorithm": algorithm}], lr=1) for w in weights)
-    gpu.load_state_dict(cpu.state_dict())
-    for weight, optimizer in zip(weights, (cpu, gpu), strict=True):
-        weight.grad = grad.to(weight.device, copy=True)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "kind",
+    ["optim.Muon", "MuonReference", "Dion", "DionSimple", "DionReference", "adamw", "lion"],
+)
+def test_the_other_optimizers_match_the_core(stand_in, monkeypatch, kind, dtype):
+    grads = torch.randn(3, 24, 40).to(dtype)
+
+    def update(device):
+        weights = [nn.Parameter(torch.zeros_like(grad, device=device)) for grad in grads]
+        is_elementwise = kind.islower()
+        group = {"params": weights} | ({"algorithm": kind} if is_elementwise else {})
+        optimizer = attrgetter("Muon" if is_elementwise else kind)(orthic)([group], lr=1)
+        for weight, grad in zip(weights, grads, strict=True):
+            weight.grad = grad.to(device, copy=True)
         optimizer.step()
-    assert distance(weights[1], weights[0]) < 0.02
+        for bad in (torch.nan, -torch.inf) if device != "cpu" else ():
+            weights[1].grad[5, 7] = bad
+            optimizer.step()
+        return torch.stack(weights)
+
+    right = update("cpu")
+    use_expression(monkeypatch, in_float32=False)
+    assert distance(update(torch.device(DEVICE)), right) < (0.1 if kind == "MuonReference" else 0.02)
 
 
-@needs_gpu
+@pytest.mark.parametrize("outputs", [40, 1])
 @pytest.mark.parametrize("recipe", ["tensorwise", "rowwise", "rowwise_with_gw_hp"])
-def test_float8_matches_the_cpu(recipe):
-    if torch.cuda.get_device_capability() < (8, 9):
-        pytest.skip("this GPU has no float8")
+def test_float8_matches_the_cpu(recipe, outputs):
+    if not HAS_GPU or torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("needs a GPU with float8; test_float8.py checks the layouts without one")
     layer = convert_to_float8_training(
-        nn.Linear(72, 40), config=Float8LinearConfig.from_recipe_name(recipe)
+        nn.Linear(72, outputs), config=Float8LinearConfig.from_recipe_name(recipe)
     )
-    x, dy = torch.randn(50, 72), torch.randn(50, 40)
+    x, dy = torch.randn(50, 72), torch.randn(50, outputs)
 
     def results(device):
         own, inputs = deepcopy(layer).to(device), x.to(device, copy=True).requires_grad_()

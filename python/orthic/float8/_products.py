@@ -76,7 +76,9 @@ def cast(
 def _padded(codes: Tensor, lines_too: bool) -> Tensor:
     more = 0, -codes.shape[1] % ALIGNMENT, 0, -codes.shape[0] % ALIGNMENT if lines_too else 0
     padded = functional.pad(codes.view(torch.uint8), more).view(codes.dtype) if any(more) else codes
-    return padded.contiguous()
+    # The product's check reads the stride of a single line too, which `contiguous` leaves as it is.
+    is_dense = padded.stride() == (padded.shape[1], 1)
+    return padded if is_dense else padded.clone(memory_format=torch.contiguous_format)
 
 
 def _multiply_on_gpu(

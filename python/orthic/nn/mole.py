@@ -1,6 +1,7 @@
 """fairchem's mixture of linear experts: each system's rows meet their own blend of the experts."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -130,4 +131,6 @@ def swap_mole(model: Model) -> Model:
         if is_named_so and hasattr(module, "global_mole_tensors") and not isinstance(module, MOLE):
             original: type = type(module)
             module.__class__ = _swapped_class(original)
+    if not any(isinstance(module, MOLE) for module in model.modules()):
+        warnings.warn("swap_mole swapped nothing: the model has no MOLE or MOLEDGL", stacklevel=2)
     return model
