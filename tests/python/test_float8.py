@@ -10,7 +10,9 @@ import torch
 from orthic import float8
 from orthic.float8 import CastConfig, Float8LinearConfig, _products, convert_to_float8_training
 from ranks import mesh_of
+from orthic.float8.config import E4M3
 from torch import nn
+from torch._subclasses import FakeTensorMode
 
 RECIPES = [recipe.value for recipe in float8.Float8LinearRecipeName]
 
@@ -117,6 +119,20 @@ def test_the_gpus_call_pads_and_scales(monkeypatch, recipe):
     monkeypatch.setattr(_products, "uses_core", lambda _: False)
     monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
     assert_close(results(layer, x, dy), expected, 2**-7)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("sizes", [(32, 16, 1), (1, 16, 32), (16, 1, 32), (1, 1, 1), (5, 21, 7)])
+def test_the_gpus_call_passes_pytorchs_own_checks(recipe, sizes):
+    """Each of the three products gets its operands as they lie in a layer, on fake CUDA tensors."""
+    rows, inputs, outputs = sizes
+    with FakeTensorMode():
+        shapes = (rows, inputs), (outputs, inputs), (rows, outputs)
+        x, weight, dy = (torch.empty(shape, device="cuda") for shape in shapes)
+        for pair in ((x, weight), (dy, weight.mT), (dy.mT, x.mT)):
+            casts = [_products.cast(each, E4M3, recipe != "tensorwise", False) for each in pair]
+            product = _products.multiply(*casts, torch.float32, False, False)
+            assert product.shape == (len(pair[0]), len(pair[1]))
 
 
 def test_zeros_nans_and_no_rows(path):

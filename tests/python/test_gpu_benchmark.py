@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,11 +44,35 @@ def test_a_recipe_is_compared_with_bf16(launch):
     assert done.stdout.splitlines()[-1].split()[:3] == ["logs/rowwise.log", "6,500", "1.08x"]
 
 
+def test_a_release_with_toml_files_gets_flags(launch, tmp_path):
+    toml = tmp_path / "torchtitan/models/llama3/train_configs/llama3_8b.toml"
+    toml.parent.mkdir(parents=True)
+    toml.touch()
+    (tmp_path / "run_train.sh").write_text(LAUNCHER.replace("${PYTHONPATH%%:*}/$MODULE.py", "$CONFIG_FILE"))
+    assert launch(FLOAT8_RECIPE="tensorwise").returncode == 0
+    assert "float8.recipe_name tensorwise" in (tmp_path / "logs/tensorwise.log").read_text()
+    assert "float8" not in (tmp_path / "logs/bf16.log").read_text()
+
+
+@pytest.mark.parametrize(("recipe", "has_gpu"), [("tensorwise", False), ("rowwise", False), ("tensorwise", True)])
+def test_it_needs_no_torchtitan(launch, tmp_path, recipe, has_gpu):
+    """The Python here claims a GPU, or none."""
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n[ "$1" != -c ] || exit {int(not has_gpu)}\nexec {sys.executable} "$@"')
+    python.chmod(0o755)
+    sizes = "--model_dim=32 --ffn_dim=32 --n_head=2 --n_layer=1 --sequence_length=16 --vocab_size=64"
+    flags = *sizes.split(), "--no_compile" if has_gpu else "--n_kv_head=2"
+    done = launch(*flags, TORCHTITAN_ROOT="", PYTHON=python, FLOAT8_RECIPE=recipe, STEPS="3")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert ("on the CPU" in done.stderr) != has_gpu
+    assert any(recipe in line and "x " in line for line in done.stdout.splitlines())
+
+
 @pytest.mark.parametrize(
     ("variables", "status", "words"),
     [
         ({"STATUS": "3"}, 1, "failed; its log is logs/bf16.log"),
-        ({"TORCHTITAN_ROOT": ""}, 2, "TORCHTITAN_ROOT is not set"),
+        ({"TORCHTITAN_ROOT": "", "FLOAT8_RECIPE": "mxfp8"}, 2, "mxfp8 needs TORCHTITAN_ROOT"),
         ({"FLOAT8_RECIPE": "other"}, 2, "rowwise, rowwise_with_gw_hp and mxfp8"),
         ({"STEPS": "1"}, 2, "at least 2"),
     ],

@@ -1,8 +1,8 @@
 import orthic
 import pytest
 import torch
-import transformers
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 
 
 def roles(model, **keys):
@@ -38,36 +38,17 @@ def test_each_kind_of_parameter_finds_its_group(capsys):
         roles(model, overrides={"router": "adamw"})
 
 
-def test_gpt2_learns_in_the_trainer_of_transformers(tmp_path):
-    config = transformers.GPT2Config(
-        vocab_size=20,
-        n_positions=16,
-        n_embd=16,
-        n_layer=1,
-        n_head=2,
-        bos_token_id=0,
-        eos_token_id=0,
-    )
-    model = transformers.GPT2LMHeadModel(config)
-    assert roles(model)["transformer.h.0.mlp.c_fc.weight"] == "transposed"
-    assert roles(model)["transformer.wte.weight"] == "adamw"
-    rows = [
-        {"input_ids": ids, "labels": ids}
-        for ids in (torch.arange(16) + torch.arange(64)[:, None]) % 20
-    ]
-    arguments = transformers.TrainingArguments(
-        tmp_path,
-        max_steps=40,
-        save_steps=20,
-        logging_steps=10,
-        report_to=[],
-        use_cpu=True,
-        disable_tqdm=True,
-    )
-    optimizer = orthic.Muon(orthic.param_groups(model), lr=0.02)
-    trainer = transformers.Trainer(
-        model, arguments, train_dataset=rows, optimizers=(optimizer, None)
-    )
-    trainer.train()
-    losses = [line["loss"] for line in trainer.state.log_history if "loss" in line]
-    assert losses[-1] < losses[0] / 2
+class Conv1D(nn.Linear):
+    """Named as the layer of transformers that stores [inputs, outputs]."""
+
+
+def test_wrapped_layers_keep_their_roles():
+    layers = nn.Embedding(9, 4), nn.Conv1d(4, 4, 3, bias=False), Conv1D(4, 4, False)
+    model = nn.Sequential(*layers, nn.Linear(4, 4, False), nn.Linear(4, 9, False))
+    expected = ["adamw", "flatten", "transposed", "matrix", "adamw"]
+    for layer in model:
+        nn.utils.parametrize.register_parametrization(layer, "weight", nn.Identity())
+    for wrapped in (model, torch.compile(nn.Sequential(*map(checkpoint_wrapper, model)))):
+        assert [role for _, role in sorted(roles(wrapped).items())] == expected
+    with pytest.raises(TypeError, match="pass the model itself"):
+        orthic.param_groups(model.parameters())

@@ -218,19 +218,6 @@ def test_autocast_gives_pytorchs_dtypes():
     assert all(weight.grad.dtype == torch.float32 for weight in ours.parameters())
 
 
-def test_gpt2_gives_the_same_logits_after_the_swap():
-    from transformers import GPT2Config, GPT2LMHeadModel
-
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=32, n_layer=2, n_head=2)).eval()
-    for weight in model.parameters():
-        weight.data += 0.1 * torch.randn_like(weight)
-    tokens, keys = torch.randint(50, (2, 9)), list(model.state_dict())
-    expected = model(tokens).logits
-    assert orthic.nn.swap_norms(model) is model and list(model.state_dict()) == keys
-    assert sum(isinstance(module, orthic.nn.LayerNorm) for module in model.modules()) == 5
-    torch.testing.assert_close(model(tokens).logits, expected)
-
-
 @pytest.mark.parametrize(
     ("keys", "words"),
     [

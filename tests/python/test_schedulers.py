@@ -1,3 +1,5 @@
+import copy
+
 import orthic
 import pytest
 import torch
@@ -55,6 +57,32 @@ def test_a_new_length_wins_on_resuming():
     rates(short, 10)
     resumed.load_state_dict(short.state_dict())
     assert rates(resumed, 10) == rates(long, 20)[10:]
+
+
+@pytest.mark.filterwarnings("ignore:.*(optimizer.step|epoch parameter)")
+@pytest.mark.parametrize("as_rate", [float, torch.tensor])
+@pytest.mark.parametrize("optimizer_first", [True, False])
+@pytest.mark.parametrize("pause", [0, 2, 4, 5, 6, 9])
+@pytest.mark.parametrize("order", ["ours theirs", "theirs ours", "ours ours"])
+def test_a_sequence_resumes_with_the_unbroken_rates(order, pause, optimizer_first, as_rate):
+    def start():
+        sgd = torch.optim.SGD([torch.zeros(1)], lr=as_rate(1.0))
+        members = [
+            orthic.InverseSquareRootWithWarmup(sgd, 2, 1 + place, 0, 20)
+            if name == "ours"
+            else torch.optim.lr_scheduler.LinearLR(sgd, 0.5, 0.1, 8)
+            for place, name in enumerate(order.split())
+        ]
+        return sgd, torch.optim.lr_scheduler.SequentialLR(sgd, members, [5])
+
+    def run(pair, steps):
+        return [(float(pair[0].param_groups[0]["lr"]), pair[1].step())[0] for _ in range(steps)]
+
+    unbroken, resumed = start(), start()
+    run(unbroken, pause)
+    for index in (0, 1) if optimizer_first else (1, 0):
+        resumed[index].load_state_dict(copy.deepcopy(unbroken[index].state_dict()))
+    assert run(resumed, 8) == pytest.approx(run(unbroken, 8))
 
 
 def test_a_cooldown_that_cannot_finish_warns():

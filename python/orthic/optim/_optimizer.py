@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -261,7 +262,10 @@ class Optimizer(torch.optim.Optimizer):
 
 
 def split_betas(betas: object) -> dict[str, float]:
-    is_pair = isinstance(betas, Sequence) and not isinstance(betas, str) and len(betas) == 2
-    if not isinstance(betas, Sequence) or not is_pair or not all(beta >= 0 for beta in betas):
+    if (
+        not isinstance(betas, Sequence)
+        or len(betas) != 2
+        or not all(isinstance(beta, Real | torch.Tensor) and float(beta) >= 0 for beta in betas)
+    ):
         raise ValueError(f"betas is {betas!r}; it must be two numbers, each at least 0")
     return {"beta1": betas[0], "beta2": betas[1]}
