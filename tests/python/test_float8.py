@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from unittest.mock import Mock
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from orthic import float8
 from orthic.float8 import CastConfig, Float8LinearConfig, _products, convert_to_float8_training
 from ranks import mesh_of
-from orthic.float8.config import E4M3
+from orthic.float8.linear import _Float8Product
 from torch import nn
 from torch._subclasses import FakeTensorMode
 
@@ -124,15 +125,15 @@ def test_the_gpus_call_pads_and_scales(monkeypatch, recipe):
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("sizes", [(32, 16, 1), (1, 16, 32), (16, 1, 32), (1, 1, 1), (5, 21, 7)])
 def test_the_gpus_call_passes_pytorchs_own_checks(recipe, sizes):
-    """Each of the three products gets its operands as they lie in a layer, on fake CUDA tensors."""
-    rows, inputs, outputs = sizes
-    with FakeTensorMode():
+    """Both passes on fake CUDA tensors, by hand, since autograd would look for the device."""
+    (rows, inputs, outputs), config = sizes, Float8LinearConfig.from_recipe_name(recipe)
+    with FakeTensorMode(), torch.no_grad():
         shapes = (rows, inputs), (outputs, inputs), (rows, outputs)
         x, weight, dy = (torch.empty(shape, device="cuda") for shape in shapes)
-        for pair in ((x, weight), (dy, weight.mT), (dy.mT, x.mT)):
-            casts = [_products.cast(each, E4M3, recipe != "tensorwise", False) for each in pair]
-            product = _products.multiply(*casts, torch.float32, False, False)
-            assert product.shape == (len(pair[0]), len(pair[1]))
+        ctx = Mock(saved_tensors=(x, weight), needs_input_grad=(True, True))
+        y = _Float8Product.forward(ctx, x, weight, config)
+        dx, dweight, _ = _Float8Product.backward(ctx, dy)
+    assert (dx.shape, dweight.shape, y.shape) == shapes
 
 
 def test_zeros_nans_and_no_rows(path):
