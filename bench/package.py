@@ -1,6 +1,7 @@
 """`step()` of the pip package on the matrices of shape M, against the C function and PyTorch."""
 
 import argparse
+import sys
 from functools import partial
 
 import orthic
@@ -31,7 +32,7 @@ def compare_with_c(name: str, kind: type[torch.optim.Optimizer], rounds: int) ->
     print_row(name, "the C function", f"{ours:.1f}", f"{core:.1f}", f"{core / ours:.2f}")
 
 
-def compare_with_pytorch(rounds: int, as_shipped: bool) -> None:
+def compare_with_pytorch(rounds: int) -> None:
     """optimizers.py checks that the peer computes what the C function does."""
     weights = random_matrices()
     peers = [
@@ -40,9 +41,25 @@ def compare_with_pytorch(rounds: int, as_shipped: bool) -> None:
     ]
     ours, peer = compare_times(orthic.Muon(weights, lr=LR).step, peers, rounds)
     print_row("muon", "float32 PyTorch", f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}")
-    if as_shipped:
-        once = milliseconds_of(torch.optim.Muon(weights, lr=LR).step)
-        print_row("muon", "`torch.optim.Muon`", "", f"{once:.0f}", f"{once / ours.median:.0f}")
+
+
+def compare_with_torchs_muon(rounds: int) -> None:
+    """The peer is the faster of its eager and its compiled step."""
+    steps, updates = [], []
+    for kind in (orthic.optim.Muon, torch.optim.Muon, torch.optim.Muon):
+        torch.manual_seed(0)
+        weights = random_matrices()
+        before = torch.nn.utils.parameters_to_vector(weights).detach()
+        steps.append(kind(weights, lr=LR).step)
+        steps[-1]()
+        updates.append(torch.nn.utils.parameters_to_vector(weights).detach() - before)
+    if not torch.dist(updates[0], updates[1]) < 0.05 * updates[1].norm():
+        sys.exit("the two sides' updates differ")
+    peers = [steps[1], torch.compile(steps[2])]
+    peers[1]()
+    ours, peer = compare_times(steps[0], peers, rounds)
+    figures = f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}"
+    print_row("`orthic.optim.Muon`", "`torch.optim.Muon`", *figures)
 
 
 def main() -> None:
@@ -56,7 +73,9 @@ def main() -> None:
     )
     for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2), ("adamw", orthic.Muon)):
         compare_with_c(name, kind, options.rounds)
-    compare_with_pytorch(options.rounds, not options.no_bfloat16)
+    compare_with_pytorch(options.rounds)
+    if not options.no_bfloat16:
+        compare_with_torchs_muon(options.rounds)
 
 
 if __name__ == "__main__":

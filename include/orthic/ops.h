@@ -57,8 +57,9 @@ typedef struct {
     int32_t steps;                   /* of ORTHIC_OWN_TABLE: 1 to 100 */
     const double (*coefficients)[3]; /* of ORTHIC_OWN_TABLE: [steps] */
     bool is_normalized;              /* the caller has done the table's division */
-    /* With ORTHIC_FORM_AUTO, products may round their operands to bfloat16 where that is faster:
-     * where the processor multiplies it, on all but small matrices. Results then move by 2% to 4%. */
+    /* With ORTHIC_FORM_AUTO, products may round their operands to 16 bits where that is faster, on
+     * all but small matrices: to bfloat16 with AMX, and to scaled integers with VNNI. Results then
+     * move by up to 4%. */
     bool allows_bfloat16;
     double least_norm; /* the table's divisor is at least this, as with torch.optim.Muon's eps */
 } orthic_newton_schulz_options;

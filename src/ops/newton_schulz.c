@@ -11,7 +11,7 @@
 #include "ops/arrays.h"
 #include "ops/matmul.h"
 
-enum { MAX_STEPS = 100, LEAST_BFLOAT16_SIDE = 64 };
+enum { MAX_STEPS = 100, LEAST_ROUNDED_SIDE = 64 };
 
 static const double polar_express[][3] = {
     {8.156554524902461, -22.48329292557795, 15.878769915207462},
@@ -168,7 +168,7 @@ static matmul_problem next_x_of(const newton_schulz_buffers *buffers, const floa
 }
 
 /* From R in squares[0], the product of the Zs of `steps` steps. */
-static const float *run_on_gram(orthic_context *context, const double (*coefficients)[3], int steps,
+static float *run_on_gram(orthic_context *context, const double (*coefficients)[3], int steps,
                                 int64_t side, bool symmetric, float *const squares[4]) {
     float *r = squares[0], *z = squares[1], *product = squares[2], *spare = squares[3];
     for (int step = 0; step < steps; step++) {
@@ -191,21 +191,53 @@ static const float *run_on_gram(orthic_context *context, const double (*coeffici
     return product;
 }
 
-/* bfloat16 is too coarse for runs on R. a X is added apart: in Z, a would be rounded the same way
- * all along the diagonal, and could push a singular value out of the next step's range. */
-static void step_in_bfloat16(orthic_context *context, const double coefficients[3],
-                             const newton_schulz_buffers *buffers, const float *x, float *next) {
-    float *const *squares = buffers->squares;
-    matmul_problem products[] = {
-        gram_of(buffers, x),
-        polynomial_of(min_i64(buffers->rows, buffers->cols), coefficients, squares[0], squares[1]),
-        next_x_of(buffers, squares[1], x, next)};
-    products[2].epilogue = (epilogue){
-        .alpha = 1, .beta = (float)coefficients[0], .addend = x, .addend_stride = buffers->cols};
-    for (int i = 0; i < COUNT_OF(products); i++) {
-        products[i].arithmetic = WORDS_BFLOAT16;
-        matmul(context, products[i]);
+/* In 16 bits a X is added apart: in Z, a would be rounded the same way all along the diagonal, and
+ * could push a singular value out of the next step's range. */
+static matmul_problem next_x_in_words(word_kind kind, const newton_schulz_buffers *buffers,
+                                      double diagonal, const float *rest, const float *x,
+                                      float *next) {
+    matmul_problem product = next_x_of(buffers, rest, x, next);
+    product.arithmetic = kind;
+    product.epilogue = (epilogue){
+        .alpha = 1, .beta = (float)diagonal, .addend = x, .addend_stride = buffers->cols};
+    return product;
+}
+
+/* Returns the mean of the diagonal, which it has subtracted there. */
+static float center_diagonal(float *z, int64_t side) {
+    double sum = 0;
+    for (int64_t i = 0; i < side; i++)
+        sum += z[i * (side + 1)];
+    const float mean = (float)(sum / (double)side);
+    for (int64_t i = 0; i < side; i++)
+        z[i * (side + 1)] -= mean;
+    return mean;
+}
+
+/* Returns the steps taken. A run on R diverges in 16 bits, so its small products stay in float32;
+ * beside AMX those are too slow to pay. */
+static int run_in_words(orthic_context *context, word_kind kind, const newton_schulz_recipe *recipe,
+                        int step, const newton_schulz_buffers *buffers, const float *x,
+                        float *next) {
+    const double(*coefficients)[3] = recipe->coefficients + step;
+    matmul_problem gram = gram_of(buffers, x);
+    gram.arithmetic = kind;
+    matmul(context, gram);
+    const int run = kind == WORDS_INT16 && gram.k > 2 * gram.m
+                        ? newton_schulz_run_length(recipe, gram.m, gram.k, step)
+                        : 1;
+    float *rest = buffers->squares[1];
+    double diagonal = coefficients[0][0];
+    if (run > 1) {
+        rest = run_on_gram(context, coefficients, run, gram.m, true, buffers->squares);
+        diagonal = center_diagonal(rest, gram.m);
+    } else {
+        matmul_problem polynomial = polynomial_of(gram.m, *coefficients, gram.c, rest);
+        polynomial.arithmetic = kind;
+        matmul(context, polynomial);
     }
+    matmul(context, next_x_in_words(kind, buffers, diagonal, rest, x, next));
+    return run;
 }
 
 /* Returns the steps taken. */
@@ -221,18 +253,21 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
     return run;
 }
 
+word_kind newton_schulz_words(const orthic_context *context) {
+    return multiplies_with_amx(context, WORDS_BFLOAT16) ? WORDS_BFLOAT16
+           : context->extras & EXTRA_VNNI               ? WORDS_INT16
+                                                        : WORDS_FLOAT32;
+}
+
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
-    const bool rounds = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
-                        word_multiplier_of(context, WORDS_BFLOAT16) &&
-                        min_i64(buffers->rows, buffers->cols) >= LEAST_BFLOAT16_SIDE;
+    const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
+                           min_i64(buffers->rows, buffers->cols) >= LEAST_ROUNDED_SIDE;
+    const word_kind kind = may_round ? newton_schulz_words(context) : WORDS_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);
-    for (int step = 0; step < recipe->steps; exchange(&x, &next)) {
-        if (rounds)
-            step_in_bfloat16(context, recipe->coefficients[step++], buffers, x, next);
-        else
-            step += run_in_float32(context, recipe, step, buffers, x, next);
-    }
+    for (int step = 0; step < recipe->steps; exchange(&x, &next))
+        step += kind == WORDS_FLOAT32 ? run_in_float32(context, recipe, step, buffers, x, next)
+                                      : run_in_words(context, kind, recipe, step, buffers, x, next);
     return x;
 }

@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "ops/arrays.h"
+#include "ops/newton_schulz.h"
 #include "optim/step.h"
 
 orthic_status optimizer_check(const run_settings *s, int ranks, orthic_error *error) {
@@ -158,6 +159,8 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
 }
 
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {
+    /* The loss of whole runs has been checked only with bfloat16, not with integers. */
+    o->newton_schulz.allows_bfloat16 &= newton_schulz_words(context) == WORDS_BFLOAT16;
     o->messages.kernels = kernels_of(context);
     TRY(exchange_reserve(&o->messages, o->stretches, EXCHANGE_COUNT, error));
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));

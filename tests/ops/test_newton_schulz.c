@@ -3,6 +3,7 @@
 #include "base/half.h"
 #include "kernels/kernels.h"
 #include "orthic/ops.h"
+#include "ops/newton_schulz.h"
 #include "support/reference.h"
 
 static float *orthogonalized(orthic_context *on, float *x, int64_t rows, int64_t cols,
@@ -42,8 +43,10 @@ static double distance(const float *x, const float *exact, int64_t count) {
     return sqrt(squares[0] / squares[1]);
 }
 
-KERNEL_TEST(bfloat16_is_used_only_with_amx_and_stays_close) {
-    static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}};
+static bool rounds(void) { return newton_schulz_words(context) != WORDS_FLOAT32; }
+
+KERNEL_TEST(sixteen_bits_are_used_only_with_amx_or_vnni_and_stay_close) {
+    static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}};
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;
     for (int i = 0; i < COUNT_OF(shapes); i++) {
@@ -52,29 +55,37 @@ KERNEL_TEST(bfloat16_is_used_only_with_amx_and_stays_close) {
         const float *rounded = orthogonalized(context, x, rows, cols, &options);
         const double off =
             distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
-        assert_true(multiplies_with_amx(context, WORDS_BFLOAT16) ? off > 1e-3 && off < 0.05
-                                                                 : off == 0);
+        assert_true(rounds() ? off > 1e-4 && off < 0.05 : off == 0);
         assert_same_bits(rounded, orthogonalized(single, x, rows, cols, &options), rows * cols);
     }
 }
 
 /* At rank one a singular value starts at the edge of the first step's range, and among equal
  * elements the rounding errors add up. */
-KERNEL_TEST(bfloat16_does_not_diverge_at_rank_one) {
+KERNEL_TEST(sixteen_bits_do_not_diverge_at_rank_one) {
     enum { SIDE = 64 };
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;
     for (options.table = 0; options.table <= ORTHIC_CLASSIC; options.table++)
-        for (int64_t filled = 1; filled <= SIDE;
-             filled += multiplies_with_amx(context, WORDS_BFLOAT16) ? 1 : SIDE) {
-            float *x = filled_floats((int64_t)SIDE * SIDE, 0);
-            for (int64_t i = 0; i < filled * SIDE; i++)
-                x[i] = 1;
-            const double value =
-                orthogonalized(single, x, SIDE, SIDE, &options)[0] * sqrt((double)filled * SIDE);
-            assert_true(value > 0.6 && value < 1.2);
-            release_arrays();
-        }
+        for (int64_t filled = 1; filled <= SIDE; filled += rounds() ? 1 : SIDE)
+            for (int64_t cols = SIDE; cols < 4 * (int64_t)SIDE; cols *= 3) {
+                float *x = filled_floats(SIDE * cols, 0);
+                for (int64_t i = 0; i < filled * cols; i++)
+                    x[i] = 1;
+                const double value = orthogonalized(single, x, SIDE, cols, &options)[0] *
+                                     sqrt((double)(filled * cols));
+                assert_true(value > 0.6 && value < 1.2);
+                release_arrays();
+            }
+}
+
+TEST(the_divisor_is_at_least_least_norm) {
+    static const double unchanged[1][3] = {{1, 0, 0}};
+    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    options.table = ORTHIC_OWN_TABLE, options.coefficients = unchanged, options.steps = 1;
+    options.epsilon = 0, options.least_norm = 4;
+    assert_near(orthogonalized(single, filled_floats(4, 1), 2, 2, &options)[0], 0.25, 1e-6);
+    assert_near(orthogonalized(single, filled_floats(4, 9), 2, 2, &options)[0], 0.5, 1e-6);
 }
 
 TEST(other_tables_are_used) {

@@ -13,7 +13,7 @@ static void reference_step(const orthic_parameter *p, double clip, reference_sta
     const bool muon = o->algorithm == ORTHIC_MUON;
     double *direction = widened(p->grad.data, count), rate = o->lr, t = (double)p->step + 1;
     for (int64_t i = 0; i < count; i++) {
-        const double g = direction[i] * clip;
+        const double g = direction[i] * clip * (muon ? 1 - o->dampening : 1);
         s.momentum[i] =
             muon ? o->mu * s.momentum[i] + g : o->beta1 * s.momentum[i] + (1 - o->beta1) * g;
         s.variance[i] = o->beta2 * s.variance[i] + (1 - o->beta2) * g * g;
@@ -25,8 +25,9 @@ static void reference_step(const orthic_parameter *p, double clip, reference_sta
     }
     if (muon) {
         direction = reference_polar_express(direction, rows, cols, o->epsilon);
+        const double least_ratio = o->adjust_lr == ORTHIC_ADJUST_ORIGINAL;
         rate *= o->adjust_lr == ORTHIC_ADJUST_RMS_NORM ? 0.2 * sqrt((double)max_i64(rows, cols))
-                                                       : sqrt((double)rows / (double)cols);
+                                                       : sqrt(fmax(least_ratio, (double)rows / (double)cols));
     }
     for (int64_t i = 0; i < count; i++) {
         const bool decays = !o->cautious_wd || s.weight[i] * direction[i] >= 0;
@@ -61,6 +62,8 @@ KERNEL_TEST(adamw_and_muon_match_float64) {
         o.lr = 0.1, o.weight_decay = 0.5;
         o.nesterov = variant & 2, o.cautious_wd = variant >= 6;
         o.adjust_lr = variant & 4 ? ORTHIC_ADJUST_RMS_NORM : ORTHIC_ADJUST_SPECTRAL_NORM;
+        if (variant == 3)
+            o.adjust_lr = ORTHIC_ADJUST_ORIGINAL, o.dampening = o.mu;
         check_steps(&o, 7 + variant, 29, variant & 4 ? 2 : 0);
         check_steps(&o, 23, 3 + variant, 1000);
     }
@@ -89,6 +92,27 @@ KERNEL_TEST(a_mixed_list_has_the_bits_of_each_parameter_alone_on_one_thread) {
             assert_ok(orthic_optimizer_step(single, &alone[i], 1, 0, NULL, &error));
             assert_same_bits(many[i].weight.data, alone[i].weight.data, count);
         }
+        release_arrays();
+    }
+}
+
+KERNEL_TEST(overlapping_weights_are_updated_in_their_order) {
+    /* The later ones are larger, and so would start first. */
+    static const int64_t first_rows[] = {60, 0, 20, 0}, rows[] = {30, 50, 80, 100}, cols = 70;
+    FOR_EACH_ALGORITHM (id) {
+        orthic_optimizer_options o = orthic_optimizer_defaults(id);
+        o.weight_decay = 9;
+        float *shared = random_floats(100 * cols), *in_turn = copied_floats(shared, 100 * cols);
+        orthic_parameter many[COUNT_OF(rows)];
+        for (int i = 0; i < COUNT_OF(rows); i++) {
+            many[i] = random_parameter(&o, rows[i], cols);
+            orthic_parameter alone = copied_parameter(&many[i]);
+            many[i].weight.data = shared + first_rows[i] * cols;
+            alone.weight.data = in_turn + first_rows[i] * cols;
+            assert_ok(step(&alone, 1));
+        }
+        assert_ok(step(many, COUNT_OF(rows)));
+        assert_same_bits(shared, in_turn, 100 * cols);
         release_arrays();
     }
 }
