@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo test test-c test-python test-gpu sanitize abuse fuzz bench lint install clean
+.PHONY: all command demo test test-c test-python test-old-pytorch test-gpu sanitize abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -34,6 +34,11 @@ test:
 
 test-python:
 	scripts/python-tests.sh
+
+# RELEASES="2.7.1" picks others.
+test-old-pytorch:
+	@scripts/packages.sh build mpi python
+	scripts/old-pytorch-tests.sh
 
 test-c:
 	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)

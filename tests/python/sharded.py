@@ -20,7 +20,7 @@ def cut(whole, mesh, axes):
     if axes is None:
         return whole.clone()
     placements = [Replicate() if axis is None else Shard(axis) for axis in axes]
-    return distribute_tensor(whole.clone(), mesh, placements, src_data_rank=None)
+    return distribute_tensor(whole.clone(), mesh, placements)
 
 
 class Twins:

@@ -11,6 +11,7 @@ import torch
 from orthic import float8
 from orthic.float8 import CastConfig, Float8LinearConfig, _products, convert_to_float8_training
 from ranks import mesh_of
+from releases import needs_pytorch
 from orthic.float8.linear import _Float8Product
 from torch import nn
 from torch._subclasses import FakeTensorMode
@@ -20,9 +21,7 @@ RECIPES = [recipe.value for recipe in float8.Float8LinearRecipeName]
 
 @pytest.fixture(scope="module")
 def torchao():
-    from torchao import float8
-
-    return float8
+    return pytest.importorskip("torchao.float8")
 
 
 @pytest.fixture(params=["core", "expression"])
@@ -122,6 +121,7 @@ def test_the_gpus_call_pads_and_scales(monkeypatch, recipe):
     assert_close(results(layer, x, dy), expected, 2**-7)
 
 
+@needs_pytorch("2.8", "older releases index a fake CUDA tensor through the driver")
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("sizes", [(32, 16, 1), (1, 16, 32), (16, 1, 32), (1, 1, 1), (5, 21, 7)])
 def test_the_gpus_call_passes_pytorchs_own_checks(recipe, sizes):
@@ -185,7 +185,7 @@ def test_refusals_name_the_cause(call, words):
 
 
 def gradients_over_ranks(_, wrapper):
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed._composable.fsdp import fully_shard  # where 2.5 has it too
 
     alone = convert_to_float8_training(nn.Sequential(nn.Linear(6, 5), nn.Linear(5, 3)))
     model, inputs = deepcopy(alone), torch.randn(2, 4, 6)

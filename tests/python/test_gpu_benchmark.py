@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from releases import needs_train_extra
 from command import COMMAND
 
 SCRIPT = Path(__file__).parent.parent.parent / "bench/float8_training_benchmark.sh"
@@ -54,6 +55,7 @@ def test_a_release_with_toml_files_gets_flags(launch, tmp_path):
     assert "float8" not in (tmp_path / "logs/bf16.log").read_text()
 
 
+@needs_train_extra
 @pytest.mark.parametrize(("recipe", "has_gpu"), [("tensorwise", False), ("rowwise", False), ("tensorwise", True)])
 def test_it_needs_no_torchtitan(launch, tmp_path, recipe, has_gpu):
     """The Python here claims a GPU, or none."""

@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from releases import needs_pytorch
 
 CHECK = Path(__file__).parents[1] / "cuda/check.py"
+needs_peers = needs_pytorch("2.11", "the benchmarks compare with its Muon and grouped product")
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +34,7 @@ def test_without_a_gpu_it_builds_and_names_the_cause(check):
     assert "none.so" in done.stderr
 
 
+@needs_peers
 def test_every_part_runs(check):
     done = check("--rehearse", "--seconds", "1200")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -41,6 +44,7 @@ def test_every_part_runs(check):
     assert all(row[-1].startswith(("ok", "rehearsed")) for row in table_of(done))
 
 
+@needs_peers
 def test_it_goes_on_after_a_failure(check):
     done = check("--rehearse", "tests", "muon", PYTEST_ADDOPTS="--no-such-flag")
     results = {row[0]: row[-1] for row in table_of(done)}

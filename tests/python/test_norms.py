@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from releases import needs_pytorch
 from torch import nn
 from torch.nn import functional
 
@@ -87,6 +88,7 @@ def test_no_rows_give_zero_gradients(name):
     assert all(weight.grad.tolist() == [0] * 5 for weight in weights)
 
 
+@needs_pytorch("2.8", "before, a 16-bit RMSNorm took the epsilon of its own dtype")
 @both_norms
 @pytest.mark.parametrize("dtype", list(TOLERANCES))
 def test_the_default_epsilon_is_pytorchs(name, dtype):
@@ -207,6 +209,7 @@ def test_the_first_use_may_be_inside_a_compiled_function():
 
 
 @pytest.mark.filterwarnings("ignore:Mismatch dtype")
+@needs_pytorch("2.8", "before, an RMSNorm took the dtype of its weight")
 def test_autocast_gives_pytorchs_dtypes():
     theirs, x = small_model(), torch.randn(3, 6)
     ours = orthic.nn.swap_norms(copy.deepcopy(theirs))

@@ -185,6 +185,7 @@ def test_loading_converts_completes_and_refuses():
     assert flat.state_dict()["state"][0]["variance_neuron"].flatten().tolist() == [1, 4]
 
 
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
 def test_distributed_checkpoints_work(tmp_path):
     from torch.distributed import checkpoint
     from torch.distributed.checkpoint.state_dict import (
@@ -196,13 +197,9 @@ def test_distributed_checkpoints_work(tmp_path):
     first, second = (orthic.NorMuon(orthic.param_groups(model)) for model in models)
     models[0](torch.randn(3, 5)).sum().backward()
     first.step()
-    checkpoint.save(
-        {"optimizer": get_optimizer_state_dict(models[0], first)},
-        checkpoint_id=tmp_path,
-        no_dist=True,
-    )
+    checkpoint.save({"optimizer": get_optimizer_state_dict(models[0], first)}, checkpoint_id=tmp_path)
     state = {"optimizer": get_optimizer_state_dict(models[1], second)}
-    checkpoint.load(state, checkpoint_id=tmp_path, no_dist=True)
+    checkpoint.load(state, checkpoint_id=tmp_path)
     set_optimizer_state_dict(models[1], second, state["optimizer"])
     torch.testing.assert_close(second.state_dict()["state"], first.state_dict()["state"])
 

@@ -17,8 +17,10 @@ import pytest
 import torch
 from command import COMMAND, output, write_shard
 from ranks import LOOPBACK, SECONDS, process_context
+from releases import needs_train_extra
 from safetensors.torch import load_file
 
+pytestmark = needs_train_extra
 ROOT = Path(__file__).parent.parent.parent
 SCRIPT = ROOT / "examples/train.py"
 SMALL = (

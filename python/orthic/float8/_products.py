@@ -17,7 +17,7 @@ ALIGNMENT = 16  # of the sizes that a GPU's scaled product takes
 
 
 def uses_core(tensor: Tensor) -> bool:
-    return bool(tensor.is_cpu)
+    return bool(tensor.device.type == "cpu")  # PyTorch 2.5 cannot trace is_cpu in a backward pass
 
 
 def _view(codes: Tensor) -> tuple[int, int, tuple[int, ...], tuple[int, ...]]:
