@@ -120,16 +120,18 @@ def compare_muon(bench: Bench) -> None:
     shapes = [*[(width, width)] * 4, (4 * width, width), (width, 4 * width)] * 12
     grads = [torch.randn(shape, device=bench.device) for shape in shapes]
     optimizers = []
-    for kind in (torch.optim.Muon, orthic.optim.Muon):
+    for kind in (torch.optim.Muon, orthic.optim.Muon, partial(orthic.Muon, use_cublas=True)):
         weights = [torch.nn.Parameter(torch.zeros_like(grad)) for grad in grads]
         for weight, grad in zip(weights, grads, strict=True):
             weight.grad = grad
         optimizers.append(kind(weights, lr=0.02))
         optimizers[-1].step()
-    for theirs, ours in zip(*(each.param_groups[0]["params"] for each in optimizers), strict=True):
-        check_close(ours.detach(), theirs.detach(), 0.1)
-    theirs, ours = bench.times_of([each.step for each in optimizers])
+    peers, twins, _ = (each.param_groups[0]["params"] for each in optimizers)
+    for peer, twin in zip(peers, twins, strict=True):
+        check_close(twin.detach(), peer.detach(), 0.1)
+    theirs, ours, in_cublas = bench.times_of([each.step for each in optimizers])
     bench.report("A Muon step of `muon_160m`", "`torch.optim.Muon`", theirs, ours, 1.5)
+    bench.report("The same with `use_cublas`", "`torch.optim.Muon`", theirs, in_cublas, 1.5)
 
 
 def compare_float8(bench: Bench) -> None:

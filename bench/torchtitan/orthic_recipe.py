@@ -54,7 +54,8 @@ def llama3_8b() -> Any:
             f"mxfp8 needs a Blackwell GPU, and this one is {torch.cuda.get_device_name()}; use "
             "tensorwise or rowwise, with torchtitan 0.3.0 or 0.2.2 or without TORCHTITAN_ROOT."
         )
-    make = of_release_0_4 if find_spec("torchtitan_recipes") else of_release_0_3
+    has_registry = find_spec("torchtitan.models.llama3.config_registry")
+    make = of_release_0_3 if has_registry else of_release_0_4
     config = make(recipe, int(os.environ["BATCH_SIZE"]))
     config.training.steps = int(os.environ["STEPS"])
     config.metrics.log_freq = min(10, config.training.steps)

@@ -1,6 +1,5 @@
 """llm-foundry's and torchtitan's schedules for PyTorch. Call `step()` after each update."""
 
-import copy
 import math
 import re
 import warnings
@@ -80,8 +79,6 @@ class _Scheduler(torch.optim.lr_scheduler.LRScheduler):
         self._schedule = schedule
         self._first_groups = optimizer.param_groups  # loading the optimizer replaces this list
         super().__init__(optimizer, last_epoch)
-        # Older releases of SequentialLR go on to write the rates into a tensor `initial_lr`.
-        self.base_lrs: list[Any] = copy.deepcopy(self.base_lrs)
 
     def get_lr(self) -> list[float]:
         multiplier = _core.multiplier(self._schedule, self.last_epoch)

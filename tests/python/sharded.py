@@ -4,7 +4,7 @@ import torch
 from orthic import _iteration, _native
 from orthic.optim._meshes import whole_of
 from torch import nn
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.tensor import DTensor, Replicate, Shard
 
 
 def use_expression(patch, in_float32=True):
@@ -20,7 +20,14 @@ def cut(whole, mesh, axes):
     if axes is None:
         return whole.clone()
     placements = [Replicate() if axis is None else Shard(axis) for axis in axes]
-    return distribute_tensor(whole.clone(), mesh, placements)
+    part = whole
+    for index, axis in enumerate(axes):
+        if axis is not None:
+            most = -(-part.shape[axis] // mesh.size(index))
+            first = most * mesh.get_local_rank(index)
+            part = part.movedim(axis, 0)[first : first + most].movedim(0, axis)
+    part = part.clone(memory_format=torch.contiguous_format)
+    return DTensor.from_local(part, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
 class Twins:

@@ -167,6 +167,23 @@ def test_a_nan_on_one_rank_stops_all(ranks, path):
     assert run(ranks, skip_together, HYBRID, path) == [path == "core"] * 4
 
 
+def shard_pytorchs_muon(patch, layout, path):
+    if path == "expression":
+        use_expression(patch)
+    twins = Twins([(9, 40), (31, 9), (5, 6, 7, 2), (5, 9, 8), (7, 3)], mesh_of(**layout[0]), layout[1])
+    alone, together = (
+        orthic.optim.Muon([{"params": each[:4]}, {"params": each[4:], "use_muon": False}], lr=0.1)
+        for each in (twins.whole, twins.shared)
+    )
+    twins.assert_same_steps(alone, together)
+
+
+@both_paths
+@pytest.mark.parametrize("layout", [ROWS, COLUMNS, HYBRID], ids=str)
+def test_pytorchs_muon_follows_the_placements(ranks, layout, path):
+    run(ranks, shard_pytorchs_muon, layout, path)
+
+
 def refuse(patch, layout):
     for axes, kind, keys, words in (
         ([None, 1], "NorMuon", {}, "needs whole rows"),

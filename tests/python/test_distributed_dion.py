@@ -14,7 +14,9 @@ from torch import distributed, nn
 from torch.distributed import checkpoint
 from torch.distributed.tensor import Replicate, Shard
 
-SHAPES = [(9, 40), (31, 9), (13, 29), (16, 16), (1, 7), (7, 1), (0, 3)]
+SHAPES = [(9, 40), (31, 9), (13, 29), (16, 16), (1, 7), (7, 1)]
+if torch.__version__ >= "2.8":  # older releases cannot gather a DTensor without elements
+    SHAPES.append((0, 3))
 ARGUMENTS = {"dp": "replicate_mesh", "fs": "outer_shard_mesh", "tp": "inner_shard_mesh"}
 
 
@@ -216,3 +218,19 @@ def continue_from(patch, folder, sizes, axes, loads):
 def test_a_checkpoint_continues_on_another_layout(ranks, tmp_path):
     ranks[4].run(continue_from, tmp_path, {"dp": 2, "fs": 2}, [None, 0], False)
     ranks[2].run(continue_from, tmp_path, {"tp": 2}, [1], True)
+
+
+def iterate_twice(patch, sizes, axes):
+    mesh = mesh_of(**sizes)
+    twins, meshes = Twins([(31, 9)], mesh, axes), {ARGUMENTS[name]: mesh[name] for name in sizes}
+    keys = {"lr": 0.5, "rank_fraction": 0.25, "power_iters": 2}
+    alone = orthic.DionReference(twins.whole, **keys)
+    together = orthic.DionReference(twins.shared, **meshes, **keys)
+    twins.assert_same_steps(alone, together, mesh["dp"] if "dp" in sizes else None)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "axes"), [({"dp": 2, "fs": 2}, [None, 1]), ({"fs": 2, "tp": 2}, [1, 0])], ids=str
+)
+def test_more_power_iterations_match_one_process(ranks, sizes, axes):
+    ranks[4].run(iterate_twice, sizes, axes)

@@ -185,13 +185,13 @@ def test_refusals_name_the_cause(call, words):
 
 
 def gradients_over_ranks(_, wrapper):
-    from torch.distributed._composable.fsdp import fully_shard  # where 2.5 has it too
-
     alone = convert_to_float8_training(nn.Sequential(nn.Linear(6, 5), nn.Linear(5, 3)))
     model, inputs = deepcopy(alone), torch.randn(2, 4, 6)
     if wrapper == "ddp":
         call = nn.parallel.DistributedDataParallel(model)
     else:
+        from torch.distributed.fsdp import fully_shard
+
         call = fully_shard(model, mesh=mesh_of(fs=2))
     call(inputs[torch.distributed.get_rank()]).square().sum().backward()
     for x in inputs:
@@ -201,7 +201,7 @@ def gradients_over_ranks(_, wrapper):
         torch.testing.assert_close(grad, whole.grad / 2)
 
 
-@pytest.mark.parametrize("wrapper", ["ddp", "fsdp"])
+@pytest.mark.parametrize("wrapper", ["ddp", pytest.param("fsdp", marks=needs_pytorch("2.8", "FSDP2 on a CPU"))])
 def test_ranks_average_their_gradients(ranks, wrapper):
     ranks[2].run(gradients_over_ranks, wrapper)
 

@@ -1,9 +1,12 @@
 """bench/float8_training_benchmark.sh, with a stand-in for torchtitan's launcher."""
 
 import os
+import runpy
 import subprocess
 import sys
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 from releases import needs_train_extra
@@ -53,6 +56,26 @@ def test_a_release_with_toml_files_gets_flags(launch, tmp_path):
     assert launch(FLOAT8_RECIPE="tensorwise").returncode == 0
     assert "float8.recipe_name tensorwise" in (tmp_path / "logs/tensorwise.log").read_text()
     assert "float8" not in (tmp_path / "logs/bf16.log").read_text()
+
+
+@pytest.mark.parametrize("release", ["0.3.0", "0.4.0"])
+def test_the_recipe_tells_the_releases_apart(release, monkeypatch):
+    """Both have torchtitan_recipes, but only 0.3.0 has a config_registry."""
+    names = ["torchtitan.models.llama3", "torchtitan_recipes", "torchtitan_recipes.models"]
+    if release == "0.3.0":
+        names[2] = "torchtitan.models.llama3.config_registry"
+        names += ["torchtitan.components.quantization", "torchtitan.config"]
+    module = MagicMock(__spec__=ModuleSpec("torchtitan", None), __path__=[])
+    for name in names:
+        monkeypatch.setitem(sys.modules, name, module)
+    recipe = "tensorwise" if release == "0.3.0" else ""
+    for name, value in {"FLOAT8_RECIPE": recipe, "BATCH_SIZE": "1", "STEPS": "5"}.items():
+        monkeypatch.setenv(name, value)
+    runpy.run_path(str(SCRIPT.parent / "torchtitan/orthic_recipe.py"))["llama3_8b"]()
+    if release == "0.3.0":
+        assert module.Float8LinearConverter.Config.call_args.kwargs["recipe_name"] == recipe
+    else:
+        module.llama3.llama3_8b.assert_called_once_with(seq_len=8192)
 
 
 @needs_train_extra

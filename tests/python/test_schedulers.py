@@ -3,6 +3,7 @@ import copy
 import orthic
 import pytest
 import torch
+from releases import needs_pytorch
 
 
 def optimizer():
@@ -59,8 +60,11 @@ def test_a_new_length_wins_on_resuming():
     assert rates(resumed, 10) == rates(long, 20)[10:]
 
 
+keeps_tensor_rates = needs_pytorch("2.11", "an old SequentialLR overwrites a tensor initial_lr")
+
+
 @pytest.mark.filterwarnings("ignore:.*(optimizer.step|epoch parameter)")
-@pytest.mark.parametrize("as_rate", [float, torch.tensor])
+@pytest.mark.parametrize("as_rate", [float, pytest.param(torch.tensor, marks=keeps_tensor_rates)])
 @pytest.mark.parametrize("optimizer_first", [True, False])
 @pytest.mark.parametrize("pause", [0, 2, 4, 5, 6, 9])
 @pytest.mark.parametrize("order", ["ours theirs", "theirs ours", "ours ours"])

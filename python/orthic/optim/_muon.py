@@ -90,7 +90,7 @@ class Muon(Optimizer):
             "ns_steps": ns_steps,
             "adjust_lr_fn": adjust_lr_fn,
         }
-        super().__init__(params, defaults, Setup(Meshes(), use_cublas=True))
+        super().__init__(params, defaults, Setup(Meshes()))
 
     def add_param_group(self, param_group: Group) -> None:
         if isinstance(param_group, dict) and _algorithm_of(param_group) in ELEMENTWISE:
