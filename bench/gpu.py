@@ -138,6 +138,7 @@ def compare_float8(bench: Bench) -> None:
     """Eight micro-batches a step: the optimizer's share is that of torchao's runs on eight GPUs."""
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     from gpt.settings import read_settings
+
     from train import Run
 
     flags = ["--config", str(Path(__file__).with_name("float8_training.yaml"))]

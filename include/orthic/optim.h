@@ -124,7 +124,8 @@ ORTHIC_API orthic_status orthic_fill_normal(orthic_context *context, const orthi
  * Gradients are only read. If max_grad_norm is above 0 and their joint norm exceeds it, they count
  * as scaled down to it. `grad_norm`, unless NULL, receives the norm before that. If a gradient has
  * a NaN or an infinity the status is ORTHIC_NOT_FINITE. After any failure nothing has changed.
- * Weights that overlap are updated one after the other. Only the first call with given shapes allocates. */
+ * Weights that overlap are updated one after the other. Only the first call with given shapes
+ * allocates. */
 ORTHIC_API orthic_status orthic_optimizer_step(orthic_context *context,
                                                orthic_parameter *parameters, int64_t count,
                                                double max_grad_norm, double *grad_norm,

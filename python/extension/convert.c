@@ -27,7 +27,7 @@ int to_iteration(PyObject *tuple, void *target) {
                      &allows_bfloat16))
         return 0;
     o->table = (orthic_coefficient_table)table, o->allows_bfloat16 = allows_bfloat16;
-    o->coefficients = (const double(*)[3])owned->coefficients;
+    o->coefficients = (const double (*)[3])owned->coefficients;
     o->steps = (int32_t)PyTuple_Size(steps); /* the library refuses more than MOST_STEPS */
     for (int i = 0; i < o->steps && i < MOST_STEPS; i++) {
         double *abc = owned->coefficients[i];
@@ -44,9 +44,10 @@ static int to_options(PyObject *tuple, void *target) {
     long long multiple, heads;
     PyObject *sizes;
     *o = orthic_optimizer_defaults(ORTHIC_ADAMW);
-    if (!PyArg_Parse(tuple, "(iiO&ddddddddLpppLOd)", &algorithm, &adjust_lr, to_iteration, &owned->iteration, &o->lr,
-                     &o->weight_decay, &o->epsilon, &o->mu, &o->beta1, &o->beta2, &o->muon_beta2,
-                     &o->fraction, &multiple, &nesterov, &cautious, &flatten, &heads, &sizes, &o->dampening))
+    if (!PyArg_Parse(tuple, "(iiO&ddddddddLpppLOd)", &algorithm, &adjust_lr, to_iteration,
+                     &owned->iteration, &o->lr, &o->weight_decay, &o->epsilon, &o->mu, &o->beta1,
+                     &o->beta2, &o->muon_beta2, &o->fraction, &multiple, &nesterov, &cautious,
+                     &flatten, &heads, &sizes, &o->dampening))
         return 0;
     o->algorithm = (orthic_algorithm)algorithm, o->adjust_lr = (orthic_adjust_lr)adjust_lr;
     o->rank_multiple_of = multiple, o->num_heads = heads;

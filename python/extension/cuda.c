@@ -14,7 +14,8 @@ PyObject *set_scratch_source(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 /* An exception stays set, for raise_error to pass on. */
-static void *allocate(void *Py_UNUSED(user), int32_t index, void *Py_UNUSED(stream), int64_t bytes) {
+static void *allocate(void *Py_UNUSED(user), int32_t index, void *Py_UNUSED(stream),
+                      int64_t bytes) {
     const PyGILState_STATE state = PyGILState_Ensure();
     PyObject *address = PyObject_CallFunction(scratch_source, "iL", index, (long long)bytes);
     void *memory = address ? PyLong_AsVoidPtr(address) : NULL;

@@ -88,7 +88,8 @@ static PyObject *newton_schulz(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     iteration.options.is_normalized = is_normalized;
     PyThreadState *thread = PyEval_SaveThread();
-    const orthic_status status = orthic_newton_schulz(context, &x, &out, &iteration.options, &error);
+    const orthic_status status =
+        orthic_newton_schulz(context, &x, &out, &iteration.options, &error);
     PyEval_RestoreThread(thread);
     return none_or_error(status, &error);
 }
@@ -140,7 +141,7 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(version),
                                 METHOD(segment_product),
                                 METHOD(set_scratch_source),
-METHOD(use_gpu),
+                                METHOD(use_gpu),
                                 METHOD(float8_cast),
                                 METHOD(float8_product),
                                 METHOD(norm),

@@ -45,7 +45,21 @@ if TYPE_CHECKING:
     from . import float8, nn, optim
     from .grouping import param_groups
     from .norms import layer_norm, rms_norm
-    from .optimizers import CudaGraphOptimizer, Dion, Dion2, Dion3, DionMixedPrecisionConfig, DionParamConfig, DionReference, DionSimple, Muon, MuonReference, NorDion2, NorMuon, lm_head_lr_scale
+    from .optimizers import (
+        CudaGraphOptimizer,
+        Dion,
+        Dion2,
+        Dion3,
+        DionMixedPrecisionConfig,
+        DionParamConfig,
+        DionReference,
+        DionSimple,
+        Muon,
+        MuonReference,
+        NorDion2,
+        NorMuon,
+        lm_head_lr_scale,
+    )
     from .orthogonalize import (
         newton_schulz,
         newton_schulz_triton,

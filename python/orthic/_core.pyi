@@ -16,7 +16,13 @@ def shapes(
 ) -> tuple[Shape | None, Shape | None, Shape | None, int, bool]: ...
 def update(context: object, phase: int, parameters: tuple[tuple[object, ...], ...], /) -> float: ...
 def newton_schulz(
-    context: object, x: View, out: View, iteration: tuple[object, ...], epsilon: float, is_normalized: bool = ..., /
+    context: object,
+    x: View,
+    out: View,
+    iteration: tuple[object, ...],
+    epsilon: float,
+    is_normalized: bool = ...,
+    /,
 ) -> None: ...
 def set_scratch_source(allocate: Callable[[int, int], int], /) -> None:
     """It gets a GPU and a number of bytes, and returns an address that lasts through the call."""

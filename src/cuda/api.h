@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 
-typedef int driver_result, driver_capture, driver_pool_attribute, blas_status, blas_operation, blas_data_type,
-    blas_compute_type, blas_algorithm, blas_math, blas_property;
+typedef int driver_result, driver_capture, driver_pool_attribute, blas_status, blas_operation,
+    blas_data_type, blas_compute_type, blas_algorithm, blas_math, blas_property;
 typedef void *driver_context, *driver_stream, *driver_event, *driver_pool, *blas_handle;
 typedef unsigned long long driver_address;
 
@@ -22,9 +22,9 @@ typedef struct {
     X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                \
     X(NOT_CAPTURING, CU_STREAM_CAPTURE_STATUS_NONE, 0)                            \
     X(EVENT_WITHOUT_TIMING, CU_EVENT_DISABLE_TIMING, 2)                           \
-    X(PINNED_ALLOCATION, CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
-    X(LOCATED_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1) \
-    X(POOL_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4) \
+    X(PINNED_ALLOCATION, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                        \
+    X(LOCATED_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                          \
+    X(POOL_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)               \
     X(BLAS_OK, CUBLAS_STATUS_SUCCESS, 0)                                          \
     X(BLAS_OUT_OF_MEMORY, CUBLAS_STATUS_ALLOC_FAILED, 3)                          \
     X(BLAS_NOT_SUPPORTED, CUBLAS_STATUS_NOT_SUPPORTED, 15)                        \

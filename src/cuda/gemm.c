@@ -148,8 +148,7 @@ static void group_fill(const group_table *table, orthic_dtype dtype, const gpu_p
 }
 
 static bool can_group(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count) {
-    if (!g->api->cublasGemmGroupedBatchedEx || count < 1 ||
-        count > INT32_MAX)
+    if (!g->api->cublasGemmGroupedBatchedEx || count < 1 || count > INT32_MAX)
         return false;
     for (int64_t i = 0; i < count; i++)
         if (!is_aligned_for_group(dtype, &products[i]))

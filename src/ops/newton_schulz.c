@@ -54,8 +54,8 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
                     o.least_norm);
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
-    *recipe = (newton_schulz_recipe){polar_express,    5, 1, o.epsilon, o.form, o.is_normalized,
-                                     o.allows_bfloat16, o.least_norm};
+    *recipe = (newton_schulz_recipe){
+        polar_express, 5, 1, o.epsilon, o.form, o.is_normalized, o.allows_bfloat16, o.least_norm};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -169,7 +169,7 @@ static matmul_problem next_x_of(const newton_schulz_buffers *buffers, const floa
 
 /* From R in squares[0], the product of the Zs of `steps` steps. */
 static float *run_on_gram(orthic_context *context, const double (*coefficients)[3], int steps,
-                                int64_t side, bool symmetric, float *const squares[4]) {
+                          int64_t side, bool symmetric, float *const squares[4]) {
     float *r = squares[0], *z = squares[1], *product = squares[2], *spare = squares[3];
     for (int step = 0; step < steps; step++) {
         matmul_problem polynomial =
@@ -219,7 +219,7 @@ static float center_diagonal(float *z, int64_t side) {
 static int run_in_words(orthic_context *context, word_kind kind, const newton_schulz_recipe *recipe,
                         int step, const newton_schulz_buffers *buffers, const float *x,
                         float *next) {
-    const double(*coefficients)[3] = recipe->coefficients + step;
+    const double (*coefficients)[3] = recipe->coefficients + step;
     matmul_problem gram = gram_of(buffers, x);
     gram.arithmetic = kind;
     matmul(context, gram);

@@ -9,7 +9,8 @@
 static void momentum_span(void *argument, int64_t first, int64_t end) {
     const task *t = argument;
     t->kernels->momentum(t->staged[MOMENTUM] + first, t->staged[GRAD] + first, t->direction + first,
-                         end - first, (float)t->options->mu, t->u->gradient_scale * (float)(1 - t->options->dampening),
+                         end - first, (float)t->options->mu,
+                         t->u->gradient_scale * (float)(1 - t->options->dampening),
                          t->options->nesterov);
 }
 

@@ -161,7 +161,9 @@ def main():
 
     with ThreadPoolExecutor(max(1, os.cpu_count() // 2)) as pool:
         commands = tests(folder) if "tests" in chosen else {}
-        outcomes = list(pool.map(step, commands, commands.values(), [TESTS_SECONDS] * len(commands)))
+        outcomes = list(
+            pool.map(step, commands, commands.values(), [TESTS_SECONDS] * len(commands))
+        )
     script = [sys.executable, ROOT / "bench/gpu.py", *["--rehearse"] * options.rehearse]
     for name, most_seconds in BENCHMARKS.items():  # each has the GPU to itself
         if name in chosen:

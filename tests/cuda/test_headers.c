@@ -35,8 +35,9 @@ SAME_KIND(blas_math, cublasMath_t);
 SAME_KIND(blas_property, libraryPropertyType);
 SAME_KIND(blas_handle, cublasHandle_t);
 
-#define SAME_PLACE(ours, theirs) \
-    _Static_assert(offsetof(driver_pool_properties, ours) == offsetof(CUmemPoolProps, theirs), #ours)
+#define SAME_PLACE(ours, theirs)                                                               \
+    _Static_assert(offsetof(driver_pool_properties, ours) == offsetof(CUmemPoolProps, theirs), \
+                   #ours)
 SAME_PLACE(allocation_type, allocType);
 SAME_PLACE(location_type, location.type);
 SAME_PLACE(device, location.id);

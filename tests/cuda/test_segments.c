@@ -188,8 +188,9 @@ TEST(each_failing_call_is_named_and_leaks_nothing) {
         assert_ok(launch(&t, ORTHIC_SEGMENTS_GROUPED));
         verify(&t);
         orthic_context_destroy(t.on);
-        assert_true(controls->allocations == before.allocations && controls->pools == before.pools &&
-                    controls->events == before.events && controls->handles == before.handles &&
+        assert_true(controls->allocations == before.allocations &&
+                    controls->pools == before.pools && controls->events == before.events &&
+                    controls->handles == before.handles &&
                     controls->retained_contexts == before.retained_contexts);
     }
     assert_true(failing > 40);

@@ -2,8 +2,8 @@
 
 #include "base/half.h"
 #include "kernels/kernels.h"
-#include "orthic/ops.h"
 #include "ops/newton_schulz.h"
+#include "orthic/ops.h"
 #include "support/reference.h"
 
 static float *orthogonalized(orthic_context *on, float *x, int64_t rows, int64_t cols,

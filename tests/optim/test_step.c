@@ -26,8 +26,9 @@ static void reference_step(const orthic_parameter *p, double clip, reference_sta
     if (muon) {
         direction = reference_polar_express(direction, rows, cols, o->epsilon);
         const double least_ratio = o->adjust_lr == ORTHIC_ADJUST_ORIGINAL;
-        rate *= o->adjust_lr == ORTHIC_ADJUST_RMS_NORM ? 0.2 * sqrt((double)max_i64(rows, cols))
-                                                       : sqrt(fmax(least_ratio, (double)rows / (double)cols));
+        rate *= o->adjust_lr == ORTHIC_ADJUST_RMS_NORM
+                    ? 0.2 * sqrt((double)max_i64(rows, cols))
+                    : sqrt(fmax(least_ratio, (double)rows / (double)cols));
     }
     for (int64_t i = 0; i < count; i++) {
         const bool decays = !o->cautious_wd || s.weight[i] * direction[i] >= 0;

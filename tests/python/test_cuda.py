@@ -233,7 +233,9 @@ def test_the_other_optimizers_match_the_core(stand_in, monkeypatch, kind, dtype)
 
     right = update("cpu")
     use_expression(monkeypatch, in_float32=False)
-    assert distance(update(torch.device(DEVICE)), right) < (0.1 if kind == "MuonReference" else 0.02)
+    assert distance(update(torch.device(DEVICE)), right) < (
+        0.1 if kind == "MuonReference" else 0.02
+    )
 
 
 @pytest.mark.parametrize("outputs", [40, 1])

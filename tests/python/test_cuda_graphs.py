@@ -41,7 +41,9 @@ def test_a_tensor_rate_follows_its_scheduler_in_a_graph(kind):
     results = []
     for captures in (False, True):
         weights, optimizer = started(kind, torch.tensor(0.1, device="cuda"))
-        scheduler = orthic.build_scheduler("linear_decay_with_warmup", optimizer, t_warmup=3, t_max=6)
+        scheduler = orthic.build_scheduler(
+            "linear_decay_with_warmup", optimizer, t_warmup=3, t_max=6
+        )
         optimizer.step()
         step = captured(optimizer).replay if captures else optimizer.step
         for _ in range(5):

@@ -16,7 +16,10 @@ class PowerIteration(torch.optim.Optimizer):
         super().__init__(weights, {})
         self.rounds, self.transposes = rounds, transposes
         for weight, theirs in zip(weights, dion.state.values(), strict=True):
-            self.state[weight] = {"m": torch.zeros(weight.shape).double(), "q": theirs["Q"].double()}
+            self.state[weight] = {
+                "m": torch.zeros(weight.shape).double(),
+                "q": theirs["Q"].double(),
+            }
 
     @torch.no_grad()
     def step(self):
@@ -35,7 +38,9 @@ class PowerIteration(torch.optim.Optimizer):
 @pytest.mark.parametrize(("rounds", "method"), [(1, "qr"), (3, "cqr")])
 def test_dion_reference(rounds, method, path):
     own, other = twins([(12, 40), (31, 16)])
-    ours = orthic.DionReference(own, lr=0.1, rank_fraction=0.25, power_iters=rounds, qr_method=method)
+    ours = orthic.DionReference(
+        own, lr=0.1, rank_fraction=0.25, power_iters=rounds, qr_method=method
+    )
     assert_same_steps(ours, PowerIteration(other, ours, rounds, True), 1e-4)
 
 

@@ -170,7 +170,9 @@ def test_a_nan_on_one_rank_stops_all(ranks, path):
 def shard_pytorchs_muon(patch, layout, path):
     if path == "expression":
         use_expression(patch)
-    twins = Twins([(9, 40), (31, 9), (5, 6, 7, 2), (5, 9, 8), (7, 3)], mesh_of(**layout[0]), layout[1])
+    twins = Twins(
+        [(9, 40), (31, 9), (5, 6, 7, 2), (5, 9, 8), (7, 3)], mesh_of(**layout[0]), layout[1]
+    )
     alone, together = (
         orthic.optim.Muon([{"params": each[:4]}, {"params": each[4:], "use_muon": False}], lr=0.1)
         for each in (twins.whole, twins.shared)

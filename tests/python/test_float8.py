@@ -10,9 +10,9 @@ import pytest
 import torch
 from orthic import float8
 from orthic.float8 import CastConfig, Float8LinearConfig, _products, convert_to_float8_training
+from orthic.float8.linear import _Float8Product
 from ranks import mesh_of
 from releases import needs_pytorch
-from orthic.float8.linear import _Float8Product
 from torch import nn
 from torch._subclasses import FakeTensorMode
 
@@ -201,7 +201,9 @@ def gradients_over_ranks(_, wrapper):
         torch.testing.assert_close(grad, whole.grad / 2)
 
 
-@pytest.mark.parametrize("wrapper", ["ddp", pytest.param("fsdp", marks=needs_pytorch("2.8", "FSDP2 on a CPU"))])
+@pytest.mark.parametrize(
+    "wrapper", ["ddp", pytest.param("fsdp", marks=needs_pytorch("2.8", "FSDP2 on a CPU"))]
+)
 def test_ranks_average_their_gradients(ranks, wrapper):
     ranks[2].run(gradients_over_ranks, wrapper)
 

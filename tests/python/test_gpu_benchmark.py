@@ -9,8 +9,8 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 import pytest
-from releases import needs_train_extra
 from command import COMMAND
+from releases import needs_train_extra
 
 SCRIPT = Path(__file__).parent.parent.parent / "bench/float8_training_benchmark.sh"
 LAUNCHER = """#!/bin/sh
@@ -52,7 +52,9 @@ def test_a_release_with_toml_files_gets_flags(launch, tmp_path):
     toml = tmp_path / "torchtitan/models/llama3/train_configs/llama3_8b.toml"
     toml.parent.mkdir(parents=True)
     toml.touch()
-    (tmp_path / "run_train.sh").write_text(LAUNCHER.replace("${PYTHONPATH%%:*}/$MODULE.py", "$CONFIG_FILE"))
+    (tmp_path / "run_train.sh").write_text(
+        LAUNCHER.replace("${PYTHONPATH%%:*}/$MODULE.py", "$CONFIG_FILE")
+    )
     assert launch(FLOAT8_RECIPE="tensorwise").returncode == 0
     assert "float8.recipe_name tensorwise" in (tmp_path / "logs/tensorwise.log").read_text()
     assert "float8" not in (tmp_path / "logs/bf16.log").read_text()
@@ -79,13 +81,19 @@ def test_the_recipe_tells_the_releases_apart(release, monkeypatch):
 
 
 @needs_train_extra
-@pytest.mark.parametrize(("recipe", "has_gpu"), [("tensorwise", False), ("rowwise", False), ("tensorwise", True)])
+@pytest.mark.parametrize(
+    ("recipe", "has_gpu"), [("tensorwise", False), ("rowwise", False), ("tensorwise", True)]
+)
 def test_it_needs_no_torchtitan(launch, tmp_path, recipe, has_gpu):
     """The Python here claims a GPU, or none."""
     python = tmp_path / "python"
-    python.write_text(f'#!/bin/sh\n[ "$1" != -c ] || exit {int(not has_gpu)}\nexec {sys.executable} "$@"')
+    python.write_text(
+        f'#!/bin/sh\n[ "$1" != -c ] || exit {int(not has_gpu)}\nexec {sys.executable} "$@"'
+    )
     python.chmod(0o755)
-    sizes = "--model_dim=32 --ffn_dim=32 --n_head=2 --n_layer=1 --sequence_length=16 --vocab_size=64"
+    sizes = (
+        "--model_dim=32 --ffn_dim=32 --n_head=2 --n_layer=1 --sequence_length=16 --vocab_size=64"
+    )
     flags = *sizes.split(), "--no_compile" if has_gpu else "--n_kv_head=2"
     done = launch(*flags, TORCHTITAN_ROOT="", PYTHON=python, FLOAT8_RECIPE=recipe, STEPS="3")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -197,7 +197,9 @@ def test_distributed_checkpoints_work(tmp_path):
     first, second = (orthic.NorMuon(orthic.param_groups(model)) for model in models)
     models[0](torch.randn(3, 5)).sum().backward()
     first.step()
-    checkpoint.save({"optimizer": get_optimizer_state_dict(models[0], first)}, checkpoint_id=tmp_path)
+    checkpoint.save(
+        {"optimizer": get_optimizer_state_dict(models[0], first)}, checkpoint_id=tmp_path
+    )
     state = {"optimizer": get_optimizer_state_dict(models[1], second)}
     checkpoint.load(state, checkpoint_id=tmp_path)
     set_optimizer_state_dict(models[1], second, state["optimizer"])

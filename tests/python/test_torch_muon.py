@@ -22,7 +22,10 @@ def assert_same_steps(ours, theirs, tolerance, scale=1.0, between=lambda: None):
     sides = [[w for group in each.param_groups for w in group["params"]] for each in (ours, theirs)]
     for _ in range(3):
         for own, other in zip(*sides, strict=True):
-            own.data, other.data = 0.01 * own.detach().sign(), 0.01 * own.detach().sign().view_as(other)
+            own.data, other.data = (
+                0.01 * own.detach().sign(),
+                0.01 * own.detach().sign().view_as(other),
+            )
             own.grad = scale * torch.randn_like(own)
             other.grad = own.grad.clone().view_as(other)
         before = [weight.detach().clone() for weight in sides[1]]

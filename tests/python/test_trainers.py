@@ -40,7 +40,9 @@ def assert_learns_and_resumes(make_trainer, folder, share):
 @pytest.mark.parametrize("kind", [orthic.Muon, orthic.optim.Muon])
 def test_gpt2_learns_in_the_trainer_of_transformers(tmp_path, kind):
     sizes = {"vocab_size": 20, "n_positions": 16, "n_embd": 16, "n_layer": 1, "n_head": 2}
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
+    model = transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    )
     assert roles(model)["transformer.h.0.mlp.c_fc.weight"] == "transposed"
     assert roles(model)["transformer.wte.weight"] == "adamw"
     texts = (torch.arange(16) + torch.arange(64)[:, None]) % 20

@@ -84,5 +84,7 @@ def options_of(group: Mapping[str, Any], iteration: Iteration) -> Options:
         cautious_wd=bool(group.get("cautious_wd")),
         flatten=bool(group.get("flatten")),
         num_heads=1 if heads is None else count_of("num_heads", heads),
-        split_sizes=None if sizes is None else tuple(count_of("split_sizes", size) for size in sizes),
+        split_sizes=None
+        if sizes is None
+        else tuple(count_of("split_sizes", size) for size in sizes),
     )

@@ -11,5 +11,6 @@ typedef struct {
     int calls_to_failure; /* 0, or the number of the call that is to fail */
     bool miscomputes, refuses_groups, is_capturing, is_eager;
     int violations, single_products, batched_products, grouped_products, waits;
-    int allocations, pools, events, handles, retained_contexts, current_contexts; /* that are alive */
+    int allocations, pools, events, handles, retained_contexts,
+        current_contexts; /* that are alive */
 } stand_in_controls;

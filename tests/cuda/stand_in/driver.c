@@ -145,7 +145,8 @@ driver_result cuCtxPopCurrent_v2(driver_context *context) {
 
 /* A pool is its release threshold. */
 driver_result cuMemPoolCreate(driver_pool *made, const driver_pool_properties *properties) {
-    const driver_pool_properties usual = {PINNED_ALLOCATION, 0, LOCATED_ON_DEVICE, current_device()};
+    const driver_pool_properties usual = {PINNED_ALLOCATION, 0, LOCATED_ON_DEVICE,
+                                          current_device()};
     if (!call_may_proceed() || !REQUIRE(memcmp(properties, &usual, sizeof usual) == 0) ||
         !REQUIRE(!stand_in.is_capturing) || !(*made = calloc(1, sizeof(uint64_t))))
         return FAILED;
