@@ -72,6 +72,8 @@ class _Clock:
 
 
 class _Scheduler(torch.optim.lr_scheduler.LRScheduler):
+    _last_lr: list[float]
+
     def __init__(
         self, optimizer: torch.optim.Optimizer, schedule: _Schedule, last_epoch: int
     ) -> None:

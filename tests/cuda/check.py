@@ -108,7 +108,8 @@ def pytorchs_cublas():
     """For the C tests, since the system may have none."""
     spec = find_spec("torch")
     found = Path(spec.origin).parents[1].glob("nvidia/*/lib/libcublas.so.1[23]") if spec else ()
-    return {"ORTHIC_CUBLAS": str(path) for path in sorted(found)}
+    newest = max(found, default=None)
+    return {"ORTHIC_CUBLAS": str(newest)} if newest else {}
 
 
 def find_gpu(variables):

@@ -1,4 +1,4 @@
-"""dion's reference classes against their equations, and the hints between its names and PyTorch's."""
+"""dion's reference classes against their equations, and hints between its names and PyTorch's."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A step in ordinary scripts: shared memory, interrupts, missing gradients, compilers and pickles."""
+"""A step in ordinary scripts: shared memory, interrupts, missing gradients, compilers, pickles."""
 
 import copy
 import signal

@@ -1,4 +1,4 @@
-"""The RMSNorm classes of transformers. Each model has its own, so they are told by their results."""
+"""The RMSNorm classes of transformers. Each model has its own, so their results identify them."""
 
 import inspect
 from functools import cache
@@ -63,6 +63,7 @@ def replacement_for(module: nn.Module) -> type | None:
     """None unless a trial shows the gain to be w, as in Llama and Qwen, or 1 + w, as in Gemma."""
     if not _is_candidate(module):
         return None
+    original: type = type(module)
     width = len(module.weight)
     waves = torch.arange(7 * width, dtype=torch.float32, device="cpu").square().sin().view(7, width)
     x = (waves[:6] + 0.5).view(2, 3, width)
@@ -76,5 +77,5 @@ def replacement_for(module: nn.Module) -> type | None:
     for adds_one in (False, True):
         ours = _forward(trial, x, adds_one, False)
         if getattr(theirs, "shape", None) == x.shape and ours.allclose(theirs, 1e-4, 1e-5):
-            return _swapped_class(type(module), adds_one, of_narrow.dtype == torch.float32)
+            return _swapped_class(original, adds_one, of_narrow.dtype == torch.float32)
     return None

@@ -1,4 +1,4 @@
-"""Replacements for the classes of torch.optim. The private modules serve `orthic.optimizers` too."""
+"""Replacements for torch.optim's classes. The private modules serve `orthic.optimizers` too."""
 
 from ._muon import Muon
 

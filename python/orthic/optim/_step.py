@@ -47,7 +47,7 @@ class Step:
         self.engine.orthogonalize(matrices[done:])
 
     def _passes(self, shared: Sequence[_phases.Shared]) -> list[list[_phases.Shared]]:
-        """Ranks must agree on them, and an empty shard has no address; so DTensors go by identity."""
+        """DTensors are compared by identity: ranks must agree, and empty shards have no address."""
         stand_ins: dict[torch.Tensor, torch.Tensor] = {}
         memories = [self.weights[update.seed - 1] for update, _ in shared]
         for weight in filter(is_dtensor, memories):
