@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
+/* The callers have refused float8. */
 static blas_data_type type_of(orthic_dtype dtype) {
-    static const blas_data_type types[] = {[ORTHIC_FLOAT32] = BLAS_FLOAT32,
-                                           [ORTHIC_BFLOAT16] = BLAS_BFLOAT16,
-                                           [ORTHIC_FLOAT16] = BLAS_FLOAT16,
-                                           [ORTHIC_FLOAT64] = BLAS_FLOAT64};
-    return types[dtype];
+    return dtype == ORTHIC_BFLOAT16  ? BLAS_BFLOAT16
+           : dtype == ORTHIC_FLOAT16 ? BLAS_FLOAT16
+           : dtype == ORTHIC_FLOAT64 ? BLAS_FLOAT64
+                                     : BLAS_FLOAT32;
 }
 
 static blas_compute_type sums_of(orthic_dtype dtype) {
