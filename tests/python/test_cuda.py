@@ -238,9 +238,9 @@ def test_the_other_optimizers_match_the_core(stand_in, monkeypatch, kind, dtype)
     )
 
 
-@pytest.mark.parametrize("outputs", [40, 1])
+@pytest.mark.parametrize(("outputs", "compiles"), [(40, False), (1, False), (48, True)])
 @pytest.mark.parametrize("recipe", ["tensorwise", "rowwise", "rowwise_with_gw_hp"])
-def test_float8_matches_the_cpu(recipe, outputs):
+def test_float8_matches_the_cpu(recipe, outputs, compiles):
     if not HAS_GPU or torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("needs a GPU with float8; test_float8.py checks the layouts without one")
     layer = convert_to_float8_training(
@@ -250,7 +250,7 @@ def test_float8_matches_the_cpu(recipe, outputs):
 
     def results(device):
         own, inputs = deepcopy(layer).to(device), x.to(device, copy=True).requires_grad_()
-        y = own(inputs)
+        y = torch.compile(own, disable=device == "cpu" or not compiles)(inputs)
         return y, *torch.autograd.grad(y, [inputs, own.weight], dy.to(device))
 
     assert max(map(distance, results("cuda"), results("cpu"))) < 0.01

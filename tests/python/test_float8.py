@@ -159,8 +159,19 @@ def test_conversion_keeps_parameters_names_and_sharing():
     assert all(before[name] is weight for name, weight in model.named_parameters())
 
 
-def test_it_compiles_as_one_graph():
-    layer, x, dy = float8.Float8Linear(9, 5), torch.randn(3, 9), torch.randn(3, 5)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("product", ["core", "emulated", "scaled_mm"])
+def test_it_compiles_as_one_graph_with_the_same_gradients(monkeypatch, product, recipe, dtype):
+    def scaled_mm(a, b, a_scales, b_scales, out_dtype, use_fast_accum):
+        return (a.float() @ b.float() * a_scales * b_scales).to(out_dtype)
+
+    monkeypatch.setattr(_products, "uses_core", lambda _: product == "core")
+    monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+    config = replace(config_of(float8, recipe), emulate=product == "emulated")
+    layer = float8.Float8Linear(9, 16, dtype=dtype, config=config)
+    x, dy = torch.randn(3, 9, dtype=dtype), torch.randn(3, 16)
+    torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     assert_close(results(compiled, x, dy), results(layer, x, dy), 0)
 

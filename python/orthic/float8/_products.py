@@ -77,8 +77,7 @@ def _padded(codes: Tensor, lines_too: bool) -> Tensor:
     more = 0, -codes.shape[1] % ALIGNMENT, 0, -codes.shape[0] % ALIGNMENT if lines_too else 0
     padded = functional.pad(codes.view(torch.uint8), more).view(codes.dtype) if any(more) else codes
     # The product's check reads the stride of a single line too, which `contiguous` leaves as it is.
-    is_dense = padded.stride() == (padded.shape[1], 1)
-    return padded if is_dense else padded.clone(memory_format=torch.contiguous_format)
+    return padded.contiguous().view(-1).view(padded.shape)
 
 
 def _multiply_on_gpu(
@@ -98,7 +97,7 @@ def _multiply_on_gpu(
         out_dtype=torch.bfloat16 if by_line else dtype,
         use_fast_accum=is_fast,
     )
-    return c[:, :columns].to(dtype)
+    return c[:, :columns]
 
 
 def multiply(
@@ -109,8 +108,12 @@ def multiply(
     is_fast: bool,
 ) -> Tensor:
     """left right', of two results of `cast`."""
+    c: Tensor
     if uses_core(left[0]):
-        return _multiply_in_core(*left, *right).to(dtype)
-    if emulates:
-        return ((left[0].float() / left[1]) @ (right[0].float() / right[1]).mT).to(dtype)
-    return _multiply_on_gpu(left, right, dtype, is_fast)
+        c = _multiply_in_core(*left, *right)
+    elif emulates:
+        c = (left[0].float() / left[1]) @ (right[0].float() / right[1]).mT
+    else:
+        c = _multiply_on_gpu(left, right, dtype, is_fast)
+    # PyTorch 2.11 compiles zero gradients for a Function whose result is a `to` that does nothing.
+    return c if c.dtype == dtype else c.to(dtype)
