@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from ._optimizer import Setup
 
 
+def _checked(result: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+    if getattr(result, "shape", None) != matrix.shape:
+        raise ValueError(
+            f"newton_schulz_func got shape {list(matrix.shape)}, "
+            f"but returned {getattr(result, 'shape', type(result))}"
+        )
+    return result
+
+
 class Step:
     def __init__(self, setup: "Setup", weights: Sequence[torch.Tensor]) -> None:
         self.setup, self.weights = setup, weights
@@ -32,18 +41,13 @@ class Step:
     def _orthogonalize(self, matrices: Sequence[tuple[torch.Tensor, Options]]) -> None:
         """Momenta have moved by now, so if the user's function fails, ours finishes the step."""
         function, done = self.setup.newton_schulz_func, 0
-        try:
-            for matrix, options in matrices if function and not self.failure else ():
-                result = function(matrix, epsilon=options.epsilon) if function else None
-                if getattr(result, "shape", None) != matrix.shape:
-                    raise ValueError(
-                        f"newton_schulz_func got shape {list(matrix.shape)}, "
-                        f"but returned {getattr(result, 'shape', type(result))}"
-                    )
-                matrix.copy_(result)
-                done += 1
-        except BaseException as error:
-            self.failure = error
+        if function and not self.failure:
+            try:
+                for matrix, options in matrices:
+                    matrix.copy_(_checked(function(matrix, epsilon=options.epsilon), matrix))
+                    done += 1
+            except BaseException as error:
+                self.failure = error
         self.engine.orthogonalize(matrices[done:])
 
     def _passes(self, shared: Sequence[_phases.Shared]) -> list[list[_phases.Shared]]:
@@ -66,6 +70,7 @@ class Step:
         updates = [update for update, _ in shared]
         is_native = all(_native.handles(update.weight) for update in updates)
         is_plain = not (everyone or setup.newton_schulz_func) and setup.power_iters == 1
+        # The core orders overlapping weights too, but would give a repeated one the same count.
         if is_native and is_plain and len(passes) == 1:
             _core_engine.step(updates)
             return
