@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 status=0
-for release in ${RELEASES:-2.5.0 2.11.0}; do
+for release in ${RELEASES:-2.5.0 2.7.1 2.11.0}; do
     folder=build/torch-$release
     [ -x "$folder/bin/pip" ] || python3 -m venv "$folder"
     # Not [dev]: the newest transformers and torchao need a newer PyTorch.

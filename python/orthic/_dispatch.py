@@ -5,7 +5,7 @@ from torch.autograd import forward_ad
 
 from ._native import DTYPES, MOST_AXES
 
-_PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter, type(None)))
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, type(None))  # PyTorch 2.7 traces no frozenset
 
 
 def are_plain(x: torch.Tensor, *others: torch.Tensor | None) -> bool:
