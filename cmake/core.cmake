@@ -1,6 +1,7 @@
 # liborthic. The command and the tests link its objects statically, to reach what it hides.
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/cuda/*.c src/ops/*.c src/optim/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/threads/*.c src/cuda/*.c src/matmul/*.c
+     src/linalg/*.c src/ops/*.c src/optim/*.c src/api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
 list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c)
 
@@ -42,7 +43,7 @@ target_include_directories(core_objects PUBLIC include src)
 target_compile_definitions(core_objects PRIVATE ${kernel_family} ${extra_kernels})
 target_link_libraries(core_objects PUBLIC ${core_libraries})
 
-add_library(core_static STATIC src/base/pool_pthread.c)
+add_library(core_static STATIC src/threads/pool_pthread.c)
 target_link_libraries(core_static PUBLIC core_objects)
 
 # What runs inside another program, such as PyTorch, shares its OpenMP threads if it can.
@@ -51,10 +52,10 @@ if(ORTHIC_OPENMP)
 endif()
 function(add_guest_pool target)
   if(ORTHIC_OPENMP AND OpenMP_C_FOUND)
-    target_sources(${target} PRIVATE src/base/pool_openmp.c)
+    target_sources(${target} PRIVATE src/threads/pool_openmp.c)
     target_link_libraries(${target} PRIVATE OpenMP::OpenMP_C)
   else()
-    target_sources(${target} PRIVATE src/base/pool_pthread.c)
+    target_sources(${target} PRIVATE src/threads/pool_pthread.c)
   endif()
 endfunction()
 

@@ -35,7 +35,7 @@ function(add_test_programs library)
     string(REGEX REPLACE "/test_(.*)\\.c$" ".\\1" name ${source})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE ${library})
-    # Without the suffix, clang-tidy would take train.model for one of its own files.
+    # Without the suffix, clang-tidy would take generate.model for one of its own files.
     set_target_properties(${name} PROPERTIES SUFFIX .test)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
@@ -45,9 +45,9 @@ function(add_test_programs library)
   set(added_programs ${names} PARENT_SCOPE)
 endfunction()
 
-add_test_programs(test_support ops/test_*.c optim/test_*.c)
+add_test_programs(test_support matmul/test_*.c linalg/test_*.c ops/test_*.c optim/test_*.c)
 if(NOT ORTHIC_EMULATE_X86)
-  add_test_programs(test_support base/test_*.c)
+  add_test_programs(test_support base/test_*.c threads/test_*.c)
 endif()
 
 if(ORTHIC_TRAINER OR ORTHIC_PYTHON)
@@ -60,7 +60,8 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                     COMMAND_PATH="$<TARGET_FILE:command>")
   add_dependencies(trainer_support command)
-  add_test_programs(trainer_support model/test_*.c io/test_*.c train/test_*.c cli/test_*.c
+  add_test_programs(trainer_support files/test_*.c model/test_*.c data/test_*.c settings/test_*.c
+                    distributed/test_*.c generate/test_*.c train/test_*.c cli/test_*.c
                     abuse/test_*.c)
   add_library(fuzzed_readers STATIC fuzz/readers.c)
   target_link_libraries(fuzzed_readers PUBLIC trainer_support)
@@ -74,9 +75,9 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   endif()
   target_compile_definitions(cli.cuda PRIVATE STAND_IN_PATH="$<TARGET_FILE:stand_in>")
   add_dependencies(cli.cuda stand_in)
-  target_compile_definitions(train.ranks PRIVATE OWN_PATH="$<TARGET_FILE:train.ranks>"
+  target_compile_definitions(distributed.ranks PRIVATE OWN_PATH="$<TARGET_FILE:distributed.ranks>"
                                                  HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
-  set_target_properties(train.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
+  set_target_properties(distributed.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
   if(NOT APPLE)
     target_compile_definitions(abuse.allocations PRIVATE COUNTS_ALLOCATIONS)
     target_link_options(abuse.allocations PRIVATE

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "io/settings_sources.h"
+#include "settings/settings_sources.h"
 
 static const option config_flag = {.name = "config", .kind = OPTION_STRING};
 

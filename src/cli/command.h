@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "io/options.h"
 #include "orthic/train.h"
+#include "settings/options.h"
 
 typedef struct command {
     const char *name;     /* one word, or two as in "bench matmul" */

@@ -11,7 +11,7 @@
 #include "base/number_text.h"
 #include "base/sizes.h"
 #include "base/system.h"
-#include "train/ranks.h"
+#include "distributed/ranks.h"
 
 /* mpirun gives each rank a terminal, wherever its own output goes. */
 static bool is_terminal(int file) {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "io/settings_sources.h"
+#include "settings/settings_sources.h"
 
 enum { HELP_COLUMN = 34, HELP_WIDTH = 100 };
 

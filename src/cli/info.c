@@ -4,10 +4,10 @@
 #include "base/system.h"
 #include "cli/command.h"
 #include "cuda/api.h"
-#include "io/pretokenizer.h"
-#include "ops/matmul.h"
-#include "ops/precision.h"
-#include "train/ranks.h"
+#include "distributed/ranks.h"
+#include "matmul/matmul.h"
+#include "matmul/precision.h"
+#include "tokenizer/pretokenizer.h"
 
 typedef struct {
     bool settings;

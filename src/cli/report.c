@@ -4,8 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/summary_table.h"
-#include "io/plot.h"
-#include "train/run_state.h"
+#include "report/plot.h"
+#include "train/checkpoint/run_state.h"
 
 typedef struct {
     const char *plot, *log_file;

@@ -1,9 +1,9 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "base/context.h"
 #include "cli/command.h"
 #include "orthic/train.h"
+#include "threads/context.h"
 
 typedef struct {
     const char *prompt;

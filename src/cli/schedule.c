@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/display.h"
-#include "io/plot.h"
-#include "train/run_schedule.h"
+#include "report/plot.h"
+#include "train/plan/run_schedule.h"
 #include "train/trainer.h"
 
 enum { PLOT_POINTS = 2000 };

@@ -5,7 +5,7 @@
 
 #include "base/number_text.h"
 #include "base/sizes.h"
-#include "io/document.h"
+#include "files/document.h"
 
 static path_text label_of(const summary_row *row) {
     path_text label;

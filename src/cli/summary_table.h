@@ -1,7 +1,7 @@
 /* Runs side by side, as a table or as JSON. Speed-ups are over the first. */
 #pragma once
 
-#include "io/step_log.h"
+#include "report/step_log.h"
 
 typedef struct {
     const char *name;

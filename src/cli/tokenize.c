@@ -1,8 +1,8 @@
-#include "base/context.h"
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
 #include "orthic/tokenizer.h"
+#include "threads/context.h"
 
 typedef struct {
     const char *tokenizer, *data, *val_data, *out, *text_field, *name;

@@ -7,18 +7,6 @@ struct gpu_set {
     gpu all[]; /* [api.device_count] */
 };
 
-void gpu_note_driver(gpu *g, const char *name, driver_result result) {
-    if (result != DRIVER_OK && !gpu_has_failed(g))
-        error_set(&g->failure, result == DRIVER_OUT_OF_MEMORY ? ORTHIC_NO_MEMORY : ORTHIC_DEVICE,
-                  "%s failed on cuda:%d: %s", name, g->index, driver_result_name(g->api, result));
-}
-
-void gpu_note_blas(gpu *g, const char *name, blas_status status) {
-    if (status != BLAS_OK && !gpu_has_failed(g))
-        error_set(&g->failure, status == BLAS_OUT_OF_MEMORY ? ORTHIC_NO_MEMORY : ORTHIC_DEVICE,
-                  "%s failed on cuda:%d: %s", name, g->index, g->api->cublasGetStatusName(status));
-}
-
 /* The driver may have ended already: at the process's exit, or in a forked child. */
 static void release(struct gpu_set *set) {
     for (gpu *g = set->all; g < set->all + set->api.device_count; g++) {
@@ -57,14 +45,6 @@ orthic_status gpu_find(orthic_context *context, int index, gpu **found, orthic_e
                     count, plural(count));
     *found = &context->gpus->all[index];
     return ORTHIC_OK;
-}
-
-void gpu_refuse_capture(gpu *g) {
-    if (gpu_is_capturing(g))
-        error_set(&g->failure, ORTHIC_INVALID,
-                  "a thread's first use of a dtype on cuda:%d waits for the stream; run all passes "
-                  "once before capturing a graph",
-                  g->index);
 }
 
 static void create_handle(gpu *g) {
@@ -111,14 +91,4 @@ orthic_status gpu_enter(orthic_context *context, int index, gpu **entered, orthi
 orthic_status gpu_leave(gpu *g, orthic_error *error) {
     gpu_note_driver(g, "cuCtxPopCurrent", g->api->cuCtxPopCurrent_v2(&(driver_context){0}));
     return report(g, error);
-}
-
-void gpu_wait(gpu *g) {
-    gpu_note_driver(g, "cuStreamSynchronize", g->api->cuStreamSynchronize(g->stream));
-}
-
-bool gpu_is_capturing(gpu *g) {
-    driver_capture state = NOT_CAPTURING;
-    DRIVER(g, cuStreamIsCapturing, g->stream, &state);
-    return state != NOT_CAPTURING;
 }

@@ -1,7 +1,8 @@
+#include "cuda/gpu_memory.h"
+
 #include <stdlib.h>
 
 #include "base/tensor.h"
-#include "cuda/gpu.h"
 
 enum { LEAST_PARCEL_BYTES = 4096 };
 

@@ -3,7 +3,7 @@
  * elements described. Strides are in elements. */
 #pragma once
 
-#include "base/context.h"
+#include "threads/context.h"
 
 enum {
     TILE_ROWS = 6,

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "matmul/segments.h"
 #include "ops/attention.h"
 #include "ops/head_loss.h"
-#include "ops/segments.h"
 
 /* The large buffers of a block, in the order of their use. */
 enum { KEPT_COUNT = 5 };

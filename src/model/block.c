@@ -2,9 +2,9 @@
  * normalized rows. */
 #include "model/block.h"
 
+#include "linalg/arrays.h"
 #include "model/mixture.h"
 #include "ops/activation.h"
-#include "ops/arrays.h"
 #include "ops/attention.h"
 #include "ops/columns.h"
 #include "ops/norm.h"

@@ -1,7 +1,7 @@
 /* The transformer's options. An architecture is a row of a table, and a model adds its sizes. */
 #pragma once
 
-#include "ops/precision.h"
+#include "matmul/precision.h"
 #include "ops/rotary.h"
 
 /* Within these, the weights of one block can be counted in 64 bits. */

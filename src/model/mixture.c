@@ -1,7 +1,7 @@
 #include "model/mixture.h"
 
+#include "matmul/segments.h"
 #include "ops/linear.h"
-#include "ops/segments.h"
 
 static linear_problem router_of(const mixture *m) {
     const routing *r = &m->routes;

@@ -2,7 +2,7 @@
  * experts of gate * down(relu(up(x))^2). No token is dropped. */
 #pragma once
 
-#include "ops/precision.h"
+#include "matmul/precision.h"
 #include "ops/routing.h"
 
 /* Of the weights or of their gradients. */

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/parallel.h"
 #include "base/random.h"
+#include "threads/parallel.h"
 
 /* By architecture; NULL where it has no such tensor. GPT-2's files join q, k and v. */
 // clang-format off

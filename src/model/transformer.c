@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "linalg/arrays.h"
 #include "model/block.h"
-#include "ops/arrays.h"
 #include "ops/columns.h"
 #include "ops/embedding.h"
 #include "ops/head_loss.h"

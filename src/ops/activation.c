@@ -1,6 +1,6 @@
 #include "ops/activation.h"
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 typedef struct {
     const kernel_table *kernels;

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/parallel.h"
-#include "ops/matmul.h"
+#include "matmul/matmul.h"
+#include "threads/parallel.h"
 
 typedef struct {
     float *q_transposed, *dout_transposed; /* [head_size, QUERY_BLOCK] */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 enum { MOST_COLS = 512, ROWS_PER_PART = 64 };
 

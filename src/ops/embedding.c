@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 typedef struct {
     const kernel_table *kernels;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 /* Each chunk streams the head's weights three times, so it should have hundreds of rows. */
 enum { CHUNK_FLOATS = 32 << 20, CHUNK_MIN_ROWS = 128, CHUNK_MAX_ROWS = 512 };

@@ -1,6 +1,6 @@
 #include "ops/linear.h"
 
-#include "ops/float8.h"
+#include "matmul/float8.h"
 
 typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT } product_role;
 

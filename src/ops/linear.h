@@ -1,8 +1,8 @@
 /* The three products of a linear layer y = x W' + bias, on dense matrices. */
 #pragma once
 
-#include "ops/matmul.h"
-#include "ops/precision.h"
+#include "matmul/matmul.h"
+#include "matmul/precision.h"
 
 typedef struct {
     int64_t rows, inputs, outputs;
@@ -14,12 +14,6 @@ typedef struct {
 
 /* What float8 needs of the context's scratch. */
 int64_t linear_scratch_bytes(const linear_problem *problem);
-
-static inline epilogue overwrite(void) { return (epilogue){.alpha = 1}; }
-
-static inline epilogue add_to(const float *matrix, int64_t stride) {
-    return (epilogue){.alpha = 1, .beta = 1, .addend = matrix, .addend_stride = stride};
-}
 
 void linear_forward(orthic_context *context, linear_problem problem, float *y, epilogue y_epilogue);
 

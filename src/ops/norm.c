@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 enum {
     MAX_SPANS = 256,

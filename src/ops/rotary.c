@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 static double speed_of(const rotary_speeds *s, double place) {
     const double speed = pow(s->theta, -place);

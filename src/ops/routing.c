@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/parallel.h"
+#include "threads/parallel.h"
 
 enum { EXPONENTIAL_COST = 16 }; /* in elements of a plain loop */
 

@@ -1,9 +1,9 @@
 /* What each optimizer tells the shared step. A job is one matrix, or a stretch of elements. */
 #pragma once
 
-#include "ops/jobs.h"
-#include "ops/newton_schulz.h"
+#include "linalg/newton_schulz.h"
 #include "orthic/optim.h"
+#include "threads/jobs.h"
 
 enum { PHASE_COUNT = ORTHIC_PHASE_APPLY + 1 };
 

@@ -3,9 +3,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/arrays.h"
-#include "ops/matmul.h"
-#include "ops/qr.h"
+#include "linalg/arrays.h"
+#include "linalg/qr.h"
+#include "matmul/matmul.h"
 #include "optim/task.h"
 
 static int64_t p_of(const task *t) { return along_rows(t->u) ? t->rows : t->cols; }

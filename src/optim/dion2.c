@@ -1,7 +1,7 @@
 /* Dion2 and NorDion2: only the slices with the most momentum are orthogonalized and applied. */
-#include "base/parallel.h"
 #include "base/select.h"
 #include "optim/task.h"
+#include "threads/parallel.h"
 
 enum { COLUMN_BLOCK = 512 };
 

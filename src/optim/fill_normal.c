@@ -1,7 +1,7 @@
-#include "base/parallel.h"
 #include "base/random.h"
 #include "base/tensor.h"
 #include "orthic/optim.h"
+#include "threads/parallel.h"
 
 typedef struct {
     const orthic_tensor *tensor;

@@ -1,8 +1,8 @@
 /* Muon and NorMuon. */
 #include <math.h>
 
-#include "base/parallel.h"
 #include "optim/task.h"
+#include "threads/parallel.h"
 
 #define ROW_EPSILON 1e-8 /* NorMuon's own, not the group's */
 

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ops/arrays.h"
+#include "linalg/arrays.h"
 #include "optim/task.h"
 
 static const phase_range all_phases = {ORTHIC_PHASE_PREPARE, ORTHIC_PHASE_APPLY};

@@ -1,8 +1,8 @@
 /* The optimizer step, for callers inside the project. */
 #pragma once
 
-#include "base/context.h"
 #include "orthic/optim.h"
+#include "threads/context.h"
 
 /* Allocates all that steps on these parameters will need. */
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,

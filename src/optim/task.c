@@ -1,8 +1,8 @@
 #include "optim/task.h"
 
 #include "base/random.h"
-#include "ops/arrays.h"
-#include "ops/qr.h"
+#include "linalg/arrays.h"
+#include "linalg/qr.h"
 
 static tensor_slice slice_of(const update *u, const job *part, staged_id id) {
     const orthic_parameter *p = &u->parameter;

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "io/model_files.h"
-#include "io/token_stream.h"
-#include "train/events.h"
+#include "data/token_stream.h"
+#include "formats/model_files.h"
+#include "report/events.h"
 
 struct orthic_tokenizer {
     tokenizer_files files;

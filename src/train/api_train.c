@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/system.h"
-#include "io/metrics.h"
-#include "train/run_schedule.h"
+#include "report/metrics.h"
+#include "train/plan/run_schedule.h"
 #include "train/trainer.h"
 
 static orthic_status resume(trainer *t, orthic_error *error) {

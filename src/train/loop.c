@@ -1,9 +1,10 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "io/metrics.h"
-#include "ops/matmul.h"
+#include "generate/evaluation.h"
+#include "matmul/matmul.h"
 #include "ops/routing.h"
+#include "report/metrics.h"
 #include "train/trainer.h"
 
 enum { MAX_BAD_STEPS = 10 };

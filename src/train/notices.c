@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "train/run_schedule.h"
+#include "train/plan/run_schedule.h"
 #include "train/trainer.h"
 
 static void describe_data(const trainer *t) {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "ops/arrays.h"
-#include "ops/newton_schulz.h"
+#include "linalg/arrays.h"
+#include "linalg/newton_schulz.h"
 #include "optim/step.h"
 
 orthic_status optimizer_check(const run_settings *s, int ranks, orthic_error *error) {

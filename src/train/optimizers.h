@@ -1,9 +1,9 @@
 /* The optimizer of a model: a group per role, and the state of what this rank updates. */
 #pragma once
 
-#include "io/safetensors.h"
-#include "train/exchange.h"
-#include "train/owners.h"
+#include "distributed/exchange.h"
+#include "distributed/owners.h"
+#include "files/safetensors.h"
 
 typedef struct {
     named_tensor whole;              /* its data is this rank's part, if it has one */

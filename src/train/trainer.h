@@ -3,10 +3,10 @@
 #pragma once
 
 #include "optim/schedule.h"
+#include "report/events.h"
 #include "train/batches.h"
-#include "train/checkpoints.h"
-#include "train/events.h"
-#include "train/run_folder.h"
+#include "train/checkpoint/checkpoints.h"
+#include "train/checkpoint/run_folder.h"
 
 typedef struct {
     orthic_callbacks callbacks;

@@ -5,7 +5,7 @@
 
 #include "support/command.h"
 #include "support/runs.h"
-#include "train/checkpoints.h"
+#include "train/checkpoint/checkpoints.h"
 
 TEST(train_prints_torchtitans_lines_and_eval_and_sample_read_the_run) {
     enter_folder_with_text();

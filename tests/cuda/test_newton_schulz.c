@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "ops/newton_schulz.h"
+#include "linalg/newton_schulz.h"
 #include "support/gpus.h"
 #include "support/reference.h"
 

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/config_file.h"
-#include "io/corpus.h"
-#include "io/metrics.h"
-#include "io/plot.h"
-#include "io/step_log.h"
-#include "train/run_schedule.h"
-#include "train/run_state.h"
+#include "data/corpus.h"
+#include "formats/config_file.h"
+#include "report/metrics.h"
+#include "report/plot.h"
+#include "report/step_log.h"
+#include "train/checkpoint/run_state.h"
+#include "train/plan/run_schedule.h"
 
 #define STORED "tests/data/version-1/"
 

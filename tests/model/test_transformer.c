@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "io/safetensors.h"
+#include "files/safetensors.h"
 #include "model/transformer.h"
 #include "support/arrays.h"
 

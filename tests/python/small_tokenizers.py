@@ -19,7 +19,7 @@ LLAMA3_PATTERN = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 PROSE = (ROOT / "LICENSE").read_text() + (ROOT / "docs/training.md").read_text()
-CODE = (ROOT / "src/io/bpe.c").read_text()
+CODE = (ROOT / "src/tokenizer/bpe.c").read_text()
 OTHERS = (
     "Él añadió: «ça va très bien», naïve cafe\u0301. ΟΔΟΣ Привет, мир! مرحبا ١٢٣ हिन्दी\n"
     "自然言語処理は面白い。\u3000我们在训练语言模型。한국어 😀👩\u200d👩\u200d👧🇫🇷 ½²Ⅷ\n"

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "base/context.h"
+#include "threads/context.h"
 
 /* Defines a test and adds it to the program. TEST runs on the best instruction set, and
  * KERNEL_TEST once on each that is available. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/files.h"
+#include "files/files.h"
 
 run_report report;
 

@@ -1,7 +1,7 @@
 /* Longer runs and branches, with every optimizer and schedule. */
 #include <string.h>
 
-#include "io/files.h"
+#include "files/files.h"
 #include "support/runs.h"
 
 #define INV_SQRT                                                                   \

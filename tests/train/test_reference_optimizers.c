@@ -1,8 +1,8 @@
 /* The optimizers against values recorded from microsoft/dion. It lies here for its file reader. */
 #include <stdio.h>
 
-#include "io/files.h"
-#include "io/safetensors.h"
+#include "files/files.h"
+#include "files/safetensors.h"
 #include "support/parameters.h"
 
 static orthic_tensor read_tensor(const safetensors_file *file, const char *format, int index) {

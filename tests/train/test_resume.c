@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/files.h"
+#include "files/files.h"
 #include "support/runs.h"
 
 static void stop_at(const char *out, int64_t step, const char *changes) {

@@ -1,0 +1,157 @@
+#include "orthic/float8.h"
+
+#include "api/matrix_checks.h"
+#include "matmul/float8.h"
+
+static const float one = 1;
+
+static orthic_status check_codes(const orthic_tensor *q, const char *name, bool is_output,
+                                 orthic_error *error) {
+    TRY(tensor_check_float8(q, name, is_output, error));
+    if (q->rank != 2)
+        return FAIL(error, ORTHIC_INVALID, "%s has shape %s; pass a matrix", name,
+                    shape_to_text(q->rank, q->shape).text);
+    return ORTHIC_OK;
+}
+
+static bool has_contiguous_columns(const orthic_tensor *matrix) {
+    return matrix->strides[0] == 1 || matrix->shape[0] <= 1;
+}
+
+static orthic_status refuse_strides(const orthic_tensor *matrix, const char *name, const char *need,
+                                    orthic_error *error) {
+    return FAIL(error, ORTHIC_INVALID, "%s has strides %s; it needs contiguous %s", name,
+                shape_to_text(2, matrix->strides).text, need);
+}
+
+static orthic_status read_scales(const orthic_tensor *scales, const char *name,
+                                 const orthic_tensor *matrix, float8_cast *cast,
+                                 orthic_error *error) {
+    cast->axis = SCALE_ALL, cast->scales = (float *)&one;
+    if (!scales)
+        return ORTHIC_OK;
+    TRY(check_matrix(scales, name, error));
+    const int64_t rows = scales->shape[0], cols = scales->shape[1];
+    cast->axis = rows != 1 ? SCALE_ROWS : cols != 1 ? SCALE_COLUMNS : SCALE_ALL;
+    cast->scales = scales->data;
+    if (!tensor_is_dense(scales) || (rows != 1 && (rows != matrix->shape[0] || cols != 1)) ||
+        (cols != 1 && cols != matrix->shape[1]))
+        return FAIL(
+            error, ORTHIC_INVALID,
+            "%s has shape %s for a matrix of %s; it must be dense, and [1, 1], [rows, 1] or "
+            "[1, columns]",
+            name, shape_to_text(2, scales->shape).text, shape_to_text(2, matrix->shape).text);
+    return ORTHIC_OK;
+}
+
+/* `q` may be x itself, to stand for any codes that would fit it. */
+static orthic_status describe_cast(const orthic_tensor *x, const orthic_tensor *scales,
+                                   const orthic_tensor *q, float8_cast *cast, orthic_error *error) {
+    TRY(tensor_check_same_shape(q, "q", x, "x", error));
+    const int outer = !has_contiguous_rows(x) || !has_contiguous_rows(q);
+    if (outer && tensor_count(x) > 0 && !has_contiguous_columns(x))
+        return refuse_strides(x, "x", q == x ? "rows or columns" : "rows or columns, as q has",
+                              error);
+    if (outer && tensor_count(x) > 0 && !has_contiguous_columns(q))
+        return refuse_strides(q, "q", "rows or columns, as x has", error);
+    *cast = (float8_cast){x->shape[outer], x->shape[!outer], x->data,          x->strides[outer],
+                          q->dtype,        q->data,          q->strides[outer]};
+    TRY(read_scales(scales, "scales", x, cast, error));
+    if (outer && cast->axis != SCALE_ALL)
+        cast->axis = cast->axis == SCALE_ROWS ? SCALE_COLUMNS : SCALE_ROWS;
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_float8_scales(orthic_context *context, const orthic_tensor *x,
+                                   orthic_dtype dtype, bool powers_of_two,
+                                   const orthic_tensor *scales, orthic_error *error) {
+    float8_cast cast;
+    TRY(context_check(context, error));
+    TRY(check_matrix(x, "x", error));
+    TRY(check_matrix(scales, "scales", error));
+    if (dtype != ORTHIC_FLOAT8_E4M3 && dtype != ORTHIC_FLOAT8_E5M2)
+        return FAIL(error, ORTHIC_INVALID, "dtype is %d; use one of the two of float8", (int)dtype);
+    TRY(describe_cast(x, scales, x, &cast, error));
+    TRY(tensor_check_apart(scales, "scales", x, "x", error));
+    cast.dtype = dtype;
+    if (tensor_count(x) == 0) /* it may have no data to point into */
+        cast.x = (float *)&one, cast.x_stride = 0;
+    float8_find_scales(context, &cast, powers_of_two);
+    return ORTHIC_OK;
+}
+
+static orthic_status convert(orthic_context *context, const orthic_tensor *x,
+                             const orthic_tensor *scales, const orthic_tensor *q, bool encodes,
+                             orthic_error *error) {
+    float8_cast cast;
+    TRY(context_check(context, error));
+    TRY(check_matrix(x, "x", error));
+    TRY(check_codes(q, "q", encodes, error));
+    if (!encodes)
+        TRY(tensor_check_output(x, "x", error));
+    TRY(describe_cast(x, scales, q, &cast, error));
+    TRY(tensor_check_apart(q, "q", x, "x", error));
+    if (scales)
+        TRY(tensor_check_apart(encodes ? q : x, encodes ? "q" : "x", scales, "scales", error));
+    if (tensor_count(x) > 0)
+        (encodes ? float8_encode : float8_decode)(context, &cast);
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_float8_encode(orthic_context *context, const orthic_tensor *x,
+                                   const orthic_tensor *scales, const orthic_tensor *q,
+                                   orthic_error *error) {
+    return convert(context, x, scales, q, true, error);
+}
+
+orthic_status orthic_float8_decode(orthic_context *context, const orthic_tensor *q,
+                                   const orthic_tensor *scales, const orthic_tensor *x,
+                                   orthic_error *error) {
+    return convert(context, x, scales, q, false, error);
+}
+
+/* `along_sum` is the axis of scales that would vary along the sum. */
+static orthic_status read_operand(const orthic_tensor *q, const orthic_tensor *scales,
+                                  scale_axis along_sum, const orthic_tensor *c, operand *strides,
+                                  float8_operand *codes, orthic_error *error) {
+    const char *name = along_sum == SCALE_COLUMNS ? "a" : "b",
+               *scales_name = along_sum == SCALE_COLUMNS ? "a_scales" : "b_scales";
+    float8_cast cast;
+    TRY(read_scales(scales, scales_name, q, &cast, error));
+    if (scales)
+        TRY(tensor_check_apart(c, "c", scales, scales_name, error));
+    if (cast.axis == along_sum)
+        return FAIL(error, ORTHIC_INVALID, "%s varies along the sum; give one scale to each %s",
+                    scales_name, along_sum == SCALE_COLUMNS ? "row" : "column");
+    if (tensor_count(q) > 0 && !has_contiguous_rows(q) && !has_contiguous_columns(q))
+        return refuse_strides(q, name, "rows or columns", error);
+    *strides = (operand){NULL, has_contiguous_columns(q) ? 1 : q->strides[0],
+                         has_contiguous_rows(q) ? 1 : q->strides[1]};
+    *codes = (float8_operand){q->data, q->dtype, cast.scales, cast.axis != SCALE_ALL};
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_float8_matmul(orthic_context *context, const orthic_tensor *a,
+                                   const orthic_tensor *a_scales, const orthic_tensor *b,
+                                   const orthic_tensor *b_scales, const orthic_tensor *c,
+                                   orthic_error *error) {
+    TRY(context_check(context, error));
+    TRY(check_codes(a, "a", false, error));
+    TRY(check_codes(b, "b", false, error));
+    TRY(check_matrix(c, "c", error));
+    TRY(check_product(a, b, c, error));
+    matmul_problem p = {c->shape[0],
+                        c->shape[1],
+                        a->shape[1],
+                        .c = c->data,
+                        .c_stride = c->strides[0],
+                        .epilogue = {.alpha = 1}};
+    TRY(read_operand(a, a_scales, SCALE_COLUMNS, c, &p.a, &p.a8, error));
+    TRY(read_operand(b, b_scales, SCALE_ROWS, c, &p.b, &p.b8, error));
+    if (tensor_count(c) == 0)
+        return ORTHIC_OK;
+    if (!has_contiguous_rows(c))
+        return refuse_strides(c, "c", "rows", error);
+    matmul(context, p);
+    return ORTHIC_OK;
+}

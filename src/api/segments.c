@@ -1,0 +1,232 @@
+/* The public segment products: their checks, and views as segment_problems. */
+#include <inttypes.h>
+
+#include "base/tensor.h"
+#include "cuda/gemm.h"
+#include "matmul/segments.h"
+
+enum { A, B, BIAS, C, DC, DA, DB, DBIAS, TENSORS };
+enum { ROWS, K, N, COUNT, SIZES };
+
+/* A bias may also lack its first axis. */
+static const struct {
+    const char *name, *shape;
+    bool is_output;
+    int rank, sizes[3];
+} roles[TENSORS] = {
+    [A] = {"a", "[rows, k]", false, 2, {ROWS, K}},
+    [B] = {"b", "[segments, k, n]", false, 3, {COUNT, K, N}},
+    [BIAS] = {"bias", "[n] or [segments, n]", false, 2, {COUNT, N}},
+    [C] = {"c", "[rows, n]", true, 2, {ROWS, N}},
+    [DC] = {"dc", "[rows, n]", false, 2, {ROWS, N}},
+    [DA] = {"da", "[rows, k]", true, 2, {ROWS, K}},
+    [DB] = {"db", "[segments, k, n]", true, 3, {COUNT, K, N}},
+    [DBIAS] = {"dbias", "[n] or [segments, n]", true, 2, {COUNT, N}},
+};
+
+typedef struct {
+    const int64_t *lengths;
+    const orthic_tensor *tensors[TENSORS]; /* NULL where absent */
+    int64_t sizes[SIZES];
+    int sources[SIZES]; /* the tensor that told each size, or TENSORS */
+    orthic_segment_options options;
+} segment_call;
+
+static orthic_status check_sizes(segment_call *call, int id, orthic_error *error) {
+    const orthic_tensor *tensor = call->tensors[id];
+    const int skipped = (id == BIAS || id == DBIAS) && tensor->rank == 1;
+    if (tensor->rank != roles[id].rank - skipped)
+        return FAIL(error, ORTHIC_INVALID, "%s has shape %s; it must be %s", roles[id].name,
+                    shape_to_text(tensor->rank, tensor->shape).text, roles[id].shape);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const int size = roles[id].sizes[axis + skipped], source = call->sources[size];
+        if (size == COUNT && tensor->shape[axis] != call->sizes[COUNT])
+            return FAIL(error, ORTHIC_INVALID,
+                        "%s has shape %s, for %" PRId64 " segments, but there are %" PRId64
+                        " lengths",
+                        roles[id].name, shape_to_text(tensor->rank, tensor->shape).text,
+                        tensor->shape[axis], call->sizes[COUNT]);
+        if (source == TENSORS)
+            call->sizes[size] = tensor->shape[axis], call->sources[size] = id;
+        else if (tensor->shape[axis] != call->sizes[size])
+            return FAIL(
+                error, ORTHIC_INVALID, "%s has shape %s and %s has %s; they must be %s and %s",
+                roles[source].name,
+                shape_to_text(call->tensors[source]->rank, call->tensors[source]->shape).text,
+                roles[id].name, shape_to_text(tensor->rank, tensor->shape).text,
+                roles[source].shape, roles[id].shape);
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status check_pair(const orthic_tensor *tensor, int id, const orthic_tensor *other,
+                                int other_id, orthic_error *error) {
+    const char *name = roles[id].name, *other_name = roles[other_id].name;
+    TRY(tensor_check_same_device(tensor, name, other, other_name, error));
+    TRY(tensor_check_same_dtype(tensor, name, other, other_name, error));
+    return roles[id].is_output ? tensor_check_apart(tensor, name, other, other_name, error)
+                               : ORTHIC_OK;
+}
+
+/* Each segment's bias is a matrix of one row. */
+static orthic_status check_for_gpu(const orthic_tensor *tensor, int id, orthic_error *error) {
+    const int last = tensor->rank - 1;
+    const bool is_bias = id == BIAS || id == DBIAS;
+    const gpu_matrix x = {NULL, is_bias ? 0 : tensor->strides[last - 1], tensor->strides[last]};
+    return gpu_check_matrix(x, is_bias ? 1 : tensor->shape[last - 1], tensor->shape[last],
+                            roles[id].name, error);
+}
+
+/* `needed` has a bit for each tensor that must be there. */
+static orthic_status check_tensors(segment_call *call, unsigned needed, orthic_error *error) {
+    const orthic_tensor **tensors = call->tensors;
+    for (int id = 0; id < TENSORS; id++) {
+        if (!(needed >> id & 1) && (!tensors[id] || tensor_is_absent(tensors[id]))) {
+            tensors[id] = NULL;
+            continue;
+        }
+        TRY(tensor_check_any_device(tensors[id], roles[id].name, roles[id].is_output, error));
+        TRY(check_sizes(call, id, error));
+        for (int other = 0; other < id; other++)
+            if (tensors[other])
+                TRY(check_pair(tensors[id], id, tensors[other], other, error));
+        if (tensors[id]->device == ORTHIC_CUDA)
+            TRY(check_for_gpu(tensors[id], id, error));
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status check_lengths(const segment_call *call, orthic_error *error) {
+    int64_t sum = 0;
+    for (int64_t i = 0; i < call->sizes[COUNT]; i++) {
+        if (call->lengths[i] < 0)
+            return FAIL(error, ORTHIC_INVALID,
+                        "segment %" PRId64 " has length %" PRId64
+                        "; the lengths must be at least 0, and sum to the %" PRId64 " rows",
+                        i, call->lengths[i], call->sizes[ROWS]);
+        sum = size_add(sum, call->lengths[i]);
+    }
+    if (sum != call->sizes[ROWS])
+        return FAIL(error, ORTHIC_INVALID,
+                    "the lengths sum to %" PRId64 ", but %s has %" PRId64 " rows", sum,
+                    roles[call->sources[ROWS]].name, call->sizes[ROWS]);
+    return ORTHIC_OK;
+}
+
+static orthic_status check(const orthic_context *context, segment_call *call, int64_t count,
+                           unsigned needed, const orthic_segment_options *options,
+                           orthic_error *error) {
+    TRY(context_check(context, error));
+    call->options = orthic_segment_defaults();
+    TRY(options_read(&call->options, sizeof call->options, options, "options", error));
+    if ((unsigned)call->options.strategy > ORTHIC_SEGMENTS_ONE_BY_ONE)
+        return FAIL(error, ORTHIC_INVALID, "strategy is %d; use an orthic_segment_strategy",
+                    (int)call->options.strategy);
+    if (count < 0 || (count > 0 && !call->lengths))
+        return FAIL(error, ORTHIC_INVALID, "lengths must point at count = %" PRId64 " numbers",
+                    count);
+    for (int size = 0; size < SIZES; size++)
+        call->sources[size] = TENSORS;
+    call->sizes[COUNT] = count;
+    TRY(check_tensors(call, needed, error));
+    return check_lengths(call, error);
+}
+
+/* The last two axes. An axis of one element may have any stride, so it gets the handiest. */
+static strided_matrix matrix_of(const orthic_tensor *tensor) {
+    const int last = tensor->rank - 1;
+    return (strided_matrix){tensor->data, tensor->strides[last - 1],
+                            tensor->shape[last] == 1 ? 1 : tensor->strides[last]};
+}
+
+static matrix_stack stack_of(const orthic_tensor *tensor) {
+    return (matrix_stack){matrix_of(tensor), tensor->strides[0]};
+}
+
+static matrix_stack biases_of(const orthic_tensor *bias) {
+    if (!bias)
+        return (matrix_stack){0};
+    return (matrix_stack){{bias->data, 0, bias->strides[bias->rank - 1]},
+                          bias->rank == 2 ? bias->strides[0] : 0};
+}
+
+/* With rows of `right` on one side; the caller adds the rest. */
+static segment_problem problem_of(const segment_call *call, int right) {
+    return (segment_problem){.dtype = call->tensors[right]->dtype,
+                             .lengths = call->lengths,
+                             .count = call->sizes[COUNT],
+                             .k = call->sizes[K],
+                             .n = call->tensors[right]->shape[1],
+                             .right = matrix_of(call->tensors[right]),
+                             .strategy = call->options.strategy};
+}
+
+/* `rows` is any tensor with a row for each of the segments'. */
+static orthic_status run_all(orthic_context *context, const orthic_tensor *rows,
+                             const segment_problem *problems, int count, orthic_error *error) {
+    if (rows->device == ORTHIC_CUDA)
+        return segments_multiply_on_gpu(context, rows->device_index, problems, count,
+                                        rows->shape[0], error);
+    for (const segment_problem *p = problems; p < problems + count; p++)
+        TRY(segments_reserve(context, p->count, segments_need_staging(p), error));
+    for (const segment_problem *p = problems; p < problems + count; p++)
+        segments_multiply(context, p);
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_segment_matmul(orthic_context *context, const int64_t *lengths, int64_t count,
+                                    const orthic_tensor *a, const orthic_tensor *b,
+                                    const orthic_tensor *bias, const orthic_tensor *c,
+                                    const orthic_segment_options *options, orthic_error *error) {
+    segment_call call = {lengths, {[A] = a, [B] = b, [BIAS] = bias, [C] = c}};
+    TRY(check(context, &call, count, 1 << A | 1 << B | 1 << C, options, error));
+    segment_problem problem = problem_of(&call, C);
+    problem.left = matrix_of(a), problem.stack = stack_of(b),
+    problem.bias = biases_of(call.tensors[BIAS]);
+    return run_all(context, c, &problem, 1, error);
+}
+
+/* The sums of dc's columns, as the weight gradient of an input that is always 1. */
+static segment_problem bias_gradient(const segment_call *call) {
+    static const float one = 1;
+    static const double double_one = 1;
+    static const uint16_t bfloat16_one = 0x3f80, float16_one = 0x3c00;
+    const void *ones[] = {[ORTHIC_FLOAT32] = &one,
+                          [ORTHIC_BFLOAT16] = &bfloat16_one,
+                          [ORTHIC_FLOAT16] = &float16_one,
+                          [ORTHIC_FLOAT64] = &double_one};
+    segment_problem p = problem_of(call, DC);
+    p.left = (strided_matrix){(void *)ones[p.dtype]}, p.k = 1, p.left_is_ones = true;
+    p.stack = biases_of(call->tensors[DBIAS]), p.writes_stack = true;
+    if (call->tensors[DBIAS]->rank == 1)
+        p.lengths = &call->sizes[ROWS], p.count = 1;
+    return p;
+}
+
+orthic_status orthic_segment_matmul_backward(orthic_context *context, const int64_t *lengths,
+                                             int64_t count, const orthic_tensor *a,
+                                             const orthic_tensor *b, const orthic_tensor *dc,
+                                             const orthic_tensor *da, const orthic_tensor *db,
+                                             const orthic_tensor *dbias,
+                                             const orthic_segment_options *options,
+                                             orthic_error *error) {
+    const bool has_da = da && !tensor_is_absent(da), has_db = db && !tensor_is_absent(db);
+    segment_call call = {lengths,
+                         {[A] = a, [B] = b, [DC] = dc, [DA] = da, [DB] = db, [DBIAS] = dbias}};
+    TRY(check(context, &call, count, 1u << DC | (unsigned)has_db << A | (unsigned)has_da << B,
+              options, error));
+    segment_problem problems[3], *next = problems;
+    if (has_da) {
+        *next = problem_of(&call, DA);
+        next->left = matrix_of(dc), next->k = call.sizes[N];
+        next++->stack = (matrix_stack){strided_transposed(matrix_of(b)), b->strides[0]};
+    }
+    if (has_db) {
+        *next = problem_of(&call, DC);
+        next->left = matrix_of(a), next->stack = stack_of(db);
+        next++->writes_stack = true;
+    }
+    if (call.tensors[DBIAS])
+        *next++ = bias_gradient(&call);
+    return run_all(context, dc, problems, (int)(next - problems), error);
+}

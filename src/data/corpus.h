@@ -1,0 +1,58 @@
+/* Text or shards as one stream of tokens, whose end is held out. */
+#pragma once
+
+#include "data/token_stream.h"
+
+enum { BYTE_VOCAB = 256 };
+
+typedef struct {
+    token_array array;
+    int64_t first;    /* its place in the stream */
+    const char *path; /* of a shard; NULL for text */
+} corpus_part;
+
+/* What one path gave. */
+typedef struct {
+    data_files files;
+    byte_buffer tokens; /* of its text */
+    stream_counts counts;
+    bool is_text;
+} corpus_source;
+
+typedef struct {
+    corpus_part *parts;
+    int64_t part_count;
+    int64_t count, train_count; /* tokens in all, and before the held-out ones */
+    bool has_own_held_out;      /* validation shards or a second path, in place of the last tenth */
+    int64_t vocab_size;         /* the usual one for such data */
+    uint64_t fingerprint;
+    corpus_source main, held_out;
+} corpus;
+
+typedef struct {
+    const char *path;
+    const char *val_path, *own_folder; /* each may be NULL */
+    stream_options stream;             /* without a tokenizer */
+    /* May hold none. Then it receives one that lies beside shards; else that must be the same. */
+    tokenizer_files *tokenizer;
+    int64_t vocab_size; /* of the model that has this tokenizer already, or 0 */
+} corpus_request;
+
+/* Close the corpus after a failure too; closing {0} is fine. */
+orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error);
+/* Tokens with something to learn: `count` of them, but at most some millions and at least `least`.
+ */
+orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, corpus *data,
+                              orthic_error *error);
+void corpus_close(corpus *data);
+
+/* Copies tokens first .. first + count - 1, and refuses any that is not below vocab_size. */
+orthic_status corpus_read(const corpus *data, int64_t first, int64_t count, int64_t vocab_size,
+                          int32_t *tokens, orthic_error *error);
+
+/* Checks all of a text, and the start of each shard: reading terabytes would delay the run. */
+orthic_status corpus_check_vocabulary(const corpus *data, int64_t vocab_size, orthic_error *error);
+
+static inline int64_t corpus_heap_bytes(const corpus *data) {
+    return data->main.tokens.count + data->held_out.tokens.count;
+}

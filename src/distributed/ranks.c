@@ -1,0 +1,151 @@
+#include "distributed/ranks.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/cgroup.h"
+#include "threads/context.h"
+
+int launcher_ranks(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        if (value)
+            return (int)max_i64(1, min_i64(INT32_MAX, strtol(value, NULL, 10)));
+    }
+    return 1;
+}
+
+/* It stays loaded, since it ends MPI when the process ends. MPI's own modules need its symbols. */
+orthic_status transport_load(const transport **mpi, orthic_error *error) {
+    void *module = dlopen(TRANSPORT_MODULE, RTLD_NOW | RTLD_GLOBAL);
+    *mpi = module ? dlsym(module, TRANSPORT_SYMBOL) : NULL;
+    const char *cause = dlerror();
+    return *mpi ? ORTHIC_OK : FAIL(error, ORTHIC_INVALID, "%s", cause ? cause : "it is empty");
+}
+
+/* A rank's machine, and the cores that it may use there. */
+typedef struct {
+    char host[64];
+    bool may_use[MAX_THREADS];
+} rank_place;
+
+static rank_place own_place(void) {
+    rank_place place = {0};
+    gethostname(place.host, sizeof place.host - 1);
+    for (int core = 0; core < min_i64(MAX_THREADS, sysconf(_SC_NPROCESSORS_ONLN)); core++)
+        place.may_use[core] = true;
+#ifdef __linux__
+    cpu_set_t allowed;
+    const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (int core = 0; is_known && core < MAX_THREADS; core++)
+        place.may_use[core] = CPU_ISSET(core, &allowed);
+#endif
+    return place;
+}
+
+/* A core that several ranks may use counts in equal parts for each. */
+static orthic_status share_cores(rank_group *group, orthic_error *error) {
+    const rank_place own = own_place();
+    rank_place *all = calloc((size_t)group->count, sizeof *all);
+    const orthic_status status = ranks_agree(
+        group, all ? ORTHIC_OK : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the ranks"), error);
+    if (status != ORTHIC_OK || !all) {
+        free(all);
+        return status;
+    }
+    group->mpi->gather(group->link, &own, sizeof own, all);
+    int users[MAX_THREADS] = {0};
+    group->on_this_machine = 0;
+    for (const rank_place *other = all; other < all + group->count; other++) {
+        const bool is_here = strcmp(other->host, own.host) == 0;
+        group->on_this_machine += is_here;
+        for (int core = 0; is_here && core < MAX_THREADS; core++)
+            users[core] += other->may_use[core];
+    }
+    free(all);
+    double share = 1e-6;
+    for (int core = 0; core < MAX_THREADS; core++)
+        share += own.may_use[core] ? 1.0 / users[core] : 0;
+    const int64_t quota = cgroup_limits_read("").cores / max_i64(1, group->on_this_machine);
+    group->cores = (int)max_i64(1, min_i64((int64_t)share, quota));
+    return ORTHIC_OK;
+}
+
+orthic_status ranks_join(rank_group *group, orthic_error *error) {
+    const int launched = launcher_ranks();
+    const transport *mpi;
+    if (launched == 1)
+        return ORTHIC_OK;
+    if (transport_load(&mpi, error) != ORTHIC_OK) {
+        error_prefix(error, ORTHIC_INVALID,
+                     "a launcher started %d ranks, which would overwrite each other, since this "
+                     "Orthic has no MPI (",
+                     launched);
+        return error_suffix(error, ORTHIC_INVALID,
+                            "); install Open MPI's headers and build it again");
+    }
+    group->link = mpi->open(&group->rank, &group->count);
+    if (!group->link)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to start MPI");
+    group->mpi = mpi;
+    if (group->count != launched)
+        return FAIL(error, ORTHIC_INVALID,
+                    "the launcher started %d ranks, but MPI joined %d; use the mpirun of the MPI "
+                    "that Orthic was built with, or srun --mpi=pmix",
+                    launched, group->count);
+    return share_cores(group, error);
+}
+
+void ranks_leave(rank_group *group) {
+    if (group->mpi)
+        group->mpi->close(group->link);
+    group->mpi = NULL;
+}
+
+orthic_status ranks_agree(rank_group *group, orthic_status status, orthic_error *error) {
+    if (!group->mpi)
+        return status;
+    const int culprit =
+        group->mpi->least(group->link, status == ORTHIC_OK ? group->count : group->rank);
+    group->has_shared_failure = culprit < group->count;
+    if (culprit == group->count)
+        return ORTHIC_OK;
+    orthic_error shared = {status};
+    if (culprit == group->rank && error)
+        memcpy(shared.message, error->message, sizeof shared.message);
+    if (culprit == group->rank && culprit > 0 && status != ORTHIC_INTERRUPTED)
+        error_prefix(&shared, status, "rank %d on %s: ", culprit, own_place().host);
+    group->mpi->broadcast(group->link, &shared, sizeof shared, culprit);
+    if (error)
+        *error = shared;
+    return shared.status;
+}
+
+orthic_status ranks_settle(rank_group *group, orthic_status status, orthic_error *error) {
+    return status != ORTHIC_OK && group->has_shared_failure ? status
+                                                            : ranks_agree(group, status, error);
+}
+
+void ranks_add_up(const rank_group *group, double *values, int64_t count) {
+    if (group->mpi)
+        group->mpi->add_up(group->link, values, (int)count);
+}
+
+void ranks_follow_first(const rank_group *group, void *data, int64_t bytes) {
+    if (group->mpi)
+        group->mpi->broadcast(group->link, data, (int)bytes, 0);
+}
+
+int64_t turns_for(const rank_group *ranks, int64_t total, int64_t most) {
+    return ceil_div(ceil_div(total, ranks->count), most);
+}
+
+rank_part turn_of(const rank_group *ranks, int64_t total, int64_t most, int64_t turn) {
+    const rank_part own = part_of(total, ranks->rank, ranks->count);
+    const int64_t done = (turn - turns_for(ranks, total, most) + ceil_div(own.count, most)) * most;
+    return (rank_part){own.first + done, done < 0 ? 0 : min_i64(most, own.count - done)};
+}

@@ -1,0 +1,89 @@
+#include "distributed/transport.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+
+struct transport_link {
+    MPI_Comm ranks;
+    MPI_Request *slots;
+};
+
+static void end_mpi(void) {
+    int has_ended;
+    MPI_Finalized(&has_ended);
+    if (!has_ended)
+        MPI_Finalize();
+}
+
+static transport_link *open_link(int *rank, int *count) {
+    int has_started, level;
+    transport_link *link = calloc(1, sizeof *link);
+    if (!link)
+        return NULL;
+    MPI_Initialized(&has_started);
+    if (!has_started) {
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
+        atexit(end_mpi);
+    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &link->ranks);
+    MPI_Comm_set_errhandler(link->ranks, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_rank(link->ranks, rank);
+    MPI_Comm_size(link->ranks, count);
+    return link;
+}
+
+static void close_link(transport_link *link) {
+    MPI_Comm_free(&link->ranks);
+    free((void *)link->slots);
+    free(link);
+}
+
+static void add_up(transport_link *link, double *values, int count) {
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, link->ranks);
+}
+
+static int least(transport_link *link, int value) {
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, link->ranks);
+    return value;
+}
+
+static void broadcast(transport_link *link, void *data, int bytes, int from) {
+    MPI_Bcast(data, bytes, MPI_BYTE, from, link->ranks);
+}
+
+static void gather(transport_link *link, const void *own, int bytes, void *all) {
+    MPI_Allgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, link->ranks);
+}
+
+static bool reserve(transport_link *link, int slots) {
+    free((void *)link->slots);
+    link->slots = (MPI_Request *)calloc((size_t)slots, sizeof(MPI_Request));
+    for (int i = 0; link->slots && i < slots; i++)
+        link->slots[i] = MPI_REQUEST_NULL;
+    return link->slots;
+}
+
+static void send(transport_link *link, int slot, const void *data, int bytes, int to) {
+    MPI_Isend(data, bytes, MPI_BYTE, to, 0, link->ranks, &link->slots[slot]);
+}
+
+static void receive(transport_link *link, int slot, void *data, int bytes, int from) {
+    MPI_Irecv(data, bytes, MPI_BYTE, from, 0, link->ranks, &link->slots[slot]);
+}
+
+static bool is_done(transport_link *link, int slot) {
+    int done;
+    if (link->slots[slot] == MPI_REQUEST_NULL) /* testing that would move nothing on */
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, link->ranks, &done, MPI_STATUS_IGNORE);
+    MPI_Test(&link->slots[slot], &done, MPI_STATUS_IGNORE);
+    return done;
+}
+
+static void wait_for(transport_link *link, int first_slot, int count) {
+    for (int slot = first_slot; slot < first_slot + count; slot++)
+        MPI_Wait(&link->slots[slot], MPI_STATUS_IGNORE);
+}
+
+extern __attribute__((visibility("default"))) const transport orthic_transport_1;
+const transport orthic_transport_1 = {open_link, close_link, add_up,  least,   broadcast, gather,
+                                      reserve,   send,       receive, is_done, wait_for};

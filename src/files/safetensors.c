@@ -1,0 +1,280 @@
+/* A file is the header's length in 8 bytes, a JSON header, and the tensors' bytes; little-endian.
+ */
+#include "files/safetensors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/half.h"
+#include "files/checksum.h"
+#include "files/document.h"
+#include "files/files.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read without swapping bytes");
+
+enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000 };
+
+static const char *code_of(orthic_dtype dtype) {
+    return dtype == ORTHIC_BFLOAT16  ? "BF16"
+           : dtype == ORTHIC_FLOAT16 ? "F16"
+           : dtype == ORTHIC_FLOAT64 ? "F64"
+                                     : "F32";
+}
+
+/* A file's checksum is the sum of these, so the order of its tensors does not matter. */
+static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t count) {
+    return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
+}
+
+static char *header_text(const tensor_source *source) {
+    json_t *header = json_object();
+    json_int_t start = 0;
+    int failures = 0;
+    for (int64_t i = 0; i < source->count; i++) {
+        const named_tensor *t = source->describe(source->user, i);
+        if (!t)
+            continue;
+        const json_int_t end = start + tensor_bytes(&t->tensor);
+        json_t *shape = json_array();
+        for (int axis = 0; axis < t->tensor.rank; axis++)
+            failures |= json_array_append_new(shape, json_integer(t->tensor.shape[axis]));
+        failures |=
+            json_object_set_new(header, t->name,
+                                json_pack("{ss so s[II]}", "dtype", code_of(t->tensor.dtype),
+                                          "shape", shape, "data_offsets", start, end));
+        start = end;
+    }
+    failures |= json_object_set_new(header, "__metadata__",
+                                    json_pack("{ss so ss}", "format", "pt", "orthic_format_version",
+                                              json_sprintf("%d", FORMAT_VERSION), "orthic_checksum",
+                                              checksum_text(0).text));
+    char *text = failures ? NULL : json_text(header, JSON_COMPACT);
+    json_decref(header);
+    return text;
+}
+
+typedef struct {
+    const char *header; /* ends with a checksum of zeros, a quote and two braces */
+    const tensor_source *source;
+} file_contents;
+
+/* Each tensor is fetched once, so the checksum is filled in last. */
+static void write_contents(FILE *stream, const void *argument) {
+    const file_contents *contents = argument;
+    const tensor_source *source = contents->source;
+    const int64_t used = (int64_t)strlen(contents->header), length = round_up(used, 8);
+    uint64_t sum = 0;
+    fwrite(&length, sizeof length, 1, stream);
+    fprintf(stream, "%-*s", (int)length, contents->header);
+    for (int64_t i = 0; i < source->count && !ferror(stream); i++) {
+        const named_tensor *t = source->describe(source->user, i);
+        if (!t)
+            continue;
+        const void *bytes = source->fetch(source->user, i);
+        sum += tensor_checksum(t->name, bytes, tensor_bytes(&t->tensor));
+        fwrite(bytes, 1, (size_t)tensor_bytes(&t->tensor), stream);
+    }
+    const short_text digits = checksum_text(sum);
+    const int64_t place = (int64_t)(sizeof length - strlen(digits.text) - strlen("\"}}")) + used;
+    if (!ferror(stream) && fseek(stream, place, SEEK_SET) == 0)
+        fputs(digits.text, stream);
+}
+
+orthic_status safetensors_save_from(const char *path, const tensor_source *source,
+                                    orthic_error *error) {
+    char *header = header_text(source);
+    if (!header)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
+    const orthic_status status =
+        file_replace(path, write_contents, &(file_contents){header, source}, error);
+    free(header);
+    return status;
+}
+
+typedef struct {
+    const named_tensor *tensors;
+    float *spare;
+} tensor_array;
+
+static const named_tensor *array_entry(void *array, int64_t index) {
+    return &((tensor_array *)array)->tensors[index];
+}
+
+static const void *array_bytes(void *user, int64_t index) {
+    const tensor_array *array = user;
+    const orthic_tensor *tensor = &array->tensors[index].tensor;
+    if (tensor_is_dense(tensor))
+        return tensor->data;
+    tensor_load(tensor, 0, tensor_count(tensor), array->spare);
+    return array->spare;
+}
+
+orthic_status safetensors_save(const char *path, const named_tensor *tensors, int64_t count,
+                               orthic_error *error) {
+    int64_t spare_bytes = 1;
+    for (const named_tensor *t = tensors; t < tensors + count; t++)
+        if (!tensor_is_dense(&t->tensor))
+            spare_bytes = max_i64(spare_bytes, tensor_bytes(&t->tensor));
+    tensor_array array = {tensors, memory_allocate(spare_bytes)};
+    if (!array.spare)
+        return OUT_OF_MEMORY(error, spare_bytes, "a copy of a tensor");
+    const orthic_status status = safetensors_save_from(
+        path, &(tensor_source){count, array_entry, array_bytes, &array}, error);
+    free(array.spare);
+    return status;
+}
+
+static orthic_status read_at(const safetensors_file *file, int64_t start, int64_t count, void *to,
+                             orthic_error *error) {
+    for (int64_t done = 0; done < count;) {
+        const ssize_t got = pread(file->file, (char *)to + done,
+                                  (size_t)min_i64(count - done, 1 << 30), start + done);
+        if (got == 0)
+            return FAIL(error, ORTHIC_BAD_DATA, "%s is truncated", file->path);
+        if (got < 0 && errno != EINTR)
+            return IO_FAILURE(error, "read", file->path);
+        done += max_i64(got, 0);
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status read_header(safetensors_file *file, int64_t length, orthic_error *error) {
+    char *text = malloc((size_t)length);
+    if (!text)
+        return OUT_OF_MEMORY(error, length, "a safetensors header");
+    orthic_status status = read_at(file, sizeof length, length, text, error);
+    if (status == ORTHIC_OK)
+        status = json_parse(file->path, text, length, JSON_REJECT_DUPLICATES, &file->header, NULL,
+                            error);
+    free(text);
+    TRY(status);
+    if (!json_is_object(file->header))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its header is not JSON", file->path);
+    const char *version = safetensors_metadata(file, "orthic_format_version");
+    return version_check(file->path, version ? strtoll(version, NULL, 10) : 1, FORMAT_VERSION,
+                         error);
+}
+
+orthic_status safetensors_open(const char *path, safetensors_file *file, orthic_error *error) {
+    *file = (safetensors_file){.path = path, .file = open(path, O_RDONLY | O_CLOEXEC)};
+    struct stat info;
+    if (file->file < 0 || fstat(file->file, &info) != 0)
+        return IO_FAILURE(error, "read", path);
+    char start[32];
+    int64_t length = 0;
+    TRY(check_not_pointer(path, start, pread(file->file, start, sizeof start, 0), error));
+    TRY(read_at(file, 0, sizeof length, &length, error));
+    if (length < 2 || length > MAX_HEADER_BYTES)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged, or is no safetensors file", path);
+    file->data_start = (int64_t)sizeof length + length;
+    file->data_bytes = info.st_size - file->data_start;
+    return read_header(file, length, error);
+}
+
+void safetensors_close(safetensors_file *file) {
+    if (file->file >= 0)
+        close(file->file);
+    json_decref(file->header);
+}
+
+const char *safetensors_metadata(const safetensors_file *file, const char *key) {
+    return json_string_value(json_object_get(json_object_get(file->header, "__metadata__"), key));
+}
+
+orthic_status safetensors_find(const safetensors_file *file, const char *name,
+                               safetensors_entry *entry, orthic_error *error) {
+    const json_t *fields = json_object_get(file->header, name),
+                 *shape = json_object_get(fields, "shape"),
+                 *offsets = json_object_get(fields, "data_offsets");
+    if (!fields)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s", file->path, name);
+    const json_t *first = json_array_get(offsets, 0), *last = json_array_get(offsets, 1);
+    const json_int_t start = json_integer_value(first), end = json_integer_value(last);
+    entry->dtype = json_string_value(json_object_get(fields, "dtype"));
+    if (!entry->dtype || !json_is_array(shape) || json_array_size(shape) > ORTHIC_MAX_RANK ||
+        !json_is_integer(first) || !json_is_integer(last) || start < 0 || end < start)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the entry of %s is malformed",
+                    file->path, name);
+    if (end > file->data_bytes)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is truncated: it ends before %s does", file->path,
+                    name);
+    entry->start = start, entry->bytes = end - start, entry->rank = (int32_t)json_array_size(shape);
+    for (int axis = 0; axis < entry->rank; axis++)
+        entry->shape[axis] = json_integer_value(json_array_get(shape, (size_t)axis));
+    return ORTHIC_OK;
+}
+
+orthic_status safetensors_read(const safetensors_file *file, const safetensors_entry *entry,
+                               void *bytes, orthic_error *error) {
+    return read_at(file, file->data_start + entry->start, entry->bytes, bytes, error);
+}
+
+/* The 16-bit values lie in the second half of the floats' memory. */
+static void widen_in_place(float *values, int64_t count, orthic_dtype from) {
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t half;
+        memcpy(&half, (const char *)values + 2 * (count + i), sizeof half);
+        values[i] = from == ORTHIC_BFLOAT16 ? bfloat16_to_float(half) : float16_to_float(half);
+    }
+}
+
+static orthic_status load_dense(safetensors_file *file, const named_tensor *to,
+                                orthic_error *error) {
+    safetensors_entry entry;
+    TRY(safetensors_find(file, to->name, &entry, error));
+    orthic_tensor stored = to->tensor;
+    for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype <= ORTHIC_FLOAT16; dtype++)
+        if (strcmp(entry.dtype, code_of((orthic_dtype)dtype)) == 0)
+            stored.dtype = (orthic_dtype)dtype;
+    const shape_text found = shape_to_text(entry.rank, entry.shape),
+                     needed = shape_to_text(stored.rank, stored.shape);
+    if (strcmp(entry.dtype, code_of(stored.dtype)) != 0 || strcmp(found.text, needed.text) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
+                    file->path, to->name, entry.dtype, found.text, code_of(stored.dtype),
+                    needed.text);
+    if (entry.bytes != tensor_bytes(&stored))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",
+                    file->path, to->name);
+    char *place = (char *)to->tensor.data + tensor_bytes(&to->tensor) - entry.bytes;
+    TRY(safetensors_read(file, &entry, place, error));
+    file->sum += tensor_checksum(to->name, place, entry.bytes);
+    json_object_del(file->header, to->name);
+    if (stored.dtype != to->tensor.dtype)
+        widen_in_place(to->tensor.data, tensor_count(&stored), stored.dtype);
+    return ORTHIC_OK;
+}
+
+orthic_status safetensors_take(safetensors_file *file, const named_tensor *to,
+                               orthic_error *error) {
+    if (tensor_is_dense(&to->tensor))
+        return load_dense(file, to, error);
+    named_tensor copy = *to;
+    copy.tensor = orthic_dense(memory_allocate(tensor_bytes(&to->tensor)), ORTHIC_FLOAT32,
+                               to->tensor.rank, to->tensor.shape);
+    if (!copy.tensor.data)
+        return OUT_OF_MEMORY(error, tensor_bytes(&to->tensor), to->name);
+    const orthic_status status = load_dense(file, &copy, error);
+    if (status == ORTHIC_OK)
+        tensor_store(&to->tensor, 0, tensor_count(&to->tensor), copy.tensor.data);
+    free(copy.tensor.data);
+    return status;
+}
+
+orthic_status safetensors_finish(const safetensors_file *file, name_test *may_stay,
+                                 orthic_error *error) {
+    for (void *at = json_object_iter(file->header); at;
+         at = json_object_iter_next(file->header, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strcmp(name, "__metadata__") != 0 && !(may_stay && may_stay(name)))
+            return FAIL(error, ORTHIC_BAD_DATA, "%s holds the tensor %.200s, which the model lacks",
+                        file->path, name);
+    }
+    const char *stored = safetensors_metadata(file, "orthic_checksum");
+    if (stored && strcmp(stored, checksum_text(file->sum).text) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: its checksum does not match",
+                    file->path);
+    return ORTHIC_OK;
+}

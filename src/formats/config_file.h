@@ -1,0 +1,9 @@
+/* A model's config.json: our keys for dion, and those of transformers for llama and gpt2. */
+#pragma once
+
+#include "formats/model_files.h"
+
+/* Fills in all but the tokenizer. A file without the key `tokens` has TOKENS_IDS. */
+orthic_status config_file_read(const char *path, model_description *model, orthic_error *error);
+orthic_status config_file_write(const char *path, const model_description *model,
+                                orthic_error *error);

@@ -1,0 +1,37 @@
+/* A stored model: config.json, safetensors and any tokenizer in one folder. Those of llama and gpt2
+ * are folders of Hugging Face's transformers. */
+#pragma once
+
+#include "files/safetensors.h"
+#include "model/model.h"
+#include "tokenizer/tokenizer_files.h"
+
+#define MODEL_FILE "model.safetensors"
+#define INDEX_FILE "model.safetensors.index.json"
+#define CONFIG_FILE "config.json"
+
+/* What a model's tokens stand for. */
+typedef enum { TOKENS_TEXT_BYTES, TOKENS_RAW_BYTES, TOKENS_IDS, TOKENS_TOKENIZER } token_kind;
+
+/* Start from {0}. */
+typedef struct {
+    model_config config;
+    token_kind tokens;
+    tokenizer_files tokenizer;
+    json_t *inherited; /* NULL, or keys for transformers that config.json hands on */
+} model_description;
+
+/* Free the description after a failure too. */
+orthic_status model_read_description(const char *folder, model_description *model,
+                                     orthic_error *error);
+void model_description_free(model_description *model);
+
+/* Refuses the text at `path` if the model has no way to turn it into its tokens. */
+orthic_status model_check_reads_text(const model_description *model, const char *path,
+                                     orthic_error *error);
+
+orthic_status model_read_weights(const char *folder, const model_config *config, float *weights,
+                                 orthic_error *error);
+
+orthic_status model_save(const char *folder, const model_description *model, const float *weights,
+                         orthic_error *error);

@@ -1,0 +1,78 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "generate/evaluation.h"
+#include "generate/loaded_model.h"
+#include "report/events.h"
+
+enum { TOKENS_AT_ONCE = 1024 };
+
+static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
+                                     int64_t length, double *loss, orthic_error *error) {
+    model_config config = model->description.config;
+    if (job.data->main.is_text)
+        TRY(model_check_reads_text(&model->description, path, error));
+    job.first = job.data->has_own_held_out ? job.data->train_count : 0, job.end = job.data->count;
+    if (job.end - job.first < 2)
+        return FAIL(error, ORTHIC_BAD_DATA, "the data %s is too short: a loss needs two tokens",
+                    path);
+    config.sequence_length =
+        min_i64(length ? length : config.sequence_length, job.end - job.first - 1);
+    TRY(model_config_check(&config, error));
+    job.room =
+        (token_batch){ceil_div(TOKENS_AT_ONCE, config.sequence_length), config.sequence_length};
+    TRY(model_make_transformer(model, &config, job.room.sequences, KEEP_NOTHING, &job.net, error));
+
+    const int64_t places = job.room.sequences * job.room.length,
+                  bytes = 2 * places * (int64_t)sizeof(int32_t);
+    int64_t tokens = 0;
+    job.room.inputs = memory_allocate(bytes);
+    job.room.targets = job.room.inputs ? job.room.inputs + places : NULL;
+    const orthic_status status = job.room.inputs ? evaluate(&job, loss, &tokens, error)
+                                                 : OUT_OF_MEMORY(error, bytes, "a batch");
+    free(job.room.inputs);
+    transformer_destroy(job.net);
+    TRY(status);
+    notice(job.callbacks, "%s tokens of %s%s, in windows of %" PRId64, count_text(tokens).text,
+           job.data->has_own_held_out ? "the validation shards in " : "", path, job.room.length);
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
+                                    const orthic_eval_options *options,
+                                    const orthic_callbacks *callbacks, double *loss,
+                                    orthic_error *error) {
+    orthic_eval_options o = orthic_eval_defaults();
+    orthic_callbacks calls;
+    TRY(model_check(model, error));
+    TRY(options_read(&o, sizeof o, options, "options", error));
+    TRY(callbacks_read(callbacks, &calls, error));
+    if (!data || !loss)
+        return FAIL(error, ORTHIC_INVALID, "%s is NULL", data ? "loss" : "data");
+    if (o.sequence_length < 0 || o.sequence_length > MAX_SEQUENCE_LENGTH || o.max_tokens < 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "sequence_length is %" PRId64 " and max_tokens is %" PRId64
+                    "; neither may be negative, and the first is at most %d",
+                    o.sequence_length, o.max_tokens, MAX_SEQUENCE_LENGTH);
+    corpus tokens;
+    const text_rules rules = {NULL, o.text_field ? o.text_field : "text",
+                              o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES};
+    tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
+    orthic_status status =
+        corpus_open(&(corpus_request){data, .stream = {rules, model->context, &calls},
+                                      .tokenizer = has_tokenizer(own) ? own : &of_shards,
+                                      .vocab_size = model->description.config.vocab_size},
+                    &tokens, error);
+    tokenizer_files_free(&of_shards);
+    if (status == ORTHIC_OK)
+        status = evaluate_corpus(model, data,
+                                 (evaluation){.data = &tokens,
+                                              .max_tokens = o.max_tokens ? o.max_tokens : INT64_MAX,
+                                              .vocab_size = model->description.config.vocab_size,
+                                              .weights = model->weights,
+                                              .callbacks = &calls,
+                                              .ranks = &(rank_group){.count = 1}},
+                                 o.sequence_length, loss, error);
+    corpus_close(&tokens);
+    return status;
+}

@@ -1,0 +1,102 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "generate/draw.h"
+#include "generate/loaded_model.h"
+#include "generate/text_codec.h"
+
+typedef struct {
+    orthic_model *model;
+    orthic_sample_options options;
+    text_codec codec;
+    byte_buffer prompt;
+    transformer *net;
+    float *spare;    /* [vocabulary] */
+    int32_t *window; /* [capacity]: the latest tokens; the first `cached` are in the cache */
+    int64_t capacity, count, cached;
+} sampler;
+
+static void drop_oldest(sampler *s, int64_t keep) {
+    memmove(s->window, s->window + s->count - keep, (size_t)keep * sizeof *s->window);
+    s->count = keep, s->cached = 0;
+}
+
+/* A full window loses its older half, and the cache is built anew. The model thus never sees more
+ * than it was trained on, at the cost of one more pass over each token. */
+static void push(sampler *s, int32_t token) {
+    if (s->count == s->capacity)
+        drop_oldest(s, s->capacity / 2);
+    s->window[s->count++] = token;
+}
+
+static orthic_status start(sampler *s, const char *prompt, orthic_error *error) {
+    TRY(codec_open(&s->model->description, &s->codec, error));
+    TRY(codec_read_prompt(&s->codec, prompt, &s->prompt, error));
+    const int64_t count = s->prompt.count / (int64_t)sizeof(int32_t);
+    model_config config = s->model->description.config;
+    config.sequence_length = s->capacity =
+        min_i64(model_max_positions(&config), size_add(count, s->options.tokens));
+    TRY(model_make_transformer(s->model, &config, 1, KEEP_CACHE, &s->net, error));
+    s->spare = calloc((size_t)s->codec.vocab_size, sizeof *s->spare);
+    s->window = calloc((size_t)s->capacity, sizeof *s->window);
+    if (!s->spare || !s->window)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for sampling");
+    s->count = min_i64(count, s->capacity);
+    memcpy(s->window, (int32_t *)s->prompt.data + count - s->count,
+           (size_t)s->count * sizeof(int32_t));
+    return ORTHIC_OK;
+}
+
+static orthic_status stream(sampler *s, orthic_text_function *on_text, void *user,
+                            orthic_error *error) {
+    const uint64_t key = random_key(s->options.seed, RANDOM_SAMPLING, 0);
+    for (int64_t i = 0; i < s->options.tokens; i++) {
+        float *logits = transformer_extend(s->net, s->model->weights, s->window + s->cached,
+                                           s->cached, s->count - s->cached);
+        s->cached = s->count;
+        const int32_t token = draw_token(logits, s->spare, s->codec.vocab_size, &s->options,
+                                         random_uniform(key, (uint64_t)i));
+        if (token < 0)
+            return FAIL(error, ORTHIC_NOT_FINITE, "the model's output has a NaN or an infinity");
+        if (!s->options.ignore_eos && codec_ends_text(&s->codec, token))
+            break;
+        push(s, token);
+        codec_write(&s->codec, token);
+        const byte_buffer *text = &s->codec.text;
+        if (text->count > 0 && !on_text(text->data, (size_t)text->count, user))
+            return FAIL(error, ORTHIC_INTERRUPTED, "stopped");
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status check_options(const orthic_sample_options *o, orthic_error *error) {
+    if (o->tokens < 0 || o->top_k < 0 || !(o->temperature >= 0 && isfinite(o->temperature)))
+        return FAIL(error, ORTHIC_INVALID,
+                    "tokens is %" PRId64 ", top_k is %" PRId64
+                    " and temperature is %g; each must be finite and at least 0",
+                    o->tokens, o->top_k, o->temperature);
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_model_sample(orthic_model *model, const char *prompt,
+                                  const orthic_sample_options *options,
+                                  orthic_text_function *on_text, void *user, orthic_error *error) {
+    TRY(model_check(model, error));
+    if (!on_text)
+        return FAIL(error, ORTHIC_INVALID, "on_text is NULL");
+    sampler s = {model, orthic_sample_defaults()};
+    TRY(options_read(&s.options, sizeof s.options, options, "options", error));
+    TRY(check_options(&s.options, error));
+    orthic_status status = start(&s, prompt ? prompt : "", error);
+    if (status == ORTHIC_OK)
+        status = stream(&s, on_text, user, error);
+    codec_close(&s.codec);
+    free(s.prompt.data);
+    free(s.spare);
+    free(s.window);
+    transformer_destroy(s.net);
+    return status;
+}

@@ -1,0 +1,41 @@
+#include "generate/evaluation.h"
+
+#include "report/events.h"
+
+typedef struct {
+    int64_t targets, windows, taken;
+} window_counts;
+
+static orthic_status fill_windows(const evaluation *job, window_counts all, rank_part part,
+                                  double *tokens, orthic_error *error) {
+    const int64_t length = job->room.length;
+    TRY(check_stop(job->callbacks, error));
+    for (int64_t row = 0; row < part.count; row++) {
+        const int64_t window =
+            (int64_t)((double)(part.first + row) * ((double)all.windows / (double)all.taken));
+        const int64_t count = min_i64(length, all.targets - window * length);
+        TRY(batch_fill_window(job->data, job->vocab_size, job->first + window * length, count,
+                              &job->room, row, error));
+        *tokens += (double)count;
+    }
+    return ORTHIC_OK;
+}
+
+orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error) {
+    token_batch batch = job->room;
+    window_counts all = {min_i64(job->end - job->first - 1, job->max_tokens)};
+    all.taken = all.windows = ceil_div(all.targets, batch.length);
+    if (job->sample_tokens)
+        all.taken = min_i64(all.windows, ceil_div(job->sample_tokens, batch.length));
+    double sums[2] = {0}; /* of the losses, and of the tokens */
+    for (int64_t turn = 0; turn < turns_for(job->ranks, all.taken, job->room.sequences); turn++) {
+        const rank_part part = turn_of(job->ranks, all.taken, job->room.sequences, turn);
+        TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[1], error), error));
+        batch.sequences = part.count;
+        if (part.count > 0)
+            sums[0] += transformer_loss(job->net, job->weights, &batch);
+    }
+    ranks_add_up(job->ranks, sums, COUNT_OF(sums));
+    *loss = sums[0] / sums[1], *tokens = (int64_t)sums[1];
+    return ORTHIC_OK;
+}

@@ -1,0 +1,22 @@
+/* The loss on held-out tokens. */
+#pragma once
+
+#include "data/windows.h"
+#include "distributed/ranks.h"
+#include "orthic/train.h"
+
+typedef struct {
+    const corpus *data;
+    int64_t first, end;    /* the tokens; two or more */
+    int64_t max_tokens;    /* predicts no more than so many of them, from the first on */
+    int64_t sample_tokens; /* 0, or about how many of those to take, in evenly spread windows */
+    int64_t vocab_size;
+    transformer *net;
+    const float *weights;
+    token_batch room; /* as large as the transformer allows */
+    const orthic_callbacks *callbacks;
+    rank_group *ranks; /* which divide the windows */
+} evaluation;
+
+/* The mean loss over consecutive windows, the last of which may be short. */
+orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error);

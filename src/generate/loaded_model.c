@@ -1,0 +1,73 @@
+#include "generate/loaded_model.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "formats/model_folder.h"
+#include "settings/options.h"
+
+orthic_status model_check(const orthic_model *model, orthic_error *error) {
+    return model ? ORTHIC_OK
+                 : FAIL(error, ORTHIC_INVALID, "model is NULL; get one from orthic_model_open");
+}
+
+static orthic_status check_memory(int64_t needed, const char *what, const char *advice,
+                                  orthic_error *error) {
+    const int64_t available = system_memory_available();
+    if (needed > available)
+        return FAIL(error, ORTHIC_NO_MEMORY, "%s need %s of memory, and %s is available%s", what,
+                    bytes_text(needed).text, bytes_text(available).text, advice);
+    return ORTHIC_OK;
+}
+
+orthic_status model_make_transformer(orthic_model *model, const model_config *config, int64_t batch,
+                                     transformer_use use, transformer **net, orthic_error *error) {
+    TRY(check_memory(transformer_bytes(config, batch, use, model->context->threads),
+                     "the activations", "; lower sequence_length", error));
+    return transformer_create(model->context, config, batch, use, net, error);
+}
+
+static orthic_status load(orthic_model *model, const char *path,
+                          const orthic_context_options *options, orthic_error *error) {
+    path_text folder;
+    TRY(orthic_context_create(options, &model->context, error));
+    TRY(model_folder_find(path, &folder, error));
+    TRY(model_read_description(folder.text, &model->description, error));
+    const int64_t bytes =
+        size_mul(model_parameter_count(&model->description.config), sizeof(float));
+    TRY(check_memory(bytes, "the weights", "", error));
+    model->weights = memory_allocate(bytes);
+    if (!model->weights)
+        return OUT_OF_MEMORY(error, bytes, "the weights");
+    return model_read_weights(folder.text, &model->description.config, model->weights, error);
+}
+
+orthic_status orthic_model_open(const char *path, const orthic_context_options *options,
+                                orthic_model **model, orthic_error *error) {
+    if (model)
+        *model = NULL;
+    if (!path || !model || strlen(path) >= OPTION_TEXT_BYTES)
+        return FAIL(error, ORTHIC_INVALID, "%s",
+                    !model ? "model is NULL"
+                    : path ? "the path is too long"
+                           : "path is NULL");
+    orthic_model *made = calloc(1, sizeof *made);
+    if (!made)
+        return OUT_OF_MEMORY(error, (int64_t)sizeof *made, "the model");
+    const orthic_status status = load(made, path, options, error);
+    if (status == ORTHIC_OK)
+        *model = made;
+    else
+        orthic_model_close(made);
+    return status;
+}
+
+void orthic_model_close(orthic_model *model) {
+    if (!model)
+        return;
+    orthic_context_destroy(model->context);
+    model_description_free(&model->description);
+    free(model->weights);
+    free(model);
+}

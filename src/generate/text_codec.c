@@ -1,0 +1,109 @@
+#include "generate/text_codec.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/corpus.h"
+
+orthic_status codec_open(const model_description *model, text_codec *codec, orthic_error *error) {
+    *codec = (text_codec){model, model->config.vocab_size};
+    if (model->tokens == TOKENS_TOKENIZER) {
+        TRY(tokenizer_open(&model->tokenizer, &codec->opened, error));
+        TRY(tokenizer_check_fits(&codec->opened, &model->tokenizer, codec->vocab_size, error));
+    }
+    if (model->tokens != TOKENS_IDS)
+        codec->vocab_size =
+            min_i64(codec->vocab_size, codec->opened.size ? codec->opened.size : BYTE_VOCAB);
+    const int64_t most = max_i64(16, codec->opened.longest);
+    TRY(buffer_reserve(&codec->bytes, most, error));
+    return buffer_reserve(&codec->text, 8 * most, error);
+}
+
+void codec_close(text_codec *codec) {
+    tokenizer_close(&codec->opened);
+    free(codec->bytes.data);
+    free(codec->text.data);
+}
+
+static orthic_status add_id(byte_buffer *ids, long long id, orthic_error *error) {
+    return buffer_append(ids, &(int32_t){(int32_t)(id < 0 || id > INT32_MAX ? -1 : id)},
+                         sizeof(int32_t), error);
+}
+
+static orthic_status read_numbers(const char *prompt, byte_buffer *ids, orthic_error *error) {
+    for (char *end; *(prompt += strspn(prompt, " \t\r\n,")); prompt = end) {
+        const long long id = strtoll(prompt, &end, 10);
+        if (end == prompt)
+            return FAIL(error, ORTHIC_INVALID,
+                        "the model has no " TOKENIZER_FILE
+                        ", so the prompt must be token ids, as in "
+                        "'464 3290'");
+        TRY(add_id(ids, id, error));
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status read_words(const text_tokenizer *t, const char *prompt, byte_buffer *ids,
+                                orthic_error *error) {
+    tokenizer_memory memory = {0};
+    TRY(marks_append(&t->before, ids, error));
+    const orthic_status status =
+        tokenizer_encode(t, &memory, prompt, (int64_t)strlen(prompt), ids, error);
+    tokenizer_memory_free(&memory);
+    return status;
+}
+
+orthic_status codec_read_prompt(const text_codec *codec, const char *prompt, byte_buffer *ids,
+                                orthic_error *error) {
+    const token_kind kind = codec->model->tokens;
+    int32_t start = 0; /* of an empty prompt: as after a document, or a line */
+    if (kind == TOKENS_TOKENIZER) {
+        TRY(read_words(&codec->opened, prompt, ids, error));
+        start = (int32_t)max_i64(0, codec->opened.end_of_text);
+    } else if (kind == TOKENS_IDS) {
+        TRY(read_numbers(prompt, ids, error));
+    } else {
+        for (; *prompt; prompt++)
+            if (kind == TOKENS_RAW_BYTES || strncmp(prompt, "\r\n", 2) != 0)
+                TRY(add_id(ids, (unsigned char)*prompt, error));
+        start = codec->vocab_size > '\n' ? '\n' : 0;
+    }
+    if (ids->count == 0)
+        TRY(add_id(ids, start, error));
+    for (int64_t at = 0; at < ids->count; at += sizeof(int32_t)) {
+        const int32_t id = *(const int32_t *)(ids->data + at);
+        if (id < 0 || id >= codec->vocab_size)
+            return FAIL(error, ORTHIC_INVALID,
+                        "the prompt has token %" PRId32
+                        ", outside the vocabulary: vocab_size is %" PRId64,
+                        id, codec->vocab_size);
+    }
+    return ORTHIC_OK;
+}
+
+bool codec_ends_text(const text_codec *codec, int32_t token) {
+    if (codec->model->tokens != TOKENS_TOKENIZER)
+        return false;
+    const json_t *ends = json_object_get(codec->model->inherited, "eos_token_id");
+    for (size_t i = 0; i < json_array_size(ends); i++)
+        if (json_integer_value(json_array_get(ends, i)) == token)
+            return true;
+    return token == codec->opened.end_of_text ||
+           (json_is_integer(ends) && json_integer_value(ends) == token);
+}
+
+void codec_write(text_codec *codec, int32_t token) {
+    char *bytes = codec->bytes.data;
+    int64_t count = 1;
+    if (codec->model->tokens == TOKENS_TOKENIZER)
+        count = tokenizer_decode(&codec->opened, token, bytes);
+    else if (codec->model->tokens == TOKENS_IDS)
+        count = snprintf(bytes, (size_t)codec->bytes.capacity, " %" PRId32, token);
+    else
+        *bytes = (char)token;
+    codec->text.count = 0;
+    for (int64_t i = 0; i < count; i++)
+        codec->text.count += utf8_filter_push(&codec->filter, (unsigned char)bytes[i],
+                                              codec->text.data + codec->text.count);
+}

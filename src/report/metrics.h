@@ -1,0 +1,28 @@
+/* metrics.jsonl: one JSON object per logged step and per validation. */
+#pragma once
+
+#include "files/files.h"
+
+#define METRICS_FILE "metrics.jsonl"
+#define LOSS_PLOT_FILE "loss.svg"
+
+typedef struct {
+    int64_t step;
+    bool is_validation; /* then `loss` is the held-out loss, and the fields after it are unused */
+    double elapsed, loss, lr, grad_norm, tps, memory_gib;
+    int64_t n_expert; /* 0, or up to MAX_EXPERTS: then the rest counts too */
+    const double *expert_load;
+    double max_expert_load, balance_loss;
+    int ranks; /* above 1, the rest counts too: what one sends in a step, on average */
+    double sent_bytes, sent_matrix_bytes;
+} metric;
+
+/* Appends one line with one write, and allocates nothing. */
+orthic_status metrics_append(const char *path, const metric *line, orthic_error *error);
+
+/* Drops the lines past `step`, validations past `validated_step`, and any torn by a crash. */
+orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_step,
+                             orthic_error *error);
+
+/* Draws the training and the validation loss. */
+orthic_status metrics_plot(const char *path, const char *svg_path, orthic_error *error);

@@ -1,0 +1,140 @@
+#include "report/step_log.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/select.h"
+#include "data/pieces.h"
+#include "report/metrics.h"
+#include "settings/options.h"
+
+#define VALIDATION "validate "
+
+/* Of a longer line only a window is held, which moves on by less than its length. A line of
+ * metrics.jsonl has its numbers within the first. */
+enum { WINDOW = 4096, LONGEST_RECORD = 1024 };
+
+typedef struct {
+    char text[WINDOW + 1]; /* without colour codes */
+    int64_t first, count;  /* what lies before `first` has been read */
+    bool in_code;
+    byte_buffer *records;
+} line_window;
+
+/* After `label` and blanks, and before `end`. Commas and a decimal fraction may be part of it. */
+static double number_after(const char *from, const char *end, const char *label, const char *unit) {
+    const char *at = strstr(from, label);
+    if (!at || at >= end)
+        return NAN;
+    char digits[40];
+    size_t count = 0;
+    for (at += strlen(label), at += strspn(at, " \t"); count + 1 < sizeof digits; at++)
+        if (*at && strchr("0123456789.-+eE", *at))
+            digits[count++] = *at;
+        else if (*at != ',' || !isdigit((unsigned char)at[1]))
+            break;
+    digits[count] = '\0';
+    double value;
+    return parse_number(digits, &value) && strncmp(at, unit, strlen(unit)) == 0 ? value : NAN;
+}
+
+static orthic_status add_record(const line_window *line, step_record record, orthic_error *error) {
+    if (!(record.step >= 0 && record.tokens_per_second >= 0))
+        return ORTHIC_OK;
+    if (record.loss < 0) /* a pipeline's rank that has no loss */
+        record.loss = NAN;
+    return buffer_append(line->records, &record, sizeof record, error);
+}
+
+/* Takes the records that start before `limit`; ranks may write into each other's lines. */
+static orthic_status read_records(const line_window *line, int64_t limit, orthic_error *error) {
+    static const char label[] = "step:", other[] = VALIDATION;
+    const char *text = line->text, *last = text + line->count;
+    if (strncmp(text, "{\"step\":", 8) == 0)
+        return add_record(line,
+                          (step_record){number_after(text, last, "\"step\":", ""),
+                                        number_after(text, last, "\"loss\":", ""),
+                                        number_after(text, last, "\"tps\":", ""),
+                                        number_after(text, last, "\"memory_gib\":", "")},
+                          error);
+    for (const char *at = strstr(text + line->first, label), *next; at && at < text + limit;
+         at = next) {
+        next = strstr(at + 1, label);
+        const char *end = next ? next : last;
+        if ((size_t)(at - text) >= strlen(other) &&
+            strncmp(at - strlen(other), other, strlen(other)) == 0)
+            continue;
+        const double rate = number_after(at, end, "tps:", "");
+        TRY(add_record(line,
+                       (step_record){number_after(at, end, label, ""),
+                                     number_after(at, end, "loss:", ""),
+                                     isnan(rate) ? number_after(at, end, "wps:", "") : rate,
+                                     number_after(at, end, "memory:", "GiB")},
+                       error));
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status take_byte(line_window *line, char byte, orthic_error *error) {
+    const bool ends_line = byte == '\n' || byte == '\r', was_in_code = line->in_code;
+    line->in_code = byte == '\033' || (was_in_code && !ends_line && !isalpha((unsigned char)byte));
+    if (!ends_line && !was_in_code && !line->in_code)
+        line->text[line->count++] = (char)(byte ? byte : ' ');
+    if (!ends_line && line->count < WINDOW)
+        return ORTHIC_OK;
+    line->text[line->count] = '\0';
+    const int64_t done = ends_line ? line->count : WINDOW - LONGEST_RECORD;
+    TRY(read_records(line, done, error));
+    line->first = ends_line ? 0 : (int64_t)strlen(VALIDATION);
+    line->count -= done - line->first;
+    memmove(line->text, line->text + done - line->first, (size_t)line->count);
+    return ORTHIC_OK;
+}
+
+orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error *error) {
+    const path_text file =
+        path_is_folder(path) ? path_join(path, METRICS_FILE) : path_join("", path);
+    line_window line = {.records = records};
+    piece_reader reader = {&(text_rules){0}};
+    text_piece piece = {0};
+    orthic_status status = piece_reader_open(&reader, file.text, false, error);
+    while (status == ORTHIC_OK && reader.stream) {
+        status = piece_reader_next(&reader, &piece, error);
+        for (int64_t i = 0; status == ORTHIC_OK && i < piece.text.count; i++)
+            status = take_byte(&line, piece.text.data[i], error);
+    }
+    free(piece.text.data);
+    piece_reader_free(&reader);
+    TRY(status);
+    return take_byte(&line, '\n', error);
+}
+
+orthic_status step_log_summarize(const char *name, const byte_buffer *records,
+                                 step_summary *summary, orthic_error *error) {
+    const step_record *all = (const step_record *)records->data;
+    const size_t count = (size_t)records->count / sizeof *all;
+    double *rates = malloc((count + 1) * sizeof *rates);
+    if (!rates)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the steps of %s", name);
+    size_t timed = 0;
+    *summary = (step_summary){.last_loss = NAN};
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].step != 1)
+            rates[timed++] = all[i].tokens_per_second;
+        if (all[i].step != summary->last_step || !isnan(all[i].loss))
+            summary->last_loss = all[i].loss;
+        summary->last_step = all[i].step;
+        summary->peak_memory_gib = fmax(summary->peak_memory_gib, all[i].memory_gib);
+    }
+    sort_doubles(rates, timed);
+    if (timed > 0)
+        summary->median_tokens_per_second = (rates[(timed - 1) / 2] + rates[timed / 2]) / 2;
+    free(rates);
+    if (timed == 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s has %s", name,
+                    count ? "no step after the first, so its run gives no speed"
+                          : "no step lines, which look like 'step: 10 ... tps: 6,150'");
+    return ORTHIC_OK;
+}

@@ -1,0 +1,29 @@
+/* Where settings come from. In rising order: defaults, the stored run, a file, and flags. */
+#pragma once
+
+#include <jansson.h>
+
+#include "orthic/train.h"
+#include "settings/settings.h"
+
+/* `given` may be NULL, and `stored` is for a new run. */
+orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,
+                               run_settings *resolved, orthic_error *error);
+
+/* What takes the place of the defaults with `init`. */
+orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *error);
+
+/* Whether a flag or the file has the key. */
+bool settings_give(const orthic_settings *given, const char *key);
+
+/* Those that a run stores; NULL without memory. */
+json_t *settings_to_json(const run_settings *settings);
+/* A key that is absent, as in a run of an earlier release, takes its preset. */
+orthic_status settings_from_json(const json_t *object, run_settings *settings, orthic_error *error);
+
+/* The first setting that differs and may not change within a run, or in a branch of it; or NULL. */
+const option *settings_first_change(const run_settings *before, const run_settings *now,
+                                    bool in_branch);
+
+/* Name number `index` of the configurations that are built in, or NULL. */
+const char *built_in_config_name(int index);

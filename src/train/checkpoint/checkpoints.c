@@ -1,0 +1,132 @@
+#include "train/checkpoint/checkpoints.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "formats/config_file.h"
+#include "report/metrics.h"
+
+/* Where a folder is built, and where one goes to be removed. A crash may leave one there. */
+static orthic_status clear_workplace(const char *run, path_text *place, orthic_error *error) {
+    *place = path_join(run, CHECKPOINTS_FOLDER "/.partial");
+    return path_remove(place->text, error);
+}
+
+static orthic_status checkpoint_remove(const char *run, int64_t step, orthic_error *error) {
+    path_text place;
+    TRY(clear_workplace(run, &place, error));
+    TRY(path_rename(checkpoint_path(run, step).text, place.text, error));
+    return path_remove(place.text, error);
+}
+
+static orthic_status prune(const char *run, const run_state *state, orthic_error *error) {
+    int64_t step = state->step;
+    for (int64_t later = 1;; later++) {
+        TRY(checkpoint_before(run, step, &step, error));
+        if (step == NO_STEP)
+            return ORTHIC_OK;
+        if (later >= state->settings.keep_checkpoints && step != state->best_step &&
+            step != state->cooldown_step)
+            TRY(checkpoint_remove(run, step, error));
+    }
+}
+
+static orthic_status write_files(const char *folder, const run_state *state,
+                                 const checkpoint_tensors *tensors, orthic_error *error) {
+    TRY(folder_create(folder, error));
+    TRY(model_save(folder, tensors->model, tensors->weights, error));
+    TRY(optimizer_save(folder, tensors->optimizer, error));
+    return run_state_write(folder, state, error);
+}
+
+static orthic_status save_as_first(const char *run, const run_state *state,
+                                   const checkpoint_tensors *tensors, orthic_error *error) {
+    const path_text path = checkpoint_path(run, state->step);
+    if (path_exists(path.text)) { /* it has these tensors: the run saved it, or resumed from it */
+        TRY(run_state_write(path.text, state, error));
+    } else {
+        path_text place;
+        TRY(clear_workplace(run, &place, error));
+        const orthic_status status = write_files(place.text, state, tensors, error);
+        if (status != ORTHIC_OK)
+            path_remove(place.text, NULL);
+        TRY(status);
+        TRY(path_rename(place.text, path.text, error));
+    }
+    return prune(run, state, error);
+}
+
+orthic_status checkpoint_save(const char *run, const run_state *state,
+                              const checkpoint_tensors *tensors, orthic_error *error) {
+    if (!is_first(tensors->optimizer->messages.ranks)) {
+        optimizer_serve(tensors->optimizer);
+        return ORTHIC_OK;
+    }
+    const orthic_status status = save_as_first(run, state, tensors, error);
+    optimizer_dismiss(tensors->optimizer);
+    return status;
+}
+
+orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
+                              orthic_error *error) {
+    model_description stored = {0};
+    const orthic_status status =
+        config_file_read(path_join(folder, CONFIG_FILE).text, &stored, error);
+    model_description_free(&stored);
+    TRY(status);
+    if (!model_has_same_tensors(&stored.config, &tensors->model->config))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
+                    path_join(folder, CONFIG_FILE).text);
+    TRY(optimizer_load(folder, tensors->optimizer, error));
+    return model_read_weights(folder, &tensors->model->config, tensors->weights, error);
+}
+
+/* Files are replaced, never changed, so a second name is as good as a copy. The metrics grow. */
+static orthic_status copy_into(const char *folder, const char *name, void *target,
+                               orthic_error *error) {
+    const path_text from = path_join(folder, name), to = path_join(target, name);
+    if (path_is_folder(from.text) || !path_exists(from.text) ||
+        (strcmp(name, METRICS_FILE) != 0 && link(from.text, to.text) == 0))
+        return ORTHIC_OK;
+    return file_copy(from.text, to.text, error);
+}
+
+orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
+                                 path_text *archive, orthic_error *error) {
+    path_text place;
+    TRY(clear_workplace(run, &place, error));
+    TRY(folder_create(place.text, error));
+    const path_text checkpoint = checkpoint_path(run, newest->step);
+    const bool has_checkpoint =
+        path_exists(checkpoint.text); /* or else the run's own files serve */
+    static const char *const own_files[] = {METRICS_FILE, MODEL_FILE, CONFIG_FILE, STATE_FILE};
+    if (has_checkpoint)
+        TRY(folder_visit(checkpoint.text, copy_into, place.text, error));
+    for (int i = 0; i < (has_checkpoint ? 1 : COUNT_OF(own_files)); i++)
+        TRY(copy_into(run, own_files[i], place.text, error));
+    for (int i = 0; !has_checkpoint && i < TOKENIZER_FILE_COUNT; i++)
+        TRY(copy_into(run, tokenizer_file_names[i], place.text, error));
+    int copy = 1;
+    do
+        *archive = checkpoint_entry_path(run, run_is_finished(newest) ? "final" : "stopped",
+                                         newest->step, copy++);
+    while (path_exists(archive->text));
+    TRY(path_rename(place.text, archive->text, error));
+
+    TRY(path_remove(path_join(run, STATE_FILE).text, error));
+    TRY(path_remove(path_join(run, MODEL_FILE).text, error));
+    /* The newest goes last: until then, a crash leaves a run that this function can start on. */
+    for (int64_t later = newest->step;;) {
+        TRY(checkpoint_before(run, later, &later, error));
+        if (later <= step)
+            return newest->step > step && has_checkpoint
+                       ? checkpoint_remove(run, newest->step, error)
+                       : ORTHIC_OK;
+        if (later == newest->best_step)
+            TRY(path_rename(checkpoint_path(run, later).text, path_join(archive->text, "best").text,
+                            error));
+        else
+            TRY(checkpoint_remove(run, later, error));
+    }
+}

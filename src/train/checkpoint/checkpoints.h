@@ -1,0 +1,25 @@
+/* The folders under a run's checkpoints/. Each appears whole, by a rename, and vanishes by one. */
+#pragma once
+
+#include "files/files.h"
+#include "formats/model_files.h"
+#include "train/checkpoint/optimizer_files.h"
+#include "train/checkpoint/run_state.h"
+
+typedef struct {
+    const model_description *model;
+    float *weights;
+    const model_optimizer *optimizer;
+} checkpoint_tensors;
+
+/* All ranks call it, and the first writes. It also removes the checkpoints that the state's
+ * settings do not keep. */
+orthic_status checkpoint_save(const char *run, const run_state *state,
+                              const checkpoint_tensors *tensors, orthic_error *error);
+orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
+                              orthic_error *error);
+
+/* Sets the newest checkpoint aside with the run's metrics, in a folder that is never removed, and
+ * clears the way for going on from `step`. The best checkpoint after that step moves there too. */
+orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
+                                 path_text *archive, orthic_error *error);

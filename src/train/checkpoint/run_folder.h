@@ -1,0 +1,22 @@
+/* Holding a run's folder, and finding out what is in it. */
+#pragma once
+
+#include "train/checkpoint/run_state.h"
+
+typedef struct {
+    const char *path;
+    int lock; /* a file descriptor, or -1 */
+    bool has_run, has_checkpoint, is_complete;
+    run_state newest; /* if has_run */
+} run_folder;
+
+/* Creates nothing. If `hold`, locks a run that is there. Close the folder after a failure too. */
+orthic_status run_folder_open(const char *path, bool hold, run_folder *folder, orthic_error *error);
+
+/* Makes the folder exist, and locks it if opening did not. */
+orthic_status run_folder_claim(run_folder *folder, orthic_error *error);
+void run_folder_close(run_folder *folder);
+
+/* Adds the way out to the error of a checkpoint that cannot be read. */
+orthic_status advise_on_checkpoint(const char *run, int64_t step, orthic_status status,
+                                   orthic_error *error);

@@ -1,0 +1,22 @@
+/* state.json: where a run stands, and the settings and data that it stands on. */
+#pragma once
+
+#include "formats/run_layout.h"
+#include "settings/settings_sources.h"
+
+typedef struct {
+    run_settings settings; /* `out` and `tokenizer` are not stored */
+    uint64_t data_fingerprint;
+    int64_t step, skipped_steps;
+    int64_t validated_step, best_step; /* or NO_STEP */
+    double val_loss, best_val_loss;    /* at those steps */
+    int64_t cooldown_step;             /* where a longer run would go on from */
+    double warmup_steps;               /* those of the run's first length */
+} run_state;
+
+orthic_status run_state_write(const char *folder, const run_state *state, orthic_error *error);
+orthic_status run_state_read(const char *folder, run_state *state, orthic_error *error);
+
+static inline bool run_is_finished(const run_state *state) {
+    return state->step == state->settings.num_iterations;
+}

@@ -1,0 +1,227 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "train/plan/run_schedule.h"
+#include "train/trainer.h"
+
+enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
+
+bool make_absolute(option_text *path) {
+    char *absolute = realpath(path->text, NULL);
+    const bool found = absolute && strlen(absolute) < sizeof path->text;
+    if (found)
+        snprintf(path->text, sizeof path->text, "%s", absolute);
+    free(absolute);
+    return found;
+}
+
+static option_text value_text(const option *key, const run_settings *settings) {
+    const option_text value = option_format(key, settings);
+    return value.text[0] ? value : (option_text){"unset"};
+}
+
+static orthic_status check_same_run(const trainer *t, orthic_error *error) {
+    const run_state *before = &t->folder.newest;
+    const run_settings *now = &t->state.settings;
+    if (before->data_fingerprint != t->state.data_fingerprint &&
+        before->settings.raw_bytes == now->raw_bytes &&
+        strcmp(before->settings.text_field.text, now->text_field.text) == 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "the data %s%s is not what the run in %s trained on; use that data, or choose "
+                    "another out",
+                    now->data.text, now->val_data.text[0] ? " with its val_data" : "", t->out.text);
+    const option *changed = settings_first_change(&before->settings, now, false);
+    if (changed)
+        return FAIL(
+            error, ORTHIC_INVALID,
+            "%s holds a different run: its %s is %s, not %s; keep that, or choose another out",
+            t->out.text, changed->name, value_text(changed, &before->settings).text,
+            value_text(changed, now).text);
+    if (now->num_iterations < before->step)
+        return FAIL(error, ORTHIC_INVALID,
+                    "num_iterations is %" PRId64 ", but the run in %s has done %" PRId64
+                    " steps already",
+                    now->num_iterations, t->out.text, before->step);
+    return ORTHIC_OK;
+}
+
+/* A run goes on from its newest checkpoint. If its length changes after its cooldown has begun, it
+ * goes on from where that began, provided that checkpoint is still there. */
+static orthic_status choose_start(trainer *t, orthic_error *error) {
+    const run_settings settings = t->state.settings;
+    const run_state *newest = &t->folder.newest;
+    const path_text cooldown = checkpoint_path(t->out.text, newest->cooldown_step);
+    t->state = *newest;
+    if (!same_length(&settings, &newest->settings)) {
+        if (newest->step > newest->cooldown_step && path_exists(cooldown.text))
+            TRY(run_state_read(cooldown.text, &t->state, error));
+        else if (!t->folder.has_checkpoint)
+            return FAIL(error, ORTHIC_BAD_DATA, "the run in %s cannot go further: %s is missing",
+                        t->out.text, checkpoint_path(t->out.text, newest->step).text);
+    }
+    t->state.settings = settings;
+    t->source = checkpoint_path(t->out.text, t->state.step);
+    if (!path_exists(checkpoint_path(t->out.text, t->state.best_step).text))
+        t->state.best_step = NO_STEP, t->state.best_val_loss = NAN;
+    return ORTHIC_OK;
+}
+
+/* A branch takes the step, the weights and the optimizer's state of a checkpoint. */
+static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    const option *changed = settings_first_change(&trunk->settings, s, true);
+    if (!changed && settings_algorithm(s) == ORTHIC_DION &&
+        (s->ortho_fraction != trunk->settings.ortho_fraction ||
+         s->rank_multiple_of != trunk->settings.rank_multiple_of))
+        changed = option_find(settings_table(), s->ortho_fraction != trunk->settings.ortho_fraction
+                                                    ? "ortho_fraction"
+                                                    : "rank_multiple_of");
+    if (changed)
+        return FAIL(error, ORTHIC_INVALID, "%s is %s, but a branch must keep the %s of %s",
+                    changed->name, option_format(changed, s).text,
+                    option_format(changed, &trunk->settings).text, t->source.text);
+    if (s->num_iterations <= trunk->step)
+        return FAIL(error, ORTHIC_INVALID,
+                    "num_iterations is %" PRId64 ", but it counts the %" PRId64
+                    " steps of %s too; set it higher",
+                    s->num_iterations, trunk->step, t->source.text);
+    t->state.step = trunk->step, t->state.skipped_steps = trunk->skipped_steps;
+    if (same_warmup(s, &trunk->settings))
+        t->state.warmup_steps = trunk->warmup_steps;
+    return ORTHIC_OK;
+}
+
+static orthic_status plan_schedule(trainer *t, orthic_error *error) {
+    run_state *state = &t->state;
+    const run_settings *s = &state->settings;
+    const int64_t pass = t->data.count > 0 ? steps_per_pass(&t->data, s) : 0;
+    TRY(run_schedule(s, pass, state->warmup_steps, &t->schedule, error));
+    state->warmup_steps = t->schedule.t_warmup;
+    if (!t->folder.has_run || !same_length(s, &t->folder.newest.settings))
+        state->cooldown_step =
+            max_i64(state->step, (int64_t)fmin((double)s->num_iterations,
+                                               schedule_cooldown_start(&t->schedule)));
+    return ORTHIC_OK;
+}
+
+static orthic_status check_layout(const trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    const char *key = s->fs_size > 1 ? "fs_size" : s->tp_size > 1 ? "tp_size" : NULL;
+    if (key)
+        return FAIL(error, ORTHIC_INVALID,
+                    "%s is %s, but this trainer keeps the whole model on every rank; set it to 1, "
+                    "or run examples/train.py under torchrun",
+                    key, setting_text(s, key).text);
+    if (s->dp_size > 0 && s->dp_size != t->ranks.count)
+        return FAIL(error, ORTHIC_INVALID,
+                    "dp_size is %" PRId64
+                    ", but this run has %d rank%s; start it with mpirun -n %" PRId64
+                    ", or leave dp_size out",
+                    s->dp_size, t->ranks.count, plural(t->ranks.count), s->dp_size);
+    if (s->batch_size < t->ranks.count)
+        return FAIL(error, ORTHIC_INVALID,
+                    "batch_size is %" PRId64
+                    ", but each of the %d ranks needs a sequence; raise it, "
+                    "or start fewer",
+                    s->batch_size, t->ranks.count);
+    return ORTHIC_OK;
+}
+
+/* Reads the state of the checkpoint that `from` names, or of the newest one in the run that it
+ * names. */
+static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *error) {
+    const char *from = t->state.settings.from.text;
+    int64_t step;
+    TRY(checkpoint_before(from, INT64_MAX, &step, error));
+    t->source = step == NO_STEP ? path_join("", from) : checkpoint_path(from, step);
+    if (!path_exists(path_join(t->source.text, OPTIMIZER_FILE).text))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "from is %s, which %s; name a checkpoint or a run that has one, or take only a "
+                    "model's weights with init",
+                    from, path_exists(from) ? "holds no optimizer state" : "does not exist");
+    return run_state_read(t->source.text, trunk, error);
+}
+
+/* For the tokenizer, and what config.json hands on. */
+static orthic_status read_past_model(trainer *t, orthic_error *error) {
+    const char *run = t->out.text;
+    const int64_t step = t->folder.newest.step;
+    if (!t->folder.has_run)
+        return model_read_description(t->source.text, &t->model, error);
+    if (!t->folder.has_checkpoint ||
+        (t->folder.is_complete && path_exists(path_join(run, MODEL_FILE).text)))
+        return model_read_description(run, &t->model, error);
+    return advise_on_checkpoint(
+        run, step, model_read_description(checkpoint_path(run, step).text, &t->model, error),
+        error);
+}
+
+/* What a run started from may be gone by the time that it resumes. */
+static void settle_origin(const trainer *t, option_text *path, const option_text *stored) {
+    if (!make_absolute(path) && t->folder.has_run && stored->text[0])
+        *path = *stored;
+}
+
+static orthic_status resolve_settings(trainer *t, const orthic_settings *given, bool dry_run,
+                                      run_state *trunk, orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    const run_settings *stored = &t->folder.newest.settings;
+    TRY(settings_resolve(given, NULL, s, error));
+    t->out = s->out;
+    if (!t->out.text[0] && !dry_run)
+        return FAIL(error, ORTHIC_INVALID,
+                    "out is not set; name a folder for the run, as in --out runs/book");
+    if (s->from.text[0] && s->init.text[0])
+        return FAIL(error, ORTHIC_INVALID,
+                    "from and init are both set; from goes on with a run's optimizer, and init "
+                    "takes only a model's weights");
+    if (t->out.text[0])
+        TRY(run_folder_open(t->out.text, !dry_run && is_first(&t->ranks), &t->folder, error));
+    if (!t->folder.has_run && s->from.text[0])
+        TRY(read_trunk(t, trunk, error));
+    if (settings_give(given, "data")) /* held-out data belongs to the data that it came with */
+        trunk->settings.val_data = (option_text){""};
+    const bool has_past = t->folder.has_run || s->from.text[0];
+    if (has_past) {
+        TRY(settings_resolve(given, t->folder.has_run ? stored : &trunk->settings, s, error));
+        TRY(read_past_model(t, error));
+    } else if (s->init.text[0]) {
+        TRY(plan_fine_tuning(t, given, error));
+    }
+    settle_origin(t, &s->from, &stored->from);
+    settle_origin(t, &s->init, &stored->init);
+    if (dry_run && s->dp_size > 0)
+        t->ranks.count = (int)s->dp_size;
+    TRY(check_layout(t, error));
+    if (!s->data.text[0] && (!dry_run || has_past))
+        return FAIL(error, ORTHIC_INVALID,
+                    "data is not set; name a text file or a folder, as in --data book.txt");
+    return ORTHIC_OK;
+}
+
+orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
+                           orthic_error *error) {
+    t->state = (run_state){.validated_step = NO_STEP,
+                           .best_step = NO_STEP,
+                           .val_loss = NAN,
+                           .best_val_loss = NAN,
+                           .warmup_steps = NAN};
+    run_state trunk = {0};
+    run_settings *s = &t->state.settings;
+    TRY(resolve_settings(t, given, dry_run, &trunk, error));
+    orthic_context_options options = orthic_context_defaults();
+    options.threads = s->threads || threads_in_environment() ? (int32_t)s->threads : t->ranks.cores;
+    TRY(orthic_context_create(&options, &t->context, error));
+    TRY(plan_model_and_data(t, error));
+    if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))
+        s->num_iterations =
+            min_i64(s->num_iterations, FINE_TUNING_PASSES * steps_per_pass(&t->data, s));
+    if (t->folder.has_run) {
+        TRY(check_same_run(t, error));
+        TRY(choose_start(t, error));
+    } else if (s->from.text[0]) {
+        TRY(start_branch(t, &trunk, error));
+    }
+    TRY(plan_schedule(t, error));
+    return owners_assign(s, &t->model.config, t->ranks.count, &t->owners, error);
+}

@@ -1,0 +1,130 @@
+#include <inttypes.h>
+
+#include "formats/model_folder.h"
+#include "train/trainer.h"
+
+orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
+    run_settings *s = &t->state.settings, base;
+    TRY(model_folder_find(s->init.text, &t->init, error));
+    TRY(model_read_description(t->init.text, &t->model, error));
+    const model_config *model = &t->model.config;
+    TRY(settings_for_fine_tuning(&base, error));
+    settings_take_model(&base, model);
+    base.sequence_length = min_i64(base.sequence_length, model->sequence_length);
+    base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;
+    TRY(settings_resolve(given, &base, s, error));
+    const model_config asked = settings_model(s);
+    TRY(model_config_check(&asked, error));
+    base = *s;
+    settings_take_model(&base, model);
+    const option *changed = settings_first_change(&base, s, true);
+    if (changed && !model_has_same_tensors(&asked, model))
+        return FAIL(error, ORTHIC_INVALID,
+                    "%s is %s, but the model in %s has %s; with init, leave the sizes out",
+                    changed->name, option_format(changed, s).text, t->init.text,
+                    option_format(changed, &base).text);
+    return ORTHIC_OK;
+}
+
+/* A run keeps the tokenizer that it began with, so the file may be gone when it resumes. */
+static orthic_status read_tokenizer(trainer *t, bool has_past, orthic_error *error) {
+    const char *path = t->state.settings.tokenizer.text;
+    tokenizer_files *own = &t->model.tokenizer, given = {0};
+    if (!*path || (t->folder.has_run && has_tokenizer(own) && !path_exists(path)))
+        return ORTHIC_OK;
+    if (has_past && t->model.tokens < TOKENS_IDS)
+        return FAIL(error, ORTHIC_INVALID, "tokenizer is set, but the model's tokens are bytes");
+    if (!has_tokenizer(own))
+        return tokenizer_files_read(path, own, error);
+    orthic_status status = tokenizer_files_read(path, &given, error);
+    if (status == ORTHIC_OK)
+        status = error_suffix(error, tokenizer_files_check_same(own, &given, error),
+                              "; the model has the first, so leave tokenizer out");
+    tokenizer_files_free(&given);
+    return status;
+}
+
+static json_t *id_or_null(int32_t id) { return id == NO_TOKEN ? json_null() : json_integer(id); }
+
+/* Fits a tokenizer that is new to the model: the vocabulary, and what transformers needs. */
+static orthic_status adopt_tokenizer(trainer *t, const text_tokenizer *opened,
+                                     orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    model_description *model = &t->model;
+    if (s->vocab_size == 0)
+        s->vocab_size = opened->size;
+    if (s->vocab_size < opened->size)
+        return FAIL(error, ORTHIC_INVALID,
+                    "vocab_size is %" PRId64 ", but the tokenizer %s has %" PRId32 " tokens%s",
+                    s->vocab_size, model->tokenizer.path.text, opened->size,
+                    t->init.text[0] ? "" : "; set it to 0, which follows the tokenizer");
+    if (!model->inherited)
+        model->inherited = json_object();
+    const int32_t first =
+        opened->start_of_text != NO_TOKEN ? opened->start_of_text : opened->end_of_text;
+    if (json_object_set_new(model->inherited, "bos_token_id", id_or_null(first)) ||
+        json_object_set_new(model->inherited, "eos_token_id", id_or_null(opened->end_of_text)))
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the tokenizer");
+    const added_token *end = tokenizer_added(opened, opened->end_of_text);
+    return tokenizer_files_detach(&model->tokenizer, end ? end->text : NULL, error);
+}
+
+static orthic_status check_enough(const run_settings *s, const corpus *data, orthic_error *error) {
+    if (data->train_count > s->sequence_length && data->count - data->train_count >= 2)
+        return ORTHIC_OK;
+    return FAIL(error, ORTHIC_BAD_DATA,
+                "the data %s is too short: it has %s tokens to train on and %s held out, and "
+                "sequence_length %" PRId64 " needs %s and 2",
+                s->data.text, count_text(data->train_count).text,
+                count_text(data->count - data->train_count).text, s->sequence_length,
+                count_text(s->sequence_length + 1).text);
+}
+
+static orthic_status open_data(trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    TRY(corpus_open(
+        &(corpus_request){s->data.text,
+                          s->val_data.text[0] ? s->val_data.text : NULL,
+                          s->out.text,
+                          {{NULL, s->text_field.text, s->raw_bytes}, t->context, &t->callbacks},
+                          &t->model.tokenizer,
+                          t->init.text[0] ? s->vocab_size : 0},
+        &t->data, error));
+    t->state.data_fingerprint = t->data.fingerprint;
+    if (t->init.text[0] && t->data.main.is_text)
+        TRY(error_suffix(error, model_check_reads_text(&t->model, s->data.text, error),
+                         "; set tokenizer"));
+    return check_enough(s, &t->data, error);
+}
+
+orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    model_description *model = &t->model;
+    const bool has_past = model->config.vocab_size > 0,
+               had_tokenizer = has_tokenizer(&model->tokenizer);
+    if (architecture_of((arch_kind)s->arch)->has_positions && s->max_positions == 0)
+        s->max_positions = s->sequence_length;
+    model->config = settings_model(s);
+    model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
+    TRY(model_config_check(&model->config, error));
+    TRY(optimizer_check(s, t->ranks.count, error));
+    TRY(read_tokenizer(t, has_past, error));
+    if (s->data.text[0])
+        TRY(open_data(t, error));
+    if (has_tokenizer(&model->tokenizer) && !had_tokenizer) {
+        text_tokenizer opened;
+        orthic_status status = tokenizer_open(&model->tokenizer, &opened, error);
+        if (status == ORTHIC_OK)
+            status = adopt_tokenizer(t, &opened, error);
+        tokenizer_close(&opened);
+        TRY(status);
+    }
+    if (s->vocab_size == 0)
+        s->vocab_size = t->data.vocab_size;
+    model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
+    model->tokens = has_tokenizer(&model->tokenizer) ? TOKENS_TOKENIZER
+                    : !t->data.main.is_text          ? TOKENS_IDS
+                    : s->raw_bytes                   ? TOKENS_RAW_BYTES
+                                                     : TOKENS_TEXT_BYTES;
+    return corpus_check_vocabulary(&t->data, s->vocab_size, error);
+}
