@@ -3,8 +3,8 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "report/plot.h"
+#include "train/api_train.h"
 #include "train/plan/run_schedule.h"
-#include "train/trainer.h"
 
 enum { PLOT_POINTS = 2000 };
 

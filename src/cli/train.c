@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/signals.h"
-#include "train/trainer.h"
+#include "train/api_train.h"
 
 typedef struct {
     bool dry_run;

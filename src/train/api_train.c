@@ -1,11 +1,17 @@
 /* A run from start to end. Only the first rank writes, and has events. */
+#include "train/api_train.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/system.h"
 #include "report/metrics.h"
+#include "train/loop.h"
+#include "train/memory.h"
+#include "train/notices.h"
+#include "train/plan/plan.h"
+#include "train/plan/plan_ranks.h"
 #include "train/plan/run_schedule.h"
-#include "train/trainer.h"
 
 static orthic_status resume(trainer *t, orthic_error *error) {
     const run_state *newest = &t->folder.newest;

@@ -1,3 +1,5 @@
+#include "train/loop.h"
+
 #include <inttypes.h>
 
 #include "base/system.h"
@@ -5,7 +7,6 @@
 #include "matmul/matmul.h"
 #include "ops/routing.h"
 #include "report/metrics.h"
-#include "train/trainer.h"
 
 enum { MAX_BAD_STEPS = 10 };
 

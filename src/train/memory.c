@@ -1,6 +1,6 @@
+#include "train/memory.h"
 
 #include "base/system.h"
-#include "train/trainer.h"
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
 

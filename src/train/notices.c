@@ -1,9 +1,10 @@
-/* What a run tells the user at its start and its end. */
+#include "train/notices.h"
+
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "train/memory.h"
 #include "train/plan/run_schedule.h"
-#include "train/trainer.h"
 
 static void describe_data(const trainer *t) {
     const run_settings *s = &t->state.settings;

@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/display.h"
 #include "cli/summary_table.h"
-#include "train/trainer.h"
+#include "train/api_train.h"
 
 enum { MAX_RUNS = 32 };
 

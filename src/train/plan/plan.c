@@ -1,8 +1,10 @@
+#include "train/plan/plan.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "train/plan/plan_model.h"
 #include "train/plan/run_schedule.h"
-#include "train/trainer.h"
 
 enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
 

@@ -1,7 +1,8 @@
+#include "train/plan/plan_model.h"
+
 #include <inttypes.h>
 
 #include "formats/model_folder.h"
-#include "train/trainer.h"
 
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings, base;

@@ -1,7 +1,8 @@
+#include "train/plan/plan_ranks.h"
+
 #include <inttypes.h>
 
 #include "files/checksum.h"
-#include "train/trainer.h"
 
 /* What a rank is about to do. */
 typedef struct {

@@ -1,0 +1,10 @@
+/* A run's model and its data. */
+#pragma once
+
+#include "train/trainer.h"
+
+/* Reads the description of the model that `init` names, and resolves the settings over its own. */
+orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error);
+
+/* Completes the model's description from the settings, and opens the data if there is any. */
+orthic_status plan_model_and_data(trainer *t, orthic_error *error);
