@@ -1,7 +1,7 @@
 #include "base/half.h"
 #include "base/tensor.h"
 
-/* The longest stretch of evenly spaced elements from element `index` on. */
+/* The longest range of evenly spaced elements from element `index` on. */
 typedef struct {
     char *start;
     int64_t stride, count;

@@ -188,11 +188,11 @@ void gpu_clear_matrices(gpu *g, orthic_dtype dtype, gpu_matrix x, int64_t rows, 
     if (rows == 0 || cols == 0)
         return;
     const blas_operand stored = operand_of(x, rows, cols);
-    const int64_t lines = stored.operation == BLAS_PLAIN ? cols : rows,
-                  together = x.step == lines * stored.leading ? count : 1;
+    const int64_t runs = stored.operation == BLAS_PLAIN ? cols : rows,
+                  together = x.step == runs * stored.leading ? count : 1;
     for (int64_t i = 0; i < count; i += together)
-        gpu_clear(g, dtype, element_at(x.data, dtype, i * x.step), together * lines,
-                  rows * cols / lines, stored.leading);
+        gpu_clear(g, dtype, element_at(x.data, dtype, i * x.step), together * runs,
+                  rows * cols / runs, stored.leading);
 }
 
 double gpu_norm(gpu *g, orthic_dtype dtype, const void *x, int64_t count) {

@@ -75,14 +75,13 @@ void gpu_copy(gpu *g, void *to, const void *from, int64_t bytes) {
         DRIVER(g, cuMemcpyDtoDAsync_v2, address_of(to), address_of(from), (size_t)bytes, g->stream);
 }
 
-void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t lines, int64_t length,
-               int64_t step) {
+void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t runs, int64_t length, int64_t step) {
     const int64_t size = dtype_bytes(dtype);
-    if (lines == 1 || step == length)
-        step = length *= lines, lines = 1;
-    if (lines > 0 && length > 0)
+    if (runs == 1 || step == length)
+        step = length *= runs, runs = 1;
+    if (runs > 0 && length > 0)
         DRIVER(g, cuMemsetD2D16Async, address_of(data), (size_t)(step * size), 0,
-               (size_t)(length * size / 2), (size_t)lines, g->stream);
+               (size_t)(length * size / 2), (size_t)runs, g->stream);
 }
 
 /* In every dtype, only the last 16 bits of a one differ from a zero's. */

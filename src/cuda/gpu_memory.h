@@ -13,8 +13,8 @@ void gpu_upload(gpu *g, void *to, const void *from, int64_t bytes);
 void gpu_download(gpu *g, void *to, const void *from, int64_t bytes);
 void gpu_copy(gpu *g, void *to, const void *from, int64_t bytes);
 
-/* Zeros in `lines` runs of `length` elements, which start `step` elements apart. */
-void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t lines, int64_t length, int64_t step);
+/* Zeros in `runs` runs of `length` elements, which start `step` elements apart. */
+void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t runs, int64_t length, int64_t step);
 
 /* Turns `count` zeros, `step` elements apart, into ones. */
 void gpu_set_ones(gpu *g, orthic_dtype dtype, void *data, int64_t count, int64_t step);

@@ -3,28 +3,28 @@
 #include "base/fp_mode.h"
 
 /* The first slots are the inbox's, and the rest are for sending. */
-enum { STRETCH_FLOATS = 1 << 18, INBOX_SLOTS = 16, MOST_HANDED_BYTES = 1 << 30 };
+enum { BUCKET_FLOATS = 1 << 18, INBOX_SLOTS = 16, MOST_HANDED_BYTES = 1 << 30 };
 
-void stretches_add(stretch_list *list, const rank_group *ranks, int64_t offset, int64_t count,
-                   int owner, bool is_matrix) {
+void buckets_add(bucket_list *list, const rank_group *ranks, int64_t offset, int64_t count,
+                 int owner, bool is_matrix) {
     for (int64_t own; count > 0 && ranks->count > 1; count -= own) {
-        own = even_piece(count, STRETCH_FLOATS);
+        own = even_piece(count, BUCKET_FLOATS);
         if (list->items)
             list->items[list->count] =
-                (stretch){offset + count - own, (int32_t)own, owner, is_matrix};
+                (bucket){offset + count - own, (int32_t)own, owner, is_matrix};
         list->count++, list->owned += owner == ranks->rank;
     }
 }
 
 void exchange_lay_out(exchange *x, const rank_group *ranks, arena *memory) {
     *x = (exchange){ranks};
-    x->inbox = arena_floats(memory, ranks->count > 1 ? INBOX_SLOTS : 0, STRETCH_FLOATS);
+    x->inbox = arena_floats(memory, ranks->count > 1 ? INBOX_SLOTS : 0, BUCKET_FLOATS);
 }
 
-orthic_status exchange_reserve(const exchange *x, const stretch_list *lists, int count,
+orthic_status exchange_reserve(const exchange *x, const bucket_list *lists, int count,
                                orthic_error *error) {
     int64_t slots = 0;
-    for (const stretch_list *list = lists; list < lists + count; list++)
+    for (const bucket_list *list = lists; list < lists + count; list++)
         slots = max_i64(slots, list->count + list->owned * x->ranks->count);
     slots += INBOX_SLOTS;
     if (x->ranks->mpi && (slots > INT32_MAX || !x->ranks->mpi->reserve(x->ranks->link, (int)slots)))
@@ -32,13 +32,13 @@ orthic_status exchange_reserve(const exchange *x, const stretch_list *lists, int
     return ORTHIC_OK;
 }
 
-static void send_stretch(exchange *x, const stretch *s, const float *array, int to) {
+static void send_bucket(exchange *x, const bucket *s, const float *array, int to) {
     const int bytes = s->count * (int)sizeof(float);
     x->ranks->mpi->send(x->ranks->link, INBOX_SLOTS + x->sends++, array + s->offset, bytes, to);
     x->sent_bytes[s->is_matrix] += bytes;
 }
 
-void sum_begin(exchange *x, const stretch_list *list, float *array) {
+void reduce_scatter_begin(exchange *x, const bucket_list *list, float *array) {
     x->list = list, x->array = array, x->ready = x->sends = 0;
     x->asked = x->added = (arrival){0};
 }
@@ -60,7 +60,7 @@ static void add_arrivals(exchange *x, bool waits) {
         for (; asked->number - added->number < INBOX_SLOTS && find_arrival(x, asked);
              asked->from++, asked->number++) {
             const int slot = (int)(asked->number % INBOX_SLOTS);
-            mpi->receive(x->ranks->link, slot, x->inbox + (int64_t)slot * STRETCH_FLOATS,
+            mpi->receive(x->ranks->link, slot, x->inbox + (int64_t)slot * BUCKET_FLOATS,
                          x->list->items[asked->item].count * (int)sizeof(float), asked->from);
         }
         const int slot = (int)(added->number % INBOX_SLOTS);
@@ -68,49 +68,49 @@ static void add_arrivals(exchange *x, bool waits) {
             mpi->wait(x->ranks->link, slot, 1);
         if (!mpi->is_done(x->ranks->link, slot) || !find_arrival(x, added))
             return;
-        const stretch *s = &x->list->items[added->item];
+        const bucket *s = &x->list->items[added->item];
         const fp_mode callers = fp_mode_enter();
-        x->kernels->add_scaled(x->array + s->offset, x->inbox + (int64_t)slot * STRETCH_FLOATS,
-                               NULL, s->count);
+        x->kernels->add_scaled(x->array + s->offset, x->inbox + (int64_t)slot * BUCKET_FLOATS, NULL,
+                               s->count);
         fp_mode_restore(callers);
     }
 }
 
-void sum_advance(exchange *x, int64_t ready) {
+void reduce_scatter_advance(exchange *x, int64_t ready) {
     if (x->list->count == 0)
         return;
     for (; x->ready < x->list->count && x->list->items[x->ready].offset >= ready; x->ready++) {
-        const stretch *s = &x->list->items[x->ready];
+        const bucket *s = &x->list->items[x->ready];
         if (s->owner != x->ranks->rank)
-            send_stretch(x, s, x->array, s->owner);
+            send_bucket(x, s, x->array, s->owner);
     }
     add_arrivals(x, false);
 }
 
-void sum_finish(exchange *x) {
+void reduce_scatter_finish(exchange *x) {
     if (x->list->count == 0)
         return;
-    sum_advance(x, 0);
+    reduce_scatter_advance(x, 0);
     add_arrivals(x, true);
     x->ranks->mpi->wait(x->ranks->link, INBOX_SLOTS, x->sends);
 }
 
-void exchange_spread(exchange *x, const stretch_list *list, float *array) {
+void exchange_all_gather(exchange *x, const bucket_list *list, float *array) {
     const rank_group *ranks = x->ranks;
     x->sends = 0;
     for (int64_t i = 0; i < list->count; i++) {
-        const stretch *s = &list->items[i];
+        const bucket *s = &list->items[i];
         if (s->owner != ranks->rank)
             ranks->mpi->receive(ranks->link, INBOX_SLOTS + x->sends++, array + s->offset,
                                 s->count * (int)sizeof(float), s->owner);
         for (int next = 1; s->owner == ranks->rank && next < ranks->count; next++)
-            send_stretch(x, s, array, (ranks->rank + next) % ranks->count);
+            send_bucket(x, s, array, (ranks->rank + next) % ranks->count);
     }
     if (list->count > 0)
         ranks->mpi->wait(ranks->link, INBOX_SLOTS, x->sends);
 }
 
-void exchange_hand_over(const exchange *x, int from, int to, void *data, int64_t bytes) {
+void exchange_send_receive(const exchange *x, int from, int to, void *data, int64_t bytes) {
     const rank_group *ranks = x->ranks;
     for (int64_t done = 0; done < bytes; done += MOST_HANDED_BYTES) {
         const int part = (int)min_i64(MOST_HANDED_BYTES, bytes - done);

@@ -1,6 +1,6 @@
-/* Sums an array over the ranks, each stretch at its owner, and hands the owners' stretches to all.
+/* Sums an array over the ranks, each bucket at its owner, and hands the owners' buckets to all.
  *
- * Every stretch goes straight from rank to rank, so a rank sends what a ring would, in one round.
+ * Every bucket goes straight from rank to rank, so a rank sends what a ring would, in one round.
  * An owner adds the others' terms to its own in the order of their ranks, whenever they arrive. */
 #pragma once
 
@@ -12,19 +12,19 @@ typedef struct {
     int64_t offset;
     int32_t count, owner;
     bool is_matrix; /* for the count of bytes */
-} stretch;
+} bucket;
 
 /* From the highest offset down, as the backward pass completes them. Without memory, it only
  * counts.
  */
 typedef struct {
-    stretch *items;
+    bucket *items;
     int64_t count, owned;
-} stretch_list;
+} bucket_list;
 
 /* Adds elements [offset, offset + count), which lie below all that the list has. */
-void stretches_add(stretch_list *list, const rank_group *ranks, int64_t offset, int64_t count,
-                   int owner, bool is_matrix);
+void buckets_add(bucket_list *list, const rank_group *ranks, int64_t offset, int64_t count,
+                 int owner, bool is_matrix);
 
 /* A place in the series of messages that an owner receives. */
 typedef struct {
@@ -38,7 +38,7 @@ typedef struct {
     float *inbox;
     double sent_bytes[2]; /* by is_matrix; the caller clears them */
     /* The sum in progress. */
-    const stretch_list *list;
+    const bucket_list *list;
     float *array;
     int64_t ready; /* items */
     int sends;
@@ -48,16 +48,16 @@ typedef struct {
 void exchange_lay_out(exchange *x, const rank_group *ranks, arena *memory);
 
 /* Makes room for the messages of the longest of these lists. */
-orthic_status exchange_reserve(const exchange *x, const stretch_list *lists, int count,
+orthic_status exchange_reserve(const exchange *x, const bucket_list *lists, int count,
                                orthic_error *error);
 
 /* A sum may be begun while the array is still being computed. Advancing sends all from offset
  * `ready` on and adds what has come, without waiting. */
-void sum_begin(exchange *x, const stretch_list *list, float *array);
-void sum_advance(exchange *x, int64_t ready);
-void sum_finish(exchange *x);
+void reduce_scatter_begin(exchange *x, const bucket_list *list, float *array);
+void reduce_scatter_advance(exchange *x, int64_t ready);
+void reduce_scatter_finish(exchange *x);
 
-void exchange_spread(exchange *x, const stretch_list *list, float *array);
+void exchange_all_gather(exchange *x, const bucket_list *list, float *array);
 
 /* From one rank to another, which both call it. */
-void exchange_hand_over(const exchange *x, int from, int to, void *data, int64_t bytes);
+void exchange_send_receive(const exchange *x, int from, int to, void *data, int64_t bytes);

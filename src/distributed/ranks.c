@@ -57,7 +57,7 @@ static orthic_status share_cores(rank_group *group, orthic_error *error) {
         free(all);
         return status;
     }
-    group->mpi->gather(group->link, &own, sizeof own, all);
+    group->mpi->all_gather(group->link, &own, sizeof own, all);
     int users[MAX_THREADS] = {0};
     group->on_this_machine = 0;
     for (const rank_place *other = all; other < all + group->count; other++) {
@@ -110,7 +110,7 @@ orthic_status ranks_agree(rank_group *group, orthic_status status, orthic_error 
     if (!group->mpi)
         return status;
     const int culprit =
-        group->mpi->least(group->link, status == ORTHIC_OK ? group->count : group->rank);
+        group->mpi->all_reduce_min(group->link, status == ORTHIC_OK ? group->count : group->rank);
     group->has_shared_failure = culprit < group->count;
     if (culprit == group->count)
         return ORTHIC_OK;
@@ -130,22 +130,24 @@ orthic_status ranks_settle(rank_group *group, orthic_status status, orthic_error
                                                             : ranks_agree(group, status, error);
 }
 
-void ranks_add_up(const rank_group *group, double *values, int64_t count) {
+void ranks_all_reduce(const rank_group *group, double *values, int64_t count) {
     if (group->mpi)
-        group->mpi->add_up(group->link, values, (int)count);
+        group->mpi->all_reduce_sum(group->link, values, (int)count);
 }
 
-void ranks_follow_first(const rank_group *group, void *data, int64_t bytes) {
+void ranks_broadcast(const rank_group *group, void *data, int64_t bytes) {
     if (group->mpi)
         group->mpi->broadcast(group->link, data, (int)bytes, 0);
 }
 
-int64_t turns_for(const rank_group *ranks, int64_t total, int64_t most) {
+int64_t micro_batch_count(const rank_group *ranks, int64_t total, int64_t most) {
     return ceil_div(ceil_div(total, ranks->count), most);
 }
 
-rank_part turn_of(const rank_group *ranks, int64_t total, int64_t most, int64_t turn) {
+rank_part micro_batch_at(const rank_group *ranks, int64_t total, int64_t most,
+                         int64_t micro_batch) {
     const rank_part own = part_of(total, ranks->rank, ranks->count);
-    const int64_t done = (turn - turns_for(ranks, total, most) + ceil_div(own.count, most)) * most;
+    const int64_t done =
+        (micro_batch - micro_batch_count(ranks, total, most) + ceil_div(own.count, most)) * most;
     return (rank_part){own.first + done, done < 0 ? 0 : min_i64(most, own.count - done)};
 }

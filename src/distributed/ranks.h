@@ -33,10 +33,10 @@ orthic_status ranks_agree(rank_group *group, orthic_status status, orthic_error 
 /* The same after work that may have ended in such a failure itself. */
 orthic_status ranks_settle(rank_group *group, orthic_status status, orthic_error *error);
 
-void ranks_add_up(const rank_group *group, double *values, int64_t count);
+void ranks_all_reduce(const rank_group *group, double *values, int64_t count);
 
 /* Overwrites the others' data with the first rank's. */
-void ranks_follow_first(const rank_group *group, void *data, int64_t bytes);
+void ranks_broadcast(const rank_group *group, void *data, int64_t bytes);
 
 /* Items [first, first + count) of a total that the ranks divide evenly. */
 typedef struct {
@@ -48,7 +48,7 @@ static inline rank_part part_of(int64_t total, int rank, int ranks) {
     return (rank_part){rank * each + (rank < more ? rank : more), each + (rank < more)};
 }
 
-/* A rank takes its part of `total` sequences in turns of up to `most`. All ranks have the same
- * number of turns; the first may be empty, and the last is not unless the whole part is. */
-int64_t turns_for(const rank_group *ranks, int64_t total, int64_t most);
-rank_part turn_of(const rank_group *ranks, int64_t total, int64_t most, int64_t turn);
+/* A rank takes its part of `total` sequences in micro-batches of up to `most`. All ranks have the
+ * same number of them; the first may be empty, and the last is not unless the whole part is. */
+int64_t micro_batch_count(const rank_group *ranks, int64_t total, int64_t most);
+rank_part micro_batch_at(const rank_group *ranks, int64_t total, int64_t most, int64_t micro_batch);

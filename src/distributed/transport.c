@@ -38,11 +38,11 @@ static void close_link(transport_link *link) {
     free(link);
 }
 
-static void add_up(transport_link *link, double *values, int count) {
+static void all_reduce_sum(transport_link *link, double *values, int count) {
     MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, link->ranks);
 }
 
-static int least(transport_link *link, int value) {
+static int all_reduce_min(transport_link *link, int value) {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MIN, link->ranks);
     return value;
 }
@@ -51,7 +51,7 @@ static void broadcast(transport_link *link, void *data, int bytes, int from) {
     MPI_Bcast(data, bytes, MPI_BYTE, from, link->ranks);
 }
 
-static void gather(transport_link *link, const void *own, int bytes, void *all) {
+static void all_gather(transport_link *link, const void *own, int bytes, void *all) {
     MPI_Allgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, link->ranks);
 }
 
@@ -85,5 +85,6 @@ static void wait_for(transport_link *link, int first_slot, int count) {
 }
 
 extern __attribute__((visibility("default"))) const transport orthic_transport_1;
-const transport orthic_transport_1 = {open_link, close_link, add_up,  least,   broadcast, gather,
-                                      reserve,   send,       receive, is_done, wait_for};
+const transport orthic_transport_1 = {open_link, close_link, all_reduce_sum, all_reduce_min,
+                                      broadcast, all_gather, reserve,        send,
+                                      receive,   is_done,    wait_for};

@@ -17,10 +17,10 @@ typedef struct {
     void (*close)(transport_link *link);
 
     /* All ranks call these. */
-    void (*add_up)(transport_link *link, double *values, int count);
-    int (*least)(transport_link *link, int value);
+    void (*all_reduce_sum)(transport_link *link, double *values, int count);
+    int (*all_reduce_min)(transport_link *link, int value);
     void (*broadcast)(transport_link *link, void *data, int bytes, int from);
-    void (*gather)(transport_link *link, const void *own, int bytes, void *all);
+    void (*all_gather)(transport_link *link, const void *own, int bytes, void *all);
 
     /* Each message in flight has a slot below the number reserved. False without memory. */
     bool (*reserve)(transport_link *link, int slots);

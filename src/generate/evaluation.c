@@ -28,14 +28,17 @@ orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, ort
     if (job->sample_tokens)
         all.taken = min_i64(all.windows, ceil_div(job->sample_tokens, batch.length));
     double sums[2] = {0}; /* of the losses, and of the tokens */
-    for (int64_t turn = 0; turn < turns_for(job->ranks, all.taken, job->room.sequences); turn++) {
-        const rank_part part = turn_of(job->ranks, all.taken, job->room.sequences, turn);
+    for (int64_t micro_batch = 0;
+         micro_batch < micro_batch_count(job->ranks, all.taken, job->room.sequences);
+         micro_batch++) {
+        const rank_part part =
+            micro_batch_at(job->ranks, all.taken, job->room.sequences, micro_batch);
         TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[1], error), error));
         batch.sequences = part.count;
         if (part.count > 0)
             sums[0] += transformer_loss(job->net, job->weights, &batch);
     }
-    ranks_add_up(job->ranks, sums, COUNT_OF(sums));
+    ranks_all_reduce(job->ranks, sums, COUNT_OF(sums));
     *loss = sums[0] / sums[1], *tokens = (int64_t)sums[1];
     return ORTHIC_OK;
 }

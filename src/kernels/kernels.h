@@ -216,10 +216,10 @@ typedef struct {
      * Overwrites the scores with exp(score - max), 0 where unseen, and gives each query's max and
      * sum. */
     void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, float *max, float *sum);
-    /* Same layout. Overwrites scores with P = exp(score - log_sum), and dp with P * (dp - delta).
+    /* Same layout. Overwrites scores with P = exp(score - logsumexp), and dp with P * (dp - delta).
      */
     void (*causal_softmax_gradient)(float *scores, float *dp, int64_t keys, int64_t visible,
-                                    const float *log_sum, const float *delta);
+                                    const float *logsumexp, const float *delta);
 
     /* Returns -log softmax(logits)[target]. Overwrites the logits: with the gradient of that times
      * `weight`, unless weight is 0. */

@@ -121,26 +121,25 @@ void slice_store_stochastically(orthic_context *context, tensor_slice slice, flo
 typedef struct {
     const kernel_table *kernels;
     float *values;
-    uint16_t *narrow;
+    uint16_t *bf16;
     bool narrows, widens;
-} narrow_job;
+} bf16_job;
 
-static void narrow_span(void *argument, int64_t first, int64_t end) {
-    const narrow_job *job = argument;
+static void bf16_span(void *argument, int64_t first, int64_t end) {
+    const bf16_job *job = argument;
     if (job->narrows)
-        job->kernels->narrow(ORTHIC_BFLOAT16, job->values + first, job->narrow + first,
-                             end - first);
+        job->kernels->narrow(ORTHIC_BFLOAT16, job->values + first, job->bf16 + first, end - first);
     if (job->widens)
-        job->kernels->widen(ORTHIC_BFLOAT16, job->narrow + first, job->values + first, end - first);
+        job->kernels->widen(ORTHIC_BFLOAT16, job->bf16 + first, job->values + first, end - first);
 }
 
-void array_narrow(orthic_context *context, float *values, uint16_t *narrow, int64_t count,
-                  bool rounds) {
-    parallel_spans(context, count, 1, narrow_span,
-                   &(narrow_job){kernels_of(context), values, narrow, true, rounds});
+void array_to_bf16(orthic_context *context, float *values, uint16_t *bf16, int64_t count,
+                   bool rounds) {
+    parallel_spans(context, count, 1, bf16_span,
+                   &(bf16_job){kernels_of(context), values, bf16, true, rounds});
 }
 
-void array_widen(orthic_context *context, float *values, const uint16_t *narrow, int64_t count) {
-    parallel_spans(context, count, 1, narrow_span,
-                   &(narrow_job){kernels_of(context), values, (uint16_t *)narrow, false, true});
+void array_from_bf16(orthic_context *context, float *values, const uint16_t *bf16, int64_t count) {
+    parallel_spans(context, count, 1, bf16_span,
+                   &(bf16_job){kernels_of(context), values, (uint16_t *)bf16, false, true});
 }

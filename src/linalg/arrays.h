@@ -15,9 +15,9 @@ void array_combine(orthic_context *context, float *out, float a, const float *x,
                    const float *y, int64_t count);
 
 /* To bfloat16 and from it. If `rounds`, the first rounds the values themselves too. */
-void array_narrow(orthic_context *context, float *values, uint16_t *narrow, int64_t count,
-                  bool rounds);
-void array_widen(orthic_context *context, float *values, const uint16_t *narrow, int64_t count);
+void array_to_bf16(orthic_context *context, float *values, uint16_t *bf16, int64_t count,
+                   bool rounds);
+void array_from_bf16(orthic_context *context, float *values, const uint16_t *bf16, int64_t count);
 
 /* Elements [first, first + count) of a view, in row-major order. */
 typedef struct {

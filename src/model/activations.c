@@ -14,7 +14,7 @@ static void list_kept(saved_block *block, kept_rows *kept[KEPT_COUNT]) {
 }
 
 static saved_block lay_out_block(arena *memory, const model_config *c, int64_t batch,
-                                 bool is_narrow) {
+                                 bool saves_bf16) {
     const int64_t rows = size_mul(batch, c->sequence_length), d = c->model_dim;
     saved_block block = {.attention_norm.normalized.width = d,
                          .mlp_norm.normalized.width = d,
@@ -24,13 +24,13 @@ static saved_block lay_out_block(arena *memory, const model_config *c, int64_t b
                          .routes = {batch, c->sequence_length, c->n_expert, c->n_active_expert, d}};
     kept_rows *kept[KEPT_COUNT];
     list_kept(&block, kept);
-    for (int i = 0; i < KEPT_COUNT && !is_narrow; i++)
+    for (int i = 0; i < KEPT_COUNT && !saves_bf16; i++)
         kept[i]->values = arena_floats(memory, rows, kept[i]->width);
     block.attention_norm.scale = arena_floats(memory, rows, 1);
     block.mlp_norm.scale = arena_floats(memory, rows, 1);
     if (architecture_of(c->arch)->has_head_norms)
         block.qk_scale = arena_floats(memory, rows, 2 * c->n_head);
-    block.log_sum = arena_floats(memory, rows, c->n_head);
+    block.logsumexp = arena_floats(memory, rows, c->n_head);
     routing_lay_out(&block.routes, memory);
     block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
     return block;
@@ -38,16 +38,16 @@ static saved_block lay_out_block(arena *memory, const model_config *c, int64_t b
 
 /* Gives the block copies of 16 bits, but for the feed-forward half of the last, which nothing
  * overwrites. Both norms compute in `norm`, and all else in `wide`. */
-static void lay_out_narrow(arena *memory, saved_block *block, int64_t rows, bool is_last,
-                           float *norm, float *wide) {
+static void lay_out_bf16(arena *memory, saved_block *block, int64_t rows, bool is_last, float *norm,
+                         float *wide) {
     kept_rows *kept[KEPT_COUNT];
     list_kept(block, kept);
     for (int i = 0; i < KEPT_COUNT; i++) {
         kept[i]->values = i % 3 == 0 ? norm : wide;
         if (is_last && i >= 3)
-            kept[i]->narrow = NULL;
+            kept[i]->bf16 = NULL;
         else if (memory)
-            kept[i]->narrow = arena_take(memory, size_mul(rows, kept[i]->width), sizeof(uint16_t));
+            kept[i]->bf16 = arena_take(memory, size_mul(rows, kept[i]->width), sizeof(uint16_t));
     }
     block->attended.values = wide ? wide + rows * block->qkv.width : NULL;
 }
@@ -55,9 +55,9 @@ static void lay_out_narrow(arena *memory, saved_block *block, int64_t rows, bool
 static void lay_out_blocks(arena *memory, transformer *net, int64_t batch) {
     const model_config *c = &net->config;
     const int64_t rows = size_mul(batch, c->sequence_length), d = c->model_dim;
-    const bool is_narrow = c->precision == PRECISION_BF16 && net->use >= KEEP_FOR_BACKWARD;
-    float *norm = arena_floats(memory, is_narrow ? rows : 0, d),
-          *wide = arena_floats(memory, is_narrow ? rows : 0,
+    const bool saves_bf16 = c->precision == PRECISION_BF16 && net->use >= KEEP_FOR_BACKWARD;
+    float *norm = arena_floats(memory, saves_bf16 ? rows : 0, d),
+          *wide = arena_floats(memory, saves_bf16 ? rows : 0,
                                max_i64(saved_hidden_dim(c), model_qkv_dim(c) + model_q_dim(c)));
     net->blocks = arena_take(memory, c->n_layer, sizeof(saved_block));
     saved_block block = {0};
@@ -65,11 +65,11 @@ static void lay_out_blocks(arena *memory, transformer *net, int64_t batch) {
         const bool has_own = layer == 0 || net->use == KEEP_FOR_BACKWARD,
                    is_last = layer + 1 == c->n_layer;
         if (has_own)
-            block = lay_out_block(memory, c, batch, is_narrow);
+            block = lay_out_block(memory, c, batch, saves_bf16);
         else if (net->use == KEEP_CACHE)
             block.qkv.values = arena_floats(memory, rows, block.qkv.width);
-        if (is_narrow)
-            lay_out_narrow(has_own ? memory : NULL, &block, rows, is_last, norm, wide);
+        if (saves_bf16)
+            lay_out_bf16(has_own ? memory : NULL, &block, rows, is_last, norm, wide);
         block.input = net->use == KEEP_INPUTS && !is_last ? arena_floats(memory, rows, d) : NULL;
         if (net->blocks)
             net->blocks[layer] = block;
@@ -98,7 +98,7 @@ static transformer *lay_out(arena *memory, const model_config *c, int64_t batch,
     if (trains) {
         net.dlogits = arena_floats(memory, rows, c->n_expert);
         net.report.counts = arena_take(memory, c->n_layer * c->n_expert, sizeof(double));
-        net.dnarrow = arena_floats(memory, rows, max_i64(d, model_q_dim(c)));
+        net.d_branch = arena_floats(memory, rows, max_i64(d, model_q_dim(c)));
     }
     if (place)
         *place = net;

@@ -8,7 +8,7 @@
 /* With bf16, layers compute in buffers that they share, and keep a copy of 16 bits. */
 typedef struct {
     float *values;
-    uint16_t *narrow; /* NULL if the values themselves last until the backward pass */
+    uint16_t *bf16; /* NULL if the values themselves last until the backward pass */
     int64_t width;
 } kept_rows;
 
@@ -24,7 +24,7 @@ typedef struct {
     kept_rows qkv;      /* q and k after rotary and their norm */
     float *qk_scale;    /* [2 heads] */
     kept_rows attended; /* like q */
-    float *log_sum;     /* [heads] */
+    float *logsumexp;   /* [heads] */
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, and
      * [2 h] if that is gated. */
     kept_rows hidden;
@@ -39,10 +39,10 @@ struct transformer {
     saved_block *blocks;
     saved_norm final_norm;
     float *rotary_table, *logits;
-    float *x;       /* [d]: the residual stream, and in the backward pass its gradient */
-    float *derived; /* [d] or [h]: a norm with its gain, or an activation; both passes make it */
-    float *dnarrow; /* [d], or like q */
-    float *dwide;   /* [a h], or like qkv */
+    float *x;        /* [d]: the residual stream, and in the backward pass its gradient */
+    float *derived;  /* [d] or [h]: a norm with its gain, or an activation; both passes make it */
+    float *d_branch; /* [d], or like q */
+    float *dwide;    /* [a h], or like qkv */
     /* Of a mixture. */
     float *sorted;  /* [a d] */
     float *dlogits; /* [experts] */

@@ -10,7 +10,7 @@
 #include "ops/norm.h"
 
 static const saved_block *saved_of(const pass *p, int64_t layer) {
-    return &p->net->blocks[p->forgets ? 0 : layer];
+    return &p->net->blocks[p->no_grad ? 0 : layer];
 }
 
 static const float *weight_of(const pass *p, int64_t layer, tensor_kind kind) {
@@ -23,14 +23,14 @@ static float *gradient_of(const pass *p, const float *weight) {
 }
 
 /* If `rounds`, this pass goes on with the values that the backward pass will see. */
-static void keep(const pass *p, kept_rows rows, bool rounds) {
-    if (rows.narrow && p->grads)
-        array_narrow(p->net->context, rows.values, rows.narrow, p->rows * rows.width, rounds);
+static void save_activation(const pass *p, kept_rows rows, bool rounds) {
+    if (rows.bf16 && p->grads)
+        array_to_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width, rounds);
 }
 
-static void recall(const pass *p, kept_rows rows) {
-    if (rows.narrow)
-        array_widen(p->net->context, rows.values, rows.narrow, p->rows * rows.width);
+static void restore_activation(const pass *p, kept_rows rows) {
+    if (rows.bf16)
+        array_from_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width);
 }
 
 stream_norm stream_norm_of(const pass *p, int64_t layer, tensor_kind gain, saved_norm saved) {
@@ -58,19 +58,19 @@ void stream_norm_forward(const pass *p, const stream_norm *norm, const float *st
     problem.all.at[NORM_X] = (strided_rows){(float *)stream, problem.all.width};
     problem.all.at[NORM_Y] = (strided_rows){norm->saved.normalized.values, problem.all.width};
     norm_run(p->net->context, &problem);
-    keep(p, norm->saved.normalized, false);
+    save_activation(p, norm->saved.normalized, false);
     apply_gain(p, norm);
 }
 
-static void stream_norm_recall(const pass *p, const stream_norm *norm) {
-    recall(p, norm->saved.normalized);
+static void stream_norm_restore(const pass *p, const stream_norm *norm) {
+    restore_activation(p, norm->saved.normalized);
     apply_gain(p, norm);
 }
 
 void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulate) {
     transformer *net = p->net;
     const int64_t d = net->config.model_dim;
-    const dense_matrix dy = {p->rows, d, net->dnarrow};
+    const dense_matrix dy = {p->rows, d, net->d_branch};
     if (norm->gain)
         columns_sum(net->context, dy, norm->saved.normalized.values, gradient_of(p, norm->gain),
                     p->accumulate);
@@ -79,7 +79,7 @@ void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulat
     norm_problem problem = norm_problem_of(p, norm);
     problem.all.weight = norm->gain;
     problem.all.at[NORM_X] = (strided_rows){norm->saved.normalized.values, d};
-    problem.all.at[NORM_DY] = (strided_rows){net->dnarrow, d};
+    problem.all.at[NORM_DY] = (strided_rows){net->d_branch, d};
     problem.all.at[NORM_DSUM] = (strided_rows){accumulate ? net->x : NULL, d};
     problem.all.at[NORM_DX] = (strided_rows){net->x, d};
     norm_run(net->context, &problem);
@@ -134,7 +134,7 @@ static attention_steps attention_steps_of(const pass *p, int64_t layer) {
                       .v = saved->qkv.values + q + model_kv_dim(c),
                       .qkv_stride = all,
                       .out = saved->attended.values,
-                      .log_sum = saved->log_sum,
+                      .logsumexp = saved->logsumexp,
                       .group = c->n_head / model_kv_heads(c)},
     };
 }
@@ -146,9 +146,10 @@ static void attend_forward(const pass *p, int64_t layer, float *stream) {
     linear_forward(context, steps.qkv, steps.rotary.x, overwrite());
     if (steps.rotary.table)
         rotary_forward(context, &steps.rotary);
-    keep(p, saved_of(p, layer)->qkv, true); /* the saved sums must fit the scores computed later */
+    save_activation(p, saved_of(p, layer)->qkv,
+                    true); /* the saved sums must fit the scores computed later */
     attention_forward(context, &steps.attention);
-    keep(p, saved_of(p, layer)->attended, false);
+    save_activation(p, saved_of(p, layer)->attended, false);
     linear_forward(context, steps.out, stream, add_to(stream, steps.out.outputs));
 }
 
@@ -156,17 +157,17 @@ static void attend_backward(const pass *p, int64_t layer) {
     transformer *net = p->net;
     const attention_steps steps = attention_steps_of(p, layer);
     float *dqkv = net->dwide, *dk = dqkv + model_q_dim(&net->config);
-    recall(p, saved_of(p, layer)->attended);
-    recall(p, saved_of(p, layer)->qkv);
-    layer_backward(p, steps.out, net->x, net->dnarrow, overwrite());
+    restore_activation(p, saved_of(p, layer)->attended);
+    restore_activation(p, saved_of(p, layer)->qkv);
+    layer_backward(p, steps.out, net->x, net->d_branch, overwrite());
     attention_backward(
         net->context, &steps.attention,
-        &(attention_gradients){net->dnarrow, dqkv, dk, dk + model_kv_dim(&net->config)});
+        &(attention_gradients){net->d_branch, dqkv, dk, dk + model_kv_dim(&net->config)});
     if (steps.rotary.table)
         rotary_backward(net->context, &steps.rotary, dqkv);
-    announce(p, layer);
-    stream_norm_recall(p, &steps.norm);
-    layer_backward(p, steps.qkv, dqkv, net->dnarrow, overwrite());
+    run_gradient_hook(p, layer);
+    stream_norm_restore(p, &steps.norm);
+    layer_backward(p, steps.qkv, dqkv, net->d_branch, overwrite());
     stream_norm_backward(p, &steps.norm, true);
 }
 
@@ -201,7 +202,7 @@ static void dense_forward(const pass *p, const feed_steps *steps, float *stream)
     orthic_context *context = p->net->context;
     linear_forward(context, steps->up, steps->activation.x,
                    (epilogue){.alpha = 1, .finish = steps->is_fused ? FINISH_RELU2 : FINISH_NONE});
-    if (p->repeats)
+    if (p->recomputes)
         return;
     if (!steps->is_fused)
         activation_forward(context, &steps->activation, p->net->derived);
@@ -219,8 +220,8 @@ static void dense_backward(const pass *p, const feed_steps *steps) {
         layer_backward(p, steps->down, net->x, net->dwide, overwrite());
         activation_backward(net->context, &steps->activation, net->dwide);
     }
-    stream_norm_recall(p, &steps->norm);
-    layer_backward(p, steps->up, steps->is_fused ? net->dwide : hidden, net->dnarrow, overwrite());
+    stream_norm_restore(p, &steps->norm);
+    layer_backward(p, steps->up, steps->is_fused ? net->dwide : hidden, net->d_branch, overwrite());
 }
 
 static mixture_tensors experts_in(const pass *p, const float *all, int64_t layer) {
@@ -249,7 +250,7 @@ static void experts_forward(const pass *p, int64_t layer, float *stream) {
     transformer *net = p->net;
     const mixture m = mixture_of(p, layer);
     const double balance = mixture_forward(net->context, &m, stream);
-    if (!p->grads || p->repeats)
+    if (!p->grads || p->recomputes)
         return;
     net->report.balance += balance * (double)p->length;
     for (int64_t e = 0; e < m.routes.experts; e++)
@@ -261,7 +262,7 @@ static void experts_backward(const pass *p, int64_t layer) {
     const mixture m = mixture_of(p, layer);
     mixture_backward(net->context, &m,
                      &(mixture_gradients){net->x, p->balance_weight, experts_in(p, p->grads, layer),
-                                          p->accumulate, net->dnarrow, net->dwide, net->dlogits});
+                                          p->accumulate, net->d_branch, net->dwide, net->dlogits});
 }
 
 void block_forward(const pass *p, int64_t layer, float *stream) {
@@ -272,20 +273,20 @@ void block_forward(const pass *p, int64_t layer, float *stream) {
         experts_forward(p, layer, stream);
     else
         dense_forward(p, &steps, stream);
-    keep(p, saved_of(p, layer)->hidden, false);
+    save_activation(p, saved_of(p, layer)->hidden, false);
 }
 
 void block_backward(const pass *p, int64_t layer) {
     const feed_steps steps = feed_steps_of(p, layer);
-    announce(p, layer);
-    recall(p, saved_of(p, layer)->hidden);
+    run_gradient_hook(p, layer);
+    restore_activation(p, saved_of(p, layer)->hidden);
     if (p->net->config.n_expert > 0) {
-        stream_norm_recall(p, &steps.norm);
+        stream_norm_restore(p, &steps.norm);
         experts_backward(p, layer);
     } else {
         dense_backward(p, &steps);
     }
     stream_norm_backward(p, &steps.norm, true);
-    announce(p, layer);
+    run_gradient_hook(p, layer);
     attend_backward(p, layer);
 }

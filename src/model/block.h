@@ -12,15 +12,16 @@ typedef struct {
     bool accumulate;
     float balance_weight;
     const token_batch *batch; /* with grads */
-    bool forgets;             /* all layers use the buffers of the first, which stay in cache */
-    bool repeats;             /* a forward pass that only fills the saved buffers again */
+    bool no_grad;             /* all layers use the buffers of the first, which stay in cache */
+    bool recomputes;          /* a forward pass that only fills the saved buffers again */
     int64_t sequences, length, known, rows;
 } pass;
 
 /* Says that the gradients after block `layer` are complete. */
-static inline void announce(const pass *p, int64_t layer) {
-    if (p->batch->on_gradients)
-        p->batch->on_gradients(p->batch->user, model_offset(&p->net->config, layer + 1, BLOCK_Q));
+static inline void run_gradient_hook(const pass *p, int64_t layer) {
+    if (p->batch->gradient_ready_hook)
+        p->batch->gradient_ready_hook(p->batch->user,
+                                      model_offset(&p->net->config, layer + 1, BLOCK_Q));
 }
 
 /* A norm of the residual stream. */
@@ -36,7 +37,7 @@ static inline const float *stream_norm_result(const pass *p, const stream_norm *
     return norm->gain ? p->net->derived : norm->saved.normalized.values;
 }
 
-/* From dnarrow, the gradient of the result, to the stream's gradient, or added to that. */
+/* From d_branch, the gradient of the result, to the stream's gradient, or added to that. */
 void stream_norm_backward(const pass *p, const stream_norm *norm, bool accumulate);
 
 /* stream += attention(norm(stream)), then stream += feed_forward(norm(stream)). */

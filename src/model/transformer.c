@@ -62,18 +62,18 @@ static void lookup_backward(const pass *p, const int32_t *tokens) {
                (size_t)(model_max_positions(c) * c->model_dim - used) * sizeof(float));
 }
 
-/* Runs everything before the head, whose input's gradient is in dnarrow. */
+/* Runs everything before the head, whose input's gradient is in d_branch. */
 static void backward(const pass *p, const int32_t *tokens) {
     const stream_norm norm = final_norm_of(p);
     pass again = *p;
-    again.repeats = true;
+    again.recomputes = true;
     stream_norm_backward(p, &norm, false);
     for (int64_t layer = p->net->config.n_layer - 1; layer >= 0; layer--) {
         if (p->net->blocks[layer].input)
             block_forward(&again, layer, p->net->blocks[layer].input);
         block_backward(p, layer);
     }
-    announce(p, -1);
+    run_gradient_hook(p, -1);
     lookup_backward(p, tokens);
 }
 
@@ -87,7 +87,7 @@ static pass pass_over(transformer *net, const float *weights, const token_batch 
 
 double transformer_loss(transformer *net, const float *weights, const token_batch *batch) {
     pass p = pass_over(net, weights, batch);
-    p.forgets = true;
+    p.no_grad = true;
     return head_loss(net->context, &(head_loss_problem){.head = forward(&p, batch->inputs),
                                                         .targets = batch->targets,
                                                         .logits = net->logits});
@@ -109,7 +109,7 @@ double transformer_gradients(transformer *net, const float *weights, const token
                                                     .targets = batch->targets,
                                                     .logits = net->logits,
                                                     .gradient_weight = weight,
-                                                    .dx = net->dnarrow,
+                                                    .dx = net->d_branch,
                                                     .dweight = grads + (head.weight - weights),
                                                     .accumulate = accumulate,
                                                 });

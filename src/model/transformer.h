@@ -26,7 +26,7 @@ typedef struct {
     int32_t *inputs, *targets; /* [sequences, length] */
     float balance_weight;      /* of a mixture's balance loss, which only the gradient includes */
     /* Unless NULL, hears several times a layer that the gradients from `offset` on are complete. */
-    void (*on_gradients)(void *user, int64_t offset);
+    void (*gradient_ready_hook)(void *user, int64_t offset);
     void *user;
 } token_batch;
 

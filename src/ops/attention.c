@@ -28,10 +28,11 @@ int64_t attention_scratch_bytes(int64_t keys, int64_t head_size) {
 typedef struct {
     const kernel_table *kernels;
     block_buffers buffers;
-    int64_t size, stride, out_stride;     /* the head's size; the strides of qkv and of out */
-    int64_t count, padded;                /* queries, and that rounded up to whole groups */
-    int64_t position;                     /* of the first query among the keys */
-    int64_t q_at, key_at, out_at, sum_at; /* offsets into q, into k and v, into out, into log_sum */
+    int64_t size, stride, out_stride; /* the head's size; the strides of qkv and of out */
+    int64_t count, padded;            /* queries, and that rounded up to whole groups */
+    int64_t position;                 /* of the first query among the keys */
+    int64_t q_at, key_at, out_at,
+        sum_at; /* offsets into q, into k and v, into out, into logsumexp */
     float scale;
     bool leads_group; /* its head is the first to use its keys */
 } query_block;
@@ -150,7 +151,7 @@ static void forward_task(void *argument, int64_t task, orthic_context *worker) {
     for (int64_t i = 0; i < block.count; i++) {
         float *row = out + i * block.out_stride;
         block.kernels->scale(row, 1 / sum[i], row, block.size);
-        p->log_sum[block.sum_at + i] = max[i] + logf(sum[i]);
+        p->logsumexp[block.sum_at + i] = max[i] + logf(sum[i]);
     }
 }
 
@@ -172,12 +173,12 @@ static void backward_block(const backward_job *job, const query_block *block, in
     const block_buffers *buffers = &block->buffers;
     const operand q = by_rows(p->q + block->q_at, block->stride),
                   dout = by_rows(g->dout + block->out_at, block->out_stride);
-    float log_sum[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
+    float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
 
     transpose_padded(block, q.data, q.row, buffers->q_transposed);
     transpose_padded(block, dout.data, dout.row, buffers->dout_transposed);
     for (int64_t i = 0; i < block->count; i++) {
-        log_sum[i] = p->log_sum[block->sum_at + i];
+        logsumexp[i] = p->logsumexp[block->sum_at + i];
         delta[i] = block->kernels->dot(dout.data + i * dout.row,
                                        p->out + block->out_at + i * dout.row, block->size);
     }
@@ -188,7 +189,7 @@ static void backward_block(const backward_job *job, const query_block *block, in
         score_chunk(block, c, p->v, buffers->dout_transposed, 1, buffers->dp);
         for (int64_t i = c.query; i < block->count; i += QUERY_GROUP)
             block->kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
-                                                    block->position + i + 1 - c.key, log_sum + i,
+                                                    block->position + i + 1 - c.key, logsumexp + i,
                                                     delta + i);
         if (want_dkv) {
             scatter_chunk(block, c, buffers->scores, dout, 1, g->dv);

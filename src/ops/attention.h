@@ -10,9 +10,9 @@ typedef struct {
     int64_t batch, heads, head_size, queries, keys;
     const float *q, *k, *v; /* [batch * queries], [batch * keys] and [batch * keys] rows */
     int64_t qkv_stride;
-    float *out;     /* [batch * queries, heads * head_size] */
-    float *log_sum; /* [batch, heads, queries]: the logarithm of each softmax's denominator */
-    int64_t group;  /* so many adjacent heads of q share one of k and v */
+    float *out;       /* [batch * queries, heads * head_size] */
+    float *logsumexp; /* [batch, heads, queries]: the logarithm of each softmax's denominator */
+    int64_t group;    /* so many adjacent heads of q share one of k and v */
 } attention_problem;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* What each optimizer tells the shared step. A job is one matrix, or a stretch of elements. */
+/* What each optimizer tells the shared step. A job is one matrix, or a range of elements. */
 #pragma once
 
 #include "linalg/newton_schulz.h"

@@ -5,7 +5,7 @@
 
 typedef void task_function(void *argument, int64_t task, orthic_context *worker);
 
-/* Runs tasks 0 .. count - 1. Each thread starts on its own stretch, which tends to be the data
+/* Runs tasks 0 .. count - 1. Each thread starts on its own range, which tends to be the data
  * that it touched last, and then helps with the others. */
 void parallel_for(orthic_context *context, int64_t count, task_function *task, void *argument);
 

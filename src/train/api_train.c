@@ -126,7 +126,7 @@ static orthic_status train(trainer *t, orthic_error *error) {
         t->folder.has_checkpoint && !path_exists(path_join(t->out.text, MODEL_FILE).text);
     bool is_done = t->folder.is_complete && !can_restore &&
                    same_length(&t->state.settings, &t->folder.newest.settings);
-    ranks_follow_first(&t->ranks, &is_done, sizeof is_done);
+    ranks_broadcast(&t->ranks, &is_done, sizeof is_done);
     if (is_done)
         return is_first(&t->ranks) ? confirm_finished(t, error) : ORTHIC_OK;
     TRY(ranks_settle(&t->ranks, start(t, error), error));

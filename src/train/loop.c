@@ -69,7 +69,9 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
     return ORTHIC_OK;
 }
 
-static void send_gradients(void *messages, int64_t offset) { sum_advance(messages, offset); }
+static void send_gradients(void *messages, int64_t offset) {
+    reduce_scatter_advance(messages, offset);
+}
 
 static orthic_status fill_batch(const loop *l, int64_t first, const token_batch *batch,
                                 orthic_error *error) {
@@ -84,18 +86,19 @@ static orthic_status fill_batch(const loop *l, int64_t first, const token_batch 
 static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_error *error) {
     trainer *t = l->t;
     const int64_t sequences = l->settings->batch_size, most = t->batch.sequences,
-                  turns = turns_for(&t->ranks, sequences, most);
+                  micro_batches = micro_batch_count(&t->ranks, sequences, most);
     const double weight = 1 / (double)(sequences * t->batch.length);
     token_batch batch = t->batch;
     batch.balance_weight = (float)l->settings->balance_loss_weight;
     *loss = 0;
-    for (int64_t turn = 0, done = 0; turn < turns; turn++, done += batch.sequences) {
-        const rank_part part = turn_of(&t->ranks, sequences, most, turn);
+    for (int64_t micro_batch = 0, done = 0; micro_batch < micro_batches;
+         micro_batch++, done += batch.sequences) {
+        const rank_part part = micro_batch_at(&t->ranks, sequences, most, micro_batch);
         batch.sequences = part.count;
         TRY(ranks_agree(&t->ranks, fill_batch(l, part.first, &batch, error), error));
-        if (turn + 1 == turns) {
+        if (micro_batch + 1 == micro_batches) {
             optimizer_expect_gradients(&t->optimizer);
-            batch.on_gradients = send_gradients, batch.user = &t->optimizer.messages;
+            batch.gradient_ready_hook = send_gradients, batch.user = &t->optimizer.messages;
         }
         if (part.count > 0)
             *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight,
@@ -109,8 +112,8 @@ static void gather_figures(loop *l) {
     trainer *t = l->t;
     const expert_report report = transformer_expert_report(t->net);
     double *sent = t->optimizer.messages.sent_bytes, sums[] = {sent[0], sent[1], report.balance};
-    ranks_add_up(&t->ranks, sums, COUNT_OF(sums));
-    ranks_add_up(&t->ranks, report.counts, t->model.config.n_layer * t->model.config.n_expert);
+    ranks_all_reduce(&t->ranks, sums, COUNT_OF(sums));
+    ranks_all_reduce(&t->ranks, report.counts, t->model.config.n_layer * t->model.config.n_expert);
     for (int i = 0; i < 2; i++)
         l->sent_bytes[i] = sums[i] / t->ranks.count / (double)l->steps_since_log, sent[i] = 0;
     l->balance = sums[2];
@@ -126,7 +129,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     const double gradients_done = system_seconds();
     TRY(optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
                          &grad_norm, error));
-    ranks_add_up(&t->ranks, &loss, 1);
+    ranks_all_reduce(&t->ranks, &loss, 1);
     state->step++;
     state->skipped_steps += !isfinite(grad_norm);
     l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
@@ -216,7 +219,7 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
         TRY(validate_if_due(l, &validated, error));
         TRY(ranks_agree(&l->t->ranks, ORTHIC_OK, error));
         bool is_due = is_save_due(l, validated); /* by the first rank's clock */
-        ranks_follow_first(&l->t->ranks, &is_due, sizeof is_due);
+        ranks_broadcast(&l->t->ranks, &is_due, sizeof is_due);
         if (is_due)
             TRY(save(l, error));
         if (run_is_finished(l->state))

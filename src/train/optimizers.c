@@ -100,7 +100,7 @@ static void add_tensor(model_optimizer *o, const optimizer_request *r, int64_t i
 }
 
 /* From the last tensor down. Moves `ends` down by the sizes of the directions and the factors. */
-static void list_stretches(model_optimizer *o, const optimizer_request *r, int64_t *ends) {
+static void list_buckets(model_optimizer *o, const optimizer_request *r, int64_t *ends) {
     const rank_group *ranks = r->ranks;
     for (int64_t i = model_tensor_count(r->config) - 1; i >= 0 && ranks->count > 1; i--) {
         const model_tensor t = model_tensor_at(r->config, i);
@@ -110,28 +110,28 @@ static void list_stretches(model_optimizer *o, const optimizer_request *r, int64
                                  tensor_count(&p.factor)};
         for (int rank = ranks->count - 1; owner.owner == EVERY_RANK && rank >= 0; rank--) {
             const rank_part part = part_of(sizes[OF_WEIGHTS], rank, ranks->count);
-            stretches_add(o->stretches, ranks, t.offset + part.first, part.count, rank, false);
+            buckets_add(o->buckets, ranks, t.offset + part.first, part.count, rank, false);
         }
         for (int kind = OF_DIRECTIONS; owner.is_replicated && kind < EXCHANGE_COUNT; kind++)
-            stretches_add(&o->stretches[kind], ranks, ends[kind] -= sizes[kind], sizes[kind],
-                          owner.owner, true);
+            buckets_add(&o->buckets[kind], ranks, ends[kind] -= sizes[kind], sizes[kind],
+                        owner.owner, true);
         if (owner.owner != EVERY_RANK && !owner.is_replicated)
-            stretches_add(o->stretches, ranks, t.offset, sizes[OF_WEIGHTS], owner.owner,
-                          t.role == ROLE_MATRIX);
+            buckets_add(o->buckets, ranks, t.offset, sizes[OF_WEIGHTS], owner.owner,
+                        t.role == ROLE_MATRIX);
     }
 }
 
 static void lay_out_exchanges(model_optimizer *o, const optimizer_request *r, arena *memory) {
     int64_t ends[EXCHANGE_COUNT] = {0};
     exchange_lay_out(&o->messages, r->ranks, memory);
-    list_stretches(o, r, ends); /* counts */
+    list_buckets(o, r, ends); /* counts */
     for (int kind = 0; kind < EXCHANGE_COUNT; kind++) {
-        o->stretches[kind] =
-            (stretch_list){arena_take(memory, o->stretches[kind].count, sizeof(stretch))};
+        o->buckets[kind] =
+            (bucket_list){arena_take(memory, o->buckets[kind].count, sizeof(bucket))};
         ends[kind] = -ends[kind];
         o->arrays[kind] = kind == OF_WEIGHTS ? r->weights : arena_floats(memory, 1, ends[kind]);
     }
-    list_stretches(o, r, ends);
+    list_buckets(o, r, ends);
 }
 
 void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *memory) {
@@ -162,7 +162,7 @@ orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, ort
     /* The loss of whole runs has been checked only with bfloat16, not with integers. */
     o->newton_schulz.allows_bfloat16 &= newton_schulz_words(context) == WORDS_BFLOAT16;
     o->messages.kernels = kernels_of(context);
-    TRY(exchange_reserve(&o->messages, o->stretches, EXCHANGE_COUNT, error));
+    TRY(exchange_reserve(&o->messages, o->buckets, EXCHANGE_COUNT, error));
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));
     TRY(optimizer_reserve(context, o->replicated.items, o->replicated.count, error));
     TRY(optimizer_reserve_phases(context, o->replicated.items, o->replicated.count, error));
@@ -185,12 +185,12 @@ orthic_status optimizer_reset(orthic_context *context, model_optimizer *o, orthi
 }
 
 void optimizer_expect_gradients(model_optimizer *o) {
-    sum_begin(&o->messages, &o->stretches[OF_WEIGHTS], o->grads);
+    reduce_scatter_begin(&o->messages, &o->buckets[OF_WEIGHTS], o->grads);
 }
 
 static void average_at_owners(orthic_context *context, model_optimizer *o, exchange_kind kind) {
-    sum_begin(&o->messages, &o->stretches[kind], o->arrays[kind]);
-    sum_finish(&o->messages);
+    reduce_scatter_begin(&o->messages, &o->buckets[kind], o->arrays[kind]);
+    reduce_scatter_finish(&o->messages);
     for (int64_t i = 0; i < o->orthogonalized.count; i++) {
         const orthic_parameter *p = &o->orthogonalized.items[i];
         const orthic_tensor *sum = kind == OF_DIRECTIONS ? &p->direction : &p->factor;
@@ -211,10 +211,10 @@ static orthic_status update_replicated(orthic_context *context, model_optimizer 
     average_at_owners(context, o, OF_DIRECTIONS);
     TRY(orthic_optimizer_phase(context, ORTHIC_PHASE_ORTHOGONALIZE, own.items, own.count, 1,
                                error));
-    exchange_spread(&o->messages, &o->stretches[OF_DIRECTIONS], o->arrays[OF_DIRECTIONS]);
+    exchange_all_gather(&o->messages, &o->buckets[OF_DIRECTIONS], o->arrays[OF_DIRECTIONS]);
     TRY(orthic_optimizer_phase(context, ORTHIC_PHASE_PROJECT, all.items, all.count, 1, error));
     average_at_owners(context, o, OF_FACTORS);
-    exchange_spread(&o->messages, &o->stretches[OF_FACTORS], o->arrays[OF_FACTORS]);
+    exchange_all_gather(&o->messages, &o->buckets[OF_FACTORS], o->arrays[OF_FACTORS]);
     return orthic_optimizer_phase(context, ORTHIC_PHASE_APPLY, all.items, all.count, 1, error);
 }
 
@@ -228,17 +228,17 @@ orthic_status optimizer_update(orthic_context *context, model_optimizer *o, int6
         o->owned.items[i].step = updates;
     for (int64_t i = 0; i < o->replicated.count; i++)
         o->replicated.items[i].step = updates;
-    sum_finish(&o->messages);
+    reduce_scatter_finish(&o->messages);
     double summed, local;
     TRY(orthic_gradient_norm(context, o->owned.items, o->owned.count, &summed, error));
     TRY(orthic_gradient_norm(context, o->replicated.items, o->replicated.count, &local, error));
     double squares = summed * summed + ranks->count * local * local;
-    ranks_add_up(ranks, &squares, 1);
+    ranks_all_reduce(ranks, &squares, 1);
     *grad_norm = sqrt(squares);
     if (!isfinite(*grad_norm))
         return ORTHIC_OK;
     TRY(optimizer_apply(context, o->owned.items, o->owned.count,
                         clip_factor(o->max_grad_norm, *grad_norm), error));
-    exchange_spread(&o->messages, &o->stretches[OF_WEIGHTS], o->arrays[OF_WEIGHTS]);
+    exchange_all_gather(&o->messages, &o->buckets[OF_WEIGHTS], o->arrays[OF_WEIGHTS]);
     return update_replicated(context, o, error);
 }

@@ -30,7 +30,7 @@ typedef struct {
     int64_t state_count;
     int64_t scratch_bytes; /* about what a thread needs */
     float *grads, *arrays[EXCHANGE_COUNT];
-    stretch_list stretches[EXCHANGE_COUNT];
+    bucket_list buckets[EXCHANGE_COUNT];
     exchange messages;
 } model_optimizer;
 
@@ -59,8 +59,8 @@ rank_part state_part(const state_tensor *state, int rank, int ranks);
 orthic_status optimizer_reset(orthic_context *context, model_optimizer *optimizer,
                               orthic_error *error);
 
-/* Before the step's last backward pass, which may then call sum_advance on `messages`. The step's
- * gradient is the sum of the ranks'. */
+/* Before the step's last backward pass, which may then call reduce_scatter_advance on `messages`.
+ * The step's gradient is the sum of the ranks'. */
 void optimizer_expect_gradients(model_optimizer *optimizer);
 
 /* The update after `updates` earlier ones, with all rates times `multiplier`. It is skipped on all

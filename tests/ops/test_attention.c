@@ -24,7 +24,7 @@ static attention_case random_case(int64_t batch, int64_t heads, int64_t size, in
 
 static attention_problem forward(orthic_context *on, attention_problem p) {
     p.out = filled_floats(p.batch * p.queries * p.heads * p.head_size, NAN);
-    p.log_sum = filled_floats(p.batch * p.queries * p.heads, NAN);
+    p.logsumexp = filled_floats(p.batch * p.queries * p.heads, NAN);
     assert_ok(context_reserve_workers(on, attention_scratch_bytes(p.keys, p.head_size), &error));
     attention_forward(on, &p);
     return p;

@@ -1,7 +1,7 @@
 """Casts and scaled products: the core's on a CPU, and PyTorch's elsewhere.
 
-A matrix is [lines, depth]: products sum along the depth. Its codes stand for codes / scales, where
-the scales are [lines, 1] or [1, 1].
+A matrix is [rows, depth]: products sum along the depth. Its codes stand for codes / scales, where
+the scales are [rows, 1] or [1, 1].
 """
 
 import torch
@@ -76,7 +76,7 @@ def cast(
 def _padded(codes: Tensor, lines_too: bool) -> Tensor:
     more = 0, -codes.shape[1] % ALIGNMENT, 0, -codes.shape[0] % ALIGNMENT if lines_too else 0
     padded = functional.pad(codes.view(torch.uint8), more).view(codes.dtype) if any(more) else codes
-    # The product's check reads the stride of a single line too, which `contiguous` leaves as it is.
+    # The product's check reads the stride of a single row too, which `contiguous` leaves as it is.
     return padded.contiguous().view(-1).view(padded.shape)
 
 

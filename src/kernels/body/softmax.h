@@ -32,9 +32,9 @@ static void causal_softmax(float *scores, int64_t keys, int64_t visible, float *
 }
 
 static void causal_softmax_gradient(float *scores, float *dp, int64_t keys, int64_t visible,
-                                    const float *log_sum, const float *delta) {
+                                    const float *logsumexp, const float *delta) {
     for (int query = 0; query < QUERY_GROUP; query += VF_LANES) {
-        vf shift = vf_load(log_sum + query), mean = vf_load(delta + query);
+        vf shift = vf_load(logsumexp + query), mean = vf_load(delta + query);
         for (int64_t key = 0; key < keys; key++) {
             int64_t at = key * QUERY_BLOCK + query;
             vf weight = vf_exp(vf_sub(load_visible(scores + query, key, visible + query), shift));

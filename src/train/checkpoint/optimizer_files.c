@@ -38,7 +38,7 @@ static const void *collect(const model_optimizer *o, state_request request) {
         if (rank == 0 && is_first(ranks))
             memcpy(place, state.whole.tensor.data, (size_t)(part.count * size));
         else if (rank > 0 && (rank == ranks->rank || is_first(ranks)))
-            exchange_hand_over(&o->messages, rank, 0, place, part.count * size);
+            exchange_send_receive(&o->messages, rank, 0, place, part.count * size);
     }
     return o->grads;
 }
@@ -46,7 +46,7 @@ static const void *collect(const model_optimizer *o, state_request request) {
 void optimizer_serve(const model_optimizer *o) {
     for (;;) {
         state_request request = {-1};
-        ranks_follow_first(o->messages.ranks, &request, sizeof request);
+        ranks_broadcast(o->messages.ranks, &request, sizeof request);
         if (request.index < 0)
             return;
         collect(o, request);
@@ -54,7 +54,7 @@ void optimizer_serve(const model_optimizer *o) {
 }
 
 void optimizer_dismiss(const model_optimizer *o) {
-    ranks_follow_first(o->messages.ranks, &(state_request){-1}, sizeof(state_request));
+    ranks_broadcast(o->messages.ranks, &(state_request){-1}, sizeof(state_request));
 }
 
 typedef struct {
@@ -71,7 +71,7 @@ static const named_tensor *describe_state(void *user, int64_t index) {
 static const void *fetch_state(void *user, int64_t index) {
     const state_file *file = user;
     state_request request = {index, file->holder};
-    ranks_follow_first(file->optimizer->messages.ranks, &request, sizeof request);
+    ranks_broadcast(file->optimizer->messages.ranks, &request, sizeof request);
     return collect(file->optimizer, request);
 }
 

@@ -58,7 +58,7 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
     short_text release, own_release = {""};
     snprintf(own_release.text, sizeof own_release.text, ORTHIC_VERSION " (%zu)", sizeof(intention));
     release = own_release;
-    ranks_follow_first(&t->ranks, &release, sizeof release);
+    ranks_broadcast(&t->ranks, &release, sizeof release);
     TRY(ranks_agree(&t->ranks,
                     strcmp(release.text, own_release.text) == 0
                         ? ORTHIC_OK
@@ -69,6 +69,6 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
     const intention own = {t->state.settings, t->state.data_fingerprint,
                            checksum(0, t->weights, bytes), t->state.step, t->context->isa};
     intention first = own;
-    ranks_follow_first(&t->ranks, &first, sizeof first);
+    ranks_broadcast(&t->ranks, &first, sizeof first);
     return ranks_agree(&t->ranks, compare(t, &own, &first, error), error);
 }
