@@ -1,7 +1,7 @@
 /* From the caller's parameter to a checked update, and to its jobs. */
 #pragma once
 
-#include "optim/algorithm.h"
+#include "optim/shapes.h"
 
 /* Reads the options and the weight's shape, but no data. */
 orthic_status update_describe(const void *parameter, update *u, orthic_error *error);
@@ -30,11 +30,3 @@ orthic_status options_check(const orthic_optimizer_options *options, const algor
 int64_t update_job_count(const update *u);
 /* Sets first, rows, cols and work. */
 job update_job(const update *u, int64_t index);
-
-typedef struct {
-    int64_t rows, cols;
-} matrix_shape;
-matrix_shape direction_shape(const update *u, int64_t rows, int64_t cols);
-
-/* The factor on the rate of a matrix of `rows` rows, or of the whole that it is a shard of. */
-double shape_factor(const update *u, int64_t rows);

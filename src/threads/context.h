@@ -25,6 +25,8 @@ struct orthic_context {
     _Alignas(CACHE_LINE) isa_id isa;
     unsigned extras; /* as isa_extras gives them */
     int threads;
+    int domain; /* of a worker: those that share a last-level cache are adjacent, and have the same
+                 */
     int64_t l2_bytes;
     int64_t cache_bytes;     /* what an operation may touch and still find in a cache afterwards */
     orthic_context *workers; /* [threads]; a worker is its own only worker */

@@ -3,16 +3,16 @@
 #include "threads/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "threads/spin.h"
 
 /* Regions follow each other within microseconds, so a thread polls for a while before it sleeps. */
-enum { POLLS_BEFORE_YIELD = 200, POLLS_BEFORE_SLEEP = 2200 };
+enum { POLLS_BEFORE_SLEEP = 2200 };
 
 /* The parts of `state`: the threads inside, whether more may join, and the regions so far. */
 enum { INSIDE = 0xffff, OPEN = 1 << 16, ROUND = 1 << 17 };
@@ -29,16 +29,8 @@ struct thread_pool {
     pthread_t threads[];
 };
 
-static void pause_after(int64_t polls) {
-    if (polls >= POLLS_BEFORE_YIELD)
-        sched_yield();
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-}
-
 static void await_round_after(thread_pool *pool, uint64_t round) {
-    for (int polls = 0; polls < POLLS_BEFORE_SLEEP; pause_after(polls++))
+    for (int polls = 0; polls < POLLS_BEFORE_SLEEP; spin_pause(polls++))
         if (atomic_load(&pool->state) / ROUND != round)
             return;
     pthread_mutex_lock(&pool->mutex);
@@ -112,5 +104,5 @@ void pool_run(thread_pool *pool, int threads, void (*body)(void *, int), void *a
     body(argument, 0);
     atomic_fetch_sub(&pool->state, OPEN);
     for (int64_t polls = 0; atomic_load(&pool->state) & INSIDE; polls++)
-        pause_after(polls);
+        spin_pause(polls);
 }
