@@ -3,7 +3,7 @@
 #include "base/fp_mode.h"
 
 /* The first slots are the inbox's, and the rest are for sending. */
-enum { BUCKET_FLOATS = 1 << 18, INBOX_SLOTS = 16, MOST_HANDED_BYTES = 1 << 30 };
+enum { BUCKET_FLOATS = 1 << 18, INBOX_SLOTS = 16 };
 
 void buckets_add(bucket_list *list, const rank_group *ranks, int64_t offset, int64_t count,
                  int owner, bool is_matrix) {
@@ -35,7 +35,10 @@ orthic_status exchange_reserve(const exchange *x, const bucket_list *lists, int 
 static void send_bucket(exchange *x, const bucket *s, const float *array, int to) {
     const int bytes = s->count * (int)sizeof(float);
     x->ranks->mpi->send(x->ranks->link, INBOX_SLOTS + x->sends++, array + s->offset, bytes, to);
-    x->sent_bytes[s->is_matrix] += bytes;
+    if (s->is_matrix)
+        x->sent.matrices += bytes;
+    else
+        x->sent.others += bytes;
 }
 
 void reduce_scatter_begin(exchange *x, const bucket_list *list, float *array) {
@@ -108,16 +111,4 @@ void exchange_all_gather(exchange *x, const bucket_list *list, float *array) {
     }
     if (list->count > 0)
         ranks->mpi->wait(ranks->link, INBOX_SLOTS, x->sends);
-}
-
-void exchange_send_receive(const exchange *x, int from, int to, void *data, int64_t bytes) {
-    const rank_group *ranks = x->ranks;
-    for (int64_t done = 0; done < bytes; done += MOST_HANDED_BYTES) {
-        const int part = (int)min_i64(MOST_HANDED_BYTES, bytes - done);
-        if (ranks->rank == from)
-            ranks->mpi->send(ranks->link, 0, (char *)data + done, part, to);
-        else
-            ranks->mpi->receive(ranks->link, 0, (char *)data + done, part, from);
-        ranks->mpi->wait(ranks->link, 0, 1);
-    }
 }

@@ -33,10 +33,14 @@ typedef struct {
 } arrival;
 
 typedef struct {
+    double matrices, others;
+} sent_bytes;
+
+typedef struct {
     const rank_group *ranks;
     const kernel_table *kernels;
     float *inbox;
-    double sent_bytes[2]; /* by is_matrix; the caller clears them */
+    sent_bytes sent;
     /* The sum in progress. */
     const bucket_list *list;
     float *array;
@@ -58,6 +62,3 @@ void reduce_scatter_advance(exchange *x, int64_t ready);
 void reduce_scatter_finish(exchange *x);
 
 void exchange_all_gather(exchange *x, const bucket_list *list, float *array);
-
-/* From one rank to another, which both call it. */
-void exchange_send_receive(const exchange *x, int from, int to, void *data, int64_t bytes);

@@ -140,6 +140,18 @@ void ranks_broadcast(const rank_group *group, void *data, int64_t bytes) {
         group->mpi->broadcast(group->link, data, (int)bytes, 0);
 }
 
+void ranks_send_receive(const rank_group *group, int from, int to, void *data, int64_t bytes) {
+    enum { MAX_MESSAGE_BYTES = 1 << 30 };
+    for (int64_t done = 0; done < bytes; done += MAX_MESSAGE_BYTES) {
+        const int part = (int)min_i64(MAX_MESSAGE_BYTES, bytes - done);
+        if (group->rank == from)
+            group->mpi->send(group->link, 0, (char *)data + done, part, to);
+        else
+            group->mpi->receive(group->link, 0, (char *)data + done, part, from);
+        group->mpi->wait(group->link, 0, 1);
+    }
+}
+
 int64_t micro_batch_count(const rank_group *ranks, int64_t total, int64_t most) {
     return ceil_div(ceil_div(total, ranks->count), most);
 }

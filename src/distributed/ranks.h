@@ -38,6 +38,10 @@ void ranks_all_reduce(const rank_group *group, double *values, int64_t count);
 /* Overwrites the others' data with the first rank's. */
 void ranks_broadcast(const rank_group *group, void *data, int64_t bytes);
 
+/* A blocking transfer, which both ranks call. It uses slot 0 of the transport, so call it after
+ * exchange_reserve and between collectives. */
+void ranks_send_receive(const rank_group *group, int from, int to, void *data, int64_t bytes);
+
 /* Items [first, first + count) of a total that the ranks divide evenly. */
 typedef struct {
     int64_t first, count;

@@ -176,7 +176,7 @@ static void trainer_destroy(trainer *t) {
     model_description_free(&t->model);
     run_folder_close(&t->folder);
     ranks_leave(&t->ranks);
-    free(t->owners);
+    free(t->trained.items);
     free(t);
 }
 

@@ -7,6 +7,7 @@
 #include "matmul/matmul.h"
 #include "ops/routing.h"
 #include "report/metrics.h"
+#include "train/update.h"
 
 enum { MAX_BAD_STEPS = 10 };
 
@@ -19,7 +20,7 @@ typedef struct {
     double saved_at, seconds_since_log;
     double balance;                     /* of the experts in the last step, over all ranks */
     int64_t steps_since_log, bad_steps; /* the latter in a row */
-    double sent_bytes[2];               /* by a rank in a step, since the last line */
+    sent_bytes sent;                    /* by a rank in a step, since the last line */
 } loop;
 
 static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss, double tokens,
@@ -58,8 +59,8 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
                    event.grad_norm,
                    event.tokens_per_second,
                    (double)event.memory_bytes / (1 << 30)};
-    line.ranks = event.ranks, line.sent_bytes = l->sent_bytes[0] + l->sent_bytes[1];
-    line.sent_matrix_bytes = l->sent_bytes[1];
+    line.ranks = event.ranks, line.sent_bytes = l->sent.others + l->sent.matrices;
+    line.sent_matrix_bytes = l->sent.matrices;
     double load[MAX_EXPERTS] = {0};
     if (!line.is_validation)
         add_expert_load(l, load, &line);
@@ -69,10 +70,6 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
     return ORTHIC_OK;
 }
 
-static void send_gradients(void *messages, int64_t offset) {
-    reduce_scatter_advance(messages, offset);
-}
-
 static orthic_status fill_batch(const loop *l, int64_t first, const token_batch *batch,
                                 orthic_error *error) {
     TRY(check_stop(&l->t->callbacks, error));
@@ -80,9 +77,8 @@ static orthic_status fill_batch(const loop *l, int64_t first, const token_batch 
                       l->state->step * l->settings->batch_size + first, batch, error);
 }
 
-/* This rank's share of the step's mean loss. Its gradient is left in grads, on its way to the
- * owners.
- */
+/* This rank's share of the step's mean loss. The last backward pass starts the
+ * reduce-scatter of its gradient. */
 static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_error *error) {
     trainer *t = l->t;
     const int64_t sequences = l->settings->batch_size, most = t->batch.sequences,
@@ -97,8 +93,8 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
         batch.sequences = part.count;
         TRY(ranks_agree(&t->ranks, fill_batch(l, part.first, &batch, error), error));
         if (micro_batch + 1 == micro_batches) {
-            optimizer_expect_gradients(&t->optimizer);
-            batch.gradient_ready_hook = send_gradients, batch.user = &t->optimizer.messages;
+            sync_begin(&t->sync);
+            batch.gradient_ready_hook = sync_gradients_ready, batch.user = &t->sync;
         }
         if (part.count > 0)
             *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight,
@@ -111,11 +107,13 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
 static void gather_figures(loop *l) {
     trainer *t = l->t;
     const expert_report report = transformer_expert_report(t->net);
-    double *sent = t->optimizer.messages.sent_bytes, sums[] = {sent[0], sent[1], report.balance};
+    const sent_bytes sent = sync_take_sent_bytes(&t->sync);
+    double sums[] = {sent.others, sent.matrices, report.balance};
     ranks_all_reduce(&t->ranks, sums, COUNT_OF(sums));
     ranks_all_reduce(&t->ranks, report.counts, t->model.config.n_layer * t->model.config.n_expert);
-    for (int i = 0; i < 2; i++)
-        l->sent_bytes[i] = sums[i] / t->ranks.count / (double)l->steps_since_log, sent[i] = 0;
+    const double steps = (double)l->steps_since_log;
+    l->sent = (sent_bytes){.others = sums[0] / t->ranks.count / steps,
+                           .matrices = sums[1] / t->ranks.count / steps};
     l->balance = sums[2];
 }
 
@@ -127,8 +125,9 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     double loss, grad_norm = NAN;
     TRY(accumulate_gradients(l, &loss, error));
     const double gradients_done = system_seconds();
-    TRY(optimizer_update(t->context, &t->optimizer, state->step - state->skipped_steps, multiplier,
-                         &grad_norm, error));
+    sync_finish(&t->sync);
+    optimizer_set_step(&t->optimizer, state->step - state->skipped_steps, multiplier);
+    TRY(update_weights(t->context, &t->optimizer, &t->sync, &t->ranks, &grad_norm, error));
     ranks_all_reduce(&t->ranks, &loss, 1);
     state->step++;
     state->skipped_steps += !isfinite(grad_norm);

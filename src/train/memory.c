@@ -21,10 +21,16 @@ static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     t->batch = (token_batch){sequences, config->sequence_length};
     t->batch.inputs = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
     t->batch.targets = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
-    optimizer_lay_out(&t->optimizer,
-                      &(optimizer_request){&t->state.settings, config, &t->ranks, t->owners,
-                                           t->weights, t->grads},
-                      &memory);
+    sync_lay_out(&t->sync, &t->ranks, &t->trained, t->weights, t->grads, &memory);
+    const optimizer_request request = {.settings = &t->state.settings,
+                                       .tensors = &t->trained,
+                                       .rank = t->ranks.rank,
+                                       .ranks = t->ranks.count,
+                                       .weights = t->weights,
+                                       .grads = t->grads,
+                                       .directions = t->sync.factors[DION_DIRECTION],
+                                       .factors = t->sync.factors[DION_FACTOR]};
+    optimizer_lay_out(&t->optimizer, &request, &memory);
     return memory.used;
 }
 
@@ -74,5 +80,6 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error) {
     lay_out(t, sequences, t->memory);
     TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, use_of(t), &t->net,
                            error));
+    TRY(sync_prepare(t->context, &t->sync, error));
     return optimizer_prepare(t->context, &t->optimizer, error);
 }

@@ -1,6 +1,7 @@
 /* A run in memory: what its plan, its loop and its checkpoints share. */
 #pragma once
 
+#include "distributed/sync.h"
 #include "optim/schedule.h"
 #include "report/events.h"
 #include "train/batches.h"
@@ -20,12 +21,13 @@ typedef struct {
     model_description model;
 
     rank_group ranks;
-    ownership *owners;
+    trained_tensors trained;
     orthic_context *context;
     void *memory; /* holds the weights, the gradients, the batch and the optimizer's state */
     float *weights, *grads;
     token_batch batch;
     model_optimizer optimizer;
+    sync_strategy sync;
     transformer *net;
     int64_t timed_steps;
     double gradient_seconds, optimizer_seconds;
@@ -33,5 +35,10 @@ typedef struct {
 } trainer;
 
 static inline checkpoint_tensors tensors_of(trainer *t) {
-    return (checkpoint_tensors){&t->model, t->weights, &t->optimizer};
+    return (checkpoint_tensors){.model = &t->model,
+                                .weights = t->weights,
+                                .state = {.optimizer = &t->optimizer,
+                                          .ranks = &t->ranks,
+                                          .staging = t->grads,
+                                          .sums = t->weights}};
 }

@@ -36,7 +36,7 @@ static orthic_status write_files(const char *folder, const run_state *state,
                                  const checkpoint_tensors *tensors, orthic_error *error) {
     TRY(folder_create(folder, error));
     TRY(model_save(folder, tensors->model, tensors->weights, error));
-    TRY(optimizer_save(folder, tensors->optimizer, error));
+    TRY(optimizer_save(folder, &tensors->state, error));
     return run_state_write(folder, state, error);
 }
 
@@ -59,12 +59,12 @@ static orthic_status save_as_first(const char *run, const run_state *state,
 
 orthic_status checkpoint_save(const char *run, const run_state *state,
                               const checkpoint_tensors *tensors, orthic_error *error) {
-    if (!is_first(tensors->optimizer->messages.ranks)) {
-        optimizer_serve(tensors->optimizer);
+    if (!is_first(tensors->state.ranks)) {
+        optimizer_serve(&tensors->state);
         return ORTHIC_OK;
     }
     const orthic_status status = save_as_first(run, state, tensors, error);
-    optimizer_dismiss(tensors->optimizer);
+    optimizer_dismiss(&tensors->state);
     return status;
 }
 
@@ -78,7 +78,7 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
     if (!model_has_same_tensors(&stored.config, &tensors->model->config))
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
-    TRY(optimizer_load(folder, tensors->optimizer, error));
+    TRY(optimizer_load(folder, &tensors->state, error));
     return model_read_weights(folder, &tensors->model->config, tensors->weights, error);
 }
 

@@ -9,7 +9,7 @@
 typedef struct {
     const model_description *model;
     float *weights;
-    const model_optimizer *optimizer;
+    sharded_state state;
 } checkpoint_tensors;
 
 /* All ranks call it, and the first writes. It also removes the checkpoints that the state's

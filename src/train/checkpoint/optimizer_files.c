@@ -23,9 +23,9 @@ typedef struct {
 } state_request;
 
 /* Brings a tensor to the first rank, and returns where it is there. */
-static const void *collect(const model_optimizer *o, state_request request) {
-    const rank_group *ranks = o->messages.ranks;
-    state_tensor state = o->state[request.index];
+static const void *collect(const sharded_state *s, state_request request) {
+    const rank_group *ranks = s->ranks;
+    state_tensor state = s->optimizer->state[request.index];
     if (state.is_replicated)
         state.owner = (int)max_i64(0, request.holder), state.is_replicated = false;
     if (state.owner == 0)
@@ -34,71 +34,73 @@ static const void *collect(const model_optimizer *o, state_request request) {
     for (int rank = 0; rank < ranks->count; rank++) {
         const rank_part part = state_part(&state, rank, ranks->count);
         char *place =
-            is_first(ranks) ? (char *)o->grads + part.first * size : state.whole.tensor.data;
+            is_first(ranks) ? (char *)s->staging + part.first * size : state.whole.tensor.data;
         if (rank == 0 && is_first(ranks))
             memcpy(place, state.whole.tensor.data, (size_t)(part.count * size));
         else if (rank > 0 && (rank == ranks->rank || is_first(ranks)))
-            exchange_send_receive(&o->messages, rank, 0, place, part.count * size);
+            ranks_send_receive(ranks, rank, 0, place, part.count * size);
     }
-    return o->grads;
+    return s->staging;
 }
 
-void optimizer_serve(const model_optimizer *o) {
+void optimizer_serve(const sharded_state *s) {
     for (;;) {
         state_request request = {-1};
-        ranks_broadcast(o->messages.ranks, &request, sizeof request);
+        ranks_broadcast(s->ranks, &request, sizeof request);
         if (request.index < 0)
             return;
-        collect(o, request);
+        collect(s, request);
     }
 }
 
-void optimizer_dismiss(const model_optimizer *o) {
-    ranks_broadcast(o->messages.ranks, &(state_request){-1}, sizeof(state_request));
+void optimizer_dismiss(const sharded_state *s) {
+    ranks_broadcast(s->ranks, &(state_request){-1}, sizeof(state_request));
 }
 
 typedef struct {
-    const model_optimizer *optimizer;
+    const sharded_state *sharded;
     int holder; /* as in a request */
 } state_file;
 
 static const named_tensor *describe_state(void *user, int64_t index) {
     const state_file *file = user;
-    const state_tensor *state = &file->optimizer->state[index];
+    const state_tensor *state = &file->sharded->optimizer->state[index];
     return differs_by_rank(state) == (file->holder != EVERY_RANK) ? &state->whole : NULL;
 }
 
 static const void *fetch_state(void *user, int64_t index) {
     const state_file *file = user;
     state_request request = {index, file->holder};
-    ranks_broadcast(file->optimizer->messages.ranks, &request, sizeof request);
-    return collect(file->optimizer, request);
+    ranks_broadcast(file->sharded->ranks, &request, sizeof request);
+    return collect(file->sharded, request);
 }
 
-orthic_status optimizer_save(const char *folder, const model_optimizer *o, orthic_error *error) {
-    const int holders = o->replicated.count > 0 ? o->messages.ranks->count : 0;
-    for (state_file file = {o, EVERY_RANK}; file.holder < holders; file.holder++) {
+orthic_status optimizer_save(const char *folder, const sharded_state *s, orthic_error *error) {
+    const int holders = s->optimizer->replicated.count > 0 ? s->ranks->count : 0;
+    for (state_file file = {.sharded = s, .holder = EVERY_RANK}; file.holder < holders;
+         file.holder++) {
         const path_text path = file.holder == EVERY_RANK
                                    ? path_join(folder, OPTIMIZER_FILE)
                                    : momentum_path(folder, file.holder, holders);
         TRY(safetensors_save_from(
-            path.text, &(tensor_source){o->state_count, describe_state, fetch_state, &file},
+            path.text,
+            &(tensor_source){s->optimizer->state_count, describe_state, fetch_state, &file},
             error));
     }
     return ORTHIC_OK;
 }
 
 /* Reads the whole tensor, for the file's checksum, and keeps this rank's part. */
-static orthic_status take_state(safetensors_file *file, const model_optimizer *o,
+static orthic_status take_state(safetensors_file *file, const sharded_state *s,
                                 const state_tensor *state, orthic_error *error) {
-    const rank_part part = state_part(state, o->messages.ranks->rank, o->messages.ranks->count);
+    const rank_part part = state->held;
     const int64_t size = dtype_bytes(state->whole.tensor.dtype);
     if (part.count == tensor_count(&state->whole.tensor))
         return safetensors_take(file, &state->whole, error);
     named_tensor spare = state->whole;
-    spare.tensor.data = o->grads;
+    spare.tensor.data = s->staging;
     TRY(safetensors_take(file, &spare, error));
-    memcpy(state->whole.tensor.data, (char *)o->grads + part.first * size,
+    memcpy(state->whole.tensor.data, (char *)s->staging + part.first * size,
            (size_t)(part.count * size));
     return ORTHIC_OK;
 }
@@ -106,7 +108,7 @@ static orthic_status take_state(safetensors_file *file, const model_optimizer *o
 /* The momenta that optimizer.safetensors lacks lie in the files of `holders` ranks. */
 typedef struct {
     const char *folder;
-    const model_optimizer *optimizer;
+    const sharded_state *sharded;
     int holders;
     bool *is_apart; /* by the state's tensors */
 } state_reading;
@@ -122,36 +124,34 @@ static orthic_status count_holders(const char *folder, const char *name, void *h
 
 static orthic_status read_common(const state_reading *r, safetensors_file *file,
                                  orthic_error *error) {
-    for (int64_t i = 0; i < r->optimizer->state_count; i++) {
-        const state_tensor *state = &r->optimizer->state[i];
+    for (int64_t i = 0; i < r->sharded->optimizer->state_count; i++) {
+        const state_tensor *state = &r->sharded->optimizer->state[i];
         r->is_apart[i] = r->holders > 0 && state->is_momentum && state->owner != EVERY_RANK &&
                          !json_object_get(file->header, state->whole.name);
         if (!r->is_apart[i])
-            TRY(take_state(file, r->optimizer, state, error));
+            TRY(take_state(file, r->sharded, state, error));
     }
     return safetensors_finish(file, NULL, error);
 }
 
-/* Adds the file's momenta to the sums, which lie where the weights do, and stores each mean so far.
- */
+/* Adds the file's momenta to the sums, and stores the mean of the `terms` so far as the state. */
 static orthic_status read_momenta(const state_reading *r, safetensors_file *file, int terms,
                                   orthic_error *error) {
-    const model_optimizer *o = r->optimizer;
-    for (int64_t i = 0; i < o->state_count; i++) {
-        const state_tensor *state = &o->state[i];
+    const sharded_state *s = r->sharded;
+    for (int64_t i = 0; i < s->optimizer->state_count; i++) {
+        const state_tensor *state = &s->optimizer->state[i];
         if (!r->is_apart[i])
             continue;
         named_tensor term = state->whole;
-        term.tensor.dtype = ORTHIC_FLOAT32, term.tensor.data = o->grads;
+        term.tensor.dtype = ORTHIC_FLOAT32, term.tensor.data = s->staging;
         TRY(safetensors_take(file, &term, error));
-        const int64_t count =
-            state_part(state, o->messages.ranks->rank, o->messages.ranks->count).count;
-        float *sum = o->arrays[OF_WEIGHTS] + state->offset;
+        const int64_t count = state->held.count;
+        float *sum = s->sums + state->offset;
         for (int64_t j = 0; j < count; j++) {
-            sum[j] = terms == 1 ? o->grads[j] : sum[j] + o->grads[j];
-            o->grads[j] = sum[j] / (float)terms;
+            sum[j] = terms == 1 ? s->staging[j] : sum[j] + s->staging[j];
+            s->staging[j] = sum[j] / (float)terms;
         }
-        tensor_store(&state->whole.tensor, 0, count, o->grads);
+        tensor_store(&state->whole.tensor, 0, count, s->staging);
     }
     return safetensors_finish(file, NULL, error);
 }
@@ -169,18 +169,20 @@ static orthic_status read_file(const state_reading *r, int holder, int terms, or
 }
 
 static orthic_status read_files(state_reading *r, orthic_error *error) {
-    const rank_group *ranks = r->optimizer->messages.ranks;
+    const rank_group *ranks = r->sharded->ranks;
     TRY(folder_visit(r->folder, count_holders, &r->holders, error));
     TRY(read_file(r, EVERY_RANK, 0, error));
-    if (r->holders == ranks->count && r->optimizer->replicated.count > 0)
+    if (r->holders == ranks->count && r->sharded->optimizer->replicated.count > 0)
         return read_file(r, ranks->rank, 1, error);
     for (int holder = 0; holder < r->holders; holder++)
         TRY(read_file(r, holder, holder + 1, error));
     return ORTHIC_OK;
 }
 
-orthic_status optimizer_load(const char *folder, const model_optimizer *o, orthic_error *error) {
-    state_reading reading = {folder, o, 0, calloc((size_t)o->state_count, sizeof(bool))};
+orthic_status optimizer_load(const char *folder, const sharded_state *s, orthic_error *error) {
+    state_reading reading = {.folder = folder,
+                             .sharded = s,
+                             .is_apart = calloc((size_t)s->optimizer->state_count, sizeof(bool))};
     const orthic_status status =
         reading.is_apart ? read_files(&reading, error)
                          : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", folder);

@@ -6,13 +6,19 @@
 
 #define OPTIMIZER_FILE "optimizer.safetensors"
 
-/* The first rank writes, and asks the others for their parts meanwhile. They serve it until it
- * dismisses them, which it must do whether it wrote or not. This overwrites the gradients. */
-orthic_status optimizer_save(const char *folder, const model_optimizer *optimizer,
-                             orthic_error *error);
-void optimizer_serve(const model_optimizer *optimizer);
-void optimizer_dismiss(const model_optimizer *optimizer);
+/* The buffers are float32 arrays with the layout of the gradients, whose values are lost. */
+typedef struct {
+    const model_optimizer *optimizer;
+    const rank_group *ranks;
+    float *staging; /* holds one whole tensor at a time */
+    float *sums;    /* for averaging the ranks' momenta; only loading uses it */
+} sharded_state;
 
-/* Each rank reads for itself. This overwrites the gradients and the weights. */
-orthic_status optimizer_load(const char *folder, const model_optimizer *optimizer,
-                             orthic_error *error);
+/* The first rank writes, and asks the others for their parts meanwhile. They serve it until it
+ * dismisses them, which it must do whether it wrote or not. */
+orthic_status optimizer_save(const char *folder, const sharded_state *state, orthic_error *error);
+void optimizer_serve(const sharded_state *state);
+void optimizer_dismiss(const sharded_state *state);
+
+/* Each rank reads for itself. */
+orthic_status optimizer_load(const char *folder, const sharded_state *state, orthic_error *error);

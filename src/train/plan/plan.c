@@ -225,5 +225,6 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
         TRY(start_branch(t, &trunk, error));
     }
     TRY(plan_schedule(t, error));
-    return owners_assign(s, &t->model.config, t->ranks.count, &t->owners, error);
+    TRY(optimizer_list_tensors(s, &t->model.config, &t->trained, error));
+    return owners_assign(&t->trained, t->ranks.count, error);
 }
