@@ -98,7 +98,8 @@ static orthic_status dispatch(char **arguments, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-/* jansson 2.14 overruns a buffer if it cannot grow it. Ending here is as safe as being killed. */
+/* jansson 2.14 overruns a buffer if it cannot grow it, so exit instead. Checkpoints are atomic, so
+ * that is as safe as being killed. */
 static void *allocate_or_exit(size_t bytes) {
     void *memory = malloc(bytes);
     if (memory)

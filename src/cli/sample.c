@@ -29,7 +29,7 @@ static const option flags[] = {
 };
 
 typedef struct {
-    const char *prompt; /* waits for the first token, so that an error comes alone */
+    const char *prompt; /* printed with the first token, so an error comes alone */
     bool is_terminal;
 } output;
 

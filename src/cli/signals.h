@@ -6,7 +6,7 @@
 /* Under nohup, SIGHUP stays ignored. */
 void signals_catch(void);
 
-/* A closed pipe or a full quota is then an error with a name, and ends no run unsaved. */
+/* A closed pipe or a full quota then makes a write fail, and does not kill an unsaved run. */
 void signals_leave_writes_to_fail(void);
 
 /* The signal that came, or 0. */

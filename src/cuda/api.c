@@ -33,7 +33,7 @@ static orthic_status open_library(const library *wanted, void **handle, orthic_e
                 wanted->what, cause ? cause : "no reason given", wanted->variable);
 }
 
-/* Returns the name of one that is missing, or NULL. */
+/* Returns the name of a missing symbol, or NULL. */
 static const char *find_symbols(void *handle, const symbol *symbols, int count, cuda_api *api) {
     for (const symbol *s = symbols; s < symbols + count; s++) {
         void *address = dlsym(handle, s->name);
@@ -73,7 +73,7 @@ orthic_status cuda_api_load_blas(cuda_api *api, orthic_error *error) {
     static const symbol symbols[] = {BLAS_FUNCTIONS(AS_SYMBOL)},
                         newer[] = {NEWER_BLAS_FUNCTIONS(AS_SYMBOL)};
     library blas = {"cuBLAS 12 or 13", "ORTHIC_CUBLAS", {"libcublas.so.13", "libcublas.so.12"}};
-    if (api->driver_version > 0 && api->driver_version < 13000) /* which cannot run the newer one */
+    if (api->driver_version > 0 && api->driver_version < 13000) /* too old for cuBLAS 13 */
         blas.names[0] = blas.names[1], blas.names[1] = "libcublas.so.13";
     void *handle;
     TRY(open_library(&blas, &handle, error));

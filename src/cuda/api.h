@@ -116,7 +116,7 @@ typedef struct {
 /* Loads and starts the driver, then loads cuBLAS. Both stay loaded. */
 orthic_status cuda_api_load(cuda_api *api, orthic_error *error);
 
-/* The second half of that, which needs no driver. */
+/* Loads only cuBLAS, which needs no driver. */
 orthic_status cuda_api_load_blas(cuda_api *api, orthic_error *error);
 
 const char *driver_result_name(const cuda_api *api, driver_result result);

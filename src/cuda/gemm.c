@@ -86,8 +86,8 @@ void gpu_multiply(gpu *g, orthic_dtype dtype, gpu_product product, int64_t count
     const blas_product p = lowered(product);
     const blas_data_type type = type_of(dtype);
     union {
-        float narrow;
-        double wide;
+        float f32;
+        double f64;
     } alpha, beta;
     put_scalar(&alpha, 0, dtype, product.alpha);
     put_scalar(&beta, 0, dtype, product.beta);
@@ -159,7 +159,8 @@ static bool can_group(gpu *g, orthic_dtype dtype, const gpu_product *products, i
 bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count) {
     arena size = {0};
     group_lay_out(&size, count);
-    parcel *memory = can_group(g, dtype, products, count) ? gpu_take_parcel(g, size.used) : NULL;
+    staging_buffer *memory =
+        can_group(g, dtype, products, count) ? gpu_take_staging(g, size.used) : NULL;
     if (!memory)
         return false;
     const group_table table = group_lay_out(&(arena){memory->host, 0}, count);
@@ -179,7 +180,7 @@ bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *product
                   sums_of(dtype));
     if (status != BLAS_NOT_SUPPORTED)
         gpu_note_blas(g, "cublasGemmGroupedBatchedEx", status);
-    gpu_return_parcel(g, memory);
+    gpu_return_staging(g, memory);
     return status != BLAS_NOT_SUPPORTED;
 }
 

@@ -1,4 +1,4 @@
-/* A context's hold on one GPU. Work lies between gpu_enter and gpu_leave, and is queued on the
+/* A context's state on one GPU. Work lies between gpu_enter and gpu_leave, and is queued on the
  * stream. */
 #pragma once
 
@@ -8,6 +8,7 @@
 /* The first call loads the libraries. */
 orthic_status gpu_find(orthic_context *context, int index, gpu **found, orthic_error *error);
 
-/* Finds it, and makes it the thread's current one. Leave only after a success. */
+/* gpu_find, which also makes the GPU the thread's current one. Call gpu_leave only after a success.
+ */
 orthic_status gpu_enter(orthic_context *context, int index, gpu **entered, orthic_error *error);
 orthic_status gpu_leave(gpu *g, orthic_error *error);

@@ -8,12 +8,12 @@
 enum { GPU_DTYPES = ORTHIC_FLOAT64 + 1 };
 
 /* Host and device memory that queued work may still read. */
-typedef struct parcel {
-    struct parcel *next;
+typedef struct staging_buffer {
+    struct staging_buffer *next;
     driver_event done;
     int64_t bytes;
     char *host, *device;
-} parcel;
+} staging_buffer;
 
 typedef struct {
     const cuda_api *api;
@@ -23,7 +23,7 @@ typedef struct {
     driver_stream stream, handles_stream;
     orthic_cuda_allocator allocator; /* or zeros */
     driver_pool pool;                /* NULL until it is needed */
-    parcel *oldest, *newest;
+    staging_buffer *oldest, *newest;
     bool is_checked[GPU_DTYPES];
     orthic_error failure;
 } gpu;
@@ -38,7 +38,7 @@ static inline bool gpu_has_failed(const gpu *g) { return g->failure.status != OR
 void gpu_note_driver(gpu *g, const char *name, driver_result result);
 void gpu_note_blas(gpu *g, const char *name, blas_status status);
 
-/* For this stream alone, and after a failure too. */
+/* Synchronizes this stream, even after a failure. */
 void gpu_wait(gpu *g);
 
 /* Whether the stream is being recorded into a graph, which runs at any later time. */

@@ -4,7 +4,7 @@
 
 #include "base/tensor.h"
 
-enum { LEAST_PARCEL_BYTES = 4096 };
+enum { MIN_STAGING_BYTES = 4096 };
 
 static driver_address address_of(const void *memory) { return (uintptr_t)memory; }
 
@@ -102,7 +102,7 @@ void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count) {
     return ones;
 }
 
-static void parcel_destroy(gpu *g, parcel *unused) {
+static void staging_destroy(gpu *g, staging_buffer *unused) {
     pool_free(g, unused->device);
     if (unused->done)
         g->api->cuEventDestroy_v2(unused->done);
@@ -110,8 +110,8 @@ static void parcel_destroy(gpu *g, parcel *unused) {
     free(unused);
 }
 
-static parcel *parcel_create(gpu *g, int64_t bytes) {
-    parcel *made = calloc(1, sizeof *made);
+static staging_buffer *staging_create(gpu *g, int64_t bytes) {
+    staging_buffer *made = calloc(1, sizeof *made);
     if (!made || !(made->host = memory_allocate(bytes))) {
         memory_failure(&g->failure, bytes, "the list of products");
         free(made);
@@ -123,18 +123,18 @@ static parcel *parcel_create(gpu *g, int64_t bytes) {
     made->bytes = bytes, made->device = pool_allocate(g, bytes);
     if (!gpu_has_failed(g))
         return made;
-    parcel_destroy(g, made);
+    staging_destroy(g, made);
     return NULL;
 }
 
-static parcel *take_oldest(gpu *g) {
-    parcel *oldest = g->oldest;
+static staging_buffer *take_oldest(gpu *g) {
+    staging_buffer *oldest = g->oldest;
     g->oldest = oldest->next, oldest->next = NULL;
     return oldest;
 }
 
-/* They form a queue, which is as long as the stream has ever lagged behind. */
-parcel *gpu_take_parcel(gpu *g, int64_t bytes) {
+/* The buffers form a queue, which grows only when queued work still uses the oldest. */
+staging_buffer *gpu_take_staging(gpu *g, int64_t bytes) {
     while (g->oldest && !gpu_has_failed(g)) {
         const driver_result state = g->api->cuEventQuery(g->oldest->done);
         if (state == DRIVER_NOT_READY)
@@ -144,16 +144,16 @@ parcel *gpu_take_parcel(gpu *g, int64_t bytes) {
             break;
         if (g->oldest->bytes >= bytes)
             return take_oldest(g);
-        parcel_destroy(g, take_oldest(g));
+        staging_destroy(g, take_oldest(g));
     }
     return gpu_has_failed(g) ? NULL
-                             : parcel_create(g, max_i64(LEAST_PARCEL_BYTES, size_mul(bytes, 2)));
+                             : staging_create(g, max_i64(MIN_STAGING_BYTES, size_mul(bytes, 2)));
 }
 
-void gpu_return_parcel(gpu *g, parcel *taken) {
+void gpu_return_staging(gpu *g, staging_buffer *taken) {
     const driver_result result = g->api->cuEventRecord(taken->done, g->stream);
     gpu_note_driver(g, "cuEventRecord", result);
-    if (result != DRIVER_OK) /* then the event says nothing */
+    if (result != DRIVER_OK) /* without the event, wait for the stream */
         gpu_wait(g);
     if (g->oldest)
         g->newest->next = taken;
@@ -165,7 +165,7 @@ void gpu_return_parcel(gpu *g, parcel *taken) {
 void gpu_release_memory(gpu *g) {
     while (g->oldest) {
         g->api->cuEventSynchronize(g->oldest->done);
-        parcel_destroy(g, take_oldest(g));
+        staging_destroy(g, take_oldest(g));
     }
     if (g->pool)
         g->api->cuMemPoolDestroy(g->pool);

@@ -3,8 +3,8 @@
 
 #include "cuda/gpu_calls.h"
 
-/* Scratch, in the stream's order. The first gives NULL for no bytes; the second works after a
- * failure too. */
+/* Stream-ordered scratch. gpu_allocate returns NULL for 0 bytes; gpu_free works after a failure
+ * too. */
 void *gpu_allocate(gpu *g, int64_t bytes);
 void gpu_free(gpu *g, void *memory);
 
@@ -19,12 +19,12 @@ void gpu_clear(gpu *g, orthic_dtype dtype, void *data, int64_t runs, int64_t len
 /* Turns `count` zeros, `step` elements apart, into ones. */
 void gpu_set_ones(gpu *g, orthic_dtype dtype, void *data, int64_t count, int64_t step);
 
-/* An allocated vector of them. */
+/* Allocates a vector of ones. */
 void *gpu_ones(gpu *g, orthic_dtype dtype, int64_t count);
 
 /* Memory that no queued work uses, or NULL. Queue the work that reads it, then hand it back. */
-parcel *gpu_take_parcel(gpu *g, int64_t bytes);
-void gpu_return_parcel(gpu *g, parcel *taken);
+staging_buffer *gpu_take_staging(gpu *g, int64_t bytes);
+void gpu_return_staging(gpu *g, staging_buffer *taken);
 
-/* Frees the parcels, once they are unused, and the pool. */
+/* Frees the staging buffers, once they are unused, and the pool. */
 void gpu_release_memory(gpu *g);

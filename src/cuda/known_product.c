@@ -6,21 +6,21 @@ enum { M = 3, N = 5, K = 8, BATCH = 2, STEP = 64 }; /* elements from one matrix 
 enum { A, B, OF_SINGLE, OF_BATCH, OF_GROUP, TENSORS };
 
 typedef union {
-    double wide[TENSORS * BATCH * STEP];
-    float narrow[TENSORS * BATCH * STEP];
+    double f64[TENSORS * BATCH * STEP];
+    float f32[TENSORS * BATCH * STEP];
 } image;
 
 static double first_value(int index) { return (index * 7 + index / 11) % 5 - 2; }
 
 static orthic_tensor view_of(image *memory, orthic_dtype dtype) {
-    return orthic_dense(memory, dtype, 1, (int64_t[]){COUNT_OF(memory->wide)});
+    return orthic_dense(memory, dtype, 1, (int64_t[]){COUNT_OF(memory->f64)});
 }
 
 static void fill(image *memory, orthic_dtype dtype) {
     const orthic_tensor all = view_of(memory, dtype);
-    for (int i = 0; i < COUNT_OF(memory->wide); i++) {
+    for (int i = 0; i < COUNT_OF(memory->f64); i++) {
         if (dtype == ORTHIC_FLOAT64)
-            memory->wide[i] = first_value(i);
+            memory->f64[i] = first_value(i);
         else
             tensor_store(&all, i, 1, &(float){(float)first_value(i)});
     }
@@ -35,10 +35,10 @@ static bool is_right(image *memory, orthic_dtype dtype, int result) {
             for (int p = 0; p < K; p++)
                 expected += 2 * first_value((A * BATCH + s) * STEP + i / N * K + p) *
                             first_value((B * BATCH + s) * STEP + i % N * K + p);
-            float narrow = 0;
+            float f32 = 0;
             if (dtype != ORTHIC_FLOAT64)
-                tensor_load(&all, at, 1, &narrow);
-            if ((dtype == ORTHIC_FLOAT64 ? memory->wide[at] : narrow) != expected)
+                tensor_load(&all, at, 1, &f32);
+            if ((dtype == ORTHIC_FLOAT64 ? memory->f64[at] : f32) != expected)
                 return false;
         }
     return true;

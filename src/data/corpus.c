@@ -46,7 +46,7 @@ static orthic_status read_text(corpus *data, corpus_source *source, const char *
     return ORTHIC_OK;
 }
 
-/* Of its length and evenly spread samples, which cover a small shard wholly. */
+/* Hashes the length and evenly spaced samples, which cover all of a small shard. */
 static uint64_t shard_fingerprint(uint64_t seed, const token_array *shard) {
     const int64_t bytes = shard->count * shard->token_bytes, size = min_i64(bytes, SAMPLE_BYTES);
     if (bytes <= 4 << 20)

@@ -33,15 +33,16 @@ typedef struct {
     const char *path;
     const char *val_path, *own_folder; /* each may be NULL */
     stream_options stream;             /* without a tokenizer */
-    /* May hold none. Then it receives one that lies beside shards; else that must be the same. */
+    /* If it is empty, it receives the tokenizer that lies beside the shards. Otherwise the two must
+     * be the same. */
     tokenizer_files *tokenizer;
     int64_t vocab_size; /* of the model that has this tokenizer already, or 0 */
 } corpus_request;
 
 /* Close the corpus after a failure too; closing {0} is fine. */
 orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error);
-/* Tokens with something to learn: `count` of them, but at most some millions and at least `least`.
- */
+/* Synthetic tokens with a pattern to learn: `count` of them, capped at some millions, but at least
+ * `least`. */
 orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, corpus *data,
                               orthic_error *error);
 void corpus_close(corpus *data);

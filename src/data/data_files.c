@@ -32,7 +32,7 @@ static orthic_status classify(const char *path, file_kind *kind, orthic_error *e
     return ORTHIC_OK;
 }
 
-/* A pipe can be read only once, so it counts as text unseen. */
+/* A pipe can be read only once, so it is taken for text without being read. */
 static orthic_status add_file(byte_buffer *files, const char *path, const struct stat *info,
                               orthic_error *error) {
     data_file file = {NULL, FILE_TEXT};
@@ -51,7 +51,7 @@ static orthic_status add_entry(const char *folder, const char *name, void *argum
     const path_text path = path_join(folder, name);
     if (name[0] == '.')
         return ORTHIC_OK;
-    if (stat(path.text, &inner.folder) != 0) /* a link to nothing holds no data */
+    if (stat(path.text, &inner.folder) != 0) /* a dangling link holds no data */
         return errno == ENOENT || errno == ELOOP ? ORTHIC_OK : IO_FAILURE(error, "read", path.text);
     if (S_ISREG(inner.folder.st_mode))
         return add_file(inner.files, path.text, &inner.folder, error);

@@ -49,7 +49,8 @@ static orthic_status parse_line(const char *line, int64_t count, json_t **value,
                       problem, error);
 }
 
-/* By its name; or if the user named it, by its first line, since a pipe's name says nothing. */
+/* JSON Lines is known by its name. A file that the user named is also known by its first line,
+ * since a pipe has no suffix. */
 static orthic_status detect_json_lines(piece_reader *r, orthic_error *error) {
     r->is_json = !r->rules->raw_bytes &&
                  (path_has_extension(r->path, ".jsonl") || path_has_extension(r->path, ".ndjson"));
@@ -64,8 +65,8 @@ static orthic_status detect_json_lines(piece_reader *r, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-/* Whether the text around `at` has the same ids when it is cut there. That holds at such a place in
- * all known tokenizers, but the patterns and the added tokens are the file's to choose. */
+/* Whether the text around `at` has the same ids when it is cut there. All known tokenizers split at
+ * an edge of white space, but a tokenizer's file may define any patterns and added tokens. */
 static orthic_status try_cut(piece_reader *r, int64_t at, bool *is_clean, orthic_error *error) {
     const text_tokenizer *t = r->rules->tokenizer;
     const char *start = r->pending.data + at - CUT_MARGIN;

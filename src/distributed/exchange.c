@@ -43,7 +43,7 @@ static void send_bucket(exchange *x, const bucket *s, const float *array, int to
 
 void reduce_scatter_begin(exchange *x, const bucket_list *list, float *array) {
     x->list = list, x->array = array, x->ready = x->sends = 0;
-    x->asked = x->added = (arrival){0};
+    x->posted = x->added = (arrival){0};
 }
 
 /* Moves on to a message that is for this rank; false if the items that are ready have no more. */
@@ -59,12 +59,12 @@ static bool find_arrival(const exchange *x, arrival *at) {
 
 static void add_arrivals(exchange *x, bool waits) {
     const transport *mpi = x->ranks->mpi;
-    for (arrival *asked = &x->asked, *added = &x->added;; added->from++, added->number++) {
-        for (; asked->number - added->number < INBOX_SLOTS && find_arrival(x, asked);
-             asked->from++, asked->number++) {
-            const int slot = (int)(asked->number % INBOX_SLOTS);
+    for (arrival *posted = &x->posted, *added = &x->added;; added->from++, added->number++) {
+        for (; posted->number - added->number < INBOX_SLOTS && find_arrival(x, posted);
+             posted->from++, posted->number++) {
+            const int slot = (int)(posted->number % INBOX_SLOTS);
             mpi->receive(x->ranks->link, slot, x->inbox + (int64_t)slot * BUCKET_FLOATS,
-                         x->list->items[asked->item].count * (int)sizeof(float), asked->from);
+                         x->list->items[posted->item].count * (int)sizeof(float), posted->from);
         }
         const int slot = (int)(added->number % INBOX_SLOTS);
         if (waits)

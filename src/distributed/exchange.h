@@ -1,4 +1,4 @@
-/* Sums an array over the ranks, each bucket at its owner, and hands the owners' buckets to all.
+/* Reduce-scatter and all-gather of an array in buckets, each of which has an owner.
  *
  * Every bucket goes straight from rank to rank, so a rank sends what a ring would, in one round.
  * An owner adds the others' terms to its own in the order of their ranks, whenever they arrive. */
@@ -7,16 +7,15 @@
 #include "distributed/ranks.h"
 #include "kernels/kernels.h"
 
-/* One message's worth. */
+/* A range of the array that is sent as one message. */
 typedef struct {
     int64_t offset;
     int32_t count, owner;
     bool is_matrix; /* for the count of bytes */
 } bucket;
 
-/* From the highest offset down, as the backward pass completes them. Without memory, it only
- * counts.
- */
+/* From the highest offset down, as the backward pass completes them. If `items` is NULL,
+ * buckets_add only counts. */
 typedef struct {
     bucket *items;
     int64_t count, owned;
@@ -41,12 +40,12 @@ typedef struct {
     const kernel_table *kernels;
     float *inbox;
     sent_bytes sent;
-    /* The sum in progress. */
+    /* The reduce-scatter in progress. */
     const bucket_list *list;
     float *array;
     int64_t ready; /* items */
     int sends;
-    arrival asked, added;
+    arrival posted, added;
 } exchange;
 
 void exchange_lay_out(exchange *x, const rank_group *ranks, arena *memory);
@@ -55,8 +54,8 @@ void exchange_lay_out(exchange *x, const rank_group *ranks, arena *memory);
 orthic_status exchange_reserve(const exchange *x, const bucket_list *lists, int count,
                                orthic_error *error);
 
-/* A sum may be begun while the array is still being computed. Advancing sends all from offset
- * `ready` on and adds what has come, without waiting. */
+/* A reduce-scatter may begin while the array is still being computed. Advancing sends the buckets
+ * from offset `ready` on and adds those that have arrived, without blocking. */
 void reduce_scatter_begin(exchange *x, const bucket_list *list, float *array);
 void reduce_scatter_advance(exchange *x, int64_t ready);
 void reduce_scatter_finish(exchange *x);

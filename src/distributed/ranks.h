@@ -1,7 +1,7 @@
 /* The processes of a run. With one, every function here is trivial.
  *
- * A rank may fail alone, so each series of exchanges starts with ranks_agree: a rank that has
- * failed meets the others there. */
+ * A rank may fail alone, so each series of collectives starts with ranks_agree. A rank that has
+ * failed calls it too, and no other is left waiting. */
 #pragma once
 
 #include "base/error.h"
@@ -12,7 +12,7 @@ typedef struct {
     int on_this_machine, cores; /* this rank's share of them */
     const transport *mpi;       /* NULL if the rank is alone, or only plans for others */
     transport_link *link;
-    bool has_shared_failure; /* the last agreement was on one */
+    bool has_shared_failure; /* the last ranks_agree returned a failure */
 } rank_group;
 
 /* The processes that mpirun or srun says it started, or 1. */
@@ -21,7 +21,7 @@ int launcher_ranks(void);
 /* Loads the module, or says why that fails. */
 orthic_status transport_load(const transport **mpi, orthic_error *error);
 
-/* Joins those that the launcher started. Leave after a failure too. */
+/* Joins the processes that the launcher started. Call ranks_leave after a failure too. */
 orthic_status ranks_join(rank_group *group, orthic_error *error);
 void ranks_leave(rank_group *group);
 
@@ -30,7 +30,7 @@ static inline bool is_first(const rank_group *group) { return group->rank == 0; 
 /* Returns on all ranks the status and the error of the first that failed, if any did. */
 orthic_status ranks_agree(rank_group *group, orthic_status status, orthic_error *error);
 
-/* The same after work that may have ended in such a failure itself. */
+/* ranks_agree, unless `status` is a failure that ranks_agree has already shared. */
 orthic_status ranks_settle(rank_group *group, orthic_status status, orthic_error *error);
 
 void ranks_all_reduce(const rank_group *group, double *values, int64_t count);

@@ -69,7 +69,7 @@ orthic_status metrics_append(const char *path, const metric *line, orthic_error 
 typedef orthic_status line_function(const metric *line, const char *text, int64_t length,
                                     void *argument, orthic_error *error);
 
-/* Passes over lines that are not whole. A missing file has none. */
+/* Skips incomplete lines. A missing file has no lines. */
 static orthic_status each_line(const char *path, line_function *visit, void *argument,
                                orthic_error *error) {
     byte_buffer file = {0};

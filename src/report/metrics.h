@@ -10,10 +10,10 @@ typedef struct {
     int64_t step;
     bool is_validation; /* then `loss` is the held-out loss, and the fields after it are unused */
     double elapsed, loss, lr, grad_norm, tps, memory_gib;
-    int64_t n_expert; /* 0, or up to MAX_EXPERTS: then the rest counts too */
+    int64_t n_expert; /* up to MAX_EXPERTS; if 0, the next three are unused */
     const double *expert_load;
     double max_expert_load, balance_loss;
-    int ranks; /* above 1, the rest counts too: what one sends in a step, on average */
+    int ranks; /* if above 1, the mean bytes that a rank sends in a step follow */
     double sent_bytes, sent_matrix_bytes;
 } metric;
 

@@ -12,8 +12,8 @@
 
 #define VALIDATION "validate "
 
-/* Of a longer line only a window is held, which moves on by less than its length. A line of
- * metrics.jsonl has its numbers within the first. */
+/* A longer line is read through a sliding window that overlaps the one before. A line of
+ * metrics.jsonl has its numbers within the first window. */
 enum { WINDOW = 4096, LONGEST_RECORD = 1024 };
 
 typedef struct {

@@ -8,7 +8,7 @@ typedef struct {
     double step, loss, tokens_per_second, memory_gib;
 } step_record;
 
-/* Appends the records of a file, a pipe or a run's folder. Validation lines are none. */
+/* Appends the records of a file, a pipe or a run's folder. Validation lines are skipped. */
 orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error *error);
 
 typedef struct {

@@ -17,7 +17,7 @@ enum { MAX_NAME = 64, MAX_NUMBER = 64 };
 
 static char plain(char c) { return (char)(c == '-' ? '_' : c); }
 
-/* Edits from one to the other, where exchanging two neighbours is one and case is none. */
+/* The edit distance, ignoring case. Exchanging two neighbours is one edit. */
 static int64_t edit_distance(const char *a, const char *b) {
     const int64_t rows = min_i64((int64_t)strlen(a), MAX_NAME),
                   cols = min_i64((int64_t)strlen(b), MAX_NAME);
@@ -50,7 +50,7 @@ const option *option_find(option_table table, const char *name) {
     return NULL;
 }
 
-/* What other trainers call things, where no spelling leads to our name. */
+/* Other trainers' names for our keys, where the edit distance would not find them. */
 static const char *our_word_for(const char *name) {
     static const char *const pairs[][2] = {{"learning_rate", "lr"},
                                            {"steps", "num_iterations"},

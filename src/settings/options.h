@@ -20,7 +20,7 @@ typedef enum {
     OPTION_SWITCH,  /* bool */
     OPTION_CHOICE,  /* int: the place of a word in `choices` */
     OPTION_TEXT,    /* option_text */
-    OPTION_STRING,  /* const char *: the very text that was given, of any length */
+    OPTION_STRING,  /* const char *: points to the given text, of any length */
     OPTION_TIME,    /* time_span */
 } option_kind;
 

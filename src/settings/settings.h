@@ -7,7 +7,7 @@
 #include "orthic/optim.h"
 #include "settings/options.h"
 
-/* These two are in the order of the table's words. */
+/* Both enums are in the order of the `choices` in settings.c. */
 typedef enum { SCALAR_ADAMW, SCALAR_LION } scalar_optimizer;
 typedef enum {
     SCHEDULE_RATIOS,

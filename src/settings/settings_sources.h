@@ -16,7 +16,7 @@ orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *err
 /* Whether a flag or the file has the key. */
 bool settings_give(const orthic_settings *given, const char *key);
 
-/* Those that a run stores; NULL without memory. */
+/* The settings that a run stores; NULL if out of memory. */
 json_t *settings_to_json(const run_settings *settings);
 /* A key that is absent, as in a run of an earlier release, takes its preset. */
 orthic_status settings_from_json(const json_t *object, run_settings *settings, orthic_error *error);

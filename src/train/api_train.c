@@ -1,4 +1,4 @@
-/* A run from start to end. Only the first rank writes, and has events. */
+/* A run from start to end. Only rank 0 writes files and emits events. */
 #include "train/api_train.h"
 
 #include <inttypes.h>
@@ -40,7 +40,7 @@ static orthic_status resume(trainer *t, orthic_error *error) {
         t->state.validated_step = min_i64(t->state.validated_step, t->state.step - 1);
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
-    /* From here on the checkpoint speaks for the new length. */
+    /* From here on, the checkpoint records the new num_iterations. */
     return run_state_write(checkpoint_path(t->out.text, t->state.step).text, &t->state, error);
 }
 
@@ -79,13 +79,13 @@ static orthic_status load(trainer *t, orthic_error *error) {
     return optimizer_reset(t->context, &t->optimizer, error);
 }
 
-/* Nothing in the folder changes until the checkpoint has proved whole. */
+/* Nothing in the folder changes until the checkpoint has loaded without an error. */
 static orthic_status start(trainer *t, orthic_error *error) {
     run_settings *s = &t->state.settings;
     TRY(ranks_agree(&t->ranks, load(t, error), error));
     TRY(check_ranks_match(t, error));
     if (is_first(&t->ranks))
-        TRY(run_folder_claim(&t->folder, error));
+        TRY(run_folder_acquire(&t->folder, error));
     trainer_describe(t);
     make_absolute(&s->data);
     make_absolute(&s->val_data);
@@ -183,7 +183,7 @@ static void trainer_destroy(trainer *t) {
 orthic_status trainer_run(const orthic_settings *given, const orthic_callbacks *callbacks,
                           bool *is_reported, orthic_error *error) {
     trainer *t;
-    orthic_error own = {0}; /* other ranks may want to hear of it */
+    orthic_error own = {0}; /* never NULL, since ranks_agree broadcasts it */
     orthic_status status = trainer_create(given, callbacks, false, &t, &own);
     if (status == ORTHIC_OK)
         status = ranks_settle(&t->ranks, train(t, &own), &own);
@@ -216,7 +216,7 @@ orthic_status orthic_train_dry_run(const orthic_settings *settings,
     return status;
 }
 
-static orthic_status try_out(trainer *t, orthic_error *error) {
+static orthic_status benchmark(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     if (t->out.text[0])
         return FAIL(error, ORTHIC_INVALID, "out is set, but a benchmark writes nothing");
@@ -232,12 +232,12 @@ static orthic_status try_out(trainer *t, orthic_error *error) {
     return trainer_steps(t, error);
 }
 
-orthic_status trainer_try_out(const orthic_settings *given, const orthic_callbacks *callbacks,
-                              orthic_error *error) {
+orthic_status trainer_benchmark(const orthic_settings *given, const orthic_callbacks *callbacks,
+                                orthic_error *error) {
     trainer *t;
     orthic_status status = trainer_create(given, callbacks, true, &t, error);
     if (status == ORTHIC_OK)
-        status = try_out(t, error);
+        status = benchmark(t, error);
     trainer_destroy(t);
     return status;
 }

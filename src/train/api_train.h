@@ -14,5 +14,5 @@ orthic_status planned_schedule(const orthic_settings *given, run_settings *setti
                                orthic_schedule *schedule, orthic_error *error);
 
 /* A run without validation and files, on generated tokens unless there is data. */
-orthic_status trainer_try_out(const orthic_settings *given, const orthic_callbacks *callbacks,
-                              orthic_error *error);
+orthic_status trainer_benchmark(const orthic_settings *given, const orthic_callbacks *callbacks,
+                                orthic_error *error);

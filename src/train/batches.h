@@ -4,8 +4,8 @@
 #include "data/windows.h"
 #include "settings/settings.h"
 
-/* A pass cuts the training tokens into this many sequences, from an offset of its own, and takes
- * them in its own order. Needs train_count > length. */
+/* The sequences in one epoch. Each epoch cuts the training tokens from its own offset, and shuffles
+ * the sequences. Needs train_count > length. */
 int64_t sequences_per_pass(const corpus *data, int64_t length);
 int64_t steps_per_pass(const corpus *data, const run_settings *settings);
 

@@ -103,8 +103,8 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
     return ORTHIC_OK;
 }
 
-/* Adds up over the ranks what only a logged step needs. */
-static void gather_figures(loop *l) {
+/* All-reduces the metrics that only a logged step needs. */
+static void all_reduce_metrics(loop *l) {
     trainer *t = l->t;
     const expert_report report = transformer_expert_report(t->net);
     const sent_bytes sent = sync_take_sent_bytes(&t->sync);
@@ -143,7 +143,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
         orthic_event event = event_of(l, ORTHIC_EVENT_STEP, loss,
                                       tokens * (double)l->steps_since_log, l->seconds_since_log);
         event.grad_norm = grad_norm, event.lr = l->settings->lr * multiplier;
-        gather_figures(l);
+        all_reduce_metrics(l);
         TRY(log_event(l, event, error));
         l->seconds_since_log = 0, l->steps_since_log = 0;
     }
@@ -206,7 +206,7 @@ static bool is_save_due(const loop *l, bool validated) {
     if (run_is_finished(state) || state->step == state->cooldown_step ||
         (validated && state->best_step == state->step))
         return true;
-    /* Weights that may have diverged must not push good checkpoints out. */
+    /* Weights that may have diverged must not cause good checkpoints to be pruned. */
     return state->step > 0 && l->bad_steps == 0 &&
            (is_multiple(state->step, l->settings->checkpoint_freq) ||
             (minutes > 0 && system_seconds() - l->saved_at >= 60 * minutes));

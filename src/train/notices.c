@@ -19,19 +19,20 @@ static void describe_data(const trainer *t) {
     if (read->json_files > 0)
         snprintf(documents, sizeof documents, "%s document%s in ", count_text(read->documents).text,
                  plural(read->documents));
-    const bool is_apart = s->val_data.text[0];
-    notice(
-        &t->callbacks, "data: %s %s from %s%s %s%s%s in %s; %s%s held out%s%s",
-        count_text(is_apart ? data->train_count : data->count).text,
-        t->model.tokens < TOKENS_IDS ? "bytes" : "tokens", documents, count_text(read->files).text,
-        !source->is_text   ? "shard"
-        : read->json_files ? "file"
-                           : "text file",
-        plural(read->files), skipped, s->data.text,
-        is_apart                 ? ""
-        : data->has_own_held_out ? "the validation shards' "
-                                 : "the last ",
-        count_text(data->count - data->train_count).text, is_apart ? " in " : "", s->val_data.text);
+    const bool is_per_rank = s->val_data.text[0];
+    notice(&t->callbacks, "data: %s %s from %s%s %s%s%s in %s; %s%s held out%s%s",
+           count_text(is_per_rank ? data->train_count : data->count).text,
+           t->model.tokens < TOKENS_IDS ? "bytes" : "tokens", documents,
+           count_text(read->files).text,
+           !source->is_text   ? "shard"
+           : read->json_files ? "file"
+                              : "text file",
+           plural(read->files), skipped, s->data.text,
+           is_per_rank              ? ""
+           : data->has_own_held_out ? "the validation shards' "
+                                    : "the last ",
+           count_text(data->count - data->train_count).text, is_per_rank ? " in " : "",
+           s->val_data.text);
 }
 
 static void mention_dropout(const trainer *t) {

@@ -12,7 +12,7 @@ typedef struct {
     rank_part held;                  /* the elements of that part */
     int64_t offset;                  /* of its weight */
     int owner;                       /* a rank, or EVERY_RANK */
-    bool is_replicated, is_momentum; /* with both, it differs between the ranks */
+    bool is_replicated, is_momentum; /* a replicated momentum differs by rank */
 } state_tensor;
 
 typedef struct {
@@ -33,7 +33,8 @@ typedef struct {
     int64_t scratch_bytes; /* about what a thread needs */
 } model_optimizer;
 
-/* Refuses settings that the chosen optimizer cannot honour. The rest needs some that passed. */
+/* Refuses settings that the chosen optimizer cannot honour. The functions below need settings that
+ * passed. */
 orthic_status optimizer_check(const run_settings *settings, int ranks, orthic_error *error);
 
 /* The tensors to train, without owners yet. The caller frees `tensors->items`. */

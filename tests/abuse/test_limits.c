@@ -8,7 +8,7 @@
 #define STORED SOURCE_FOLDER "/tests/data/version-1/"
 
 /* Within 300 MB and five seconds of the processor. The sanitizers need all addresses. */
-static void assert_refused_cheaply(const char *arguments, const char *words) {
+static void assert_refused_cheaply(const char *arguments, const char *expected) {
     char line[1024];
 #ifdef __SANITIZE_ADDRESS__
     const char *memory = "";
@@ -18,7 +18,7 @@ static void assert_refused_cheaply(const char *arguments, const char *words) {
     snprintf(line, sizeof line, "-c '%s ulimit -t 5; OMP_NUM_THREADS=1 exec " COMMAND_PATH " %s'",
              memory, arguments);
     const outcome done = finish_command(start_program("/bin/sh", line));
-    assert_contains(done.err, words);
+    assert_contains(done.err, expected);
     assert_true(done.code == 1 || done.code == 2);
 }
 

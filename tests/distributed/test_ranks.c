@@ -177,10 +177,10 @@ TEST(a_gradient_that_is_not_finite_on_one_rank_skips_the_step_on_all) {
     assert_in_range(assert_same_losses("2", "4"), 1, 3);
 }
 
-static void assert_job_refused(const char *arguments, int code, const char *words) {
+static void assert_job_refused(const char *arguments, int code, const char *expected) {
     const outcome done = launch(arguments);
     const char *message = strstr(done.err, "orthic: ");
-    assert_contains(done.err, words);
+    assert_contains(done.err, expected);
     assert_true(message && !strstr(message + 1, "orthic: "));
     assert_int_equal(done.code, code);
 }

@@ -102,7 +102,7 @@ static orthic_status measure_on(norm_case *c, orthic_dtype dtype, orthic_error *
     }
     c->bytes = c->rows * c->width * dtype_bytes(dtype);
     contender all[CONTENDERS] = {{copy_alone, c}, {copy_together, c}, {backward, c}, {forward, c}};
-    TRY(time_in_turns(c->context, all, CONTENDERS, NULL, error));
+    TRY(time_interleaved(c->context, all, CONTENDERS, NULL, error));
     TRY(check_last_row(c, error));
     const double copy = fmin(median_seconds(&all[COPY_ALONE]), median_seconds(&all[COPY_TOGETHER])),
                  seconds = median_seconds(&all[FORWARD]);

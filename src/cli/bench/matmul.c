@@ -68,7 +68,7 @@ static orthic_status measure_on(product *p, product_shape s, orthic_error *error
     TRY(random_matrix(s.m, s.n, false, 3, &p->c, error));
     contender ours = {multiply, p};
     double peak;
-    TRY(time_in_turns(p->context, &ours, 1, &peak, error));
+    TRY(time_interleaved(p->context, &ours, 1, &peak, error));
     TRY(check_result(p, s, error));
     const double rate = 2.0 * (double)s.m * (double)s.n * (double)s.k / median_seconds(&ours);
     printf("%-18s %6" PRId64 " %6" PRId64 " %6" PRId64 " %9.1f %6.0f%% %9.1f %7.0f%%\n", s.name,

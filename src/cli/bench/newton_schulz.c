@@ -97,7 +97,7 @@ static orthic_status time_forms(benchmark *b, const int64_t shape[3], float *arr
         forms[i].options.form = i == PLAIN ? ORTHIC_FORM_PLAIN : ORTHIC_FORM_AUTO;
         contenders[i] = (contender){iterate, &forms[i], device};
     }
-    TRY(time_in_turns(b->context, contenders, 2, device == ORTHIC_CPU ? peak : NULL, error));
+    TRY(time_interleaved(b->context, contenders, 2, device == ORTHIC_CPU ? peak : NULL, error));
     for (int i = PLAIN; i <= TUNED; i++)
         TRY(device_fetch(b->context, &b->placed[i], &host[i], error));
     return check_agreement(host, device == ORTHIC_CPU || host->dtype == ORTHIC_FLOAT32 ? 1e-2 : 0.2,

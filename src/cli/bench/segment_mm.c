@@ -120,8 +120,8 @@ static orthic_status measure_on(segment_case *c, orthic_dtype dtype, orthic_erro
         {read_weights, c}, {backward, c, c->device}, {forward, c, c->device}};
     const bool on_cpu = c->device == ORTHIC_CPU;
     double peak;
-    TRY(time_in_turns(c->context, all + !on_cpu, CONTENDERS - !on_cpu, on_cpu ? &peak : NULL,
-                      error));
+    TRY(time_interleaved(c->context, all + !on_cpu, CONTENDERS - !on_cpu, on_cpu ? &peak : NULL,
+                         error));
     TRY(device_fetch(c->context, &c->t[C], &c->host[C], error));
     TRY(check_result(c, error));
     const double work = 2e-9 * (double)tensor_count(&c->t[A]) * (double)s.width;

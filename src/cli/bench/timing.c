@@ -27,8 +27,8 @@ static orthic_status time_round(orthic_context *context, contender *c, double *s
     }
 }
 
-orthic_status time_in_turns(orthic_context *context, contender *contenders, int count, double *peak,
-                            orthic_error *error) {
+orthic_status time_interleaved(orthic_context *context, contender *contenders, int count,
+                               double *peak, orthic_error *error) {
     double peaks[TIMING_ROUNDS];
     for (int round = 0; round < TIMING_ROUNDS; round++) {
         peaks[round] = peak ? measure_fma_peak(context) : 0;

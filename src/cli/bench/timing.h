@@ -1,4 +1,4 @@
-/* The method of `orthic bench`: contenders take turns, and each reports its median round. */
+/* The method of `orthic bench`: contenders run interleaved, and each reports its median round. */
 #pragma once
 
 #include "threads/context.h"
@@ -13,8 +13,8 @@ typedef struct {
 } contender;
 
 /* Unless `peak` is NULL, also measures the FMA peak in each round: its median, in FLOP/s. */
-orthic_status time_in_turns(orthic_context *context, contender *contenders, int count, double *peak,
-                            orthic_error *error);
+orthic_status time_interleaved(orthic_context *context, contender *contenders, int count,
+                               double *peak, orthic_error *error);
 
 static inline double median_seconds(const contender *c) { return c->seconds[TIMING_ROUNDS / 2]; }
 

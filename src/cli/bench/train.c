@@ -58,7 +58,7 @@ static void run_child(const orthic_settings *settings, int answers) {
     trial t = {display_open()};
     orthic_error error;
     const orthic_callbacks callbacks = {sizeof callbacks, on_event, has_failed, &t};
-    if (trainer_try_out(settings, &callbacks, &error) != ORTHIC_OK && !has_failed(&t))
+    if (trainer_benchmark(settings, &callbacks, &error) != ORTHIC_OK && !has_failed(&t))
         t.failure = error;
     display_close(&t.screen);
     if (!has_failed(&t))

@@ -7,15 +7,17 @@
 #include "formats/config_file.h"
 #include "report/metrics.h"
 
-/* Where a folder is built, and where one goes to be removed. A crash may leave one there. */
-static orthic_status clear_workplace(const char *run, path_text *place, orthic_error *error) {
+/* A checkpoint is written here and then renamed, or renamed to here and then removed. A crash may
+ * leave one behind. */
+static orthic_status clear_temporary_folder(const char *run, path_text *place,
+                                            orthic_error *error) {
     *place = path_join(run, CHECKPOINTS_FOLDER "/.partial");
     return path_remove(place->text, error);
 }
 
 static orthic_status checkpoint_remove(const char *run, int64_t step, orthic_error *error) {
     path_text place;
-    TRY(clear_workplace(run, &place, error));
+    TRY(clear_temporary_folder(run, &place, error));
     TRY(path_rename(checkpoint_path(run, step).text, place.text, error));
     return path_remove(place.text, error);
 }
@@ -47,7 +49,7 @@ static orthic_status save_as_first(const char *run, const run_state *state,
         TRY(run_state_write(path.text, state, error));
     } else {
         path_text place;
-        TRY(clear_workplace(run, &place, error));
+        TRY(clear_temporary_folder(run, &place, error));
         const orthic_status status = write_files(place.text, state, tensors, error);
         if (status != ORTHIC_OK)
             path_remove(place.text, NULL);
@@ -60,11 +62,11 @@ static orthic_status save_as_first(const char *run, const run_state *state,
 orthic_status checkpoint_save(const char *run, const run_state *state,
                               const checkpoint_tensors *tensors, orthic_error *error) {
     if (!is_first(tensors->state.ranks)) {
-        optimizer_serve(&tensors->state);
+        optimizer_send_state(&tensors->state);
         return ORTHIC_OK;
     }
     const orthic_status status = save_as_first(run, state, tensors, error);
-    optimizer_dismiss(&tensors->state);
+    optimizer_end_save(&tensors->state);
     return status;
 }
 
@@ -82,7 +84,8 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
     return model_read_weights(folder, &tensors->model->config, tensors->weights, error);
 }
 
-/* Files are replaced, never changed, so a second name is as good as a copy. The metrics grow. */
+/* Files are replaced, never changed, so a hard link is as good as a copy. The metrics are appended
+ * to, and so are copied. */
 static orthic_status copy_into(const char *folder, const char *name, void *target,
                                orthic_error *error) {
     const path_text from = path_join(folder, name), to = path_join(target, name);
@@ -95,11 +98,11 @@ static orthic_status copy_into(const char *folder, const char *name, void *targe
 orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
                                  path_text *archive, orthic_error *error) {
     path_text place;
-    TRY(clear_workplace(run, &place, error));
+    TRY(clear_temporary_folder(run, &place, error));
     TRY(folder_create(place.text, error));
     const path_text checkpoint = checkpoint_path(run, newest->step);
     const bool has_checkpoint =
-        path_exists(checkpoint.text); /* or else the run's own files serve */
+        path_exists(checkpoint.text); /* without one, the final model's files are archived */
     static const char *const own_files[] = {METRICS_FILE, MODEL_FILE, CONFIG_FILE, STATE_FILE};
     if (has_checkpoint)
         TRY(folder_visit(checkpoint.text, copy_into, place.text, error));

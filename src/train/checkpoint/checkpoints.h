@@ -1,4 +1,4 @@
-/* The folders under a run's checkpoints/. Each appears whole, by a rename, and vanishes by one. */
+/* The folders under a run's checkpoints/. Each is created and removed atomically, by a rename. */
 #pragma once
 
 #include "files/files.h"

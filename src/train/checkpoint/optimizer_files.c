@@ -43,7 +43,7 @@ static const void *collect(const sharded_state *s, state_request request) {
     return s->staging;
 }
 
-void optimizer_serve(const sharded_state *s) {
+void optimizer_send_state(const sharded_state *s) {
     for (;;) {
         state_request request = {-1};
         ranks_broadcast(s->ranks, &request, sizeof request);
@@ -53,7 +53,7 @@ void optimizer_serve(const sharded_state *s) {
     }
 }
 
-void optimizer_dismiss(const sharded_state *s) {
+void optimizer_end_save(const sharded_state *s) {
     ranks_broadcast(s->ranks, &(state_request){-1}, sizeof(state_request));
 }
 
@@ -110,7 +110,7 @@ typedef struct {
     const char *folder;
     const sharded_state *sharded;
     int holders;
-    bool *is_apart; /* by the state's tensors */
+    bool *is_per_rank; /* by the state's tensors */
 } state_reading;
 
 static orthic_status count_holders(const char *folder, const char *name, void *holders,
@@ -126,9 +126,9 @@ static orthic_status read_common(const state_reading *r, safetensors_file *file,
                                  orthic_error *error) {
     for (int64_t i = 0; i < r->sharded->optimizer->state_count; i++) {
         const state_tensor *state = &r->sharded->optimizer->state[i];
-        r->is_apart[i] = r->holders > 0 && state->is_momentum && state->owner != EVERY_RANK &&
-                         !json_object_get(file->header, state->whole.name);
-        if (!r->is_apart[i])
+        r->is_per_rank[i] = r->holders > 0 && state->is_momentum && state->owner != EVERY_RANK &&
+                            !json_object_get(file->header, state->whole.name);
+        if (!r->is_per_rank[i])
             TRY(take_state(file, r->sharded, state, error));
     }
     return safetensors_finish(file, NULL, error);
@@ -140,7 +140,7 @@ static orthic_status read_momenta(const state_reading *r, safetensors_file *file
     const sharded_state *s = r->sharded;
     for (int64_t i = 0; i < s->optimizer->state_count; i++) {
         const state_tensor *state = &s->optimizer->state[i];
-        if (!r->is_apart[i])
+        if (!r->is_per_rank[i])
             continue;
         named_tensor term = state->whole;
         term.tensor.dtype = ORTHIC_FLOAT32, term.tensor.data = s->staging;
@@ -182,10 +182,11 @@ static orthic_status read_files(state_reading *r, orthic_error *error) {
 orthic_status optimizer_load(const char *folder, const sharded_state *s, orthic_error *error) {
     state_reading reading = {.folder = folder,
                              .sharded = s,
-                             .is_apart = calloc((size_t)s->optimizer->state_count, sizeof(bool))};
+                             .is_per_rank =
+                                 calloc((size_t)s->optimizer->state_count, sizeof(bool))};
     const orthic_status status =
-        reading.is_apart ? read_files(&reading, error)
-                         : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", folder);
-    free(reading.is_apart);
+        reading.is_per_rank ? read_files(&reading, error)
+                            : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", folder);
+    free(reading.is_per_rank);
     return status;
 }

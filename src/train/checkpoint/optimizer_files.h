@@ -14,11 +14,12 @@ typedef struct {
     float *sums;    /* for averaging the ranks' momenta; only loading uses it */
 } sharded_state;
 
-/* The first rank writes, and asks the others for their parts meanwhile. They serve it until it
- * dismisses them, which it must do whether it wrote or not. */
+/* Rank 0 calls optimizer_save, which gathers one tensor at a time. The other ranks stay in
+ * optimizer_send_state until rank 0 calls optimizer_end_save, which it must do even if it saved
+ * nothing. */
 orthic_status optimizer_save(const char *folder, const sharded_state *state, orthic_error *error);
-void optimizer_serve(const sharded_state *state);
-void optimizer_dismiss(const sharded_state *state);
+void optimizer_send_state(const sharded_state *state);
+void optimizer_end_save(const sharded_state *state);
 
 /* Each rank reads for itself. */
 orthic_status optimizer_load(const char *folder, const sharded_state *state, orthic_error *error);

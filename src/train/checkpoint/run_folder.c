@@ -75,11 +75,11 @@ orthic_status run_folder_open(const char *path, bool hold, run_folder *folder,
     return ORTHIC_OK;
 }
 
-orthic_status run_folder_claim(run_folder *folder, orthic_error *error) {
+orthic_status run_folder_acquire(run_folder *folder, orthic_error *error) {
     if (folder->lock >= 0)
         return ORTHIC_OK;
     TRY(folder_create(folder->path, error));
-    return lock(folder, O_CREAT | O_EXCL, error); /* a marker that is new is another run's */
+    return lock(folder, O_CREAT | O_EXCL, error); /* O_EXCL fails if another run has started here */
 }
 
 void run_folder_close(run_folder *folder) {

@@ -1,4 +1,4 @@
-/* Holding a run's folder, and finding out what is in it. */
+/* Locks a run's folder, and finds out what is in it. */
 #pragma once
 
 #include "train/checkpoint/run_state.h"
@@ -14,9 +14,9 @@ typedef struct {
 orthic_status run_folder_open(const char *path, bool hold, run_folder *folder, orthic_error *error);
 
 /* Makes the folder exist, and locks it if opening did not. */
-orthic_status run_folder_claim(run_folder *folder, orthic_error *error);
+orthic_status run_folder_acquire(run_folder *folder, orthic_error *error);
 void run_folder_close(run_folder *folder);
 
-/* Adds the way out to the error of a checkpoint that cannot be read. */
+/* Appends advice on how to recover to the error of a checkpoint that cannot be read. */
 orthic_status advise_on_checkpoint(const char *run, int64_t step, orthic_status status,
                                    orthic_error *error);

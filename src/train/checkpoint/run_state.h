@@ -1,4 +1,4 @@
-/* state.json: where a run stands, and the settings and data that it stands on. */
+/* state.json: a run's progress, its settings and the fingerprint of its data. */
 #pragma once
 
 #include "formats/run_layout.h"

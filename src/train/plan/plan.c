@@ -144,7 +144,7 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
     return run_state_read(t->source.text, trunk, error);
 }
 
-/* For the tokenizer, and what config.json hands on. */
+/* Reads the stored model's description: its tokenizer, and the config.json keys to keep. */
 static orthic_status read_past_model(trainer *t, orthic_error *error) {
     const char *run = t->out.text;
     const int64_t step = t->folder.newest.step;
@@ -158,7 +158,7 @@ static orthic_status read_past_model(trainer *t, orthic_error *error) {
         error);
 }
 
-/* What a run started from may be gone by the time that it resumes. */
+/* The model that a run started from may have been removed by the time that it resumes. */
 static void settle_origin(const trainer *t, option_text *path, const option_text *stored) {
     if (!make_absolute(path) && t->folder.has_run && stored->text[0])
         *path = *stored;

@@ -8,5 +8,5 @@
 orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_run,
                            orthic_error *error);
 
-/* False, and no change, if nothing is there. */
+/* Returns false, and leaves the path as it is, if it does not exist. */
 bool make_absolute(option_text *path);

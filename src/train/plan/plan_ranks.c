@@ -4,13 +4,13 @@
 
 #include "files/checksum.h"
 
-/* What a rank is about to do. */
+/* What must be the same on all ranks before the first step. */
 typedef struct {
     run_settings settings;
     uint64_t data_fingerprint, weights_checksum;
     int64_t step;
     isa_id isa;
-} intention;
+} rank_setup;
 
 /* Machines may keep their files in different places, and have different numbers of cores. */
 static bool may_differ(const option *key) {
@@ -21,7 +21,7 @@ static bool may_differ(const option *key) {
     return key->traits & SETTING_IGNORED;
 }
 
-static orthic_status compare(const trainer *t, const intention *own, const intention *first,
+static orthic_status compare(const trainer *t, const rank_setup *own, const rank_setup *first,
                              orthic_error *error) {
     if (own->step != first->step)
         return FAIL(error, ORTHIC_INVALID,
@@ -56,7 +56,8 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
     if (!t->ranks.mpi)
         return ORTHIC_OK;
     short_text release, own_release = {""};
-    snprintf(own_release.text, sizeof own_release.text, ORTHIC_VERSION " (%zu)", sizeof(intention));
+    snprintf(own_release.text, sizeof own_release.text, ORTHIC_VERSION " (%zu)",
+             sizeof(rank_setup));
     release = own_release;
     ranks_broadcast(&t->ranks, &release, sizeof release);
     TRY(ranks_agree(&t->ranks,
@@ -66,9 +67,9 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
                                own_release.text, release.text),
                     error));
     const int64_t bytes = model_parameter_count(&t->model.config) * (int64_t)sizeof(float);
-    const intention own = {t->state.settings, t->state.data_fingerprint,
-                           checksum(0, t->weights, bytes), t->state.step, t->context->isa};
-    intention first = own;
+    const rank_setup own = {t->state.settings, t->state.data_fingerprint,
+                            checksum(0, t->weights, bytes), t->state.step, t->context->isa};
+    rank_setup first = own;
     ranks_broadcast(&t->ranks, &first, sizeof first);
     return ranks_agree(&t->ranks, compare(t, &own, &first, error), error);
 }
