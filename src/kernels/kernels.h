@@ -212,14 +212,15 @@ typedef struct {
     void (*rotate)(float *x, int64_t heads, int64_t half, const float *cos, const float *sin,
                    float direction);
 
-    /* On scores[keys, QUERY_GROUP] with stride QUERY_BLOCK. Query j sees keys 0 .. visible + j - 1.
-     * Overwrites the scores with exp(score - max), 0 where unseen, and gives each query's max and
-     * sum. */
-    void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, float *max, float *sum);
+    /* On scores[keys, QUERY_GROUP] with stride QUERY_BLOCK. Query j sees the keys below
+     * visible + j: the last `window` of them, or all if that is 0. Overwrites the scores with
+     * exp(score - max), 0 where unseen, and gives each query's max and sum. */
+    void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
+                           float *sum);
     /* Same layout. Overwrites scores with P = exp(score - logsumexp), and dp with P * (dp - delta).
      */
     void (*causal_softmax_gradient)(float *scores, float *dp, int64_t keys, int64_t visible,
-                                    const float *logsumexp, const float *delta);
+                                    int64_t window, const float *logsumexp, const float *delta);
 
     /* Returns -log softmax(logits)[target]. Overwrites the logits: with the gradient of that times
      * `weight`, unless weight is 0. */

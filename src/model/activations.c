@@ -21,7 +21,7 @@ static saved_block lay_out_block(arena *memory, const model_config *c, int64_t b
                          .qkv.width = model_qkv_dim(c),
                          .attended.width = model_q_dim(c),
                          .hidden.width = saved_hidden_dim(c),
-                         .routes = {batch, c->sequence_length, c->n_expert, c->n_active_expert, d}};
+                         .routes = {rows, batch, c->n_expert, c->n_active_expert, d}};
     kept_rows *kept[KEPT_COUNT];
     list_kept(&block, kept);
     for (int i = 0; i < KEPT_COUNT && !saves_bf16; i++)
@@ -87,6 +87,8 @@ static transformer *lay_out(arena *memory, const model_config *c, int64_t batch,
         net.rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
     net.logits = arena_floats(
         memory, use == KEEP_CACHE ? 1 : head_loss_chunk_rows(rows, c->vocab_size), c->vocab_size);
+    net.cu_seqlens = arena_take(memory, batch + 1, sizeof(int64_t));
+    net.positions = arena_take(memory, rows, sizeof(int32_t));
     net.x = arena_floats(memory, rows, d);
     if (!has_fused_activation(c))
         net.derived = arena_floats(memory, rows, max_i64(d, hidden));
@@ -106,7 +108,7 @@ static transformer *lay_out(arena *memory, const model_config *c, int64_t batch,
 }
 
 static int64_t scratch_per_thread(const model_config *config) {
-    return attention_scratch_bytes(config->sequence_length, model_head_dim(config));
+    return attention_worker_bytes(config->sequence_length, model_head_dim(config));
 }
 
 static int64_t shared_scratch(const model_config *c, int64_t batch) {
@@ -115,7 +117,8 @@ static int64_t shared_scratch(const model_config *c, int64_t batch) {
     const linear_problem block = {rows, c->model_dim, widest, .precision = c->precision},
                          head = {head_loss_chunk_rows(rows, c->vocab_size), c->model_dim,
                                  c->vocab_size, .precision = model_head_precision(c)};
-    return max_i64(linear_scratch_bytes(&block), linear_scratch_bytes(&head));
+    return max_i64(attention_shared_bytes(rows, batch, model_kv_heads(c)),
+                   max_i64(linear_scratch_bytes(&block), linear_scratch_bytes(&head)));
 }
 
 int64_t transformer_bytes(const model_config *config, int64_t batch, transformer_use use,

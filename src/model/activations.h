@@ -38,6 +38,8 @@ struct transformer {
     transformer_use use;
     saved_block *blocks;
     saved_norm final_norm;
+    int64_t *cu_seqlens, cache_length;
+    int32_t *positions;
     float *rotary_table, *logits;
     float *x;        /* [d]: the residual stream, and in the backward pass its gradient */
     float *derived;  /* [d] or [h]: a norm with its gain, or an activation; both passes make it */

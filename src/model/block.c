@@ -115,8 +115,7 @@ static attention_steps attention_steps_of(const pass *p, int64_t layer) {
         .out = {p->rows, q, d, saved->attended.values, weight_of(p, layer, BLOCK_ATTENTION_OUT),
                 weight_of(p, layer, BLOCK_ATTENTION_OUT_BIAS), c->precision},
         .rotary = {.rows = p->rows,
-                   .length = p->length,
-                   .first_position = p->known,
+                   .positions = p->net->positions,
                    .heads = c->n_head + model_kv_heads(c),
                    .head_size = model_head_dim(c),
                    .stride = all,
@@ -124,18 +123,19 @@ static attention_steps attention_steps_of(const pass *p, int64_t layer) {
                    .x = new_qkv,
                    .scale = saved->qk_scale,
                    .epsilon = (float)model_norm_eps(c)},
-        .attention = {.batch = p->sequences,
+        .attention = {.sequences = p->sequences,
+                      .cu_seqlens = p->net->cu_seqlens,
                       .heads = c->n_head,
+                      .kv_heads = model_kv_heads(c),
                       .head_size = model_head_dim(c),
-                      .queries = p->length,
-                      .keys = p->known + p->length,
+                      .cache_lengths = p->known ? &p->net->cache_length : NULL,
                       .q = new_qkv,
                       .k = saved->qkv.values + q,
                       .v = saved->qkv.values + q + model_kv_dim(c),
-                      .qkv_stride = all,
+                      .q_stride = all,
+                      .kv_stride = all,
                       .out = saved->attended.values,
-                      .logsumexp = saved->logsumexp,
-                      .group = c->n_head / model_kv_heads(c)},
+                      .logsumexp = saved->logsumexp},
     };
 }
 
@@ -242,7 +242,8 @@ static mixture mixture_of(const pass *p, int64_t layer) {
                  saved->experts_out,
                  p->net->sorted,
                  p->net->config.precision};
-    m.routes.sequences = p->sequences, m.routes.length = p->length;
+    m.routes.sequences = p->sequences, m.routes.tokens = p->rows,
+    m.routes.cu_seqlens = p->net->cu_seqlens;
     return m;
 }
 
@@ -252,7 +253,7 @@ static void experts_forward(const pass *p, int64_t layer, float *stream) {
     const double balance = mixture_forward(net->context, &m, stream);
     if (!p->grads || p->recomputes)
         return;
-    net->report.balance += balance * (double)p->length;
+    net->report.balance += balance;
     for (int64_t e = 0; e < m.routes.experts; e++)
         net->report.counts[layer * m.routes.experts + e] += (double)m.routes.lengths[e];
 }

@@ -5,8 +5,7 @@
 
 static linear_problem router_of(const mixture *m) {
     const routing *r = &m->routes;
-    return (linear_problem){r->sequences * r->length, r->width, r->experts, m->x,
-                            m->weights.router};
+    return (linear_problem){r->tokens, r->width, r->experts, m->x, m->weights.router};
 }
 
 /* y = x W' for each expert's rows, with `stack` as W [outputs, inputs]. */

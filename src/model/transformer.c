@@ -12,10 +12,9 @@
 static embedding_problem lookup_of(const pass *p, const int32_t *tokens) {
     const model_config *c = &p->net->config;
     const float *positions =
-        model_has(c, TENSOR_POSITIONS)
-            ? p->weights + model_offset(c, 0, TENSOR_POSITIONS) + p->known * c->model_dim
-            : NULL;
-    return (embedding_problem){p->rows, c->vocab_size, c->model_dim, tokens, positions, p->length};
+        model_has(c, TENSOR_POSITIONS) ? p->weights + model_offset(c, 0, TENSOR_POSITIONS) : NULL;
+    return (embedding_problem){p->rows,   c->vocab_size,     c->model_dim,          tokens,
+                               positions, p->net->positions, model_max_positions(c)};
 }
 
 static stream_norm final_norm_of(const pass *p) {
@@ -28,6 +27,11 @@ static linear_problem forward(const pass *p, const int32_t *tokens) {
     const model_config *c = &net->config;
     const embedding_problem lookup = lookup_of(p, tokens);
     const stream_norm norm = final_norm_of(p);
+    for (int64_t i = 0; i <= p->sequences; i++)
+        net->cu_seqlens[i] = i * p->length;
+    for (int64_t row = 0; row < p->rows; row++)
+        net->positions[row] = (int32_t)(p->known + row % p->length);
+    net->cache_length = p->known + p->length;
     embedding_forward(net->context, &lookup, p->weights, net->x);
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         if (p->grads && net->blocks[layer].input)
@@ -51,15 +55,10 @@ static void lookup_backward(const pass *p, const int32_t *tokens) {
     const embedding_problem lookup = lookup_of(p, tokens);
     embedding_backward(net->context, &lookup, net->x, p->grads,
                        p->accumulate || c->tie_word_embeddings);
-    if (!lookup.positions)
-        return;
-    const int64_t used = p->length * c->model_dim;
-    float *dpositions = p->grads + model_offset(c, 0, TENSOR_POSITIONS);
-    columns_sum(net->context, (dense_matrix){p->sequences, used, net->x}, NULL, dpositions,
-                p->accumulate);
-    if (!p->accumulate)
-        memset(dpositions + used, 0,
-               (size_t)(model_max_positions(c) * c->model_dim - used) * sizeof(float));
+    if (lookup.position_table)
+        embedding_positions_backward(net->context, &lookup, net->x,
+                                     p->grads + model_offset(c, 0, TENSOR_POSITIONS),
+                                     p->accumulate);
 }
 
 /* Runs everything before the head, whose input's gradient is in d_branch. */

@@ -3,10 +3,11 @@
 #include "ops/attention.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
-#include "matmul/matmul.h"
 #include "threads/parallel.h"
+#include "threads/spin.h"
 
 typedef struct {
     float *q_transposed, *dout_transposed; /* [head_size, QUERY_BLOCK] */
@@ -16,82 +17,98 @@ typedef struct {
 
 static block_buffers lay_out(float *scratch, int64_t head_size) {
     float *dp = scratch + 2 * head_size * QUERY_BLOCK;
-    return (block_buffers){scratch, scratch + head_size * QUERY_BLOCK, dp,
-                           dp + (int64_t)QUERY_BLOCK * QUERY_BLOCK};
+    return (block_buffers){.q_transposed = scratch,
+                           .dout_transposed = scratch + head_size * QUERY_BLOCK,
+                           .dp = dp,
+                           .scores = dp + (int64_t)QUERY_BLOCK * QUERY_BLOCK};
 }
 
-int64_t attention_scratch_bytes(int64_t keys, int64_t head_size) {
+int64_t attention_worker_bytes(int64_t keys, int64_t head_size) {
     return (2 * head_size + QUERY_BLOCK + keys) * QUERY_BLOCK * (int64_t)sizeof(float);
 }
 
-/* One block of queries of one head. */
+static int64_t length_of(const attention_problem *p, int64_t sequence) {
+    return p->cu_seqlens[sequence + 1] - p->cu_seqlens[sequence];
+}
+
+static int64_t group_size(const attention_problem *p) { return p->heads / p->kv_heads; }
+
+/* Numbers the blocks of all sequences without a table: a sequence's blocks take the slots from this
+ * one on, and leave at most one unused before the next sequence's. */
+static int64_t first_slot(const attention_problem *p, int64_t sequence) {
+    return p->cu_seqlens[sequence] / QUERY_BLOCK + sequence;
+}
+
+/* One block of queries of one head. Keys are counted from the start of their sequence. */
 typedef struct {
     const kernel_table *kernels;
     block_buffers buffers;
-    int64_t size, stride, out_stride; /* the head's size; the strides of qkv and of out */
-    int64_t count, padded;            /* queries, and that rounded up to whole groups */
-    int64_t position;                 /* of the first query among the keys */
-    int64_t q_at, key_at, out_at,
-        sum_at; /* offsets into q, into k and v, into out, into logsumexp */
+    int64_t size, q_stride, kv_stride, out_stride;
+    int64_t count, padded;                      /* queries, and that rounded up to whole groups */
+    int64_t position;                           /* of the first query among the keys */
+    int64_t first_key;                          /* the earliest that any of the queries sees */
+    int64_t q_at, key_at, out_at, logsumexp_at; /* key_at is the offset of key 0 in k and v */
     float scale;
     bool leads_group; /* its head is the first to use its keys */
 } query_block;
 
-static query_block locate(const attention_problem *p, orthic_context *worker, int64_t sequence_head,
-                          int64_t first) {
-    int64_t sequence = sequence_head / p->heads, head = sequence_head % p->heads,
-            column = head * p->head_size;
-    int64_t row = sequence * p->queries + first, count = min_i64(QUERY_BLOCK, p->queries - first);
+static query_block locate(const attention_problem *p, orthic_context *worker, attention_task task) {
+    const int64_t start = p->cu_seqlens[task.sequence], length = length_of(p, task.sequence),
+                  row = start + task.first, count = min_i64(QUERY_BLOCK, length - task.first),
+                  keys = p->cache_lengths ? p->cache_lengths[task.sequence] : length,
+                  key_row = p->cache_lengths ? task.sequence * p->cache_capacity : start,
+                  position = keys - length + task.first;
     return (query_block){
         .kernels = kernels_of(worker),
         .buffers = lay_out(worker->scratch.data, p->head_size),
         .size = p->head_size,
-        .stride = p->qkv_stride,
+        .q_stride = p->q_stride,
+        .kv_stride = p->kv_stride,
         .out_stride = p->heads * p->head_size,
         .count = count,
         .padded = round_up(count, QUERY_GROUP),
-        .position = p->keys - p->queries + first,
-        .q_at = row * p->qkv_stride + column,
-        .key_at = sequence * p->keys * p->qkv_stride + head / p->group * p->head_size,
-        .out_at = row * p->heads * p->head_size + column,
-        .sum_at = sequence_head * p->queries + first,
+        .position = position,
+        .first_key = p->window ? max_i64(0, position + 1 - p->window) : 0,
+        .q_at = row * p->q_stride + task.head * p->head_size,
+        .key_at = key_row * p->kv_stride + task.head / group_size(p) * p->head_size,
+        .out_at = (row * p->heads + task.head) * p->head_size,
+        .logsumexp_at = start * p->heads + task.head * length + task.first,
         .scale = 1 / sqrtf((float)p->head_size),
-        .leads_group = head % p->group == 0,
+        .leads_group = task.head % group_size(p) == 0,
     };
 }
 
-/* Keys [key, key + keys), which the block's queries from `query` on can see. Keys before the block
- * come QUERY_BLOCK at a time; those beside it come in groups, which skips most of the masked half.
- */
+/* Keys [key, key + keys), for the block's queries from `query` on. Keys before the block come up to
+ * the next multiple of QUERY_BLOCK; those beside it come in groups, which skips most of the masked
+ * half. The chunk after the last has no keys. */
 typedef struct {
     int64_t key, keys, query;
 } key_chunk;
 
 static key_chunk chunk_at(const query_block *block, int64_t key) {
     if (key < block->position)
-        return (key_chunk){key, min_i64(QUERY_BLOCK, block->position - key), 0};
-    int64_t query = key - block->position;
-    return (key_chunk){key, min_i64(QUERY_GROUP, block->count - query), query};
+        return (key_chunk){.key = key,
+                           .keys = min_i64(QUERY_BLOCK - key % QUERY_BLOCK, block->position - key)};
+    const int64_t query = key - block->position;
+    return (key_chunk){
+        .key = key, .keys = min_i64(QUERY_GROUP, block->count - query), .query = query};
 }
 
-/* c[m, n] = alpha a b, plus c if `accumulate`; straight on the tiles, since all is in cache. */
-static void multiply(const query_block *block, int64_t m, int64_t n, int64_t k, operand a,
-                     operand b, float *c, int64_t c_stride, float alpha, bool accumulate) {
-    block->kernels->multiply(&(block_product){
-        .m = m,
-        .n = n,
-        .k = k,
-        .a = a.data,
-        .a_row = a.row,
-        .a_depth = a.col,
-        .b = b.data,
-        .b_panel = block->kernels->tile_cols,
-        .b_depth = b.row,
-        .c = c,
-        .c_stride = c_stride,
-        .epilogue =
-            {.alpha = alpha, .beta = 1, .addend = accumulate ? c : NULL, .addend_stride = c_stride},
-    });
+static key_chunk first_chunk(const query_block *block) { return chunk_at(block, block->first_key); }
+
+static key_chunk next_chunk(const query_block *block, key_chunk chunk) {
+    return chunk_at(block, chunk.key + chunk.keys);
+}
+
+/* C = alpha A B, plus C if `accumulate`; straight on the tiles, since all is in cache. */
+static void multiply(const query_block *block, block_product *product, float alpha,
+                     bool accumulate) {
+    product->b_panel = block->kernels->tile_cols;
+    product->epilogue = (epilogue){.alpha = alpha,
+                                   .beta = 1,
+                                   .addend = accumulate ? product->c : NULL,
+                                   .addend_stride = product->c_stride};
+    block->kernels->multiply(product);
 }
 
 static void transpose_padded(const query_block *block, const float *rows, int64_t stride,
@@ -101,140 +118,269 @@ static void transpose_padded(const query_block *block, const float *rows, int64_
     block->kernels->transpose(rows, stride, block->count, block->size, to, QUERY_BLOCK);
 }
 
+static int64_t chunk_offset(const query_block *block, key_chunk chunk) {
+    return block->key_at + chunk.key * block->kv_stride;
+}
+
 /* to[key - chunk.key, query] = alpha * rows[key] . columns[:, query], for rows of K or V. */
 static void score_chunk(const query_block *block, key_chunk chunk, const float *rows,
                         const float *columns, float alpha, float *to) {
-    multiply(block, chunk.keys, block->padded - chunk.query, block->size,
-             by_rows(rows + block->key_at + chunk.key * block->stride, block->stride),
-             by_rows(columns + chunk.query, QUERY_BLOCK), to + chunk.query, QUERY_BLOCK, alpha,
-             false);
+    block_product product = {.m = chunk.keys,
+                             .n = block->padded - chunk.query,
+                             .k = block->size,
+                             .a = rows + chunk_offset(block, chunk),
+                             .a_row = block->kv_stride,
+                             .a_depth = 1,
+                             .b = columns + chunk.query,
+                             .b_depth = QUERY_BLOCK,
+                             .c = to + chunk.query,
+                             .c_stride = QUERY_BLOCK};
+    multiply(block, &product, alpha, false);
 }
 
-/* to[query] (+)= alpha * sum over the chunk of weights[key - chunk.key, query] * rows[key]. */
+/* to[query] += alpha * sum over the chunk of weights[key - chunk.key, query] * rows[key]. The first
+ * chunk overwrites. */
 static void gather_chunk(const query_block *block, key_chunk chunk, const float *weights,
                          const float *rows, float alpha, float *to, int64_t to_stride) {
-    multiply(block, block->count - chunk.query, block->size, chunk.keys,
-             transposed(by_rows(weights + chunk.query, QUERY_BLOCK)),
-             by_rows(rows + block->key_at + chunk.key * block->stride, block->stride),
-             to + chunk.query * to_stride, to_stride, alpha, chunk.key > 0);
+    block_product product = {.m = block->count - chunk.query,
+                             .n = block->size,
+                             .k = chunk.keys,
+                             .a = weights + chunk.query,
+                             .a_row = 1,
+                             .a_depth = QUERY_BLOCK,
+                             .b = rows + chunk_offset(block, chunk),
+                             .b_depth = block->kv_stride,
+                             .c = to + chunk.query * to_stride,
+                             .c_stride = to_stride};
+    multiply(block, &product, alpha, chunk.key > block->first_key);
 }
 
-/* to[key] (+)= alpha * sum over the queries of weights[key - chunk.key, query] * rows[query]. A key
- * meets its own block of queries first. */
+/* to[key] += alpha * sum over the queries of weights[key - chunk.key, query] * rows[query]. A key
+ * first meets its own block of queries in the group's first head, which overwrites. */
 static void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                          operand rows, float alpha, float *to) {
-    multiply(block, chunk.keys, block->size, block->count - chunk.query,
-             by_rows(weights + chunk.query, QUERY_BLOCK),
-             by_rows(rows.data + chunk.query * rows.row, rows.row),
-             to + block->key_at + chunk.key * block->stride, block->stride, alpha,
-             chunk.key < block->position || !block->leads_group);
+                          const float *rows, int64_t stride, float alpha, float *to) {
+    block_product product = {.m = chunk.keys,
+                             .n = block->size,
+                             .k = block->count - chunk.query,
+                             .a = weights + chunk.query,
+                             .a_row = QUERY_BLOCK,
+                             .a_depth = 1,
+                             .b = rows + chunk.query * stride,
+                             .b_depth = stride,
+                             .c = to + chunk_offset(block, chunk),
+                             .c_stride = block->kv_stride};
+    multiply(block, &product, alpha, chunk.key < block->position || !block->leads_group);
 }
 
-static void forward_task(void *argument, int64_t task, orthic_context *worker) {
+int64_t attention_forward_task_count(const attention_problem *p) {
+    return p->heads * first_slot(p, p->sequences);
+}
+
+/* By sequence, then by head, and then from the last block, which has the most keys. */
+attention_task attention_forward_task(const attention_problem *p, int64_t index) {
+    int64_t sequence = 0;
+    for (int64_t end = p->sequences; end - sequence > 1;) {
+        const int64_t middle = (sequence + end) / 2;
+        if (p->heads * first_slot(p, middle) <= index)
+            sequence = middle;
+        else
+            end = middle;
+    }
+    const int64_t slots = first_slot(p, sequence + 1) - first_slot(p, sequence),
+                  place = index - p->heads * first_slot(p, sequence);
+    return (attention_task){.sequence = sequence,
+                            .head = place / slots,
+                            .first = (slots - 1 - place % slots) * QUERY_BLOCK};
+}
+
+static void forward_block(void *argument, int64_t index, orthic_context *worker) {
     const attention_problem *p = argument;
-    const int64_t blocks = ceil_div(p->queries, QUERY_BLOCK); /* the longest first */
-    const query_block block =
-        locate(p, worker, task / blocks, (blocks - 1 - task % blocks) * QUERY_BLOCK);
-    const int64_t end = block.position + block.count;
+    const attention_task task = attention_forward_task(p, index);
+    if (task.first >= length_of(p, task.sequence))
+        return;
+    const query_block block = locate(p, worker, task);
+    const int64_t before = block.position - block.first_key; /* keys before the block's own */
     float *scores = block.buffers.scores, *out = p->out + block.out_at;
     float max[QUERY_BLOCK], sum[QUERY_BLOCK];
 
-    transpose_padded(&block, p->q + block.q_at, block.stride, block.buffers.q_transposed);
-    for (key_chunk c = chunk_at(&block, 0); c.key < end; c = chunk_at(&block, c.key + c.keys))
+    transpose_padded(&block, p->q + block.q_at, block.q_stride, block.buffers.q_transposed);
+    for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c))
         score_chunk(&block, c, p->k, block.buffers.q_transposed, block.scale,
-                    scores + c.key * QUERY_BLOCK);
+                    scores + (c.key - block.first_key) * QUERY_BLOCK);
     for (int64_t i = 0; i < block.count; i += QUERY_GROUP)
-        block.kernels->causal_softmax(scores + i, min_i64(end, block.position + i + QUERY_GROUP),
-                                      block.position + i + 1, max + i, sum + i);
-    for (key_chunk c = chunk_at(&block, 0); c.key < end; c = chunk_at(&block, c.key + c.keys))
-        gather_chunk(&block, c, scores + c.key * QUERY_BLOCK, p->v, 1, out, block.out_stride);
+        block.kernels->causal_softmax(scores + i, before + min_i64(block.count, i + QUERY_GROUP),
+                                      before + i + 1, p->window, max + i, sum + i);
+    for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c))
+        gather_chunk(&block, c, scores + (c.key - block.first_key) * QUERY_BLOCK, p->v, 1, out,
+                     block.out_stride);
     for (int64_t i = 0; i < block.count; i++) {
         float *row = out + i * block.out_stride;
         block.kernels->scale(row, 1 / sum[i], row, block.size);
-        p->logsumexp[block.sum_at + i] = max[i] + logf(sum[i]);
+        p->logsumexp[block.logsumexp_at + i] = max[i] + logf(sum[i]);
     }
 }
 
 void attention_forward(orthic_context *context, const attention_problem *problem) {
     attention_problem p = *problem;
-    parallel_for(context, p.batch * p.heads * ceil_div(p.queries, QUERY_BLOCK), forward_task, &p);
+    parallel_for(context, attention_forward_task_count(&p), forward_block, &p);
 }
+
+/* The backward pass takes five products for each pair of a block of queries and a block of keys.
+ * A block of dk and dv sums its terms in a fixed order: by head, and then by block of queries. In
+ * the pipeline those are on different threads, so a ticket lock for each block of keys keeps that
+ * order. Tasks start in order and wait only for earlier ones, so they cannot deadlock. */
+typedef struct {
+    _Alignas(CACHE_LINE) _Atomic int64_t serving;
+} ticket_lock;
 
 typedef struct {
     const attention_problem *problem;
     attention_gradients gradients;
+    attention_pipeline pipeline;
+    ticket_lock *locks; /* [slots, kv_heads]; NULL without the pipeline */
 } backward_job;
 
-/* The part of the gradients that comes from one block of queries and keys [first_key, end_key). */
-static void backward_block(const backward_job *job, const query_block *block, int64_t first_key,
-                           int64_t end_key, bool want_dq, bool want_dkv) {
+int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads) {
+    const int64_t slots = rows / QUERY_BLOCK + sequences;
+    arena size = {0};
+    arena_take(&size, slots, sizeof(attention_task));
+    arena_take(&size, size_mul(slots, kv_heads), sizeof(ticket_lock));
+    return size.used;
+}
+
+static ticket_lock *lock_of(const backward_job *job, attention_task task, int64_t key) {
+    const attention_problem *p = job->problem;
+    const int64_t slot = first_slot(p, task.sequence) + key / QUERY_BLOCK;
+    return &job->locks[slot * p->kv_heads + task.head / group_size(p)];
+}
+
+/* How many tasks add to the block of `key` before this one. */
+static int64_t ticket_of(const attention_problem *p, attention_task task, int64_t key) {
+    const int64_t own = key / QUERY_BLOCK, length = length_of(p, task.sequence),
+                  last_key = (own + 1) * QUERY_BLOCK - 1,
+                  end_query = p->window ? min_i64(length, size_add(last_key, p->window)) : length,
+                  per_head = ceil_div(end_query, QUERY_BLOCK) - own;
+    return task.head % group_size(p) * per_head + task.first / QUERY_BLOCK - own;
+}
+
+static void await_turn(const backward_job *job, attention_task task, key_chunk chunk) {
+    ticket_lock *lock = lock_of(job, task, chunk.key);
+    const int64_t ticket = ticket_of(job->problem, task, chunk.key);
+    for (int64_t polls = 0; atomic_load_explicit(&lock->serving, memory_order_acquire) != ticket;
+         polls++)
+        spin_pause(polls);
+}
+
+/* Passes the lock on after the task's last chunk in a block of keys. */
+static void end_turn(const backward_job *job, attention_task task, const query_block *block,
+                     key_chunk chunk) {
+    const key_chunk next = next_chunk(block, chunk);
+    if (next.keys == 0 || next.key % QUERY_BLOCK == 0)
+        atomic_fetch_add_explicit(&lock_of(job, task, chunk.key)->serving, 1, memory_order_release);
+}
+
+/* Overwrites the task's rows of dq, and adds its terms to dk and dv. */
+static void backward_block(const backward_job *job, attention_task task, orthic_context *worker) {
     const attention_problem *p = job->problem;
     const attention_gradients *g = &job->gradients;
-    const block_buffers *buffers = &block->buffers;
-    const operand q = by_rows(p->q + block->q_at, block->stride),
-                  dout = by_rows(g->dout + block->out_at, block->out_stride);
+    const query_block block = locate(p, worker, task);
+    const block_buffers *buffers = &block.buffers;
+    const float *q = p->q + block.q_at, *dout = g->dout + block.out_at,
+                *out = p->out + block.out_at;
     float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
 
-    transpose_padded(block, q.data, q.row, buffers->q_transposed);
-    transpose_padded(block, dout.data, dout.row, buffers->dout_transposed);
-    for (int64_t i = 0; i < block->count; i++) {
-        logsumexp[i] = p->logsumexp[block->sum_at + i];
-        delta[i] = block->kernels->dot(dout.data + i * dout.row,
-                                       p->out + block->out_at + i * dout.row, block->size);
+    transpose_padded(&block, q, block.q_stride, buffers->q_transposed);
+    transpose_padded(&block, dout, block.out_stride, buffers->dout_transposed);
+    for (int64_t i = 0; i < block.count; i++) {
+        logsumexp[i] = p->logsumexp[block.logsumexp_at + i];
+        delta[i] =
+            block.kernels->dot(dout + i * block.out_stride, out + i * block.out_stride, block.size);
     }
-    end_key = min_i64(end_key, block->position + block->count);
-    for (key_chunk c = chunk_at(block, first_key); c.key < end_key;
-         c = chunk_at(block, c.key + c.keys)) {
-        score_chunk(block, c, p->k, buffers->q_transposed, block->scale, buffers->scores);
-        score_chunk(block, c, p->v, buffers->dout_transposed, 1, buffers->dp);
-        for (int64_t i = c.query; i < block->count; i += QUERY_GROUP)
-            block->kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
-                                                    block->position + i + 1 - c.key, logsumexp + i,
-                                                    delta + i);
-        if (want_dkv) {
-            scatter_chunk(block, c, buffers->scores, dout, 1, g->dv);
-            scatter_chunk(block, c, buffers->dp, q, block->scale, g->dk);
-        }
-        if (want_dq)
-            gather_chunk(block, c, buffers->dp, p->k, block->scale, g->dq + block->q_at,
-                         block->stride);
+    for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c)) {
+        score_chunk(&block, c, p->k, buffers->q_transposed, block.scale, buffers->scores);
+        score_chunk(&block, c, p->v, buffers->dout_transposed, 1, buffers->dp);
+        for (int64_t i = c.query; i < block.count; i += QUERY_GROUP)
+            block.kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
+                                                   block.position + i + 1 - c.key, p->window,
+                                                   logsumexp + i, delta + i);
+        if (job->locks)
+            await_turn(job, task, c);
+        scatter_chunk(&block, c, buffers->scores, dout, block.out_stride, 1, g->dv);
+        scatter_chunk(&block, c, buffers->dp, q, block.q_stride, block.scale, g->dk);
+        if (job->locks)
+            end_turn(job, task, &block, c);
+        gather_chunk(&block, c, buffers->dp, p->k, block.scale, g->dq + block.q_at, block.q_stride);
     }
 }
 
-static void backward_group_task(void *argument, int64_t task, orthic_context *worker) {
+/* All blocks of one sequence, in the heads that share one of k and v. */
+static void backward_group(void *argument, int64_t index, orthic_context *worker) {
     const backward_job *job = argument;
     const attention_problem *p = job->problem;
-    for (int64_t head = task * p->group; head < (task + 1) * p->group; head++)
-        for (int64_t first = 0; first < p->queries; first += QUERY_BLOCK) {
-            query_block block = locate(p, worker, head, first);
-            backward_block(job, &block, 0, INT64_MAX, true, true);
-        }
+    const int64_t sequence = index / p->kv_heads, first_head = index % p->kv_heads * group_size(p);
+    for (int64_t head = first_head; head < first_head + group_size(p); head++)
+        for (int64_t first = 0; first < length_of(p, sequence); first += QUERY_BLOCK)
+            backward_block(
+                job, (attention_task){.sequence = sequence, .head = head, .first = first}, worker);
 }
 
-/* dq, dk and dv of one block of tokens, in one group of heads. */
-static void backward_tokens_task(void *argument, int64_t task, orthic_context *worker) {
+attention_pipeline attention_plan_pipeline(const attention_problem *p, arena *memory) {
+    attention_pipeline pipeline = {
+        .order = arena_take(memory, first_slot(p, p->sequences), sizeof(attention_task))};
+    for (int64_t sequence = 0; sequence < p->sequences; sequence++)
+        if (length_of(p, sequence) > 0)
+            pipeline.order[pipeline.blocks++] = (attention_task){.sequence = sequence};
+    for (int64_t i = 0; i < pipeline.blocks; i++) { /* each block appends its successor */
+        attention_task next = pipeline.order[i];
+        next.first += QUERY_BLOCK;
+        if (next.first < length_of(p, next.sequence))
+            pipeline.order[pipeline.blocks++] = next;
+    }
+    pipeline.tasks = pipeline.blocks * p->heads;
+    return pipeline;
+}
+
+/* Sequences and key-value heads vary fastest, so tasks that depend on each other are far apart. */
+attention_task attention_pipeline_task(const attention_problem *p,
+                                       const attention_pipeline *pipeline, int64_t index) {
+    const int64_t kv_head = index % p->kv_heads, place = index / p->kv_heads;
+    attention_task task = pipeline->order[place % pipeline->blocks];
+    task.head = kv_head * group_size(p) + place / pipeline->blocks;
+    return task;
+}
+
+static void backward_pipelined(void *argument, int64_t index, orthic_context *worker) {
     const backward_job *job = argument;
-    const attention_problem *p = job->problem;
-    const int64_t blocks = ceil_div(p->queries, QUERY_BLOCK), own = task % blocks * QUERY_BLOCK,
-                  first_head = task / blocks * p->group;
-    for (int64_t head = first_head; head < first_head + p->group; head++)
-        for (int64_t first = own; first < p->queries; first += QUERY_BLOCK) {
-            query_block block = locate(p, worker, head, first);
-            if (first == own && own > 0)
-                backward_block(job, &block, 0, own, true, false);
-            backward_block(job, &block, own, own + QUERY_BLOCK, first == own, true);
-        }
+    backward_block(job, attention_pipeline_task(job->problem, &job->pipeline, index), worker);
 }
 
-/* A task per group of heads takes five products per pair of blocks. With too few groups for the
- * threads, a task per block of tokens takes seven. Both add the same terms in the same order. */
+/* Whether a task for each group of heads would keep the threads 90% busy. */
+static bool groups_are_balanced(const attention_problem *p, int threads) {
+    double total = 0, largest = 0;
+    for (int64_t sequence = 0; sequence < p->sequences; sequence++) {
+        const int64_t length = length_of(p, sequence);
+        const double work =
+            (double)length * (double)(p->window ? min_i64(length, p->window) : length);
+        total += work * (double)p->kv_heads, largest = fmax(largest, work);
+    }
+    const double ideal = total / threads,
+                 rounds = (double)ceil_div(p->sequences * p->kv_heads, threads);
+    return threads == 1 || 0.9 * fmin(rounds * largest, ideal + largest) <= ideal;
+}
+
+/* Both splits add the same terms in the same order. A whole group keeps dk and dv in one cache. */
 void attention_backward(orthic_context *context, const attention_problem *problem,
                         const attention_gradients *gradients) {
-    backward_job job = {problem, *gradients};
-    int64_t groups = problem->batch * problem->heads / problem->group,
-            blocks = ceil_div(problem->queries, QUERY_BLOCK);
-    if (5 * round_up(groups, context->threads) <= 8 * groups)
-        parallel_for(context, groups, backward_group_task, &job);
-    else
-        parallel_for(context, groups * blocks, backward_tokens_task, &job);
+    backward_job job = {.problem = problem, .gradients = *gradients};
+    if (groups_are_balanced(problem, context->threads)) {
+        parallel_for(context, problem->sequences * problem->kv_heads, backward_group, &job);
+        return;
+    }
+    arena memory = {.base = context->scratch.data};
+    const int64_t locks = first_slot(problem, problem->sequences) * problem->kv_heads;
+    job.pipeline = attention_plan_pipeline(problem, &memory);
+    job.locks = arena_take(&memory, locks, sizeof *job.locks);
+    for (int64_t i = 0; i < locks; i++)
+        atomic_init(&job.locks[i].serving, 0);
+    parallel_for_in_order(context, job.pipeline.tasks, backward_pipelined, &job);
 }

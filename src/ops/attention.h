@@ -1,18 +1,25 @@
-/* Causal softmax attention with scale 1 / sqrt(head_size). Scores exist for one block of queries
- * at a time; the backward pass computes them again. */
+/* Causal softmax attention over packed sequences, with scale 1 / sqrt(head_size). Scores exist for
+ * one block of queries at a time; the backward pass computes them again. A sequence's results
+ * depend neither on the threads nor on the other sequences. */
 #pragma once
 
 #include "kernels/kernels.h"
 
-/* Matrices have a row per token, sequence after sequence, with the heads side by side. The queries
- * are the last `queries` of each sequence's `keys` tokens, as in sampling from a cache. */
+/* Matrices have a row per token, with the heads side by side. */
 typedef struct {
-    int64_t batch, heads, head_size, queries, keys;
-    const float *q, *k, *v; /* [batch * queries], [batch * keys] and [batch * keys] rows */
-    int64_t qkv_stride;
-    float *out;       /* [batch * queries, heads * head_size] */
-    float *logsumexp; /* [batch, heads, queries]: the logarithm of each softmax's denominator */
-    int64_t group;    /* so many adjacent heads of q share one of k and v */
+    int64_t sequences;
+    const int64_t *cu_seqlens; /* [sequences + 1], from 0: where each starts in q and out */
+    int64_t heads, kv_heads;   /* heads / kv_heads adjacent heads of q share one of k and v */
+    int64_t head_size;
+    int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
+    const float *q, *k, *v;
+    int64_t q_stride, kv_stride;
+    /* NULL if k and v have the rows of q. Otherwise they are a cache, where sequence s has
+     * cache_lengths[s] rows from row s * cache_capacity on. The last of them are its queries'. */
+    const int64_t *cache_lengths;
+    int64_t cache_capacity;
+    float *out;       /* [rows, heads * head_size] */
+    float *logsumexp; /* [heads, length] for each sequence in turn */
 } attention_problem;
 
 typedef struct {
@@ -20,11 +27,34 @@ typedef struct {
     float *dq, *dk, *dv; /* like q, k and v; overwritten */
 } attention_gradients;
 
-/* What both passes need of each worker's scratch. */
-int64_t attention_scratch_bytes(int64_t keys, int64_t head_size);
+/* What both passes need of each worker's scratch, if no sequence has more than `keys` keys. */
+int64_t attention_worker_bytes(int64_t keys, int64_t head_size);
+/* What the backward pass needs of the context's scratch. */
+int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads);
 
 void attention_forward(orthic_context *context, const attention_problem *problem);
 
-/* After the forward pass of the same problem, which must have queries == keys. */
+/* After the forward pass of the same problem, which must have no cache. */
 void attention_backward(orthic_context *context, const attention_problem *problem,
                         const attention_gradients *gradients);
+
+/* A task of either pass: one head's queries from `first` on, QUERY_BLOCK at most. There are none if
+ * `first` is past the sequence's end. The functions below let a test model the threads' load. */
+typedef struct {
+    int64_t sequence, head, first;
+} attention_task;
+
+/* The forward pass gives these to parallel_for. */
+int64_t attention_forward_task_count(const attention_problem *problem);
+attention_task attention_forward_task(const attention_problem *problem, int64_t index);
+
+/* The backward pass starts these in order, unless whole groups of heads load the threads evenly. */
+typedef struct {
+    int64_t tasks, blocks;
+    attention_task *order; /* [blocks], for head 0 */
+} attention_pipeline;
+
+/* Takes at most attention_shared_bytes, of an arena that has memory. */
+attention_pipeline attention_plan_pipeline(const attention_problem *problem, arena *memory);
+attention_task attention_pipeline_task(const attention_problem *problem,
+                                       const attention_pipeline *pipeline, int64_t index);

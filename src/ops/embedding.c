@@ -4,6 +4,8 @@
 
 #include "threads/parallel.h"
 
+enum { PART_ROWS = 64, PART_COLS = 512 };
+
 typedef struct {
     const kernel_table *kernels;
     const embedding_problem *problem;
@@ -18,8 +20,8 @@ static void forward_span(void *argument, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         float *out = job->to + row * p->width;
         memcpy(out, job->from + p->tokens[row] * p->width, (size_t)p->width * sizeof(float));
-        if (p->positions)
-            job->kernels->add_scaled(out, p->positions + row % p->length * p->width, NULL,
+        if (p->position_table)
+            job->kernels->add_scaled(out, p->position_table + p->positions[row] * p->width, NULL,
                                      p->width);
     }
 }
@@ -50,4 +52,49 @@ void embedding_backward(orthic_context *context, const embedding_problem *proble
     embedding_job job = {kernels_of(context), problem, dout, dtable, accumulate};
     int64_t cost = problem->width * (1 + problem->rows / problem->vocab);
     parallel_spans(context, problem->vocab, cost, backward_span, &job);
+}
+
+/* Sums these rows of dout before adding them to `sums`, which keeps a long sum accurate. */
+static void add_part(const embedding_job *job, const int64_t *rows, int64_t count, float *sums) {
+    const int64_t width = job->problem->width;
+    for (int64_t col = 0; col < width; col += PART_COLS) {
+        const int64_t cols = min_i64(PART_COLS, width - col);
+        float part[PART_COLS] = {0};
+        for (int64_t i = 0; i < count; i++)
+            job->kernels->add_scaled(part, job->from + rows[i] * width + col, NULL, cols);
+        job->kernels->add_scaled(sums + col, part, NULL, cols);
+    }
+}
+
+static void positions_span(void *argument, int64_t first, int64_t end) {
+    const embedding_job *job = argument;
+    const embedding_problem *p = job->problem;
+    for (int64_t position = first; position < end; position++) {
+        float *sums = job->to + position * p->width;
+        if (!job->accumulate)
+            memset(sums, 0, (size_t)p->width * sizeof(float));
+        for (int64_t row = 0; row < p->rows;) {
+            int64_t rows[PART_ROWS], count = 0;
+            for (; row < p->rows && count < PART_ROWS; row++)
+                if (p->positions[row] == position)
+                    rows[count++] = row;
+            add_part(job, rows, count, sums);
+        }
+    }
+}
+
+void embedding_positions_backward(orthic_context *context, const embedding_problem *problem,
+                                  const float *dout, float *dtable, bool accumulate) {
+    embedding_job job = {.kernels = kernels_of(context),
+                         .problem = problem,
+                         .from = dout,
+                         .to = dtable,
+                         .accumulate = accumulate};
+    int64_t used = 0;
+    for (int64_t row = 0; row < problem->rows; row++)
+        used = max_i64(used, problem->positions[row] + 1);
+    parallel_spans(context, used, problem->rows + problem->width, positions_span, &job);
+    if (!accumulate)
+        memset(dtable + used * problem->width, 0,
+               (size_t)((problem->max_positions - used) * problem->width) * sizeof(float));
 }

@@ -5,9 +5,12 @@
 
 typedef struct {
     int64_t rows, vocab, width;
-    const int32_t *tokens;  /* [rows] */
-    const float *positions; /* NULL, or [length, width]: added to each run of `length` rows */
-    int64_t length;
+    const int32_t *tokens; /* [rows] */
+    /* Learned positions: unless the table is NULL, each row gains the table's row at its position.
+     */
+    const float *position_table; /* [max_positions, width] */
+    const int32_t *positions;    /* [rows] */
+    int64_t max_positions;
 } embedding_problem;
 
 void embedding_forward(orthic_context *context, const embedding_problem *problem,
@@ -16,3 +19,7 @@ void embedding_forward(orthic_context *context, const embedding_problem *problem
 /* Adds to dtable if `accumulate`, and otherwise overwrites all of it. */
 void embedding_backward(orthic_context *context, const embedding_problem *problem,
                         const float *dout, float *dtable, bool accumulate);
+
+/* The same for the table of positions. */
+void embedding_positions_backward(orthic_context *context, const embedding_problem *problem,
+                                  const float *dout, float *dtable, bool accumulate);

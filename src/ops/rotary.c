@@ -33,7 +33,7 @@ typedef struct {
 
 static void rotate_row(const rotary_job *job, int64_t row, float *values, float direction) {
     const rotary_problem *p = job->problem;
-    const float *cosines = p->table + (p->first_position + row % p->length) * p->head_size;
+    const float *cosines = p->table + p->positions[row] * p->head_size;
     job->kernels->rotate(values, p->heads, p->head_size / 2, cosines, cosines + p->head_size / 2,
                          direction);
 }

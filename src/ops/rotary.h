@@ -15,9 +15,10 @@ typedef struct {
 void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
                        bool clockwise);
 
-/* Row r has position first_position + r % length, and starts with `heads` heads. */
+/* Each row starts with `heads` heads. */
 typedef struct {
-    int64_t rows, length, first_position, heads, head_size, stride;
+    int64_t rows, heads, head_size, stride;
+    const int32_t *positions; /* [rows]: rows of the table */
     const float *table;
     float *x;     /* changed in place */
     float *scale; /* [rows, heads], saved for the backward pass; NULL skips the norm */

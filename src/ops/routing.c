@@ -8,8 +8,8 @@
 enum { EXPONENTIAL_COST = 16 }; /* in elements of a plain loop */
 
 void routing_lay_out(routing *r, arena *memory) {
-    const int64_t tokens = size_mul(r->sequences, r->length), choices = size_mul(tokens, r->active);
-    r->probabilities = arena_floats(memory, tokens, r->experts);
+    const int64_t choices = size_mul(r->tokens, r->active);
+    r->probabilities = arena_floats(memory, r->tokens, r->experts);
     r->choices = arena_take(memory, choices, sizeof *r->choices);
     r->gates = arena_floats(memory, choices, 1);
     r->slots = arena_take(memory, choices, sizeof *r->slots);
@@ -50,7 +50,7 @@ static void choose_span(void *argument, int64_t first, int64_t end) {
 /* What a token's probability of that expert adds to its sequence's balance, times the length. */
 static float crowding(const routing *r, int64_t sequence, int64_t expert) {
     return (float)(r->experts * r->counts[sequence * r->experts + expert]) /
-           (float)(r->length * r->active);
+           (float)((r->cu_seqlens[sequence + 1] - r->cu_seqlens[sequence]) * r->active);
 }
 
 /* Also numbers the choices of each expert within their sequence. */
@@ -59,15 +59,15 @@ static double count_span(void *argument, int64_t first, int64_t end) {
     double balance = 0;
     for (int64_t sequence = first; sequence < end; sequence++) {
         int64_t *counts = r->counts + sequence * r->experts;
-        const int64_t start = sequence * r->length;
+        const int64_t start = r->cu_seqlens[sequence], stop = r->cu_seqlens[sequence + 1];
         memset(counts, 0, (size_t)r->experts * sizeof *counts);
-        for (int64_t i = start * r->active; i < (start + r->length) * r->active; i++)
+        for (int64_t i = start * r->active; i < stop * r->active; i++)
             r->slots[i] = counts[r->choices[i]]++;
-        for (int64_t e = 0; e < r->experts; e++) {
+        for (int64_t e = 0; e < r->experts && start < stop; e++) {
             double sum = 0;
-            for (int64_t token = start; token < start + r->length; token++)
+            for (int64_t token = start; token < stop; token++)
                 sum += r->probabilities[token * r->experts + e];
-            balance += crowding(r, sequence, e) * sum / (double)r->length;
+            balance += crowding(r, sequence, e) * sum;
         }
     }
     return balance;
@@ -81,7 +81,7 @@ static void place_slots(const routing *r) {
             r->lengths[e] += r->counts[sequence * r->experts + e];
     }
     for (int64_t sequence = 0, i = 0; sequence < r->sequences; sequence++) {
-        for (; i < (sequence + 1) * r->length * r->active; i++)
+        for (; i < r->cu_seqlens[sequence + 1] * r->active; i++)
             r->slots[i] += starts[r->choices[i]];
         for (int64_t e = 0; e < r->experts; e++)
             starts[e] += r->counts[sequence * r->experts + e];
@@ -89,10 +89,9 @@ static void place_slots(const routing *r) {
 }
 
 double routing_choose(orthic_context *context, const routing *r) {
-    parallel_spans(context, r->sequences * r->length, EXPONENTIAL_COST * r->experts, choose_span,
-                   (void *)r);
-    const double balance =
-        parallel_sum(context, r->sequences, r->length * r->experts, count_span, (void *)r);
+    parallel_spans(context, r->tokens, EXPONENTIAL_COST * r->experts, choose_span, (void *)r);
+    const double balance = parallel_sum(
+        context, r->sequences, r->tokens / r->sequences * r->experts, count_span, (void *)r);
     place_slots(r);
     return balance;
 }
@@ -108,8 +107,7 @@ typedef struct {
 
 static void run_on_tokens(orthic_context *context, span_function *span, routing_job job) {
     job.kernels = kernels_of(context);
-    parallel_spans(context, job.r->sequences * job.r->length, job.r->active * job.r->width, span,
-                   &job);
+    parallel_spans(context, job.r->tokens, job.r->active * job.r->width, span, &job);
 }
 
 static void gather_span(void *argument, int64_t first, int64_t end) {
@@ -147,11 +145,13 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
     const routing_job *job = argument;
     const routing *r = job->r;
     const routing_gradients *g = job->gradients;
-    for (int64_t token = first; token < end; token++) {
+    for (int64_t token = first, sequence = 0; token < end; token++) {
+        while (token >= r->cu_seqlens[sequence + 1])
+            sequence++;
         const float *p = r->probabilities + token * r->experts, *drow = g->drows + token * r->width;
         float *dlogits = g->dlogits + token * r->experts, mean_crowding = 0, mean_dgate = 0;
         for (int64_t e = 0; e < r->experts; e++)
-            mean_crowding += p[e] * (dlogits[e] = crowding(r, token / r->length, e));
+            mean_crowding += p[e] * (dlogits[e] = crowding(r, sequence, e));
         for (int64_t e = 0; e < r->experts; e++)
             dlogits[e] = g->balance_weight * p[e] * (dlogits[e] - mean_crowding);
         const int64_t start = token * r->active;

@@ -9,20 +9,21 @@ enum { MAX_EXPERTS = 1024 };
 /* With p = softmax(logits), a token's gates are its `active` largest p, divided by their sum if
  * there are several. One alone would then be constant, and teach the router nothing. */
 typedef struct {
-    int64_t sequences, length, experts, active, width;
-    float *probabilities; /* [tokens, experts]; the logits before routing_choose */
-    int32_t *choices;     /* [tokens, active]: experts, the best first */
-    float *gates;         /* [tokens, active] */
-    int64_t *slots;       /* [tokens, active]: the row of each choice in a sorted matrix */
-    int64_t *counts;      /* [sequences, experts] */
-    int64_t *lengths;     /* [experts] */
+    int64_t tokens, sequences, experts, active, width;
+    const int64_t *cu_seqlens; /* [sequences + 1]: the first token of each */
+    float *probabilities;      /* [tokens, experts]; the logits before routing_choose */
+    int32_t *choices;          /* [tokens, active]: experts, the best first */
+    float *gates;              /* [tokens, active] */
+    int64_t *slots;            /* [tokens, active]: the row of each choice in a sorted matrix */
+    int64_t *counts;           /* [sequences, experts] */
+    int64_t *lengths;          /* [experts] */
 } routing;
 
 /* Takes room for those arrays. */
 void routing_lay_out(routing *r, arena *memory);
 
-/* Fills them all. Returns the sum over sequences of experts * sum(share of the choices * mean p),
- * which is 1 for a sequence in balance. */
+/* Fills them all. Returns the sum over tokens of their sequence's balance loss, experts *
+ * sum(share of the choices * mean p), which is 1 for a sequence in balance. */
 double routing_choose(orthic_context *context, const routing *r);
 
 /* sorted[slot] = rows[token] for each choice. Rows have r->width elements. */
@@ -32,7 +33,7 @@ void routing_gather(orthic_context *context, const routing *r, const float *rows
 void routing_combine(orthic_context *context, const routing *r, const float *sorted, bool gated,
                      float *rows);
 
-/* The gradient of a gated routing_combine of `sorted`, plus `balance_weight` times the length times
+/* The gradient of a gated routing_combine of `sorted`, plus `balance_weight` times
  * routing_choose's result. Overwrites dsorted and dlogits. */
 typedef struct {
     const float *sorted, *drows;

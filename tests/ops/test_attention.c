@@ -1,56 +1,85 @@
 #include <math.h>
+#include <string.h>
 
 #include "ops/attention.h"
 #include "support/arrays.h"
 
+enum { MOST_SEQUENCES = 8 };
+
+typedef struct {
+    int64_t heads, kv_heads, size, window, sequences, lengths[MOST_SEQUENCES];
+} attention_shape;
+
 /* q, k and v lie side by side in one matrix, with a spare column that must stay untouched. */
 typedef struct {
     attention_problem problem;
-    int64_t qkv_count, out_count;
+    int64_t rows, qkv_count, out_count;
     float *qkv, *dout;
 } attention_case;
 
-static attention_case random_case(int64_t batch, int64_t heads, int64_t size, int64_t length,
-                                  int64_t group) {
-    const int64_t width = heads * size, stride = 3 * width + 1;
-    attention_case c = {.qkv_count = extent(batch * length, 3 * width, stride),
-                        .out_count = batch * length * width};
+static int64_t *boundaries(const int64_t *lengths, int64_t sequences) {
+    int64_t *cu_seqlens = guarded_bytes((sequences + 1) * (int64_t)sizeof *cu_seqlens);
+    cu_seqlens[0] = 0;
+    for (int64_t i = 0; i < sequences; i++)
+        cu_seqlens[i + 1] = cu_seqlens[i] + lengths[i];
+    return cu_seqlens;
+}
+
+static attention_case random_case(attention_shape s) {
+    const int64_t *cu_seqlens = boundaries(s.lengths, s.sequences), rows = cu_seqlens[s.sequences],
+                  width = s.heads * s.size, stride = width + 2 * s.kv_heads * s.size + 1;
+    attention_case c = {
+        .rows = rows, .qkv_count = extent(rows, stride - 1, stride), .out_count = rows * width};
     c.qkv = random_floats(c.qkv_count), c.dout = random_floats(c.out_count);
-    c.problem = (attention_problem){batch,  heads,         size,          length,
-                                    length, c.qkv,         c.qkv + width, c.qkv + 2 * width,
-                                    stride, .group = group};
+    c.problem = (attention_problem){.sequences = s.sequences,
+                                    .cu_seqlens = cu_seqlens,
+                                    .heads = s.heads,
+                                    .kv_heads = s.kv_heads,
+                                    .head_size = s.size,
+                                    .window = s.window,
+                                    .q = c.qkv,
+                                    .k = c.qkv + width,
+                                    .v = c.qkv + width + s.kv_heads * s.size,
+                                    .q_stride = stride,
+                                    .kv_stride = stride};
     return c;
 }
 
 static attention_problem forward(orthic_context *on, attention_problem p) {
-    p.out = filled_floats(p.batch * p.queries * p.heads * p.head_size, NAN);
-    p.logsumexp = filled_floats(p.batch * p.queries * p.heads, NAN);
-    assert_ok(context_reserve_workers(on, attention_scratch_bytes(p.keys, p.head_size), &error));
+    const int64_t rows = p.cu_seqlens[p.sequences];
+    p.out = filled_floats(rows * p.heads * p.head_size, NAN);
+    p.logsumexp = filled_floats(rows * p.heads, NAN);
+    assert_ok(context_reserve_workers(
+        on, attention_worker_bytes(max_i64(rows, p.cache_capacity), p.head_size), &error));
     attention_forward(on, &p);
     return p;
 }
 
-static float *backward(orthic_context *on, const attention_case *c, const attention_problem *p) {
-    const int64_t width = p->heads * p->head_size;
-    float *dqkv = filled_floats(c->qkv_count, NAN);
-    attention_backward(on, p,
-                       &(attention_gradients){c->dout, dqkv, dqkv + width, dqkv + 2 * width});
+static float *backward(orthic_context *on, const attention_problem *p, const float *dout) {
+    const int64_t rows = p->cu_seqlens[p->sequences];
+    float *dqkv = filled_floats(extent(rows, p->q_stride - 1, p->q_stride), NAN);
+    assert_ok(scratch_reserve(&on->scratch, attention_shared_bytes(rows, p->sequences, p->kv_heads),
+                              &error));
+    attention_backward(
+        on, p,
+        &(attention_gradients){
+            .dout = dout, .dq = dqkv, .dk = dqkv + (p->k - p->q), .dv = dqkv + (p->v - p->q)});
     return dqkv;
 }
 
-/* Adds what query `row` of one head gives to out and dqkv. */
-static void reference_query(const attention_case *c, int64_t row, int64_t head, double *weights,
-                            double *out, double *dqkv) {
+/* Adds what query `row` of one head, which sees `seen` keys, gives to out and dqkv. */
+static void reference_query(const attention_case *c, int64_t row, int64_t seen, int64_t head,
+                            double *weights, double *out, double *dqkv) {
     const attention_problem *p = &c->problem;
-    const int64_t size = p->head_size, width = p->heads * size, seen = row % p->keys + 1;
-    const int64_t q = row * p->qkv_stride + head * size, o = row * width + head * size;
+    const int64_t size = p->head_size, width = p->heads * size, to_v = p->kv_heads * size;
+    const int64_t q = row * p->q_stride + head * size, o = row * width + head * size;
     const int64_t first_k =
-        q - (seen - 1) * p->qkv_stride + width - (head - head / p->group) * size;
+        (row + 1 - seen) * p->kv_stride + width + head / (p->heads / p->kv_heads) * size;
     double largest = -INFINITY, total = 0, delta = 0;
     for (int64_t key = 0; key < seen; key++) {
         weights[key] = 0;
         for (int64_t j = 0; j < size; j++)
-            weights[key] += (double)c->qkv[q + j] * c->qkv[first_k + key * p->qkv_stride + j] /
+            weights[key] += (double)c->qkv[q + j] * c->qkv[first_k + key * p->kv_stride + j] /
                             sqrt((double)size);
         largest = fmax(largest, weights[key]);
     }
@@ -58,11 +87,11 @@ static void reference_query(const attention_case *c, int64_t row, int64_t head, 
         total += weights[key] = exp(weights[key] - largest);
     for (int64_t j = 0; j < size; j++) {
         for (int64_t key = 0; key < seen; key++)
-            out[o + j] += weights[key] / total * c->qkv[first_k + key * p->qkv_stride + width + j];
+            out[o + j] += weights[key] / total * c->qkv[first_k + key * p->kv_stride + to_v + j];
         delta += out[o + j] * c->dout[o + j];
     }
     for (int64_t key = 0; key < seen; key++) {
-        const int64_t k = first_k + key * p->qkv_stride, v = k + width;
+        const int64_t k = first_k + key * p->kv_stride, v = k + to_v;
         double dscore = -delta;
         for (int64_t j = 0; j < size; j++)
             dscore += (double)c->dout[o + j] * c->qkv[v + j];
@@ -74,52 +103,251 @@ static void reference_query(const attention_case *c, int64_t row, int64_t head, 
     }
 }
 
+typedef struct {
+    double *out, *dqkv;
+} reference;
+
+static reference reference_of(const attention_case *c) {
+    const attention_problem *p = &c->problem;
+    const reference r = {.out = zero_doubles(c->out_count), .dqkv = zero_doubles(c->qkv_count)};
+    double *weights = zero_doubles(c->rows);
+    for (int64_t s = 0; s < p->sequences; s++)
+        for (int64_t row = p->cu_seqlens[s]; row < p->cu_seqlens[s + 1]; row++) {
+            const int64_t seen =
+                min_i64(row + 1 - p->cu_seqlens[s], p->window ? p->window : INT64_MAX);
+            for (int64_t head = 0; head < p->heads; head++)
+                reference_query(c, row, seen, head, weights, r.out, r.dqkv);
+        }
+    for (int64_t spare = p->q_stride - 1; spare < c->qkv_count; spare += p->q_stride)
+        r.dqkv[spare] = NAN;
+    return r;
+}
+
 static void check(const attention_case *c, double tolerance) {
     const attention_problem many = forward(context, c->problem), one = forward(single, c->problem);
-    const float *dqkv = backward(context, c, &many);
-    double *out = zero_doubles(c->out_count), *gradient = zero_doubles(c->qkv_count),
-           *weights = zero_doubles(many.keys);
-    for (int64_t i = 0; i < many.batch * many.keys * many.heads; i++)
-        reference_query(c, i / many.heads, i % many.heads, weights, out, gradient);
-    for (int64_t i = 0, width = many.heads * many.head_size; i < c->qkv_count; i++) {
-        const int64_t col = i % many.qkv_stride;
-        if (col == 3 * width || (col >= width && col % width >= width / many.group))
-            gradient[i] = NAN;
-    }
-    assert_close(many.out, out, c->out_count, tolerance);
-    assert_close(dqkv, gradient, c->qkv_count, tolerance);
+    const float *dqkv = backward(context, &many, c->dout);
+    const reference expected = reference_of(c);
+    assert_close(many.out, expected.out, c->out_count, tolerance);
+    assert_close(dqkv, expected.dqkv, c->qkv_count, tolerance);
     assert_same_bits(many.out, one.out, c->out_count);
-    assert_same_bits(dqkv, backward(single, c, &one), c->qkv_count);
+    assert_same_bits(dqkv, backward(single, &one, c->dout), c->qkv_count);
+}
+
+static attention_shape equal_lengths(int64_t sequences, int64_t heads, int64_t size, int64_t length,
+                                     int64_t group) {
+    attention_shape shape = {
+        .heads = heads, .kv_heads = heads / group, .size = size, .sequences = sequences};
+    for (int64_t i = 0; i < sequences; i++)
+        shape.lengths[i] = length;
+    return shape;
+}
+
+static attention_shape ragged(int64_t kv_heads, int64_t window) {
+    return (attention_shape){.heads = 4,
+                             .kv_heads = kv_heads,
+                             .size = 10,
+                             .window = window,
+                             .sequences = 8,
+                             .lengths = {0, 1, 263, 0, 64, 17, 129, 0}};
 }
 
 KERNEL_TEST(both_passes_match_float64) {
-    /* With one head in all, three threads take the backward pass by blocks of tokens. */
     static const int64_t shapes[][5] = {{1, 1, 2, 1, 1},   {2, 3, 5, 7, 1},    {1, 2, 32, 16, 1},
                                         {2, 2, 18, 17, 1}, {3, 1, 32, 64, 1},  {1, 3, 70, 65, 1},
                                         {1, 1, 9, 200, 1}, {2, 3, 16, 131, 1}, {1, 3, 8, 131, 3},
                                         {3, 4, 6, 70, 2}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
-        attention_case c =
-            random_case(shapes[i][0], shapes[i][1], shapes[i][2], shapes[i][3], shapes[i][4]);
+        const int64_t *s = shapes[i];
+        const attention_case c = random_case(equal_lengths(s[0], s[1], s[2], s[3], s[4]));
+        check(&c, 3e-6);
+        release_arrays();
+    }
+}
+
+static const int64_t windows[] = {0, 1, 2, 7, 16, 17, 63, 64, 65, 66, 100, 129, 130, 263, 1000};
+
+KERNEL_TEST(ragged_lengths_and_windows_match_float64) {
+    for (int i = 0; i < COUNT_OF(windows); i++) {
+        const attention_case c = random_case(ragged(1 << i % 3, windows[i]));
         check(&c, 3e-6);
         release_arrays();
     }
 }
 
 KERNEL_TEST(scores_in_the_hundreds_do_not_overflow) {
-    attention_case c = random_case(1, 2, 8, 70, 1);
-    for (int64_t i = 0; i < c.qkv_count; i++)
-        c.qkv[i] *= 10;
-    check(&c, 2e-4);
+    for (int64_t window = 0; window <= 5; window += 5) {
+        attention_case c = random_case(equal_lengths(1, 2, 8, 70, 1));
+        c.problem.window = window;
+        for (int64_t i = 0; i < c.qkv_count; i++)
+            c.qkv[i] *= 10;
+        check(&c, 2e-4);
+    }
 }
 
-KERNEL_TEST(the_last_queries_alone_give_the_same_rows) {
-    const attention_case c = random_case(1, 2, 12, 150, 2);
-    const attention_problem whole = forward(context, c.problem);
-    for (int64_t queries = 1; queries < 150; queries += 37) {
-        attention_problem tail = c.problem;
-        tail.queries = queries, tail.q += (150 - queries) * tail.qkv_stride;
-        assert_close(forward(context, tail).out,
-                     widened(whole.out + (150 - queries) * 24, queries * 24), queries * 24, 2e-6);
+/* A masked key would give 0 times NaN. */
+KERNEL_TEST(keys_before_the_window_of_a_block_are_not_read) {
+    attention_case c = random_case(equal_lengths(1, 1, 8, 256, 1));
+    c.problem.window = 40;
+    const int64_t stride = c.problem.q_stride, first = 3 * QUERY_BLOCK;
+    const attention_problem clean = forward(context, c.problem);
+    const float *dqkv = backward(context, &clean, c.dout);
+    for (int64_t i = 0; i < (first - 39) * stride; i++)
+        c.qkv[i] = NAN;
+    const attention_problem spoiled = forward(context, c.problem);
+    assert_same_bits(spoiled.out + first * 8, clean.out + first * 8, QUERY_BLOCK * 8);
+    assert_same_bits(backward(context, &spoiled, c.dout) + first * stride, dqkv + first * stride,
+                     c.qkv_count - first * stride);
+}
+
+TEST(the_bits_do_not_depend_on_the_threads) {
+    static const int threads[] = {2, 3, 16};
+    for (int t = 0; t < COUNT_OF(threads); t++) {
+        orthic_context_options options = orthic_context_defaults();
+        options.threads = threads[t];
+        orthic_context *on;
+        assert_ok(orthic_context_create(&options, &on, &error));
+        for (int i = 0; i < COUNT_OF(windows); i++) {
+            const attention_case c = random_case(ragged(1 << i % 2, windows[i]));
+            const attention_problem many = forward(on, c.problem),
+                                    one = forward(on->workers, c.problem);
+            assert_same_bits(many.out, one.out, c.out_count);
+            assert_same_bits(backward(on, &many, c.dout), backward(on->workers, &one, c.dout),
+                             c.qkv_count);
+            release_arrays();
+        }
+        orthic_context_destroy(on);
+    }
+}
+
+KERNEL_TEST(a_sequence_has_the_same_bits_alone) {
+    for (int64_t window = 0; window < 100; window += 45) {
+        const attention_shape shape = ragged(2, window);
+        const attention_case c = random_case(shape);
+        const attention_problem all = forward(context, c.problem);
+        const float *dqkv = backward(context, &all, c.dout);
+        const int64_t stride = all.q_stride, width = all.heads * all.head_size;
+        for (int64_t s = 0; s < shape.sequences; s++) {
+            const int64_t row = all.cu_seqlens[s], length = shape.lengths[s];
+            attention_problem one = c.problem;
+            one.sequences = 1, one.cu_seqlens = boundaries(&length, 1);
+            one.q += row * stride, one.k += row * stride, one.v += row * stride;
+            one = forward(context, one);
+            assert_same_bits(one.out, all.out + row * width, length * width);
+            assert_same_bits(backward(context, &one, c.dout + row * width), dqkv + row * stride,
+                             extent(length, stride - 1, stride));
+        }
+        release_arrays();
+    }
+}
+
+/* The last `queries` tokens of each sequence attend to a cache whose unused rows are NaN. */
+static void check_cache(const attention_shape *shape, const int64_t *queries) {
+    const attention_case c = random_case(*shape);
+    const double *whole = reference_of(&c).out;
+    attention_problem p = c.problem;
+    const int64_t width = p.heads * p.head_size, kv_width = 2 * p.kv_heads * p.head_size;
+    p.cu_seqlens = boundaries(queries, p.sequences);
+    p.cache_lengths = shape->lengths, p.cache_capacity = 270;
+    const int64_t rows = p.cu_seqlens[p.sequences];
+    float *cache = filled_floats(p.sequences * p.cache_capacity * kv_width, NAN),
+          *q = filled_floats(rows * width, NAN);
+    double *expected = zero_doubles(rows * width);
+    for (int64_t s = 0, to = 0; s < p.sequences; s++)
+        for (int64_t i = 0; i < shape->lengths[s]; i++) {
+            const int64_t from = c.problem.cu_seqlens[s] + i;
+            memcpy(cache + (s * p.cache_capacity + i) * kv_width, p.k + from * p.kv_stride,
+                   (size_t)kv_width * sizeof *cache);
+            if (i < shape->lengths[s] - queries[s])
+                continue;
+            memcpy(q + to * width, p.q + from * p.q_stride, (size_t)width * sizeof *q);
+            memcpy(expected + to++ * width, whole + from * width, (size_t)width * sizeof *whole);
+        }
+    p.q = q, p.q_stride = width, p.k = cache, p.v = cache + kv_width / 2, p.kv_stride = kv_width;
+    const float *out = forward(context, p).out;
+    assert_close(out, expected, rows * width, 2e-6);
+    assert_same_bits(out, forward(single, p).out, rows * width);
+}
+
+KERNEL_TEST(queries_against_a_cache_match_float64) {
+    static const int64_t queries[][MOST_SEQUENCES] = {
+        {0, 1, 1, 0, 1, 1, 1, 0}, {0, 0, 150, 0, 64, 3, 38, 0}, {0, 1, 75, 0, 0, 17, 112, 0}};
+    for (int i = 0; i < COUNT_OF(windows); i++) {
+        const attention_shape shape = ragged(1 << i % 2, windows[i]);
+        check_cache(&shape, queries[i % 3]);
+        release_arrays();
+    }
+}
+
+/* A model of the threads' load at batch 8 and length 1024. Time is counted in products of a block
+ * of queries with a block of keys. */
+enum { THREADS = 96, BLOCKS = 16 };
+
+static attention_problem modelled_problem(int64_t heads, int64_t kv_heads) {
+    const attention_shape shape = equal_lengths(8, heads, 1, BLOCKS * QUERY_BLOCK, 1);
+    return (attention_problem){.sequences = 8,
+                               .cu_seqlens = boundaries(shape.lengths, 8),
+                               .heads = heads,
+                               .kv_heads = kv_heads};
+}
+
+static int earliest(const double *clocks) {
+    int first = 0;
+    for (int i = 1; i < THREADS; i++)
+        first = clocks[i] < clocks[first] ? i : first;
+    return first;
+}
+
+static double busy_share(const double *clocks, double work) {
+    double end = 0;
+    for (int i = 0; i < THREADS; i++)
+        end = fmax(end, clocks[i]);
+    return work / (THREADS * end);
+}
+
+/* Each thread takes from its own range of tasks, and then from the next that has some left. */
+static double forward_busy_share(const attention_problem *p) {
+    const int64_t count = attention_forward_task_count(p);
+    int64_t next[THREADS];
+    double clocks[THREADS] = {0}, work = 0;
+    for (int i = 0; i < THREADS; i++)
+        next[i] = count * i / THREADS;
+    for (int64_t done = 0; done < count; done++) {
+        const int thread = earliest(clocks);
+        int range = thread;
+        while (next[range] == count * (range + 1) / THREADS)
+            range = (range + 1) % THREADS;
+        const int64_t block = attention_forward_task(p, next[range]++).first / QUERY_BLOCK;
+        const double cost = block < BLOCKS ? 2 * ((double)block + 0.625) : 0;
+        clocks[thread] += cost, work += cost;
+    }
+    return busy_share(clocks, work);
+}
+
+/* Of a pair's five products, the third and fourth hold the lock of the block of keys. */
+static double backward_busy_share(const attention_problem *p) {
+    arena memory = {.base =
+                        guarded_bytes(attention_shared_bytes(p->cu_seqlens[8], 8, p->kv_heads))};
+    const attention_pipeline pipeline = attention_plan_pipeline(p, &memory);
+    double clocks[THREADS] = {0}, work = 0, *released = zero_doubles(8 * p->kv_heads * BLOCKS);
+    assert_int_equal(pipeline.tasks, 8 * p->heads * BLOCKS);
+    for (int64_t i = 0; i < pipeline.tasks; i++) {
+        const attention_task task = attention_pipeline_task(p, &pipeline, i);
+        const int64_t own = task.first / QUERY_BLOCK,
+                      group = task.sequence * p->kv_heads + task.head / (p->heads / p->kv_heads);
+        double *clock = &clocks[earliest(clocks)], *locks = released + group * BLOCKS;
+        for (int64_t block = 0; block <= own; block++) {
+            const double product = block < own ? 1 : 0.625;
+            locks[block] = fmax(*clock + 2 * product, locks[block]) + 2 * product;
+            *clock = locks[block] + product, work += 5 * product;
+        }
+    }
+    return busy_share(clocks, work);
+}
+
+TEST(the_tasks_keep_96_threads_busy) {
+    const attention_problem problems[] = {modelled_problem(6, 6), modelled_problem(9, 3)};
+    for (int i = 0; i < COUNT_OF(problems); i++) {
+        assert_near(forward_busy_share(&problems[i]), 0.95, 0.05);
+        assert_near(backward_busy_share(&problems[i]), 0.95, 0.05);
     }
 }

@@ -29,3 +29,38 @@ KERNEL_TEST(rows_are_looked_up_and_their_gradients_summed) {
         assert_same_bits(dtable[0], dtable[1], count);
     }
 }
+
+KERNEL_TEST(learned_positions_are_added_by_row_and_their_gradients_summed) {
+    for (int64_t width = 3; width < 700; width *= 14) {
+        const int64_t rows = 300, positions = 50, count = positions * width;
+        int32_t *tokens = guarded_bytes(rows * (int64_t)sizeof *tokens),
+                *at = guarded_bytes(rows * (int64_t)sizeof *at);
+        const float *table = random_floats(7 * width), *dout = random_floats(rows * width);
+        const embedding_problem problem = {.rows = rows,
+                                           .vocab = 7,
+                                           .width = width,
+                                           .tokens = tokens,
+                                           .position_table = random_floats(count),
+                                           .positions = at,
+                                           .max_positions = positions};
+        double *sums = zero_doubles(rows * width), *gradient = zero_doubles(count);
+        for (int64_t row = 0; row < rows; row++) {
+            tokens[row] = (int32_t)(row % 7), at[row] = (int32_t)(row % 2 ? row * row % 41 : 0);
+            for (int64_t j = 0; j < width; j++) {
+                sums[row * width + j] = (double)table[tokens[row] * width + j] +
+                                        problem.position_table[at[row] * width + j];
+                gradient[at[row] * width + j] += 2 * dout[row * width + j];
+            }
+        }
+        float *out = filled_floats(rows * width, NAN), *dtable[2];
+        embedding_forward(context, &problem, table, out);
+        assert_close(out, sums, rows * width, 1e-7);
+        for (int i = 0; i < 2; i++) {
+            dtable[i] = filled_floats(count, NAN);
+            embedding_positions_backward(i ? single : context, &problem, dout, dtable[i], false);
+            embedding_positions_backward(i ? single : context, &problem, dout, dtable[i], true);
+        }
+        assert_close(dtable[0], gradient, count, 1e-6);
+        assert_same_bits(dtable[0], dtable[1], count);
+    }
+}

@@ -34,13 +34,23 @@ KERNEL_TEST(both_passes_match_float64) {
         float *table = filled_floats((first + 41) * size, NAN), *x = random_floats(count),
               *dx = random_floats(count), *scale = i % 2 ? filled_floats(rows * heads, NAN) : NULL;
         double *y = widened(x, count), *gradient = widened(dx, count);
+        int32_t *positions = guarded_bytes(rows * (int64_t)sizeof *positions);
+        for (int64_t row = 0; row < rows; row++)
+            positions[row] = (int32_t)(row % 7 ? first + row * row % 41 : row / 7);
         for (int64_t head = 0; head < rows * heads; head++) {
             const int64_t at = head / heads * stride + head % heads * size;
-            reference_head(y + at, gradient + at, size, first + head / heads % 41, scale);
+            reference_head(y + at, gradient + at, size, positions[head / heads], scale);
         }
         rotary_fill_table(table, first + 41, size, (rotary_speeds){10000}, true);
-        const rotary_problem problem = {rows,   41,    first, heads, size,
-                                        stride, table, x,     scale, 1e-6f};
+        const rotary_problem problem = {.rows = rows,
+                                        .heads = heads,
+                                        .head_size = size,
+                                        .stride = stride,
+                                        .positions = positions,
+                                        .table = table,
+                                        .x = x,
+                                        .scale = scale,
+                                        .epsilon = 1e-6f};
         rotary_forward(context, &problem);
         rotary_backward(context, &problem, dx);
         assert_close(x, y, count, 1e-6);

@@ -6,41 +6,62 @@
 
 #include "kernels/body/vector.h"
 
-/* Minus infinity in the lanes whose query cannot see `key`. Lane 0 sees keys below `visible`. */
-static inline vf load_visible(const float *scores, int64_t key, int64_t visible) {
+/* Minus infinity in the lanes whose query cannot see `key`. Lane 0 sees the keys below `visible`:
+ * the last `window` of them, or all if that is 0. */
+ALWAYS_INLINE vf load_visible(const float *scores, int64_t key, int64_t visible, int64_t window) {
     vf score = vf_load(scores + key * QUERY_BLOCK);
+    if (window && key - visible + window < VF_LANES - 1)
+        score = vf_if_less(vf_lane_numbers(), vf_splat((float)(key - visible + window + 1)), score,
+                           vf_splat(-INFINITY));
     if (key < visible)
         return score;
     return vf_if_less(vf_splat((float)(key - visible)), vf_lane_numbers(), score,
                       vf_splat(-INFINITY));
 }
 
-static void causal_softmax(float *scores, int64_t keys, int64_t visible, float *max, float *sum) {
-    for (int query = 0; query < QUERY_GROUP; query += VF_LANES) {
-        float *column = scores + query;
-        vf largest = vf_load(column), total = vf_zero();
-        for (int64_t key = 1; key < keys; key++)
-            largest = vf_max(largest, load_visible(column, key, visible + query));
-        for (int64_t key = 0; key < keys; key++) {
-            vf weight = vf_exp(vf_sub(load_visible(column, key, visible + query), largest));
-            vf_store(column + key * QUERY_BLOCK, weight);
-            total = vf_add(total, weight);
-        }
-        vf_store(max + query, largest);
-        vf_store(sum + query, total);
+ALWAYS_INLINE void softmax_lanes(float *scores, int64_t keys, int64_t visible, int64_t window,
+                                 float *max, float *sum) {
+    vf largest = load_visible(scores, 0, visible, window), total = vf_zero();
+    for (int64_t key = 1; key < keys; key++)
+        largest = vf_max(largest, load_visible(scores, key, visible, window));
+    for (int64_t key = 0; key < keys; key++) {
+        vf weight = vf_exp(vf_sub(load_visible(scores, key, visible, window), largest));
+        vf_store(scores + key * QUERY_BLOCK, weight);
+        total = vf_add(total, weight);
+    }
+    vf_store(max, largest);
+    vf_store(sum, total);
+}
+
+/* Here and in the gradient, the loops without a window are compiled without its test. */
+static void causal_softmax(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
+                           float *sum) {
+    for (int i = 0; i < QUERY_GROUP; i += VF_LANES) {
+        if (window)
+            softmax_lanes(scores + i, keys, visible + i, window, max + i, sum + i);
+        else
+            softmax_lanes(scores + i, keys, visible + i, 0, max + i, sum + i);
+    }
+}
+
+ALWAYS_INLINE void softmax_gradient_lanes(float *scores, float *dp, int64_t keys, int64_t visible,
+                                          int64_t window, vf logsumexp, vf delta) {
+    for (int64_t key = 0; key < keys; key++) {
+        int64_t at = key * QUERY_BLOCK;
+        vf weight = vf_exp(vf_sub(load_visible(scores, key, visible, window), logsumexp));
+        vf_store(scores + at, weight);
+        vf_store(dp + at, vf_mul(weight, vf_sub(vf_load(dp + at), delta)));
     }
 }
 
 static void causal_softmax_gradient(float *scores, float *dp, int64_t keys, int64_t visible,
-                                    const float *logsumexp, const float *delta) {
-    for (int query = 0; query < QUERY_GROUP; query += VF_LANES) {
-        vf shift = vf_load(logsumexp + query), mean = vf_load(delta + query);
-        for (int64_t key = 0; key < keys; key++) {
-            int64_t at = key * QUERY_BLOCK + query;
-            vf weight = vf_exp(vf_sub(load_visible(scores + query, key, visible + query), shift));
-            vf_store(scores + at, weight);
-            vf_store(dp + at, vf_mul(weight, vf_sub(vf_load(dp + at), mean)));
-        }
+                                    int64_t window, const float *logsumexp, const float *delta) {
+    for (int i = 0; i < QUERY_GROUP; i += VF_LANES) {
+        vf shift = vf_load(logsumexp + i), mean = vf_load(delta + i);
+        if (window)
+            softmax_gradient_lanes(scores + i, dp + i, keys, visible + i, window, shift, mean);
+        else
+            softmax_gradient_lanes(scores + i, dp + i, keys, visible + i, 0, shift, mean);
     }
 }
 
