@@ -40,6 +40,11 @@ function(add_test_programs library)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
+    if(name MATCHES "^(threads|matmul|linalg|ops|optim|model)\\." AND NOT name MATCHES "topology|jobs|schedule"
+       AND NOT CMAKE_CROSSCOMPILING AND NOT ORTHIC_EMULATE_X86)
+      add_test(NAME ${name}.16-threads COMMAND ${name} --16-threads)
+      set_tests_properties(${name}.16-threads PROPERTIES TIMEOUT 900)
+    endif()
     list(APPEND names ${name})
   endforeach()
   set(added_programs ${names} PARENT_SCOPE)
@@ -88,4 +93,14 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
     add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR})
     add_test(NAME cycles COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cycles.sh ${PROJECT_BINARY_DIR})
   endif()
+endif()
+
+# The teams again on OpenMP's threads, of which the runtime grants fewer than they ask for.
+if(ORTHIC_OPENMP AND OpenMP_C_FOUND AND NOT ORTHIC_EMULATE_X86)
+  add_executable(threads.jobs.openmp threads/test_jobs.c)
+  add_guest_pool(threads.jobs.openmp)
+  target_link_libraries(threads.jobs.openmp PRIVATE test_support)
+  add_test(NAME threads.jobs.openmp COMMAND threads.jobs.openmp)
+  set_tests_properties(threads.jobs.openmp PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "OMP_WAIT_POLICY=passive;OMP_THREAD_LIMIT=5")
 endif()

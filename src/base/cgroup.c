@@ -1,7 +1,6 @@
 #include "base/cgroup.h"
 
 #include <fcntl.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,21 +8,21 @@
 
 #include "base/sizes.h"
 
-enum { TEXT_BYTES = 4096, FOLDER_BYTES = 1024 };
+enum { FOLDER_BYTES = 1024 };
 
-static bool read_text(const char *path, char text[TEXT_BYTES]) {
+bool kernel_file_text(const char *path, char text[KERNEL_TEXT_BYTES]) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
-    ssize_t length = read(file, text, TEXT_BYTES - 1);
+    ssize_t length = read(file, text, KERNEL_TEXT_BYTES - 1);
     close(file);
     text[length > 0 ? length : 0] = '\0';
     return length > 0;
 }
 
 int64_t kernel_file_number(const char *path, const char *label) {
-    char text[TEXT_BYTES], *end;
-    const char *found = read_text(path, text) ? strstr(text, label) : NULL;
+    char text[KERNEL_TEXT_BYTES], *end;
+    const char *found = kernel_file_text(path, text) ? strstr(text, label) : NULL;
     if (!found)
         return -1;
     found += strlen(label);
@@ -62,9 +61,9 @@ static void apply_group(cgroup_limits *limits, const char *folder) {
 
 cgroup_limits cgroup_limits_read(const char *root) {
     cgroup_limits limits = {INT64_MAX, INT64_MAX, INT64_MAX};
-    char text[TEXT_BYTES], folder[FOLDER_BYTES], *rest;
+    char text[KERNEL_TEXT_BYTES], folder[FOLDER_BYTES], *rest;
     snprintf(folder, sizeof folder, "%s/proc/self/cgroup", root);
-    if (!read_text(folder, text))
+    if (!kernel_file_text(folder, text))
         return limits;
     /* Lines are "id:controllers:/path". A limit on any ancestor binds too. */
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {

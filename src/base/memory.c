@@ -5,8 +5,6 @@
 
 #include "base/error.h"
 
-enum { HUGE_PAGE = 2 << 20 };
-
 void *memory_allocate(int64_t bytes) {
     if (bytes < 0 || bytes > INT64_MAX / 2)
         return NULL;

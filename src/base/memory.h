@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 #include "orthic/base.h"
 
-enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
+enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float), HUGE_PAGE = 2 << 20 };
 
 /* Uninitialised, aligned to a cache line, on huge pages if large; NULL on failure. Use free(). */
 void *memory_allocate(int64_t bytes);

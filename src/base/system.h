@@ -6,9 +6,6 @@
 /* Seconds on a clock that never steps back. */
 double system_seconds(void);
 
-/* Cores that the process may use: its affinity, within its control group's quota. */
-int system_cores(void);
-
 /* The second-level cache of one core, or a cautious guess. */
 int64_t system_l2_bytes(void);
 

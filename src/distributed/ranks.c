@@ -1,13 +1,12 @@
 #include "distributed/ranks.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/cgroup.h"
 #include "threads/context.h"
+#include "threads/topology.h"
 
 int launcher_ranks(void) {
     static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
@@ -27,52 +26,68 @@ orthic_status transport_load(const transport **mpi, orthic_error *error) {
     return *mpi ? ORTHIC_OK : FAIL(error, ORTHIC_INVALID, "%s", cause ? cause : "it is empty");
 }
 
-/* A rank's machine, and the cores that it may use there. */
 typedef struct {
-    char host[64];
-    bool may_use[MAX_THREADS];
-} rank_place;
+    char text[64];
+} host_name;
 
-static rank_place own_place(void) {
-    rank_place place = {0};
-    gethostname(place.host, sizeof place.host - 1);
-    for (int core = 0; core < min_i64(MAX_THREADS, sysconf(_SC_NPROCESSORS_ONLN)); core++)
-        place.may_use[core] = true;
-#ifdef __linux__
-    cpu_set_t allowed;
-    const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    for (int core = 0; is_known && core < MAX_THREADS; core++)
-        place.may_use[core] = CPU_ISSET(core, &allowed);
-#endif
-    return place;
+static host_name own_host(void) {
+    host_name name = {0};
+    gethostname(name.text, sizeof name.text - 1);
+    return name;
 }
 
+/* A rank's machine, and the physical cores that it may use there, by their lowest CPUs. */
+typedef struct {
+    host_name host;
+    bool may_use[];
+} rank_place;
+
 /* A core that several ranks may use counts in equal parts for each. */
-static orthic_status share_cores(rank_group *group, orthic_error *error) {
-    const rank_place own = own_place();
-    rank_place *all = calloc((size_t)group->count, sizeof *all);
+static void count_share(rank_group *group, const topology *machine, const char *all, size_t each) {
+    const rank_place *own = (const rank_place *)(all + (size_t)group->rank * each);
+    double share = 1e-6;
+    for (size_t core = 0; core < each - sizeof *own; core++) {
+        if (!own->may_use[core])
+            continue;
+        int users = 0;
+        group->on_this_machine = 0;
+        for (int rank = 0; rank < group->count; rank++) {
+            const rank_place *other = (const rank_place *)(all + (size_t)rank * each);
+            const bool is_here = strcmp(other->host.text, own->host.text) == 0;
+            group->on_this_machine += is_here, users += is_here && other->may_use[core];
+        }
+        share += 1.0 / users;
+    }
+    const int64_t quota = machine->quota / max_i64(1, group->on_this_machine);
+    group->cores = (int)max_i64(1, min_i64((int64_t)share, min_i64(quota, MAX_THREADS)));
+}
+
+static orthic_status gather_places(rank_group *group, const topology *machine,
+                                   orthic_error *error) {
+    const int most_cpus = -group->mpi->all_reduce_min(group->link, -machine->mask_size);
+    const size_t each = sizeof(rank_place) + (size_t)most_cpus;
+    char *all = calloc((size_t)group->count + 1, each); /* the last is this rank's, to send */
     const orthic_status status = ranks_agree(
         group, all ? ORTHIC_OK : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the ranks"), error);
-    if (status != ORTHIC_OK || !all) {
-        free(all);
-        return status;
-    }
-    group->mpi->all_gather(group->link, &own, sizeof own, all);
-    int users[MAX_THREADS] = {0};
-    group->on_this_machine = 0;
-    for (const rank_place *other = all; other < all + group->count; other++) {
-        const bool is_here = strcmp(other->host, own.host) == 0;
-        group->on_this_machine += is_here;
-        for (int core = 0; is_here && core < MAX_THREADS; core++)
-            users[core] += other->may_use[core];
+    if (status == ORTHIC_OK && all) {
+        rank_place *own = (rank_place *)(all + (size_t)group->count * each);
+        own->host = own_host();
+        for (int i = 0; i < machine->count; i++)
+            own->may_use[machine->cpus[i].core] = true;
+        group->mpi->all_gather(group->link, own, (int)each, all);
+        count_share(group, machine, all, each);
     }
     free(all);
-    double share = 1e-6;
-    for (int core = 0; core < MAX_THREADS; core++)
-        share += own.may_use[core] ? 1.0 / users[core] : 0;
-    const int64_t quota = cgroup_limits_read("").cores / max_i64(1, group->on_this_machine);
-    group->cores = (int)max_i64(1, min_i64((int64_t)share, quota));
-    return ORTHIC_OK;
+    return status;
+}
+
+static orthic_status share_cores(rank_group *group, orthic_error *error) {
+    topology machine;
+    orthic_status status = ranks_agree(group, topology_of_caller(&machine, error), error);
+    if (status == ORTHIC_OK)
+        status = gather_places(group, &machine, error);
+    free(machine.cpus);
+    return status;
 }
 
 orthic_status ranks_join(rank_group *group, orthic_error *error) {
@@ -118,7 +133,7 @@ orthic_status ranks_agree(rank_group *group, orthic_status status, orthic_error 
     if (culprit == group->rank && error)
         memcpy(shared.message, error->message, sizeof shared.message);
     if (culprit == group->rank && culprit > 0 && status != ORTHIC_INTERRUPTED)
-        error_prefix(&shared, status, "rank %d on %s: ", culprit, own_place().host);
+        error_prefix(&shared, status, "rank %d on %s: ", culprit, own_host().text);
     group->mpi->broadcast(group->link, &shared, sizeof shared, culprit);
     if (error)
         *error = shared;

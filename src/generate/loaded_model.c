@@ -6,6 +6,7 @@
 #include "base/system.h"
 #include "formats/model_folder.h"
 #include "settings/options.h"
+#include "threads/parallel.h"
 
 orthic_status model_check(const orthic_model *model, orthic_error *error) {
     return model ? ORTHIC_OK
@@ -40,6 +41,7 @@ static orthic_status load(orthic_model *model, const char *path,
     model->weights = memory_allocate(bytes);
     if (!model->weights)
         return OUT_OF_MEMORY(error, bytes, "the weights");
+    parallel_first_touch(model->context, model->weights, bytes);
     return model_read_weights(folder.text, &model->description.config, model->weights, error);
 }
 

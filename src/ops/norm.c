@@ -7,7 +7,8 @@
 #include "threads/parallel.h"
 
 enum {
-    MAX_SPANS = 256,
+    MAX_SPANS = 1536,
+    MAX_SPANS_WITH_SUMS = 256,
     ROWS_PER_SUMS = 32, /* the fewest that are worth sums of their own */
     STAGED_ROWS = 64,
     STAGED_ELEMENTS = 1 << 16,
@@ -24,7 +25,8 @@ static int64_t span_rows_of(int64_t rows, int64_t width, bool has_sums) {
     if (rows * width < SPAN_ELEMENTS * 3 / 2)
         return rows;
     const int64_t least = max_i64(ceil_div(SPAN_ELEMENTS, width), has_sums ? ROWS_PER_SUMS : 2);
-    return round_up(even_piece(rows, max_i64(least, ceil_div(rows, MAX_SPANS))), 2);
+    const int64_t most_spans = has_sums ? MAX_SPANS_WITH_SUMS : MAX_SPANS;
+    return round_up(even_piece(rows, max_i64(least, ceil_div(rows, most_spans))), 2);
 }
 
 static int64_t sums_bytes(int64_t width, orthic_dtype sums) {

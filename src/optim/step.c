@@ -84,12 +84,14 @@ orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *param
     return plan_step(&(step_plan){context, parameters, count, all_phases}, error);
 }
 
-int64_t optimizer_scratch_bytes(const orthic_parameter *parameter) {
+void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *parameter) {
     update u;
     if (update_describe(parameter, &u, NULL) != ORTHIC_OK || update_job_count(&u) == 0)
-        return 0;
+        return;
     const job first = update_job(&u, 0);
-    return task_scratch_bytes(&u, &first, all_phases);
+    const int64_t bytes = task_scratch_bytes(&u, &first, all_phases);
+    scratch->largest = max_i64(scratch->largest, bytes);
+    scratch->total = size_add(scratch->total, size_mul(update_job_count(&u), bytes));
 }
 
 orthic_status optimizer_reserve_phases(orthic_context *context, orthic_parameter *parameters,

@@ -8,8 +8,18 @@
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,
                                 int64_t count, orthic_error *error);
 
-/* About the scratch that a thread needs for a parameter whose tensors need not have data yet. */
-int64_t optimizer_scratch_bytes(const orthic_parameter *parameter);
+/* Of the jobs of some parameters. Starts with zeros. */
+typedef struct {
+    int64_t largest, total;
+} optimizer_scratch;
+
+/* Adds a parameter, whose tensors need not have data yet. */
+void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *parameter);
+
+/* About the most that so many threads need: a job each, and no job twice. */
+static inline int64_t optimizer_scratch_bytes(optimizer_scratch scratch, int threads) {
+    return min_i64(size_mul(threads, scratch.largest), scratch.total);
+}
 
 /* About the multiply-adds of a parameter's update. Its tensors need no data. */
 double optimizer_work(const orthic_parameter *parameter);

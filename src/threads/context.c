@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -9,47 +10,49 @@
 
 const char *orthic_version(void) { return ORTHIC_VERSION; }
 
-int64_t threads_in_environment(void) {
-    const char *variable = getenv("OMP_NUM_THREADS");
+static int64_t count_in_environment(const char *name) {
+    const char *variable = getenv(name);
     return variable ? max_i64(0, strtol(variable, NULL, 10)) : 0;
 }
 
-static orthic_status choose_threads(int asked, int *threads, orthic_error *error) {
-    if (asked < 0 || asked > MAX_THREADS)
-        return FAIL(error, ORTHIC_INVALID, "threads is %d; use 1 to %d, or 0 for all cores", asked,
-                    MAX_THREADS);
+int64_t threads_in_environment(void) { return count_in_environment("OMP_NUM_THREADS"); }
+
+static int choose_threads(int asked, const topology *machine) {
     const int64_t count = asked > 0 ? asked : threads_in_environment();
-    *threads = (int)min_i64(count > 0 ? count : system_cores(), MAX_THREADS);
-    return ORTHIC_OK;
+    return (int)min_i64(count > 0 ? count : topology_default_threads(machine), MAX_THREADS);
 }
 
-static orthic_status start_workers(orthic_context *context, orthic_error *error) {
-    for (int i = 0; i < context->threads; i++) {
+static bool environment_forbids_binding(void) {
+    const char *variable = getenv("OMP_PROC_BIND");
+    return variable && strcasecmp(variable, "false") == 0;
+}
+
+/* A worker's buffers are left untouched here, so their pages come from the NUMA node of the thread
+ * that uses them. */
+static orthic_status start_workers(orthic_context *context, const topology *machine,
+                                   orthic_error *error) {
+    const int threads = context->threads;
+    const int64_t per_domain = count_in_environment("ORTHIC_THREADS_PER_DOMAIN");
+    for (int i = 0; i < threads; i++) {
         orthic_context *worker = &context->workers[i];
         worker->isa = context->isa, worker->extras = context->extras;
         worker->l2_bytes = context->l2_bytes;
         worker->cache_bytes = context->cache_bytes;
         worker->threads = 1;
+        worker->domain =
+            per_domain ? (int)(i / per_domain) : topology_domain_of(machine, i, threads);
         worker->workers = worker;
         worker->pack = memory_allocate(PACK_BYTES);
         if (!worker->pack)
             return OUT_OF_MEMORY(error, PACK_BYTES, "a thread's packing buffer");
     }
-    return pool_create(context->threads, &context->pool, error);
+    const bool binds =
+        !per_domain && !environment_forbids_binding() && topology_wants_binding(machine, threads);
+    return pool_create(threads, binds ? machine : NULL, &context->pool, error);
 }
 
-orthic_status orthic_context_create(const orthic_context_options *options, orthic_context **context,
-                                    orthic_error *error) {
-    if (!context)
-        return FAIL(error, ORTHIC_INVALID, "context is NULL; pass the address of a pointer");
-    *context = NULL;
-    orthic_context_options chosen = orthic_context_defaults();
-    TRY(options_read(&chosen, sizeof chosen, options, "options", error));
-    isa_id isa;
-    int threads;
-    TRY(isa_choose(chosen.isa, &isa, error));
-    TRY(choose_threads(chosen.threads, &threads, error));
-
+static orthic_status create_on(const topology *machine, isa_id isa, int threads,
+                               orthic_context **context, orthic_error *error) {
     int64_t bytes = (1 + threads) * (int64_t)sizeof(orthic_context);
     orthic_context *made = memory_allocate(bytes);
     if (!made)
@@ -61,11 +64,31 @@ orthic_status orthic_context_create(const orthic_context_options *options, orthi
     /* A large cache is shared with many other cores. */
     made->cache_bytes = min_i64(system_l3_bytes(), max_i64(32, 4 * (int64_t)threads) << 20);
     made->workers = made + 1;
-    orthic_status status = start_workers(made, error);
+    orthic_status status = start_workers(made, machine, error);
     if (status == ORTHIC_OK)
         *context = made;
     else
         orthic_context_destroy(made);
+    return status;
+}
+
+orthic_status orthic_context_create(const orthic_context_options *options, orthic_context **context,
+                                    orthic_error *error) {
+    if (!context)
+        return FAIL(error, ORTHIC_INVALID, "context is NULL; pass the address of a pointer");
+    *context = NULL;
+    orthic_context_options chosen = orthic_context_defaults();
+    TRY(options_read(&chosen, sizeof chosen, options, "options", error));
+    isa_id isa;
+    TRY(isa_choose(chosen.isa, &isa, error));
+    if (chosen.threads < 0 || chosen.threads > MAX_THREADS)
+        return FAIL(error, ORTHIC_INVALID, "threads is %d; use 1 to %d, or 0 for all cores",
+                    chosen.threads, MAX_THREADS);
+    topology machine;
+    TRY(topology_of_caller(&machine, error));
+    const orthic_status status =
+        create_on(&machine, isa, choose_threads(chosen.threads, &machine), context, error);
+    free(machine.cpus);
     return status;
 }
 

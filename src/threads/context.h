@@ -25,12 +25,14 @@ struct orthic_context {
     _Alignas(CACHE_LINE) isa_id isa;
     unsigned extras; /* as isa_extras gives them */
     int threads;
-    int domain; /* of a worker: those that share a last-level cache are adjacent, and have the same
-                 */
+    /* Of a worker. Those that share a last-level cache are adjacent and have the same. For threads
+     * that are not bound, such as OpenMP's, it is a grouping of the right size and no promise. */
+    int domain;
     int64_t l2_bytes;
     int64_t cache_bytes;     /* what an operation may touch and still find in a cache afterwards */
     orthic_context *workers; /* [threads]; a worker is its own only worker */
     thread_pool *pool;
+    struct thread_team *team;   /* if this is a team's context, which then runs its regions */
     float *pack;                /* workers only */
     scratch_buffer scratch;     /* belongs to the one operation that runs on this context */
     scratch_buffer plan, items; /* a list of jobs, and what they refer to */

@@ -24,6 +24,10 @@ typedef double span_sum_function(void *argument, int64_t first, int64_t end);
 double parallel_sum(orthic_context *context, int64_t rows, int64_t row_cost,
                     span_sum_function *span, void *argument);
 
+/* Interleaves the pages of new memory over the domains, and so over the NUMA nodes, before one
+ * thread fills it. For what all threads read, such as weights. The contents are then undefined. */
+void parallel_first_touch(orthic_context *context, void *memory, int64_t bytes);
+
 enum { SPAN_ELEMENTS = 16384 };
 
 /* Work on so few that they would fill one span stays on the calling thread. */

@@ -2,10 +2,15 @@
 #pragma once
 
 #include "threads/context.h"
+#include "threads/fork_join.h"
+#include "threads/topology.h"
 
-orthic_status pool_create(int threads, thread_pool **pool, orthic_error *error);
+/* Our own pool binds each thread to its domain of `machine`, unless that is NULL. OpenMP's threads
+ * belong to the host, and are never bound. Destroy the pool after a failure too. */
+orthic_status pool_create(int threads, const topology *machine, thread_pool **pool,
+                          orthic_error *error);
 void pool_destroy(thread_pool *pool);
 
 /* Calls body(argument, i) for i = 0 on the caller and for up to threads - 1 further values of i on
  * other threads, and waits for them. A runtime may grant fewer threads than asked. */
-void pool_run(thread_pool *pool, int threads, void (*body)(void *, int), void *argument);
+void pool_run(thread_pool *pool, int threads, region_body *body, void *argument);

@@ -20,15 +20,16 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
         pthread_atfork(NULL, NULL, note_lost_threads);
 }
 
-orthic_status pool_create(int threads, thread_pool **pool, orthic_error *error) {
-    (void)threads, (void)error;
+orthic_status pool_create(int threads, const topology *machine, thread_pool **pool,
+                          orthic_error *error) {
+    (void)threads, (void)machine, (void)error;
     *pool = NULL; /* the runtime owns the threads, and shares them with a host such as PyTorch */
     return ORTHIC_OK;
 }
 
 void pool_destroy(thread_pool *pool) { (void)pool; }
 
-void pool_run(thread_pool *pool, int threads, void (*body)(void *, int), void *argument) {
+void pool_run(thread_pool *pool, int threads, region_body *body, void *argument) {
     (void)pool;
     if (has_lost_threads) {
         body(argument, 0);

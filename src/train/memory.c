@@ -1,6 +1,7 @@
 #include "train/memory.h"
 
 #include "base/system.h"
+#include "threads/parallel.h"
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
 
@@ -38,9 +39,7 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int threads = t->context->threads;
     trainer sized = *t;
     const int64_t tensors = lay_out(&sized, sequences, NULL);
-    const int64_t scratch =
-        size_mul(min_i64(threads, sized.optimizer.owned.count + sized.optimizer.replicated.count),
-                 sized.optimizer.scratch_bytes);
+    const int64_t scratch = optimizer_scratch_bytes(sized.optimizer.scratch, threads);
     const int64_t rest =
         PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + corpus_heap_bytes(&t->data);
     return size_add(size_add(tensors, size_add(scratch, rest)),
@@ -77,6 +76,7 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error) {
     t->memory = memory_allocate(bytes);
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
+    parallel_first_touch(t->context, t->memory, bytes);
     lay_out(t, sequences, t->memory);
     TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, use_of(t), &t->net,
                            error));

@@ -5,7 +5,6 @@
 
 #include "base/random.h"
 #include "linalg/newton_schulz.h"
-#include "optim/step.h"
 
 static orthic_optimizer_options group_options(tensor_role role, const run_settings *s) {
     const orthic_algorithm chosen = settings_algorithm(s);
@@ -137,7 +136,7 @@ static void add_tensor(model_optimizer *o, const optimizer_request *r, const tra
     if (is_owner)
         append(t->is_replicated ? &o->orthogonalized : &o->owned, &p);
     if (is_owner || t->is_replicated)
-        o->scratch_bytes = max_i64(o->scratch_bytes, optimizer_scratch_bytes(&p));
+        optimizer_scratch_add(&o->scratch, &p);
 }
 
 void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *memory) {

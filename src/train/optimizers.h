@@ -4,7 +4,7 @@
 #include "distributed/owners.h"
 #include "distributed/ranks.h"
 #include "files/safetensors.h"
-#include "orthic/optim.h"
+#include "optim/step.h"
 #include "settings/settings.h"
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
     parameter_list orthogonalized; /* copies of the replicated ones that this rank owns */
     state_tensor *state;
     int64_t state_count;
-    int64_t scratch_bytes; /* about what a thread needs */
+    optimizer_scratch scratch;
 } model_optimizer;
 
 /* Refuses settings that the chosen optimizer cannot honour. The functions below need settings that

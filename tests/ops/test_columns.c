@@ -27,3 +27,25 @@ KERNEL_TEST(scaling_and_sums_match_float64) {
         release_arrays();
     }
 }
+
+/* The parts of the second do not fit into one pass, and the third has too many columns for any. */
+TEST(sums_by_rows_have_the_bits_of_sums_by_columns) {
+    static const int64_t shapes[][2] = {{2049, 100}, {3300, 10500}, {66, 270000}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        const int64_t rows = shapes[i][0], cols = shapes[i][1];
+        float *values = guarded_bytes(rows * cols * (int64_t)sizeof(float));
+        const float *pattern = random_floats(1009);
+        for (int64_t j = 0; j < rows * cols; j++)
+            values[j] = pattern[j % 1009];
+        const dense_matrix x = {.rows = rows, .cols = cols, .values = values};
+        float *got[2];
+        for (int j = 0; j < 2; j++) {
+            got[j] = filled_floats(cols, NAN);
+            columns_sum(j ? single : context, x, NULL, got[j], false);
+            columns_sum(j ? single : context, x, values, got[j], true);
+        }
+        assert_true(isfinite(got[0][cols - 1]));
+        assert_same_bits(got[0], got[1], cols);
+        release_arrays();
+    }
+}

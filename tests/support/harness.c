@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/arrays.h"
@@ -35,15 +36,26 @@ static orthic_context *context_of(isa_id isa, int threads) {
 #define MOST_SETS ISA_COUNT
 #endif
 
-int main(void) {
+orthic_context *context_in_domains(int threads, int threads_per_domain) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", threads_per_domain);
+    setenv("ORTHIC_THREADS_PER_DOMAIN", text, 1);
+    orthic_context *made = context_of(single->isa, threads);
+    unsetenv("ORTHIC_THREADS_PER_DOMAIN");
+    return made;
+}
+
+int main(int count, char **arguments) {
+    const bool has_many = count > 1 && strcmp(arguments[1], "--16-threads") == 0;
     int failures = 0, sets = 0;
-    for (int isa = ISA_COUNT - 1; isa >= 0 && sets < MOST_SETS; isa--) {
+    for (int isa = ISA_COUNT - 1; isa >= 0 && sets < (has_many ? 1 : MOST_SETS); isa--) {
         const test_list *list = sets == 0 ? &all_tests : &kernel_tests;
         if (!isa_available((isa_id)isa) || list->count == 0)
             continue;
         sets++;
         printf("instruction set: %s\n", isa_name((isa_id)isa));
-        context = context_of((isa_id)isa, 3), single = context_of((isa_id)isa, 1);
+        single = context_of((isa_id)isa, 1);
+        context = has_many ? context_in_domains(16, 6) : context_of((isa_id)isa, 3);
         failures +=
             _cmocka_run_group_tests(isa_name((isa_id)isa), list->tests, list->count, NULL, NULL);
         release_arrays();

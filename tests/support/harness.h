@@ -22,8 +22,13 @@
     static void name(void **state __attribute__((unused)))
 void add_test(struct CMUnitTest test, bool every_isa);
 
-/* Contexts of one instruction set: with three threads, and with one. */
+/* Contexts of one instruction set: with three threads, and with one. Under --16-threads the first
+ * has that many, in cache domains of 6, 6 and 4, and only the best instruction set runs. */
 extern orthic_context *context, *single;
+
+/* A further context of that instruction set, with pretended cache domains. */
+orthic_context *context_in_domains(int threads, int threads_per_domain);
+
 /* For the calls under test to fill in. */
 extern orthic_error error;
 

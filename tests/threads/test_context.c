@@ -1,6 +1,7 @@
 #include <fenv.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "threads/parallel.h"
 
@@ -66,6 +67,19 @@ TEST(sums_depend_on_neither_threads_nor_the_rounding_mode_of_the_caller) {
     fesetround(FE_TONEAREST);
     assert_int_equal(mode, FE_UPWARD);
     assert_true(on_threads == sum);
+}
+
+TEST(the_first_touch_reaches_every_page_if_there_are_several_domains) {
+    enum { PAGE = 4096, BYTES = 21 * HUGE_PAGE + 3 * PAGE + 1 };
+    for (int per_domain = 2; per_domain <= 5; per_domain += 3) {
+        orthic_context *made = context_in_domains(5, per_domain);
+        char *memory = memset(guarded_bytes(BYTES), 1, BYTES);
+        parallel_first_touch(made, memory, BYTES);
+        for (int64_t at = 0; at < BYTES; at += PAGE)
+            assert_int_equal(memory[at], per_domain == 5);
+        orthic_context_destroy(made);
+        release_arrays();
+    }
 }
 
 TEST(sizes_that_overflow_cannot_be_allocated) {

@@ -1,6 +1,8 @@
 /* A run from start to end. */
 #include <jansson.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/runs.h"
@@ -48,6 +50,27 @@ TEST(the_bits_follow_the_seed_and_not_the_threads) {
     assert_ok(train("other", "model_dim=64 batch_size=20 device_batch_size=20 seed=1"));
     assert_true(same_contents("one/model.safetensors", "three/model.safetensors"));
     assert_false(same_contents("one/model.safetensors", "other/model.safetensors"));
+}
+
+/* Wide enough for the optimizer to form teams. */
+TEST(a_run_has_the_same_bits_on_16_threads_in_several_cache_domains) {
+    static const char *const runs[] = {"optimizer=muon", "arch=gpt2 optimizer=dion",
+                                       "arch=llama precision=int16",
+                                       "n_expert=3 n_active_expert=2"};
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        enter_folder_with_text();
+        setenv("ORTHIC_THREADS_PER_DOMAIN", "6", 1);
+        for (int threads = 1; threads <= 16; threads *= 16) {
+            char settings[200];
+            snprintf(settings, sizeof settings,
+                     "model_dim=160 batch_size=20 device_batch_size=20 num_iterations=3 %s "
+                     "threads=%d",
+                     runs[i], threads);
+            assert_ok(train(threads == 1 ? "one" : "many", settings));
+        }
+        unsetenv("ORTHIC_THREADS_PER_DOMAIN");
+        assert_true(same_contents("one/model.safetensors", "many/model.safetensors"));
+    }
 }
 
 TEST(accumulation_gives_the_losses_of_one_batch) {
