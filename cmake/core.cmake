@@ -3,9 +3,16 @@
 file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/threads/*.c src/cuda/*.c src/matmul/*.c
      src/linalg/*.c src/ops/*.c src/optim/*.c src/api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
-list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c)
+list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c src/kernels/gemm/scalar.c)
 
-# A kernel for further instructions, if the compiler knows them; the last flag is theirs.
+# An instruction set's kernels and microkernels.
+macro(add_kernels name)
+  set(sources src/kernels/${name}.c src/kernels/gemm/${name}.c)
+  list(APPEND core_sources ${sources})
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endmacro()
+
+# A microkernel for further instructions, if the compiler knows them; the last flag is theirs.
 include(CheckCCompilerFlag)
 macro(add_extra_kernel name)
   set(flags ${ARGN})
@@ -13,25 +20,24 @@ macro(add_extra_kernel name)
   string(TOUPPER HAS_${name} has_it)
   check_c_compiler_flag(${own_flag} ${has_it})
   if(${has_it})
-    list(APPEND core_sources src/kernels/${name}.c)
+    list(APPEND core_sources src/kernels/gemm/${name}.c)
     list(APPEND extra_kernels ${has_it})
-    set_source_files_properties(src/kernels/${name}.c PROPERTIES COMPILE_OPTIONS "${flags}")
+    set_source_files_properties(src/kernels/gemm/${name}.c PROPERTIES COMPILE_OPTIONS "${flags}")
   endif()
 endmacro()
 
 # Only these files get vector flags, so the library loads on any processor of its family.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(kernel_family ORTHIC_X86_KERNELS)
-  list(APPEND core_sources src/kernels/avx2.c src/kernels/avx512.c)
-  set_source_files_properties(src/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(src/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mfma")
+  add_kernels(avx2 -mavx2 -mfma -mf16c)
+  add_kernels(avx512 -mavx512bw -mfma)
   add_extra_kernel(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)
   add_extra_kernel(avx512_vnni -mavx512bw -mfma -mavx512vnni)
   add_extra_kernel(avx512_bf16 -mavx512bw -mfma -mavx512bf16)
-  add_extra_kernel(avx512_amx -mavx512bw -mfma -mamx-tile -mamx-bf16)
+  add_extra_kernel(avx512_amx -mavx512bw -mfma -mavx512bf16 -mamx-tile -mamx-bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(kernel_family ORTHIC_ARM_KERNELS)
-  list(APPEND core_sources src/kernels/neon.c)
+  add_kernels(neon)
   add_extra_kernel(neon_bf16 -march=armv8.2-a+bf16)
 endif()
 

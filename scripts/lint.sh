@@ -28,8 +28,8 @@ python_headers=$(python -c "import sysconfig; print(sysconfig.get_path('include'
 ln -sf "$(cc -print-file-name=include/omp.h)" $tools/include/
 # Another family's kernels cannot be parsed here; they share their bodies with this one's.
 case $(uname -m) in
-x86_64) foreign='src/kernels/neon*.c' ;;
-*) foreign='src/kernels/avx*.c' ;;
+x86_64) foreign='src/kernels/*neon*.c' ;;
+*) foreign='src/kernels/*avx*.c' ;;
 esac
 # The analyzer's default of 225,000 nodes a function would double the time.
 files '*.c' ":!$foreign" |

@@ -72,7 +72,7 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   target_link_libraries(fuzzed_readers PUBLIC trainer_support)
   add_test_programs(fuzzed_readers fuzz/test_*.c)
   if(ORTHIC_FUZZ)
-    file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.c) # instrumenting them takes minutes
+    file(GLOB_RECURSE kernels ${PROJECT_SOURCE_DIR}/src/kernels/*.c) # instrumenting them takes minutes
     set_property(SOURCE ${kernels} DIRECTORY .. APPEND PROPERTY COMPILE_OPTIONS
                  -fno-sanitize=all -fno-sanitize=fuzzer-no-link -O0)
     add_executable(fuzzer fuzz/libfuzzer.c)

@@ -50,21 +50,21 @@ static orthic_status run_batch(orthic_context *context, batch *all, job each,
     return ORTHIC_OK;
 }
 
-static tensor_slice input_of(const batch *all, int64_t matrix) {
-    return (tensor_slice){all->x, matrix * all->rows * all->cols, all->rows * all->cols};
+static tensor_slice input_of(const batch *all, int64_t index) {
+    return (tensor_slice){all->x, index * all->rows * all->cols, all->rows * all->cols};
 }
 
-static tensor_slice output_of(const batch *all, int64_t matrix) {
-    return (tensor_slice){all->out, matrix * all->rows * all->out_cols, all->rows * all->out_cols};
+static tensor_slice output_of(const batch *all, int64_t index) {
+    return (tensor_slice){all->out, index * all->rows * all->out_cols, all->rows * all->out_cols};
 }
 
-static void iterate(void *argument, job *matrix, orthic_context *context) {
+static void iterate(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
     const newton_schulz_buffers buffers =
         newton_schulz_lay_out(&(arena){context->scratch.data, 0}, all->rows, all->cols);
-    float *input = slice_place(input_of(all, matrix->first), &(arena){(char *)buffers.x, 0});
-    slice_load(context, input_of(all, matrix->first), input);
-    slice_store(context, output_of(all, matrix->first),
+    float *input = slice_place(input_of(all, item->first), &(arena){(char *)buffers.x, 0});
+    slice_load(context, input_of(all, item->first), input);
+    slice_store(context, output_of(all, item->first),
                 newton_schulz(context, &all->recipe, input, &buffers));
 }
 
@@ -93,23 +93,22 @@ orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor 
                      iterate, error);
 }
 
-static void multiply_symmetric(void *argument, job *matrix, orthic_context *context) {
+static void multiply_symmetric(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
     arena memory = {context->scratch.data, 0};
-    float *x = slice_place(input_of(all, matrix->first), &memory),
-          *out = slice_place(output_of(all, matrix->first), &memory);
-    slice_load(context, input_of(all, matrix->first), x);
+    float *x = slice_place(input_of(all, item->first), &memory),
+          *out = slice_place(output_of(all, item->first), &memory);
+    slice_load(context, input_of(all, item->first), x);
     matmul(context, (matmul_problem){
                         .m = all->rows,
                         .n = all->rows,
                         .k = all->cols,
                         .a = by_rows(x, all->cols),
                         .b = transposed(by_rows(x, all->cols)),
-                        .c = out,
-                        .c_stride = all->rows,
+                        .c = by_rows(out, all->rows),
                         .symmetric = true,
                         .epilogue = {all->alpha, all->beta, all->beta == 0 ? NULL : x, all->cols}});
-    slice_store(context, output_of(all, matrix->first), out);
+    slice_store(context, output_of(all, item->first), out);
 }
 
 static orthic_status run_symmetric(orthic_context *context, batch *all, orthic_error *error) {
@@ -140,19 +139,19 @@ orthic_status orthic_symmetric_quadratic(orthic_context *context, double alpha,
     return run_symmetric(context, &all, error);
 }
 
-static void orthonormalize(void *argument, job *matrix, orthic_context *context) {
+static void orthonormalize(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
     arena memory = {context->scratch.data, 0};
     float *scratch = arena_floats(&memory, 1, qr_scratch_floats(all->rows));
-    float *rows = slice_place(output_of(all, matrix->first), &memory);
-    slice_load(context, input_of(all, matrix->first), rows);
+    float *rows = slice_place(output_of(all, item->first), &memory);
+    slice_load(context, input_of(all, item->first), rows);
     for (float *row = rows; row < rows + all->rows * all->cols;
          row += all->cols) { /* so that short rows count too */
         const double squares = kernels_of(context)->sum_squares(row, all->cols);
         array_scale_widely(context, row, squares > 0 ? 1 / sqrt(squares) : 0, row, all->cols);
     }
     qr_orthonormalize_rows(context, rows, all->rows, all->cols, scratch);
-    slice_store(context, output_of(all, matrix->first), rows);
+    slice_store(context, output_of(all, item->first), rows);
 }
 
 orthic_status orthic_orthonormalize_rows(orthic_context *context, const orthic_tensor *x,

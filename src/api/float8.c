@@ -14,18 +14,18 @@ static orthic_status check_codes(const orthic_tensor *q, const char *name, bool 
     return ORTHIC_OK;
 }
 
-static bool has_contiguous_columns(const orthic_tensor *matrix) {
-    return matrix->strides[0] == 1 || matrix->shape[0] <= 1;
+static bool has_contiguous_columns(const orthic_tensor *view) {
+    return view->strides[0] == 1 || view->shape[0] <= 1;
 }
 
-static orthic_status refuse_strides(const orthic_tensor *matrix, const char *name, const char *need,
+static orthic_status refuse_strides(const orthic_tensor *view, const char *name, const char *need,
                                     orthic_error *error) {
     return FAIL(error, ORTHIC_INVALID, "%s has strides %s; it needs contiguous %s", name,
-                shape_to_text(2, matrix->strides).text, need);
+                shape_to_text(2, view->strides).text, need);
 }
 
 static orthic_status read_scales(const orthic_tensor *scales, const char *name,
-                                 const orthic_tensor *matrix, float8_cast *cast,
+                                 const orthic_tensor *view, float8_cast *cast,
                                  orthic_error *error) {
     cast->axis = SCALE_ALL, cast->scales = (float *)&one;
     if (!scales)
@@ -34,13 +34,13 @@ static orthic_status read_scales(const orthic_tensor *scales, const char *name,
     const int64_t rows = scales->shape[0], cols = scales->shape[1];
     cast->axis = rows != 1 ? SCALE_ROWS : cols != 1 ? SCALE_COLUMNS : SCALE_ALL;
     cast->scales = scales->data;
-    if (!tensor_is_dense(scales) || (rows != 1 && (rows != matrix->shape[0] || cols != 1)) ||
-        (cols != 1 && cols != matrix->shape[1]))
+    if (!tensor_is_dense(scales) || (rows != 1 && (rows != view->shape[0] || cols != 1)) ||
+        (cols != 1 && cols != view->shape[1]))
         return FAIL(
             error, ORTHIC_INVALID,
             "%s has shape %s for a matrix of %s; it must be dense, and [1, 1], [rows, 1] or "
             "[1, columns]",
-            name, shape_to_text(2, scales->shape).text, shape_to_text(2, matrix->shape).text);
+            name, shape_to_text(2, scales->shape).text, shape_to_text(2, view->shape).text);
     return ORTHIC_OK;
 }
 
@@ -112,8 +112,8 @@ orthic_status orthic_float8_decode(orthic_context *context, const orthic_tensor 
 
 /* `along_sum` is the axis of scales that would vary along the sum. */
 static orthic_status read_operand(const orthic_tensor *q, const orthic_tensor *scales,
-                                  scale_axis along_sum, const orthic_tensor *c, operand *strides,
-                                  float8_operand *codes, orthic_error *error) {
+                                  scale_axis along_sum, const orthic_tensor *c, matrix *operand,
+                                  orthic_error *error) {
     const char *name = along_sum == SCALE_COLUMNS ? "a" : "b",
                *scales_name = along_sum == SCALE_COLUMNS ? "a_scales" : "b_scales";
     float8_cast cast;
@@ -125,9 +125,12 @@ static orthic_status read_operand(const orthic_tensor *q, const orthic_tensor *s
                     scales_name, along_sum == SCALE_COLUMNS ? "row" : "column");
     if (tensor_count(q) > 0 && !has_contiguous_rows(q) && !has_contiguous_columns(q))
         return refuse_strides(q, name, "rows or columns", error);
-    *strides = (operand){NULL, has_contiguous_columns(q) ? 1 : q->strides[0],
-                         has_contiguous_rows(q) ? 1 : q->strides[1]};
-    *codes = (float8_operand){q->data, q->dtype, cast.scales, cast.axis != SCALE_ALL};
+    *operand = (matrix){.data = q->data,
+                        .row = has_contiguous_columns(q) ? 1 : q->strides[0],
+                        .col = has_contiguous_rows(q) ? 1 : q->strides[1],
+                        .dtype = q->dtype,
+                        .has_many_scales = cast.axis != SCALE_ALL,
+                        .scales = cast.scales};
     return ORTHIC_OK;
 }
 
@@ -140,14 +143,13 @@ orthic_status orthic_float8_matmul(orthic_context *context, const orthic_tensor 
     TRY(check_codes(b, "b", false, error));
     TRY(check_matrix(c, "c", error));
     TRY(check_product(a, b, c, error));
-    matmul_problem p = {c->shape[0],
-                        c->shape[1],
-                        a->shape[1],
-                        .c = c->data,
-                        .c_stride = c->strides[0],
-                        .epilogue = {.alpha = 1}};
-    TRY(read_operand(a, a_scales, SCALE_COLUMNS, c, &p.a, &p.a8, error));
-    TRY(read_operand(b, b_scales, SCALE_ROWS, c, &p.b, &p.b8, error));
+    matmul_problem p = {.m = c->shape[0],
+                        .n = c->shape[1],
+                        .k = a->shape[1],
+                        .c = by_rows(c->data, c->strides[0]),
+                        .epilogue = overwrite()};
+    TRY(read_operand(a, a_scales, SCALE_COLUMNS, c, &p.a, error));
+    TRY(read_operand(b, b_scales, SCALE_ROWS, c, &p.b, error));
     if (tensor_count(c) == 0)
         return ORTHIC_OK;
     if (!has_contiguous_rows(c))

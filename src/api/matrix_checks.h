@@ -11,10 +11,11 @@ orthic_status check_matrix(const orthic_tensor *tensor, const char *name, orthic
 orthic_status check_product(const orthic_tensor *a, const orthic_tensor *b, const orthic_tensor *c,
                             orthic_error *error);
 
-static inline operand operand_of(const orthic_tensor *matrix) {
-    return (operand){matrix->data, matrix->strides[0], matrix->strides[1]};
+static inline matrix operand_of(const orthic_tensor *view) {
+    return (matrix){
+        .data = view->data, .row = view->strides[0], .col = view->strides[1], .dtype = view->dtype};
 }
 
-static inline bool has_contiguous_rows(const orthic_tensor *matrix) {
-    return matrix->strides[1] == 1 || matrix->shape[1] <= 1;
+static inline bool has_contiguous_rows(const orthic_tensor *view) {
+    return view->strides[1] == 1 || view->shape[1] <= 1;
 }

@@ -72,7 +72,7 @@ static orthic_status check_pair(const orthic_tensor *tensor, int id, const orthi
 static orthic_status check_for_gpu(const orthic_tensor *tensor, int id, orthic_error *error) {
     const int last = tensor->rank - 1;
     const bool is_bias = id == BIAS || id == DBIAS;
-    const gpu_matrix x = {NULL, is_bias ? 0 : tensor->strides[last - 1], tensor->strides[last]};
+    const matrix x = {NULL, is_bias ? 0 : tensor->strides[last - 1], tensor->strides[last]};
     return gpu_check_matrix(x, is_bias ? 1 : tensor->shape[last - 1], tensor->shape[last],
                             roles[id].name, error);
 }
@@ -133,32 +133,35 @@ static orthic_status check(const orthic_context *context, segment_call *call, in
 }
 
 /* The last two axes. An axis of one element may have any stride, so it gets the handiest. */
-static strided_matrix matrix_of(const orthic_tensor *tensor) {
+static matrix matrix_of(const orthic_tensor *tensor) {
     const int last = tensor->rank - 1;
-    return (strided_matrix){tensor->data, tensor->strides[last - 1],
-                            tensor->shape[last] == 1 ? 1 : tensor->strides[last]};
+    return (matrix){.data = tensor->data,
+                    .row = tensor->strides[last - 1],
+                    .col = tensor->shape[last] == 1 ? 1 : tensor->strides[last],
+                    .step = tensor->rank == 3 ? tensor->strides[0] : 0,
+                    .dtype = tensor->dtype};
 }
 
-static matrix_stack stack_of(const orthic_tensor *tensor) {
-    return (matrix_stack){matrix_of(tensor), tensor->strides[0]};
-}
-
-static matrix_stack biases_of(const orthic_tensor *bias) {
+static matrix biases_of(const orthic_tensor *bias) {
     if (!bias)
-        return (matrix_stack){0};
-    return (matrix_stack){{bias->data, 0, bias->strides[bias->rank - 1]},
-                          bias->rank == 2 ? bias->strides[0] : 0};
+        return (matrix){0};
+    return (matrix){.data = bias->data,
+                    .col = bias->strides[bias->rank - 1],
+                    .step = bias->rank == 2 ? bias->strides[0] : 0,
+                    .dtype = bias->dtype};
 }
 
 /* With rows of `right` on one side; the caller adds the rest. */
 static segment_problem problem_of(const segment_call *call, int right) {
-    return (segment_problem){.dtype = call->tensors[right]->dtype,
-                             .lengths = call->lengths,
-                             .count = call->sizes[COUNT],
-                             .k = call->sizes[K],
-                             .n = call->tensors[right]->shape[1],
-                             .right = matrix_of(call->tensors[right]),
-                             .strategy = call->options.strategy};
+    return (segment_problem){
+        .lengths = call->lengths,
+        .count = call->sizes[COUNT],
+        .k = call->sizes[K],
+        .n = call->tensors[right]->shape[1],
+        .right = matrix_of(call->tensors[right]),
+        .strategy = call->options.strategy,
+        .arithmetic = call->tensors[right]->dtype == ORTHIC_BFLOAT16 ? FORMAT_BF16 : FORMAT_FLOAT32,
+        .epilogue = overwrite()};
 }
 
 /* `rows` is any tensor with a row for each of the segments'. */
@@ -168,7 +171,7 @@ static orthic_status run_all(orthic_context *context, const orthic_tensor *rows,
         return segments_multiply_on_gpu(context, rows->device_index, problems, count,
                                         rows->shape[0], error);
     for (const segment_problem *p = problems; p < problems + count; p++)
-        TRY(segments_reserve(context, p->count, segments_need_staging(p), error));
+        TRY(segments_reserve(context, p->count, error));
     for (const segment_problem *p = problems; p < problems + count; p++)
         segments_multiply(context, p);
     return ORTHIC_OK;
@@ -181,7 +184,7 @@ orthic_status orthic_segment_matmul(orthic_context *context, const int64_t *leng
     segment_call call = {lengths, {[A] = a, [B] = b, [BIAS] = bias, [C] = c}};
     TRY(check(context, &call, count, 1 << A | 1 << B | 1 << C, options, error));
     segment_problem problem = problem_of(&call, C);
-    problem.left = matrix_of(a), problem.stack = stack_of(b),
+    problem.left = matrix_of(a), problem.stack = matrix_of(b),
     problem.bias = biases_of(call.tensors[BIAS]);
     return run_all(context, c, &problem, 1, error);
 }
@@ -196,7 +199,8 @@ static segment_problem bias_gradient(const segment_call *call) {
                           [ORTHIC_FLOAT16] = &float16_one,
                           [ORTHIC_FLOAT64] = &double_one};
     segment_problem p = problem_of(call, DC);
-    p.left = (strided_matrix){(void *)ones[p.dtype]}, p.k = 1, p.left_is_ones = true;
+    p.left = (matrix){.data = (void *)ones[p.right.dtype], .dtype = p.right.dtype}, p.k = 1,
+    p.left_is_ones = true;
     p.stack = biases_of(call->tensors[DBIAS]), p.writes_stack = true;
     if (call->tensors[DBIAS]->rank == 1)
         p.lengths = &call->sizes[ROWS], p.count = 1;
@@ -219,11 +223,11 @@ orthic_status orthic_segment_matmul_backward(orthic_context *context, const int6
     if (has_da) {
         *next = problem_of(&call, DA);
         next->left = matrix_of(dc), next->k = call.sizes[N];
-        next++->stack = (matrix_stack){strided_transposed(matrix_of(b)), b->strides[0]};
+        next++->stack = transposed(matrix_of(b));
     }
     if (has_db) {
         *next = problem_of(&call, DC);
-        next->left = matrix_of(a), next->stack = stack_of(db);
+        next->left = matrix_of(a), next->stack = matrix_of(db);
         next++->writes_stack = true;
     }
     if (call.tensors[DBIAS])

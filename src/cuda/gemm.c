@@ -23,7 +23,7 @@ static void put_scalar(void *array, int64_t index, orthic_dtype dtype, double va
 }
 
 /* The leading dimension of x as a column-major matrix, or 0 if it is none. */
-static int64_t leading_of(gpu_matrix x, int64_t rows, int64_t cols) {
+static int64_t leading_of(matrix x, int64_t rows, int64_t cols) {
     if (rows > 1 && x.row != 1)
         return 0;
     return cols == 1 ? rows : x.col >= rows ? x.col : 0;
@@ -36,15 +36,14 @@ typedef struct {
 } blas_operand;
 
 /* A single row or column may pass as either; it then goes by its strides, like its neighbours. */
-static blas_operand operand_of(gpu_matrix x, int64_t rows, int64_t cols) {
-    const int64_t plain = leading_of(x, rows, cols),
-                  turned = leading_of(gpu_transposed(x), cols, rows);
+static blas_operand operand_of(matrix x, int64_t rows, int64_t cols) {
+    const int64_t plain = leading_of(x, rows, cols), turned = leading_of(transposed(x), cols, rows);
     return plain && (!turned || x.row == 1)
                ? (blas_operand){BLAS_PLAIN, plain, x.step, x.data}
                : (blas_operand){BLAS_TRANSPOSED, turned, x.step, x.data};
 }
 
-orthic_status gpu_check_matrix(gpu_matrix x, int64_t rows, int64_t cols, const char *name,
+orthic_status gpu_check_matrix(matrix x, int64_t rows, int64_t cols, const char *name,
                                orthic_error *error) {
     if (rows == 0 || cols == 0)
         return ORTHIC_OK;
@@ -72,8 +71,7 @@ typedef struct {
 /* cuBLAS cannot transpose its result, so a row-major one is computed as c' = b' a'. */
 static blas_product lowered(gpu_product p) {
     if (operand_of(p.c, p.m, p.n).operation == BLAS_TRANSPOSED)
-        p = (gpu_product){
-            p.n, p.m, p.k, gpu_transposed(p.b), gpu_transposed(p.a), gpu_transposed(p.c)};
+        p = (gpu_product){p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c)};
     return (blas_product){(int)p.m,
                           (int)p.n,
                           (int)p.k,
@@ -184,7 +182,7 @@ bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *product
     return status != BLAS_NOT_SUPPORTED;
 }
 
-void gpu_clear_matrices(gpu *g, orthic_dtype dtype, gpu_matrix x, int64_t rows, int64_t cols,
+void gpu_clear_matrices(gpu *g, orthic_dtype dtype, matrix x, int64_t rows, int64_t cols,
                         int64_t count) {
     if (rows == 0 || cols == 0)
         return;

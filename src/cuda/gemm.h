@@ -1,33 +1,18 @@
 /* Products of strided matrices, as cuBLAS's column-major calls. No sum has only 16 bits. */
 #pragma once
 
-#include "base/tensor.h"
+#include "base/matrix.h"
 #include "cuda/gpu.h"
-
-/* Element [i, j] of a batch's matrix s lies s * step + i * row + j * col elements from data. */
-typedef struct {
-    void *data;
-    int64_t row, col, step;
-} gpu_matrix;
-
-static inline gpu_matrix gpu_transposed(gpu_matrix x) {
-    return (gpu_matrix){x.data, x.col, x.row, x.step};
-}
-
-/* The part that starts at [i, j]. */
-static inline gpu_matrix gpu_corner(gpu_matrix x, orthic_dtype dtype, int64_t i, int64_t j) {
-    return (gpu_matrix){element_at(x.data, dtype, i * x.row + j * x.col), x.row, x.col, x.step};
-}
 
 /* Refuses what cuBLAS cannot take. The functions below need matrices that passed, or their parts.
  */
-orthic_status gpu_check_matrix(gpu_matrix x, int64_t rows, int64_t cols, const char *name,
+orthic_status gpu_check_matrix(matrix x, int64_t rows, int64_t cols, const char *name,
                                orthic_error *error);
 
 /* c[m, n] = alpha a[m, k] b[k, n] + beta c. No size is 0. With beta 0, c is not read. */
 typedef struct {
     int64_t m, n, k;
-    gpu_matrix a, b, c;
+    matrix a, b, c;
     double alpha, beta;
 } gpu_product;
 
@@ -37,7 +22,7 @@ void gpu_multiply(gpu *g, orthic_dtype dtype, gpu_product product, int64_t count
 /* Different products in one call. Returns false, with none done, where cuBLAS cannot do that. */
 bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count);
 
-void gpu_clear_matrices(gpu *g, orthic_dtype dtype, gpu_matrix x, int64_t rows, int64_t cols,
+void gpu_clear_matrices(gpu *g, orthic_dtype dtype, matrix x, int64_t rows, int64_t cols,
                         int64_t count);
 
 /* Of a dense vector with fewer than 2^31 elements, not float64. The norm is rounded to the dtype,

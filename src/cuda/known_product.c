@@ -46,10 +46,12 @@ static bool is_right(image *memory, orthic_dtype dtype, int result) {
 
 /* result = 2 a b' - result, from matrix s of the batch on. */
 static gpu_product product_into(void *memory, orthic_dtype dtype, int64_t result, int64_t s) {
-    const gpu_matrix a = {element_at(memory, dtype, ((int64_t)A * BATCH + s) * STEP), K, 1, STEP},
-                     b = {element_at(memory, dtype, ((int64_t)B * BATCH + s) * STEP), K, 1, STEP},
-                     c = {element_at(memory, dtype, (result * BATCH + s) * STEP), N, 1, STEP};
-    return (gpu_product){M, N, K, a, gpu_transposed(b), c, 2, -1};
+    const matrix a = {element_at(memory, dtype, ((int64_t)A * BATCH + s) * STEP), K, 1, STEP,
+                      dtype},
+                 b = {element_at(memory, dtype, ((int64_t)B * BATCH + s) * STEP), K, 1, STEP,
+                      dtype},
+                 c = {element_at(memory, dtype, (result * BATCH + s) * STEP), N, 1, STEP, dtype};
+    return (gpu_product){M, N, K, a, transposed(b), c, 2, -1};
 }
 
 static void check(gpu *g, orthic_dtype dtype) {

@@ -1,7 +1,5 @@
 #include "simd/avx2.h"
 
-/* A 6x16 tile: 12 sums, 2 vectors of B and a broadcast of A in 16 registers. */
-#define TILE_VECTORS 2
-#define DEPTH_PACKED 128
 #define KERNEL_TABLE kernels_avx2
+#define GEMM_TABLE gemm_avx2
 #include "kernels/body/table.h"

@@ -14,42 +14,38 @@ const kernel_table *kernels_of(const orthic_context *context) {
     }
 }
 
-/* The build defines a name for each of these that its compiler can make. */
-static word_multiplier *extra_multiplier(isa_id isa, unsigned extra) {
-#ifdef HAS_AVX_VNNI
-    if (isa == ISA_AVX2 && extra == EXTRA_VNNI)
-        return multiply_int16_avx_vnni;
-#endif
-#ifdef HAS_AVX512_VNNI
-    if (isa == ISA_AVX512 && extra == EXTRA_VNNI)
-        return multiply_int16_avx512_vnni;
+/* Those that need further instructions, the fastest first. The build defines a name for each that
+ * its compiler can make. */
+static const struct {
+    isa_id isa;
+    unsigned extra;
+    const microkernel *kernel;
+} extra_kernels[] = {
+#ifdef HAS_AVX512_AMX
+    {ISA_AVX512, EXTRA_AMX, &bf16_amx},
 #endif
 #ifdef HAS_AVX512_BF16
-    if (isa == ISA_AVX512 && extra == EXTRA_BFLOAT16)
-        return multiply_bfloat16_avx512;
+    {ISA_AVX512, EXTRA_BFLOAT16, &bf16_avx512},
 #endif
-#ifdef HAS_AVX512_AMX
-    if (isa == ISA_AVX512 && extra == EXTRA_AMX)
-        return multiply_bfloat16_amx;
+#ifdef HAS_AVX512_VNNI
+    {ISA_AVX512, EXTRA_VNNI, &int16_avx512_vnni},
+#endif
+#ifdef HAS_AVX_VNNI
+    {ISA_AVX2, EXTRA_VNNI, &int16_avx_vnni},
 #endif
 #ifdef HAS_NEON_BF16
-    if (isa == ISA_NEON && extra == EXTRA_BFLOAT16)
-        return multiply_bfloat16_neon;
+    {ISA_NEON, EXTRA_BFLOAT16, &bf16_neon},
 #endif
-    (void)isa, (void)extra;
-    return NULL;
-}
+    {ISA_COUNT},
+};
 
-bool multiplies_with_amx(const orthic_context *context, word_kind kind) {
-    return kind == WORDS_BFLOAT16 && extra_multiplier(context->isa, context->extras & EXTRA_AMX);
-}
-
-word_multiplier *word_multiplier_of(const orthic_context *context, word_kind kind) {
-    if (multiplies_with_amx(context, kind))
-        return extra_multiplier(context->isa, EXTRA_AMX);
-    if (kind == WORDS_FLOAT32)
-        return kernels_of(context)->multiply_floats;
-    word_multiplier *extra = extra_multiplier(
-        context->isa, context->extras & (kind == WORDS_INT16 ? EXTRA_VNNI : EXTRA_BFLOAT16));
-    return extra || kind == WORDS_BFLOAT16 ? extra : kernels_of(context)->multiply_int16;
+const microkernel *microkernel_of(const orthic_context *context, operand_format format) {
+    for (int i = 0; format != FORMAT_FLOAT32 && extra_kernels[i].kernel; i++)
+        if (extra_kernels[i].isa == context->isa && extra_kernels[i].extra & context->extras &&
+            extra_kernels[i].kernel->format == format)
+            return extra_kernels[i].kernel;
+    const gemm_kernels *own = kernels_of(context)->gemm;
+    return format == FORMAT_INT16     ? &own->int16
+           : format == FORMAT_FLOAT64 ? &own->float64
+                                      : &own->float32;
 }

@@ -3,105 +3,13 @@
  * elements described. Strides are in elements. */
 #pragma once
 
+#include "kernels/microkernel.h"
 #include "threads/context.h"
 
 enum {
-    TILE_ROWS = 6,
-    DOUBLE_COLS = 16, /* a multiple of the width of every tile of doubles */
     QUERY_GROUP = 16, /* queries that the attention kernels take at once */
     QUERY_BLOCK = 64, /* the stride of their transposed scores */
 };
-
-typedef enum {
-    FINISH_NONE,
-    FINISH_RELU2,          /* relu(x)^2 */
-    FINISH_RELU2_GRADIENT, /* x times the slope of relu^2, from that function's saved output */
-} finish_kind;
-
-/* C = finish(alpha * A B + beta * addend + bias). Without an addend, C is never read. */
-typedef struct {
-    float alpha, beta;
-    const float *addend; /* NULL, C itself, or a matrix apart from C */
-    int64_t addend_stride;
-    const float *bias; /* NULL or one value per column */
-    finish_kind finish;
-    const float *saved; /* for FINISH_RELU2_GRADIENT; laid out like C */
-} epilogue;
-
-/* Memory that will be read next: `rows` stretches of `width` floats. */
-typedef struct {
-    const float *start;
-    int64_t rows, width, stride;
-} upcoming_block;
-
-typedef struct {
-    const float *start;
-    int64_t count;
-} float_range;
-
-/* A product whose operands are in place or packed, and near enough to be in cache.
- *   A[i, p] = a[i * a_row + p * a_depth]
- *   B[p, j] = b[j / tile_cols * b_panel + j % tile_cols + p * b_depth]
- * Every element of C is one chain of multiply-adds in the order of p, wherever its tile falls. */
-typedef struct {
-    int64_t m, n, k;
-    const float *a, *b;
-    int64_t a_row, a_depth, b_panel, b_depth;
-    float *a_buffer; /* NULL; or if a_row is 1, [k, TILE_ROWS] to gather the rows at hand in */
-    float *c;
-    int64_t c_stride;
-    epilogue epilogue;
-    bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
-    int64_t diagonal;
-    upcoming_block upcoming; /* fetched into the second cache, a little before each tile */
-    float_range next;        /* or this, a line at a time between the multiply-adds */
-} block_product;
-
-/* A word is 32 bits of a line, which is a row of A or a column of B: one float32, or two bfloat16
- * or int16. Those two are elements p and p + the vector's length, so pairing takes no shuffle. */
-typedef enum { WORDS_FLOAT32, WORDS_BFLOAT16, WORDS_INT16 } word_kind;
-
-enum {
-    MAX_WORDS = 256, /* of a line in one block; 512 products of integers up to 2047 fit 32 bits */
-    WORD_GROUP = 32, /* elements; blocks are padded with zeros to a multiple of it */
-    LINE_WORDS = MAX_WORDS + 16, /* the stride of A's lines, which spreads them over the cache */
-    AMX_ROWS = 32,               /* of its tile */
-};
-
-/* A block of an operand on its way to words: float32 to bfloat16 or int16, or float8 to float32 or
- * bfloat16. The last two lose nothing. */
-typedef struct {
-    word_kind kind;
-    orthic_dtype dtype;
-    const void *from;
-    int64_t stride, lines, depth;
-    float *words;
-    float *scales; /* for int16: receives what 1 stands for in each line, up to a whole vector */
-} word_packing;
-
-static inline int64_t words_of(word_kind kind, int64_t depth) {
-    return round_up(depth, WORD_GROUP) / (kind == WORDS_FLOAT32 ? 1 : 2);
-}
-
-/* A product of k words, each line times its scale unless those are NULL. Of `product` it takes the
- * sizes, a, b, C, the epilogue and `upcoming`. A is [m, LINE_WORDS], and B is in panels of
- * [k, tile_cols]; both, and the scales, may be read up to whole tiles. */
-typedef struct {
-    block_product product;
-    const float *a_scales, *b_scales;
-} word_product;
-typedef void word_multiplier(const word_product *product);
-
-/* C[m, n] = A[m, k] B[n, k]', for small m. An element has the same bits wherever it lies. */
-typedef struct {
-    int64_t m, n, k;
-    const float *a, *b;
-    float *c;
-    int64_t a_stride, b_stride, c_stride;
-    float_range next; /* fetched meanwhile */
-} dot_products;
-
-typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;
 
 /* The matrices of a norm, inputs first. */
 typedef enum {
@@ -151,25 +59,13 @@ typedef struct {
 } elementwise_constants;
 
 typedef struct {
-    int64_t tile_cols;
-    int64_t depth_packed; /* the longest block of a sum, where A is packed */
+    const gemm_kernels *gemm;
 
-    void (*multiply)(const block_product *product);
-    void (*multiply_dots)(const dot_products *products);
-    /* C += A B, all dense. m is a multiple of TILE_ROWS, and n of DOUBLE_COLS. */
-    void (*multiply_doubles)(int64_t m, int64_t n, int64_t k, const double *a, const double *b,
-                             double *c);
-    /* B[k, n] with contiguous rows, to panels of [k, tile_cols]. */
-    void (*pack_b)(const float *b, int64_t stride, int64_t k, int64_t n, float *packed);
-    word_multiplier *multiply_floats, *multiply_int16;
-    /* From contiguous lines to A's layout, and from lines side by side to B's. */
-    void (*pack_along)(const word_packing *block);
-    void (*pack_across)(const word_packing *block);
     /* to[j, i] = from[i, j] */
     void (*transpose)(const float *from, int64_t from_stride, int64_t rows, int64_t cols, float *to,
                       int64_t to_stride);
     /* Copies the lower triangle of a square matrix over its upper one. */
-    void (*mirror)(float *matrix, int64_t stride, int64_t size);
+    void (*mirror)(float *square, int64_t stride, int64_t size);
     /* Runs only multiply-adds for `rounds`; returns the floating-point operations done. */
     double (*fma_loop)(int64_t rounds, float *sink);
 
@@ -244,8 +140,9 @@ extern const kernel_table kernels_scalar, kernels_neon, kernels_avx2, kernels_av
 
 const kernel_table *kernels_of(const orthic_context *context);
 
-/* With the processor's extra instructions where it has them. NULL for bfloat16 without those. */
-word_multiplier *word_multiplier_of(const orthic_context *context, word_kind kind);
-bool multiplies_with_amx(const orthic_context *context, word_kind kind);
-word_multiplier multiply_int16_avx_vnni, multiply_int16_avx512_vnni, multiply_bfloat16_avx512,
-    multiply_bfloat16_amx, multiply_bfloat16_neon;
+/* The fastest one for the format. For bf16 that is float32's, on a processor without bfloat16. */
+const microkernel *microkernel_of(const orthic_context *context, operand_format format);
+
+static inline bool multiplies_bf16(const orthic_context *context) {
+    return microkernel_of(context, FORMAT_BF16)->format == FORMAT_BF16;
+}

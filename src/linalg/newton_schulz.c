@@ -122,8 +122,7 @@ static matmul_problem small_product(int64_t side, const float *a, const float *b
                             .k = side,
                             .a = by_rows(a, side),
                             .b = by_rows(b, side),
-                            .c = c,
-                            .c_stride = side,
+                            .c = by_rows(c, side),
                             .epilogue = {.alpha = 1},
                             .symmetric = true};
 }
@@ -142,14 +141,13 @@ static matmul_problem polynomial_of(int64_t side, const double coefficients[3], 
 /* R into squares[0]. A tall X stays as it is: R = X' X, and X <- X Z. */
 static matmul_problem gram_of(const newton_schulz_buffers *buffers, const float *x) {
     const int64_t rows = buffers->rows, cols = buffers->cols, side = min_i64(rows, cols);
-    const operand whole = by_rows(x, cols), flat = rows <= cols ? whole : transposed(whole);
+    const matrix whole = by_rows(x, cols), flat = rows <= cols ? whole : transposed(whole);
     return (matmul_problem){.m = side,
                             .n = side,
                             .k = max_i64(rows, cols),
                             .a = flat,
                             .b = transposed(flat),
-                            .c = buffers->squares[0],
-                            .c_stride = side,
+                            .c = by_rows(buffers->squares[0], side),
                             .epilogue = {.alpha = 1},
                             .symmetric = true};
 }
@@ -162,8 +160,7 @@ static matmul_problem next_x_of(const newton_schulz_buffers *buffers, const floa
                             .k = side,
                             .a = rows <= cols ? by_rows(z, side) : by_rows(x, cols),
                             .b = rows <= cols ? by_rows(x, cols) : by_rows(z, side),
-                            .c = next,
-                            .c_stride = cols,
+                            .c = by_rows(next, cols),
                             .epilogue = {.alpha = 1}};
 }
 
@@ -172,16 +169,16 @@ static float *run_on_gram(orthic_context *context, const double (*coefficients)[
                           int64_t side, bool symmetric, float *const squares[4]) {
     float *r = squares[0], *z = squares[1], *product = squares[2], *spare = squares[3];
     for (int step = 0; step < steps; step++) {
-        matmul_problem polynomial =
-            polynomial_of(side, coefficients[step], r, step == 0 ? product : z);
+        float *own = step == 0 ? product : z;
+        matmul_problem polynomial = polynomial_of(side, coefficients[step], r, own);
         polynomial.add_diagonal = (float)coefficients[step][0];
         polynomial.symmetric = symmetric;
         matmul(context, polynomial);
         for (int64_t i = 0; !symmetric && i < side; i++)
-            polynomial.c[i * side + i] += polynomial.add_diagonal;
+            own[i * side + i] += polynomial.add_diagonal;
         if (step + 1 < steps) {
-            matmul(context, small_product(side, polynomial.c, r, spare));
-            matmul(context, small_product(side, spare, polynomial.c, r));
+            matmul(context, small_product(side, own, r, spare));
+            matmul(context, small_product(side, spare, own, r));
         }
         if (step > 0) {
             matmul(context, small_product(side, z, product, spare));
@@ -193,9 +190,9 @@ static float *run_on_gram(orthic_context *context, const double (*coefficients)[
 
 /* In 16 bits a X is added apart: in Z, a would be rounded the same way all along the diagonal, and
  * could push a singular value out of the next step's range. */
-static matmul_problem next_x_in_words(word_kind kind, const newton_schulz_buffers *buffers,
-                                      double diagonal, const float *rest, const float *x,
-                                      float *next) {
+static matmul_problem next_x_in_16_bits(operand_format kind, const newton_schulz_buffers *buffers,
+                                        double diagonal, const float *rest, const float *x,
+                                        float *next) {
     matmul_problem product = next_x_of(buffers, rest, x, next);
     product.arithmetic = kind;
     product.epilogue = (epilogue){
@@ -216,14 +213,14 @@ static float center_diagonal(float *z, int64_t side) {
 
 /* Returns the steps taken. A run on R diverges in 16 bits, so its small products stay in float32;
  * beside AMX those are too slow to pay. */
-static int run_in_words(orthic_context *context, word_kind kind, const newton_schulz_recipe *recipe,
-                        int step, const newton_schulz_buffers *buffers, const float *x,
-                        float *next) {
+static int run_in_16_bits(orthic_context *context, operand_format kind,
+                          const newton_schulz_recipe *recipe, int step,
+                          const newton_schulz_buffers *buffers, const float *x, float *next) {
     const double (*coefficients)[3] = recipe->coefficients + step;
     matmul_problem gram = gram_of(buffers, x);
     gram.arithmetic = kind;
     matmul(context, gram);
-    const int run = kind == WORDS_INT16 && gram.k > 2 * gram.m
+    const int run = kind == FORMAT_INT16 && gram.k > 2 * gram.m
                         ? newton_schulz_run_length(recipe, gram.m, gram.k, step)
                         : 1;
     float *rest = buffers->squares[1];
@@ -232,11 +229,11 @@ static int run_in_words(orthic_context *context, word_kind kind, const newton_sc
         rest = run_on_gram(context, coefficients, run, gram.m, true, buffers->squares);
         diagonal = center_diagonal(rest, gram.m);
     } else {
-        matmul_problem polynomial = polynomial_of(gram.m, *coefficients, gram.c, rest);
+        matmul_problem polynomial = polynomial_of(gram.m, *coefficients, gram.c.data, rest);
         polynomial.arithmetic = kind;
         matmul(context, polynomial);
     }
-    matmul(context, next_x_in_words(kind, buffers, diagonal, rest, x, next));
+    matmul(context, next_x_in_16_bits(kind, buffers, diagonal, rest, x, next));
     return run;
 }
 
@@ -253,21 +250,22 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
     return run;
 }
 
-word_kind newton_schulz_words(const orthic_context *context) {
-    return multiplies_with_amx(context, WORDS_BFLOAT16) ? WORDS_BFLOAT16
-           : context->extras & EXTRA_VNNI               ? WORDS_INT16
-                                                        : WORDS_FLOAT32;
+operand_format newton_schulz_format(const orthic_context *context) {
+    return context->extras & EXTRA_AMX && multiplies_bf16(context) ? FORMAT_BF16
+           : context->extras & EXTRA_VNNI                          ? FORMAT_INT16
+                                                                   : FORMAT_FLOAT32;
 }
 
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
     const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
                            min_i64(buffers->rows, buffers->cols) >= LEAST_ROUNDED_SIDE;
-    const word_kind kind = may_round ? newton_schulz_words(context) : WORDS_FLOAT32;
+    const operand_format kind = may_round ? newton_schulz_format(context) : FORMAT_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);
     for (int step = 0; step < recipe->steps; exchange(&x, &next))
-        step += kind == WORDS_FLOAT32 ? run_in_float32(context, recipe, step, buffers, x, next)
-                                      : run_in_words(context, kind, recipe, step, buffers, x, next);
+        step += kind == FORMAT_FLOAT32
+                    ? run_in_float32(context, recipe, step, buffers, x, next)
+                    : run_in_16_bits(context, kind, recipe, step, buffers, x, next);
     return x;
 }

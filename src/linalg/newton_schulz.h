@@ -40,7 +40,7 @@ typedef struct {
 newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t cols);
 
 /* What `allows_bfloat16` leads to on this processor. */
-word_kind newton_schulz_words(const orthic_context *context);
+operand_format newton_schulz_format(const orthic_context *context);
 
 /* Orthogonalizes `input`, which may be buffers->x. Returns the one of x and spare that holds the
  * result; the other is then free. */

@@ -10,7 +10,7 @@ enum { FLOAT16_SCALE = 256, BLOCK_ROWS = 4, TILES_IN_BLOCKED_SIDE = 16 };
 
 /* A dense batch whose elements stand for data / scale. */
 typedef struct {
-    gpu_matrix m;
+    matrix m;
     double scale;
 } stored;
 
@@ -26,13 +26,14 @@ typedef struct {
     void *ones, *identities;
 } iteration;
 
-static void lay_out(iteration *it, gpu_matrix like_x, arena *memory) {
+static void lay_out(iteration *it, matrix like_x, arena *memory) {
     const int64_t size = dtype_bytes(it->dtype), square = it->side * it->side;
     const double scale = it->dtype == ORTHIC_FLOAT16 ? FLOAT16_SCALE : 1;
     const bool is_gram = it->recipe.form == ORTHIC_FORM_GRAM;
     stored *buffers[] = {&it->x, &it->next, &it->r, &it->rest, &it->product, &it->spare};
     for (int i = 0; i < (is_gram ? 6 : 4); i++) {
-        *buffers[i] = (stored){i < 2 ? like_x : (gpu_matrix){NULL, it->side, 1, square}, scale};
+        *buffers[i] =
+            (stored){i < 2 ? like_x : (matrix){NULL, it->side, 1, square, it->dtype}, scale};
         buffers[i]->m.data = arena_take(memory, it->count * buffers[i]->m.step, size);
     }
     it->identities = arena_take(memory, it->block * (it->tile + 1), size);
@@ -44,15 +45,15 @@ static void copy(const iteration *it, stored to, stored from) {
 
 /* Copies rows [first, first + block) of c, left of the diagonal, to their place above it. cuBLAS
  * cannot transpose 16-bit numbers, but by a product with the identity. */
-static void mirror(const iteration *it, gpu_matrix c, int64_t first) {
+static void mirror(const iteration *it, matrix c, int64_t first) {
     const int64_t tile = it->tile;
     for (int64_t s = 0; s < it->count; s++) {
-        gpu_matrix below = gpu_corner(c, it->dtype, s * it->side + first, 0),
-                   above = gpu_corner(c, it->dtype, s * it->side, first);
+        matrix below = submatrix(c, s * it->side + first, 0),
+               above = submatrix(c, s * it->side, first);
         below.step = tile * it->side, above.step = tile;
-        const gpu_matrix identity = {it->identities, tile, 1, tile * (tile + 1)};
+        const matrix identity = {it->identities, tile, 1, tile * (tile + 1), it->dtype};
         gpu_multiply(it->g, it->dtype,
-                     (gpu_product){first, tile, tile, gpu_transposed(below), identity, above, 1, 0},
+                     (gpu_product){first, tile, tile, transposed(below), identity, above, 1, 0},
                      it->block / tile);
     }
 }
@@ -63,8 +64,8 @@ static void multiply_triangle(const iteration *it, gpu_product whole) {
          first = end, end += it->block) {
         gpu_product part = whole;
         part.m = end - first, part.n = end;
-        part.a = gpu_corner(whole.a, it->dtype, first, 0);
-        part.c = gpu_corner(whole.c, it->dtype, first, 0);
+        part.a = submatrix(whole.a, first, 0);
+        part.c = submatrix(whole.c, first, 0);
         gpu_multiply(it->g, it->dtype, part, it->count);
         if (first > 0)
             mirror(it, whole.c, first);
@@ -99,8 +100,8 @@ static void symmetric(const iteration *it, term t, int64_t k) {
 
 /* The diagonal is a matrix of one row. */
 static void add_identity(const iteration *it, stored square, double factor) {
-    const gpu_matrix ones = {it->ones, it->side, 1, it->side},
-                     diagonal = {square.m.data, 1, it->side + 1, square.m.step};
+    const matrix ones = {it->ones, it->side, 1, it->side, it->dtype},
+                 diagonal = {square.m.data, 1, it->side + 1, square.m.step, it->dtype};
     gpu_multiply(it->g, it->dtype,
                  (gpu_product){1, it->side, 1, ones, ones, diagonal, factor * square.scale, 1},
                  it->count);
@@ -135,7 +136,7 @@ static void iterate(iteration *it, stored x, stored out) {
     for (int step = 0, run; step < it->recipe.steps; step += run) {
         const double *abc = it->recipe.coefficients[step];
         run = newton_schulz_run_length(&it->recipe, it->side, it->length, step);
-        symmetric(it, (term){it->r, 1, x, {gpu_transposed(x.m), x.scale}}, it->length);
+        symmetric(it, (term){it->r, 1, x, {transposed(x.m), x.scale}}, it->length);
         if (run > 1)
             run_on_gram(it, it->recipe.coefficients + step, run);
         else
@@ -150,16 +151,16 @@ static void iterate(iteration *it, stored x, stored out) {
 }
 
 /* In place. The norm comes in the dtype, so one beyond its normal range is taken again. */
-static void normalize(const iteration *it, void *matrix) {
+static void normalize(const iteration *it, void *x) {
     const int64_t count = it->side * it->length;
-    double norm = gpu_norm(it->g, it->dtype, matrix, count);
+    double norm = gpu_norm(it->g, it->dtype, x, count);
     const float rough = isinf(norm) ? 0x1p-16f : norm < 0x1p-14 ? 0x1p14f : 1;
     if (rough != 1) {
-        gpu_scale(it->g, it->dtype, matrix, count, rough);
-        norm = gpu_norm(it->g, it->dtype, matrix, count) / rough;
+        gpu_scale(it->g, it->dtype, x, count, rough);
+        norm = gpu_norm(it->g, it->dtype, x, count) / rough;
     }
     const double factor = it->x.scale * newton_schulz_factor(&it->recipe, norm) / rough;
-    gpu_scale(it->g, it->dtype, matrix, count, isfinite(norm) ? (float)factor : NAN);
+    gpu_scale(it->g, it->dtype, x, count, isfinite(norm) ? (float)factor : NAN);
 }
 
 static void run(iteration *it, stored x, stored out) {
@@ -223,7 +224,7 @@ orthic_status newton_schulz_on_gpu(orthic_context *context, newton_schulz_recipe
                              : ORTHIC_FORM_SYMMETRIC;
     const int64_t row = rows <= cols ? cols : 1, col = rows <= cols ? 1 : cols;
     TRY(gpu_enter_checked(context, x->device_index, x->dtype, &it.g, error));
-    run(&it, (stored){{x->data, row, col, rows * cols}, 1},
-        (stored){{out->data, row, col, rows * cols}, 1});
+    run(&it, (stored){{x->data, row, col, rows * cols, x->dtype}, 1},
+        (stored){{out->data, row, col, rows * cols, x->dtype}, 1});
     return gpu_leave(it.g, error);
 }

@@ -25,15 +25,14 @@ typedef struct {
 int64_t qr_scratch_floats(int64_t rows) { return rows * (1 + BLOCK_ROWS); }
 
 static void remove_earlier_blocks(const factorization *f, int64_t first, int64_t count) {
-    const operand earlier = by_rows(f->x, f->length);
+    const matrix earlier = by_rows(f->x, f->length);
     float *block = f->x + first * f->length;
     matmul(f->context, (matmul_problem){.m = first,
                                         .n = count,
                                         .k = f->length,
                                         .a = earlier,
                                         .b = transposed(by_rows(block, f->length)),
-                                        .c = f->parts,
-                                        .c_stride = BLOCK_ROWS,
+                                        .c = by_rows(f->parts, BLOCK_ROWS),
                                         .epilogue = {.alpha = 1}});
     matmul(f->context,
            (matmul_problem){
@@ -42,8 +41,7 @@ static void remove_earlier_blocks(const factorization *f, int64_t first, int64_t
                .k = first,
                .a = transposed(by_rows(f->parts, BLOCK_ROWS)),
                .b = earlier,
-               .c = block,
-               .c_stride = f->length,
+               .c = by_rows(block, f->length),
                .epilogue = {.alpha = -1, .beta = 1, .addend = block, .addend_stride = f->length}});
 }
 

@@ -3,7 +3,7 @@
 
 #include "kernels/kernels.h"
 
-/* In the order of the setting's words. */
+/* In the order of the setting's choices. */
 typedef enum {
     PRECISION_FP32,
     PRECISION_BF16,
@@ -18,10 +18,10 @@ static inline bool is_float8(precision_kind precision) {
     return precision >= PRECISION_FLOAT8_TENSORWISE;
 }
 
-static inline word_kind arithmetic_of(precision_kind precision) {
-    return precision == PRECISION_BF16    ? WORDS_BFLOAT16
-           : precision == PRECISION_INT16 ? WORDS_INT16
-                                          : WORDS_FLOAT32;
+static inline operand_format arithmetic_of(precision_kind precision) {
+    return precision == PRECISION_BF16    ? FORMAT_BF16
+           : precision == PRECISION_INT16 ? FORMAT_INT16
+                                          : FORMAT_FLOAT32;
 }
 
 /* What any but float32 means on this processor, in a few words for people. */

@@ -1,30 +1,25 @@
 /* A segment with a small part of the work is one task, which also fetches the next one's matrix.
- * The larger ones go to the engine as a list, whose lanes are the last tasks. Staged segments are a
- * task for each block. */
+ * The larger ones go to the engine as a list, whose lanes are the last tasks. */
 #include "matmul/segments.h"
 
-#include "base/tensor.h"
 #include "matmul/matmul.h"
-#include "matmul/plan.h"
+#include "matmul/partition.h"
 #include "threads/parallel.h"
 
 enum {
-    TASKS_PER_THREAD =
-        16,         /* no task has more than this part of a thread's work, if it can be cut */
-    STACK_ROWS = 8, /* moving a matrix of the stack costs as much as so many rows */
+    TASKS_PER_THREAD = 16, /* no task has more than this part of a thread's work */
+    STACK_ROWS = 8,        /* moving a matrix of the stack costs as much as so many rows */
 };
 #define ONE_BY_ONE_MIN_WORK 1e9
 
 typedef struct {
-    int64_t segment, first_row, first_task;
+    int64_t segment, first_row;
 } lone_segment;
 
 typedef struct {
     const segment_problem *problem;
-    bool is_staged;
-    double most_work; /* of a task */
     lone_segment *lone;
-    int64_t lone_count, lone_tasks;
+    int64_t lone_count;
     matmul_problem *shared;
     work_list list;
 } segment_plan;
@@ -36,100 +31,57 @@ static void lay_out(segment_plan *plan, const orthic_context *context, int64_t c
                               sizeof *plan->shared);
 }
 
-orthic_status segments_reserve(orthic_context *context, int64_t count, bool for_staging,
-                               orthic_error *error) {
+orthic_status segments_reserve(orthic_context *context, int64_t count, orthic_error *error) {
     arena size = {0};
     lay_out(&(segment_plan){0}, context, count, &size);
-    TRY(scratch_reserve(&context->plan, size.used, error));
-    return for_staging ? context_reserve_workers(context, staged_scratch_bytes(), error)
-                       : ORTHIC_OK;
+    return scratch_reserve(&context->plan, size.used, error);
 }
 
-static strided_matrix moved(strided_matrix x, orthic_dtype dtype, int64_t elements) {
-    x.data = element_at(x.data, dtype, elements);
-    return x;
-}
-
-static staged_product product_of(const segment_problem *p, int64_t segment, int64_t first_row) {
-    const strided_matrix left = moved(p->left, p->dtype, first_row * p->left.row),
-                         right = moved(p->right, p->dtype, first_row * p->right.row),
-                         own = moved(p->stack.first, p->dtype, segment * p->stack.step);
+static void describe_product(const segment_problem *p, int64_t segment, int64_t row,
+                             matmul_problem *product) {
+    const matrix left = submatrix(p->left, row, 0), right = submatrix(p->right, row, 0),
+                 own = batch_member(p->stack, segment);
     const int64_t length = p->lengths[segment];
-    if (!p->writes_stack)
-        return (staged_product){p->dtype,
-                                length,
-                                p->n,
-                                p->k,
-                                left,
-                                own,
-                                moved(p->bias.first, p->dtype, segment * p->bias.step),
-                                right};
-    if (own.row == 1 && own.col != 1)
-        return (staged_product){p->dtype,
-                                p->n,
-                                p->k,
-                                length,
-                                strided_transposed(right),
-                                left,
-                                .c = strided_transposed(own)};
-    return (staged_product){p->dtype, p->k,    p->n, length, strided_transposed(left),
-                            right,    .c = own};
-}
-
-bool segments_need_staging(const segment_problem *p) {
-    const strided_matrix result = p->writes_stack ? p->stack.first : p->right;
-    return p->dtype != ORTHIC_FLOAT32 || (p->bias.first.data && p->bias.first.col != 1) ||
-           (result.col != 1 && !(p->writes_stack && result.row == 1));
-}
-
-static matmul_problem engines_problem(const segment_problem *p, int64_t segment,
-                                      int64_t first_row) {
-    const staged_product s = product_of(p, segment, first_row);
-    epilogue e = p->accumulates ? add_to(s.c.data, s.c.row) : overwrite();
-    e.bias = s.bias.data, e.finish = p->finish;
-    e.saved = p->saved ? p->saved + first_row * s.c.row : NULL;
-    return (matmul_problem){
-        s.m,      s.n,     s.k, {s.a.data, s.a.row, s.a.col}, {s.b.data, s.b.row, s.b.col},
-        s.c.data, s.c.row, e,   .arithmetic = p->arithmetic};
-}
-
-/* The segment's matrix of the stack, if that is one stretch of memory. */
-static float_range matrix_range(const segment_problem *p, int64_t segment) {
-    const strided_matrix x = moved(p->stack.first, p->dtype, segment * p->stack.step);
-    const bool is_dense = (x.col == 1 && x.row == p->n) || (x.row == 1 && x.col == p->k);
-    return (float_range){x.data, is_dense ? p->k * p->n : 0};
-}
-
-static int64_t blocks_of(const segment_plan *plan, int64_t segment, int64_t first_row) {
-    const staged_product product = product_of(plan->problem, segment, first_row);
-    return staged_block_count(&product, staged_block_size(&product, plan->most_work));
-}
-
-static void run_staged(const segment_plan *plan, int64_t task, orthic_context *worker) {
-    int64_t low = 0; /* the last segment that starts at or before the task */
-    for (int64_t high = plan->lone_count; high - low > 1;) {
-        const int64_t middle = low + (high - low) / 2;
-        *(plan->lone[middle].first_task <= task ? &low : &high) = middle;
+    *product = (matmul_problem){.epilogue = p->epilogue, .arithmetic = p->arithmetic};
+    epilogue *e = &product->epilogue;
+    if (!p->writes_stack) {
+        product->m = length, product->n = p->n, product->k = p->k;
+        product->a = left, product->b = own, product->c = right;
+        product->bias = batch_member(p->bias, segment);
+        e->addend = element_at(e->addend, ORTHIC_FLOAT32, row * e->addend_stride);
+        e->saved = element_at(e->saved, right.dtype, row * right.row);
+        e->z = element_at(e->z, right.dtype, row * e->z_stride);
+        e->factor = element_at(e->factor, right.dtype, row * e->z_stride);
+        return;
     }
-    const lone_segment *at = &plan->lone[low];
-    const staged_product product = product_of(plan->problem, at->segment, at->first_row);
-    staged_multiply_block(worker, &product, staged_block_size(&product, plan->most_work),
-                          task - at->first_task);
+    const bool flips = own.row == 1 && own.col != 1; /* the engine writes rows */
+    product->m = flips ? p->n : p->k, product->n = flips ? p->k : p->n, product->k = length;
+    product->a = transposed(flips ? right : left), product->b = flips ? left : right;
+    product->c = flips ? transposed(own) : own;
+    if (e->addend)
+        e->addend = own.data, e->addend_stride = product->c.row;
+}
+
+/* The segment's matrix of the stack, if that is one range of float32. */
+static float_range matrix_range(const segment_problem *p, int64_t segment) {
+    const matrix x = batch_member(p->stack, segment);
+    const bool is_dense = (x.col == 1 && x.row == p->n) || (x.row == 1 && x.col == p->k);
+    return (float_range){.start = x.data,
+                         .count = is_dense && x.dtype == ORTHIC_FLOAT32 ? p->k * p->n : 0};
 }
 
 static void run_task(void *argument, int64_t task, orthic_context *worker) {
     const segment_plan *plan = argument;
-    if (task >= plan->lone_tasks) {
-        matmul_work(&plan->list, (int)(task - plan->lone_tasks), worker);
-    } else if (plan->is_staged) {
-        run_staged(plan, task, worker);
-    } else {
-        const lone_segment *at = &plan->lone[task];
-        matmul_problem product = engines_problem(plan->problem, at->segment, at->first_row);
-        if (task + 1 < plan->lone_tasks)
-            product.next = matrix_range(plan->problem, at[1].segment);
-        matmul_alone(worker, &product);
+    if (task >= plan->lone_count) {
+        matmul_work(&plan->list, (int)(task - plan->lone_count), worker);
+        return;
     }
+    const lone_segment *at = &plan->lone[task];
+    matmul_problem product;
+    describe_product(plan->problem, at->segment, at->first_row, &product);
+    if (task + 1 < plan->lone_count)
+        product.next = matrix_range(plan->problem, at[1].segment);
+    matmul_alone(worker, &product);
 }
 
 /* Multiply-adds, or what takes as long. Without rows, only a stack that is written has any. */
@@ -141,26 +93,24 @@ static double work_of(const segment_problem *p, int64_t segment) {
 
 static void multiply_together(orthic_context *context, const segment_problem *p, int64_t first,
                               int64_t end, int64_t row) {
-    segment_plan plan = {p, segments_need_staging(p)};
+    segment_plan plan = {.problem = p};
     lay_out(&plan, context, p->count, &(arena){context->plan.data, 0});
     double total = 0;
     for (int64_t segment = first; segment < end; segment++)
         total += work_of(p, segment);
     orthic_context *threads = total < THREADED_MIN_WORK ? context->workers : context;
-    const int tasks_per_thread = plan.is_staged ? TASKS_PER_THREAD / 4 : TASKS_PER_THREAD;
-    plan.most_work = threads->threads == 1 ? total : total / tasks_per_thread / threads->threads;
+    const double most_work =
+        threads->threads == 1 ? total : total / TASKS_PER_THREAD / threads->threads;
     int64_t shared = 0;
     for (int64_t segment = first; segment < end; row += p->lengths[segment++]) {
         const double work = work_of(p, segment);
-        if (work > plan.most_work && !plan.is_staged) {
-            plan.shared[shared++] = engines_problem(p, segment, row);
-        } else if (work > 0) {
-            plan.lone[plan.lone_count++] = (lone_segment){segment, row, plan.lone_tasks};
-            plan.lone_tasks += plan.is_staged ? blocks_of(&plan, segment, row) : 1;
-        }
+        if (work > most_work)
+            describe_product(p, segment, row, &plan.shared[shared++]);
+        else if (work > 0)
+            plan.lone[plan.lone_count++] = (lone_segment){.segment = segment, .first_row = row};
     }
-    plan.list = matmul_plan_all(threads, plan.shared, shared);
-    parallel_for(threads, plan.lone_tasks + (shared ? plan.list.context->threads : 0), run_task,
+    plan.list = partition_all(threads, plan.shared, shared);
+    parallel_for(threads, plan.lone_count + (shared ? plan.list.context->threads : 0), run_task,
                  &plan);
 }
 

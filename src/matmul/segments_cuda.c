@@ -6,25 +6,16 @@
 #define LAUNCH_WORK 1e8
 enum { LEAST_GROUP = 4 };
 
-static gpu_matrix on_gpu(strided_matrix x) { return (gpu_matrix){x.data, x.row, x.col}; }
-
-static gpu_matrix member_of(matrix_stack stack, orthic_dtype dtype, int64_t index) {
-    return (gpu_matrix){element_at(stack.first.data, dtype, index * stack.step), stack.first.row,
-                        stack.first.col, stack.step};
-}
-
 /* One for each segment that has rows. With `ones`, those stand in for the left factor. */
 static int64_t list_products(const segment_problem *p, void *ones, double beta, gpu_product *list) {
     int64_t count = 0;
     for (int64_t s = 0, row = 0; s < p->count; row += p->lengths[s++]) {
-        const gpu_matrix left = ones ? (gpu_matrix){ones, 1, 1}
-                                     : gpu_corner(on_gpu(p->left), p->dtype, row, 0),
-                         right = gpu_corner(on_gpu(p->right), p->dtype, row, 0),
-                         own = member_of(p->stack, p->dtype, s);
+        const matrix left = ones ? typed_rows(ones, p->right.dtype, 1) : submatrix(p->left, row, 0),
+                     right = submatrix(p->right, row, 0), own = batch_member(p->stack, s);
         if (p->lengths[s] > 0)
             list[count++] =
                 p->writes_stack
-                    ? (gpu_product){p->k, p->n, p->lengths[s], gpu_transposed(left), right,
+                    ? (gpu_product){p->k, p->n, p->lengths[s], transposed(left), right,
                                     own,  1,    beta}
                     : (gpu_product){p->lengths[s], p->n, p->k, left, own, right, 1, beta};
     }
@@ -39,10 +30,10 @@ static void multiply(gpu *g, const segment_problem *p, int64_t rows, void *ones,
     const bool groups = p->strategy == ORTHIC_SEGMENTS_BY_SHAPE
                             ? are_small
                             : p->strategy == ORTHIC_SEGMENTS_GROUPED;
-    if (groups && gpu_multiply_grouped(g, p->dtype, list, count))
+    if (groups && gpu_multiply_grouped(g, p->right.dtype, list, count))
         return;
     for (int64_t i = 0; i < count; i++)
-        gpu_multiply(g, p->dtype, list[i], 1);
+        gpu_multiply(g, p->right.dtype, list[i], 1);
 }
 
 /* What cuBLAS does with an empty sum is not specified. */
@@ -50,7 +41,7 @@ static void clear_empty_segments(gpu *g, const segment_problem *p) {
     for (int64_t first = 0, end = 0; first < p->count; first = ++end) {
         while (end < p->count && p->lengths[end] == 0)
             end++;
-        gpu_clear_matrices(g, p->dtype, member_of(p->stack, p->dtype, first), p->k, p->n,
+        gpu_clear_matrices(g, p->right.dtype, batch_member(p->stack, first), p->k, p->n,
                            end - first);
     }
 }
@@ -65,16 +56,16 @@ static void spread_bias(gpu *g, const segment_problem *p, int64_t rows, void *on
 }
 
 static void solve(gpu *g, const segment_problem *p, int64_t rows, gpu_product *list) {
-    const bool has_bias = p->bias.first.data;
+    const bool has_bias = p->bias.data;
     if (p->n == 0)
         return;
-    void *ones = gpu_ones(g, p->dtype, has_bias || p->left_is_ones ? rows : 0);
+    void *ones = gpu_ones(g, p->right.dtype, has_bias || p->left_is_ones ? rows : 0);
     if (p->writes_stack)
         clear_empty_segments(g, p);
     else if (has_bias)
         spread_bias(g, p, rows, ones, list);
     else if (p->k == 0)
-        gpu_clear_matrices(g, p->dtype, on_gpu(p->right), rows, p->n, 1);
+        gpu_clear_matrices(g, p->right.dtype, p->right, rows, p->n, 1);
     if (p->k > 0)
         multiply(g, p, rows, p->left_is_ones ? ones : NULL, has_bias, list);
     gpu_free(g, ones);
@@ -88,7 +79,7 @@ orthic_status segments_multiply_on_gpu(orthic_context *context, int device,
     gpu *g;
     TRY(scratch_reserve(&context->items, size_mul(problems->count + 1, sizeof(gpu_product)),
                         error));
-    TRY(gpu_enter_checked(context, device, problems->dtype, &g, error));
+    TRY(gpu_enter_checked(context, device, problems->right.dtype, &g, error));
     for (const segment_problem *p = problems; p < problems + count; p++)
         solve(g, p, rows, context->items.data);
     return gpu_leave(g, error);

@@ -1,25 +1,15 @@
-/* What the engine's two ways through a claim share: matmul.c has floats, and matmul_words.c words.
- */
+/* The engine's one blocking loop. For each block of the sum, a thread gets the block of B, which
+ * stays in its second cache, and runs rows of A past it. */
 #pragma once
 
-#include "matmul/plan.h"
+#include "matmul/shared_blocks.h"
 
-/* The block of B that a thread holds. */
+/* What a thread carries from one work tile to the next. Start from {worker}, and with a team if any
+ * problem shares blocks. */
 typedef struct {
-    const matmul_problem *problem;
-    int64_t col, cols, start;
-} packed_block;
+    orthic_context *worker;
+    block_key own; /* the block in its own buffer */
+    shared_hold shared;
+} tile_runner;
 
-/* False if the claim's block from depth `start` on must be packed; it then counts as held. */
-static inline bool is_held(packed_block *held, const claim *part, int64_t start) {
-    if (held->problem == part->problem && held->col == part->col && held->start == start &&
-        held->cols >= part->cols)
-        return true;
-    *held = (packed_block){part->problem, part->col, part->cols, start};
-    return false;
-}
-
-/* Points `product` at C from [row, col]. The first block of a sum takes the addend and the bias,
- * later ones add to C, and the last one finishes. */
-void aim_at_c(const matmul_problem *p, int64_t row, int64_t col, bool first, bool last,
-              block_product *product);
+void work_tile_run(tile_runner *runner, const work_tile *tile);

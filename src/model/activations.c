@@ -132,7 +132,7 @@ int64_t transformer_bytes(const model_config *config, int64_t batch, transformer
 orthic_status transformer_create(orthic_context *context, const model_config *config, int64_t batch,
                                  transformer_use use, transformer **made, orthic_error *error) {
     TRY(context_reserve_workers(context, scratch_per_thread(config), error));
-    TRY(segments_reserve(context, config->n_expert, false, error));
+    TRY(segments_reserve(context, config->n_expert, error));
     TRY(scratch_reserve(&context->scratch, shared_scratch(config, batch), error));
     arena size = {0};
     lay_out(&size, config, batch, use);

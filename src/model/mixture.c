@@ -17,7 +17,8 @@ static segment_problem experts_layer(const mixture *m, float *x, int64_t inputs,
                              .n = outputs,
                              .left = {x, inputs, 1},
                              .right = {y, outputs, 1},
-                             .stack = {{stack, 1, inputs}, inputs * outputs},
+                             .stack = {stack, 1, inputs, inputs * outputs},
+                             .epilogue = overwrite(),
                              .arithmetic = arithmetic_of(m->precision)};
 }
 
@@ -28,7 +29,7 @@ static linear_problem expert_of(const mixture *m, const segment_problem *layer, 
                             layer->k,
                             layer->n,
                             (float *)layer->left.data + row * layer->k,
-                            (float *)layer->stack.first.data + expert * layer->stack.step,
+                            (float *)layer->stack.data + expert * layer->stack.step,
                             NULL,
                             m->precision};
 }
@@ -41,7 +42,7 @@ static void layer_forward(orthic_context *context, const mixture *m, const segme
     for (int64_t e = 0, row = 0; e < layer->count; row += layer->lengths[e++])
         linear_forward(context, expert_of(m, layer, e, row),
                        (float *)layer->right.data + row * layer->n,
-                       (epilogue){.alpha = 1, .finish = layer->finish});
+                       (epilogue){.alpha = 1, .finish = layer->epilogue.finish});
 }
 
 double mixture_forward(orthic_context *context, const mixture *m, float *stream) {
@@ -51,7 +52,7 @@ double mixture_forward(orthic_context *context, const mixture *m, float *stream)
     routing_gather(context, r, m->x, m->spare);
     segment_problem up =
         experts_layer(m, m->spare, r->width, m->weights.up, m->hidden, m->hidden_dim);
-    up.finish = FINISH_RELU2;
+    up.epilogue.finish = FINISH_RELU2;
     layer_forward(context, m, &up);
     const segment_problem down =
         experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->out, r->width);
@@ -74,13 +75,13 @@ static void layer_backward(orthic_context *context, const mixture *m, segment_pr
         return;
     }
     segment_problem of_weights = layer, of_input = layer;
-    of_weights.stack.first.data = dweights, of_weights.writes_stack = true,
-    of_weights.accumulates = accumulate;
+    of_weights.stack.data = dweights, of_weights.writes_stack = true,
+    of_weights.epilogue = accumulate ? add_to(dweights, 0) : overwrite();
     segments_multiply(context, &of_weights);
     of_input.k = layer.n, of_input.n = layer.k;
-    of_input.left = layer.right, of_input.right = (strided_matrix){dx, layer.k, 1};
-    of_input.stack.first = strided_transposed(layer.stack.first);
-    of_input.finish = finish, of_input.saved = layer.left.data;
+    of_input.left = layer.right, of_input.right = (matrix){dx, layer.k, 1};
+    of_input.stack = transposed(layer.stack);
+    of_input.epilogue.finish = finish, of_input.epilogue.saved = layer.left.data;
     segments_multiply(context, &of_input);
 }
 

@@ -103,12 +103,13 @@ static key_chunk next_chunk(const query_block *block, key_chunk chunk) {
 /* C = alpha A B, plus C if `accumulate`; straight on the tiles, since all is in cache. */
 static void multiply(const query_block *block, block_product *product, float alpha,
                      bool accumulate) {
-    product->b_panel = block->kernels->tile_cols;
+    const microkernel *kernel = &block->kernels->gemm->float32;
+    product->b_panel = kernel->nr;
     product->epilogue = (epilogue){.alpha = alpha,
                                    .beta = 1,
                                    .addend = accumulate ? product->c : NULL,
                                    .addend_stride = product->c_stride};
-    block->kernels->multiply(product);
+    kernel->run(product);
 }
 
 static void transpose_padded(const query_block *block, const float *rows, int64_t stride,

@@ -26,13 +26,13 @@ int64_t linear_scratch_bytes(const linear_problem *problem) {
 
 typedef struct {
     orthic_dtype dtype;
-    bool by_line, powers_of_two;
+    bool is_rowwise, powers_of_two;
     bool is_done; /* the room holds it */
 } cast_rule;
 
 /* `x` is [lines, depth], and dense. */
-static float8_operand cast(orthic_context *context, operand x, int64_t lines, int64_t depth,
-                           cast_rule rule, float8_room room) {
+static matrix cast(orthic_context *context, matrix x, int64_t lines, int64_t depth, cast_rule rule,
+                   float8_room room) {
     const bool along = x.col == 1 && x.row == depth;
     const int64_t cols = along ? depth : lines;
     const float8_cast job = {along ? lines : depth,
@@ -42,46 +42,52 @@ static float8_operand cast(orthic_context *context, operand x, int64_t lines, in
                              rule.dtype,
                              room.codes,
                              cols,
-                             !rule.by_line ? SCALE_ALL
-                             : along       ? SCALE_ROWS
-                                           : SCALE_COLUMNS,
+                             !rule.is_rowwise ? SCALE_ALL
+                             : along          ? SCALE_ROWS
+                                              : SCALE_COLUMNS,
                              room.scales};
     if (!rule.is_done) {
         float8_find_scales(context, &job, rule.powers_of_two);
         float8_encode(context, &job);
     }
-    return (float8_operand){room.codes, rule.dtype, room.scales, rule.by_line};
+    return (matrix){.data = room.codes,
+                    .row = x.row,
+                    .col = x.col,
+                    .dtype = rule.dtype,
+                    .has_many_scales = rule.is_rowwise,
+                    .scales = room.scales};
 }
 
 /* torchao's recipes. In both gradients the left operand is dy, and the input's comes first. */
 static void multiply_in_float8(orthic_context *context, const linear_problem *layer,
                                product_role role, matmul_problem p) {
-    const bool by_line = layer->precision != PRECISION_FLOAT8_TENSORWISE,
+    const bool is_rowwise = layer->precision != PRECISION_FLOAT8_TENSORWISE,
                is_mixed = layer->precision == PRECISION_FLOAT8_ROWWISE_WITH_GW_HP;
     arena memory = {context->scratch.data, 0};
     if (layer->rows > 0 && !(is_mixed && role == WEIGHT_GRADIENT)) {
-        const cast_rule left = {by_line || role == OUTPUT ? ORTHIC_FLOAT8_E4M3 : ORTHIC_FLOAT8_E5M2,
-                                by_line, by_line, !by_line && role == WEIGHT_GRADIENT},
+        const cast_rule left = {is_rowwise || role == OUTPUT ? ORTHIC_FLOAT8_E4M3
+                                                             : ORTHIC_FLOAT8_E5M2,
+                                is_rowwise, is_rowwise, !is_rowwise && role == WEIGHT_GRADIENT},
                         right = {ORTHIC_FLOAT8_E4M3,
-                                 by_line && !(is_mixed && role == INPUT_GRADIENT), by_line};
-        p.a8 = cast(context, p.a, p.m, p.k, left, take_room(layer, &memory));
-        p.b8 = cast(context, transposed(p.b), p.n, p.k, right, take_room(layer, &memory));
+                                 is_rowwise && !(is_mixed && role == INPUT_GRADIENT), is_rowwise};
+        p.a = cast(context, p.a, p.m, p.k, left, take_room(layer, &memory));
+        p.b =
+            transposed(cast(context, transposed(p.b), p.n, p.k, right, take_room(layer, &memory)));
     }
     matmul(context, p);
 }
 
 void linear_forward(orthic_context *context, linear_problem problem, float *y,
                     epilogue y_epilogue) {
-    y_epilogue.bias = problem.bias;
     const matmul_problem product = {
         .m = problem.rows,
         .n = problem.outputs,
         .k = problem.inputs,
         .a = by_rows(problem.x, problem.inputs),
         .b = transposed(by_rows(problem.weight, problem.inputs)),
-        .c = y,
-        .c_stride = problem.outputs,
+        .c = by_rows(y, problem.outputs),
         .epilogue = y_epilogue,
+        .bias = by_rows(problem.bias, 0),
         .arithmetic = arithmetic_of(problem.precision),
     };
     if (is_float8(problem.precision))
@@ -98,8 +104,7 @@ void linear_backward(orthic_context *context, linear_problem problem, const floa
         .k = problem.rows,
         .a = transposed(by_rows(dy, problem.outputs)),
         .b = by_rows(problem.x, problem.inputs),
-        .c = dweight,
-        .c_stride = problem.inputs,
+        .c = by_rows(dweight, problem.inputs),
         .epilogue = accumulate ? add_to(dweight, problem.inputs) : overwrite(),
         .arithmetic = arithmetic_of(problem.precision),
     };
@@ -109,8 +114,7 @@ void linear_backward(orthic_context *context, linear_problem problem, const floa
         .k = problem.outputs,
         .a = by_rows(dy, problem.outputs),
         .b = by_rows(problem.weight, problem.inputs),
-        .c = dx,
-        .c_stride = problem.inputs,
+        .c = by_rows(dx, problem.inputs),
         .epilogue = dx_epilogue,
         .arithmetic = arithmetic_of(problem.precision),
     };

@@ -11,20 +11,18 @@
 static int64_t p_of(const task *t) { return along_rows(t->u) ? t->rows : t->cols; }
 static int64_t q_of(const task *t) { return along_rows(t->u) ? t->cols : t->rows; }
 
-static operand b_of(const task *t) {
-    const operand momentum = by_rows(t->staged[MOMENTUM], t->cols);
+static matrix b_of(const task *t) {
+    const matrix momentum = by_rows(t->staged[MOMENTUM], t->cols);
     return along_rows(t->u) ? momentum : transposed(momentum);
 }
 
-static void rank_rows_product(const task *t, operand a, operand b, int64_t n, int64_t k,
-                              float *out) {
+static void rank_rows_product(const task *t, matrix a, matrix b, int64_t n, int64_t k, float *out) {
     matmul(t->context, (matmul_problem){.m = t->u->rank,
                                         .n = n,
                                         .k = k,
                                         .a = a,
                                         .b = b,
-                                        .c = out,
-                                        .c_stride = n,
+                                        .c = by_rows(out, n),
                                         .epilogue = {.alpha = 1}});
 }
 
@@ -44,21 +42,19 @@ static void project(task *t) {
     rank_rows_product(t, by_rows(t->direction, p_of(t)), b_of(t), q_of(t), p_of(t), t->factor);
 }
 
-/* matrix = beta matrix + alpha P right, turned to the weight's orientation. */
-static void add_low_rank(const task *t, float *matrix, float beta, float alpha,
-                         const float *right) {
+/* sum = beta sum + alpha P right, turned to the weight's orientation. */
+static void add_low_rank(const task *t, float *sum, float beta, float alpha, const float *right) {
     const bool plain = along_rows(t->u);
-    matmul(t->context,
-           (matmul_problem){
-               .m = t->rows,
-               .n = t->cols,
-               .k = t->u->rank,
-               .a = transposed(by_rows(plain ? t->direction : right, t->rows)),
-               .b = by_rows(plain ? right : t->direction, t->cols),
-               .c = matrix,
-               .c_stride = t->cols,
-               .epilogue = {
-                   .alpha = alpha, .beta = beta, .addend = matrix, .addend_stride = t->cols}});
+    matmul(
+        t->context,
+        (matmul_problem){
+            .m = t->rows,
+            .n = t->cols,
+            .k = t->u->rank,
+            .a = transposed(by_rows(plain ? t->direction : right, t->rows)),
+            .b = by_rows(plain ? right : t->direction, t->cols),
+            .c = by_rows(sum, t->cols),
+            .epilogue = {.alpha = alpha, .beta = beta, .addend = sum, .addend_stride = t->cols}});
 }
 
 static double factor_norm(const task *t, int64_t row) {

@@ -36,13 +36,13 @@ static void lay_out_directions(task *t, const job *part, phase_range phases, are
                                      : 2 * max_i64(part->rows, part->cols));
     t->keeps_direction = !is_whole_update(phases);
     if (t->keeps_direction) {
-        const int64_t matrix =
+        const int64_t index =
             u->method->kind == KIND_SELECTING ? part->first / (part->rows * part->cols) : 0;
         const int64_t first =
-            u->method->kind == KIND_WHOLE ? part->first : matrix * shape.rows * shape.cols;
+            u->method->kind == KIND_WHOLE ? part->first : index * shape.rows * shape.cols;
         t->direction = first ? (float *)p->direction.data + first : p->direction.data;
         t->factor = p->factor.data;
-        t->selected = p->selected ? p->selected + matrix * p->selected_count : NULL;
+        t->selected = p->selected ? p->selected + index * p->selected_count : NULL;
     } else {
         t->direction = low_rank ? arena_floats(memory, shape.rows, shape.cols) : t->newton_schulz.x;
         t->factor = arena_floats(memory, low_rank ? p->q.shape[0] : 0, u->rank);

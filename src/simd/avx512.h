@@ -93,12 +93,16 @@ static inline vf vf_from_bfloat16(vh x) {
 }
 
 static inline vh vf_to_bfloat16(vf x) {
+#ifdef __AVX512BF16__ /* it takes subnormals for zeros, as the products in bfloat16 do */
+    return (vh)_mm512_cvtneps_pbh(x);
+#else
     __m512i bits = _mm512_castps_si512(x);
     __m512i is_odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
     bits = _mm512_add_epi32(bits, _mm512_add_epi32(is_odd, _mm512_set1_epi32(0x7fff)));
     bits =
         _mm512_mask_mov_epi32(bits, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), _mm512_set1_epi32(-1));
     return _mm512_cvtepi32_epi16(_mm512_srli_epi32(bits, 16));
+#endif
 }
 
 static inline vf vf_load_bytes(const uint8_t *p) {
@@ -109,10 +113,19 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
     _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8(_mm512_castps_si512(x)));
 }
 
+/* From intrinsics, compilers take all the products first and spill the sums. */
 static inline vf vf_dot_int16(vf a, vf b, vf sums) {
+#ifdef __AVX512BW__ /* not under emulation */
+    vf products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sums), "=&v"(products)
+            : "v"(a), "v"(b));
+    return sums;
+#else
     return _mm512_castsi512_ps(
         _mm512_add_epi32(_mm512_castps_si512(sums),
                          _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b))));
+#endif
 }
 
 static inline void vf_stream(float *p, vf x) { _mm512_stream_ps(p, x); }

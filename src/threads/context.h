@@ -8,7 +8,7 @@
 
 enum {
     MAX_THREADS = 1024,
-    PACK_BYTES = 2 << 20, /* one huge page per worker, for the matmul engine's packed operands */
+    PACK_BYTES = 4 << 20, /* two huge pages per worker, for the matmul engine's packed operands */
 };
 
 typedef struct thread_pool thread_pool;

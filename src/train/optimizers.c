@@ -163,7 +163,7 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
 
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {
     /* The loss of whole runs has been checked only with bfloat16, not with integers. */
-    o->newton_schulz.allows_bfloat16 &= newton_schulz_words(context) == WORDS_BFLOAT16;
+    o->newton_schulz.allows_bfloat16 &= newton_schulz_format(context) == FORMAT_BF16;
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));
     TRY(optimizer_reserve(context, o->replicated.items, o->replicated.count, error));
     TRY(optimizer_reserve_phases(context, o->replicated.items, o->replicated.count, error));

@@ -18,12 +18,12 @@ static orthic_tensor random_batch(iteration_case c) {
                             orthic_dense(NULL, c.dtype, 3, (int64_t[]){c.count, c.rows, c.cols}),
                         x = random_like(&layout);
     double *values = doubles_of(&x);
-    for (double *matrix = values; matrix < values + tensor_count(&x); matrix += c.rows * c.cols) {
+    for (double *member = values; member < values + tensor_count(&x); member += c.rows * c.cols) {
         double squares = 0;
         for (int64_t i = 0; i < c.rows * c.cols; i++)
-            squares += matrix[i] * matrix[i];
+            squares += member[i] * member[i];
         for (int64_t i = 0; i < c.rows * c.cols; i++)
-            matrix[i] *= c.is_normalized ? 1 / (1.02 * sqrt(squares)) : c.scale;
+            member[i] *= c.is_normalized ? 1 / (1.02 * sqrt(squares)) : c.scale;
     }
     set_doubles(&x, values);
     return x;

@@ -6,7 +6,7 @@ set_target_properties(
   core_objects PROPERTIES SOURCES "${sources}" COMPILE_DEFINITIONS
                           "ORTHIC_X86_KERNELS;HAS_AVX_VNNI;HAS_AVX512_VNNI;HAS_AVX512_BF16;HAS_AVX512_AMX")
 
-file(GLOB x86_kernels ${PROJECT_SOURCE_DIR}/src/kernels/avx*.c)
+file(GLOB_RECURSE x86_kernels ${PROJECT_SOURCE_DIR}/src/kernels/avx*.c)
 add_library(emulated_kernels OBJECT ${x86_kernels})
 target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include
                                                     ${PROJECT_SOURCE_DIR}/src)

@@ -43,7 +43,7 @@ static double distance(const float *x, const float *exact, int64_t count) {
     return sqrt(squares[0] / squares[1]);
 }
 
-static bool rounds(void) { return newton_schulz_words(context) != WORDS_FLOAT32; }
+static bool rounds(void) { return newton_schulz_format(context) != FORMAT_FLOAT32; }
 
 KERNEL_TEST(sixteen_bits_are_used_only_with_amx_or_vnni_and_stay_close) {
     static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}};

@@ -84,17 +84,17 @@ KERNEL_TEST(scales_are_those_of_torchao) {
     }
 }
 
-/* x [lines, depth] as the recipe's table rounds it. */
-static double *rounded(operand x, int64_t lines, int64_t depth, orthic_dtype dtype, bool by_line,
+/* x [rows, depth] as the recipe's table rounds it. */
+static double *rounded(matrix x, int64_t rows, int64_t depth, orthic_dtype dtype, bool is_rowwise,
                        bool powers_of_two) {
-    double *out = zero_doubles(lines * depth), *largest = zero_doubles(lines);
-    for (int64_t i = 0; i < lines * depth; i++) {
-        double *own = &largest[by_line ? i / depth : 0];
-        *own = fmax(*own, fabs(out[i] = x.data[i / depth * x.row + i % depth * x.col]));
+    double *out = zero_doubles(rows * depth), *largest = zero_doubles(rows);
+    for (int64_t i = 0; i < rows * depth; i++) {
+        double *own = &largest[is_rowwise ? i / depth : 0];
+        *own = fmax(*own, fabs(out[i] = ((float *)x.data)[i / depth * x.row + i % depth * x.col]));
     }
-    for (int64_t i = 0; i < lines * depth && dtype != ORTHIC_FLOAT32; i++) {
+    for (int64_t i = 0; i < rows * depth && dtype != ORTHIC_FLOAT32; i++) {
         float scale =
-            (float)(value_of(dtype, largest_code(dtype)) / largest[by_line ? i / depth : 0]);
+            (float)(value_of(dtype, largest_code(dtype)) / largest[is_rowwise ? i / depth : 0]);
         scale = powers_of_two ? exp2f(floorf(log2f(scale))) : scale;
         out[i] = value_of(dtype, nearest_code(dtype, (float)out[i] * scale)) / scale;
     }
@@ -122,25 +122,28 @@ KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
     static const int64_t shapes[][3] = {{1, 1, 1}, {53, 7, 19}, {9, 530, 70}};
     for (int i = 0; i < 3 * COUNT_OF(shapes); i++) {
         const int64_t m = shapes[i / 3][0], k = shapes[i / 3][1], n = shapes[i / 3][2];
-        const bool by_line = i % 3 > 0, is_mixed = i % 3 == 2;
-        const orthic_dtype of_dy = by_line ? E4M3 : E5M2;
+        const bool is_rowwise = i % 3 > 0, is_mixed = i % 3 == 2;
+        const orthic_dtype of_dy = is_rowwise ? E4M3 : E5M2;
         const linear_problem layer = {
             m, k, n, uneven(m, k), uneven(n, k), NULL, PRECISION_FLOAT8_TENSORWISE + i % 3};
-        const operand x = by_rows(layer.x, k), w = by_rows(layer.weight, k),
-                      dy = by_rows(uneven(m, n), n);
+        const matrix x = by_rows(layer.x, k), w = by_rows(layer.weight, k),
+                     dy = by_rows(uneven(m, n), n);
         float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
               *dw = filled_floats(n * k, NAN);
         assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer), &error));
         linear_forward(context, layer, y, overwrite());
         linear_backward(context, layer, dy.data, dw, false, dx, overwrite());
-        check_product(y, rounded(x, m, k, E4M3, by_line, by_line),
-                      rounded(w, n, k, E4M3, by_line, by_line), m, n, k);
-        check_product(dx, rounded(dy, m, n, of_dy, by_line, by_line),
-                      rounded(transposed(w), k, n, E4M3, by_line && !is_mixed, by_line), m, k, n);
+        check_product(y, rounded(x, m, k, E4M3, is_rowwise, is_rowwise),
+                      rounded(w, n, k, E4M3, is_rowwise, is_rowwise), m, n, k);
+        check_product(dx, rounded(dy, m, n, of_dy, is_rowwise, is_rowwise),
+                      rounded(transposed(w), k, n, E4M3, is_rowwise && !is_mixed, is_rowwise), m, k,
+                      n);
         check_product(
-            dw, rounded(transposed(dy), n, m, is_mixed ? ORTHIC_FLOAT32 : of_dy, by_line, by_line),
-            rounded(transposed(x), k, m, is_mixed ? ORTHIC_FLOAT32 : E4M3, by_line, by_line), n, k,
-            m);
+            dw,
+            rounded(transposed(dy), n, m, is_mixed ? ORTHIC_FLOAT32 : of_dy, is_rowwise,
+                    is_rowwise),
+            rounded(transposed(x), k, m, is_mixed ? ORTHIC_FLOAT32 : E4M3, is_rowwise, is_rowwise),
+            n, k, m);
         release_arrays();
     }
 }

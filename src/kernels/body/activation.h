@@ -26,8 +26,8 @@ ALWAYS_INLINE vf vf_activated(activation_kind kind, vf x, vf *slope) {
     return vf_mul(x, gate);
 }
 
-static void activate(activation_kind kind, const float *x, const float *factor, float *y,
-                     int64_t count) {
+static inline void activate(activation_kind kind, const float *x, const float *factor, float *y,
+                            int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
         vf unused, value = vf_activated(kind, vf_load_upto(x + i, count - i), &unused);
         if (factor)
@@ -36,8 +36,8 @@ static void activate(activation_kind kind, const float *x, const float *factor, 
     }
 }
 
-static void activate_gradient(activation_kind kind, float *x, float *factor, const float *dy,
-                              int64_t count) {
+static inline void activate_gradient(activation_kind kind, float *x, float *factor, const float *dy,
+                                     int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
         const int64_t left = count - i;
         const vf outer = vf_load_upto(dy + i, left);

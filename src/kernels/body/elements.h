@@ -1,20 +1,20 @@
-/* Arrays of any dtype, read and written as vectors of floats or as single doubles. The dtype is
+/* Arrays of any dtype, read and written as vectors of floats. The dtype is
  * meant to be a constant at each call. */
 #pragma once
 
 #include <string.h>
 
-#include "base/half.h"
+#include "base/elements.h"
 #include "base/tensor.h"
 
 /* Not inlined: they are rare, and each copy would be long. */
-static __attribute__((noinline)) vh vh_load_part(const uint16_t *from, int64_t count) {
+static __attribute__((noinline, unused)) vh vh_load_part(const uint16_t *from, int64_t count) {
     uint16_t padded[VF_LANES] = {0};
     memcpy(padded, from, (size_t)count * sizeof *from);
     return vh_load(padded);
 }
 
-static __attribute__((noinline)) void vh_store_part(uint16_t *to, vh x, int64_t count) {
+static __attribute__((noinline, unused)) void vh_store_part(uint16_t *to, vh x, int64_t count) {
     uint16_t padded[VF_LANES];
     vh_store(padded, x);
     memcpy(to, padded, (size_t)count * sizeof *to);
@@ -47,32 +47,4 @@ ALWAYS_INLINE void vf_store_as(orthic_dtype dtype, void *array, int64_t i, vf x,
         vh_store_part((uint16_t *)array + i, halves, left);
     else
         vh_store((uint16_t *)array + i, halves);
-}
-
-/* Whether rows consist of whole cache lines. A line that is streamed in part is slow. */
-static inline bool can_stream(orthic_dtype dtype, strided_rows rows, int64_t width) {
-    return ((uintptr_t)rows.data | (uintptr_t)((rows.stride | width) * dtype_bytes(dtype))) %
-               CACHE_LINE ==
-           0;
-}
-
-ALWAYS_INLINE char *row_at(orthic_dtype dtype, strided_rows rows, int64_t row) {
-    return (char *)rows.data + row * rows.stride * dtype_bytes(dtype);
-}
-
-ALWAYS_INLINE double element_get(orthic_dtype dtype, const void *array, int64_t i) {
-    return dtype == ORTHIC_FLOAT64    ? ((const double *)array)[i]
-           : dtype == ORTHIC_FLOAT32  ? ((const float *)array)[i]
-           : dtype == ORTHIC_BFLOAT16 ? bfloat16_to_float(((const uint16_t *)array)[i])
-                                      : float16_to_float(((const uint16_t *)array)[i]);
-}
-
-ALWAYS_INLINE void element_set(orthic_dtype dtype, void *array, int64_t i, double value) {
-    if (dtype == ORTHIC_FLOAT64)
-        ((double *)array)[i] = value;
-    else if (dtype == ORTHIC_FLOAT32)
-        ((float *)array)[i] = (float)value;
-    else
-        ((uint16_t *)array)[i] = dtype == ORTHIC_BFLOAT16 ? float_to_bfloat16((float)value)
-                                                          : float_to_float16((float)value);
 }

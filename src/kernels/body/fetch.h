@@ -15,7 +15,7 @@ typedef struct {
     int64_t done, step; /* in bytes */
 } fetch_stream;
 
-/* For a loop that reads `floats` in all, in turns of `at_once`. Without a range it stays on `idle`.
+/* For a loop that reads `floats` in all, `at_once` at a time. Without a range it stays on `idle`.
  */
 static inline fetch_stream fetch_stream_over(float_range range, const float *idle, int64_t floats,
                                              int64_t at_once) {
@@ -34,8 +34,8 @@ ALWAYS_INLINE void fetch_lines(fetch_stream *stream, int64_t at_once) {
 
 static inline void fetch_rows(upcoming_block *block, int64_t rows) {
     for (; rows > 0 && block->rows > 0; rows--, block->rows--, block->start += block->stride) {
-        for (int64_t i = 0; i < block->width; i += LINE_FLOATS)
+        for (int64_t i = 0; i < block->bytes; i += CACHE_LINE)
             __builtin_prefetch(block->start + i, 0, 2);
-        __builtin_prefetch(block->start + block->width - 1, 0, 2);
+        __builtin_prefetch(block->start + block->bytes - 1, 0, 2);
     }
 }

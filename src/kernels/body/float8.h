@@ -63,16 +63,16 @@ ALWAYS_INLINE void encode_as(orthic_dtype dtype, const float *x, const float *sc
     memcpy(codes + i, last, (size_t)(count - i));
 }
 
-static void encode(orthic_dtype dtype, const float *x, const float *scales, int64_t step,
-                   uint8_t *codes, int64_t count) {
+static inline void encode(orthic_dtype dtype, const float *x, const float *scales, int64_t step,
+                          uint8_t *codes, int64_t count) {
     if (dtype == ORTHIC_FLOAT8_E4M3)
         encode_as(ORTHIC_FLOAT8_E4M3, x, scales, step, codes, count);
     else
         encode_as(ORTHIC_FLOAT8_E5M2, x, scales, step, codes, count);
 }
 
-static void decode(orthic_dtype dtype, const uint8_t *codes, const float *scales, int64_t step,
-                   float *x, int64_t count) {
+static inline void decode(orthic_dtype dtype, const uint8_t *codes, const float *scales,
+                          int64_t step, float *x, int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
         const vf scale = step ? vf_load_upto(scales + i, count - i) : vf_splat(*scales);
         vf_store_upto(x + i, vf_div(vf_load_float8(dtype, codes + i, count - i), scale), count - i);
@@ -93,7 +93,7 @@ static inline float largest_magnitude(const float *x, int64_t count) {
     return vf_max_lanes(vf_max(vf_max(largest[0], largest[1]), vf_max(largest[2], largest[3])));
 }
 
-static void raise_magnitudes(float *largest, const float *x, int64_t count) {
+static inline void raise_magnitudes(float *largest, const float *x, int64_t count) {
     for (int64_t i = 0; i < count; i += VF_LANES) {
         const int64_t left = count - i;
         vf_store_upto(largest + i,

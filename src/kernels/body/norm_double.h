@@ -5,7 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "kernels/body/elements.h"
+#include "kernels/body/rows.h"
 
 /* normalized = (x * unit - center - residue) * scale. The unit is a power of two, and 1 unless the
  * squares leave double's range too. The residue is what the center misses of the mean. */

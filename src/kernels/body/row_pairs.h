@@ -1,7 +1,7 @@
 /* Two rows at a time share their weights and their loop. A row without a second one is both. */
 #pragma once
 
-#include "kernels/body/elements.h"
+#include "kernels/body/rows.h"
 #include "kernels/body/vector.h"
 
 enum { PAIR_STEP = 2 * VF_LANES }; /* the columns of one turn of such a loop */

@@ -1,36 +1,21 @@
-/* Included once per instruction set, after its simd header and its block sizes. */
+/* Included once per instruction set, after its simd header. */
 #include "kernels/kernels.h"
 #include "simd/derived.h"
 
 #include "kernels/body/activation.h"
 #include "kernels/body/convert.h"
-#include "kernels/body/dots.h"
+#include "kernels/body/float8.h"
 #include "kernels/body/norm.h"
 #include "kernels/body/norm_gradient.h"
-#include "kernels/body/pack.h"
+#include "kernels/body/peak.h"
 #include "kernels/body/rotary.h"
 #include "kernels/body/softmax.h"
-#include "kernels/body/tile.h"
-#include "kernels/body/tile_double.h"
+#include "kernels/body/transpose.h"
 #include "kernels/body/update.h"
 #include "kernels/body/vector.h"
-#include "kernels/body/word_pack.h"
-#include "kernels/body/word_tile.h"
-
-static void multiply_floats(const word_product *p) { multiply_words(vf_fma, false, p); }
-static void multiply_int16(const word_product *p) { multiply_words(vf_dot_int16, true, p); }
 
 const kernel_table KERNEL_TABLE = {
-    .tile_cols = TILE_COLS,
-    .depth_packed = DEPTH_PACKED,
-    .multiply = multiply,
-    .multiply_dots = multiply_dots,
-    .multiply_doubles = multiply_doubles,
-    .pack_b = pack_b,
-    .multiply_floats = multiply_floats,
-    .multiply_int16 = multiply_int16,
-    .pack_along = pack_along,
-    .pack_across = pack_across,
+    .gemm = &GEMM_TABLE,
     .transpose = transpose,
     .mirror = mirror,
     .fma_loop = fma_loop,

@@ -1,7 +1,7 @@
 /* A few rows times a transposed matrix, which is read where it lies: both run along the sum. */
 #pragma once
 
-#include "kernels/body/vector.h"
+#include "kernels/body/fetch.h"
 
 enum { DOT_ROWS = 4, DOT_COLS = VF_REGISTERS / 8, DOT_SUMS = DOT_ROWS * DOT_COLS };
 
@@ -58,7 +58,7 @@ ALWAYS_INLINE void dot_tile_at(const dot_products *p, int rows, int64_t row, int
     }
 }
 
-static void multiply_dots(const dot_products *given) {
+static __attribute__((noinline)) void microkernel_dots(const dot_products *given) {
     const dot_products p = *given; /* a copy, which the stores cannot alias */
     fetch_stream stream =
         fetch_stream_over(p.next, p.b, ceil_div(p.m, DOT_ROWS) * p.n * p.k, DOT_COLS * VF_LANES);

@@ -1,32 +1,5 @@
-/* Copies into the layouts that the tile reads best. */
+/* Transposes, a square of vectors at a time. */
 #pragma once
-
-#include "kernels/body/tile.h"
-
-/* Steps of depth taken at a time. Panels lie a multiple of the cache's period apart, so filling
- * all of them step by step would evict each line before it is full. */
-enum { PACK_STEPS = 8 };
-
-static void pack_b(const float *b, int64_t stride, int64_t k, int64_t n, float *packed) {
-    const int64_t whole = n - n % TILE_COLS;
-    for (int64_t start = 0; start < k; start += PACK_STEPS) {
-        const int64_t end = min_i64(k, start + PACK_STEPS);
-        for (int64_t j = 0; j < whole; j += TILE_COLS)
-            for (int64_t p = start; p < end; p++) {
-                UNROLL
-                for (int v = 0; v < TILE_COLS; v += VF_LANES) {
-                    if (v % LINE_FLOATS == 0)
-                        __builtin_prefetch(b + min_i64(p + PACK_STEPS, k - 1) * stride + j + v, 0,
-                                           2);
-                    vf_store(packed + j * k + p * TILE_COLS + v, vf_load(b + p * stride + j + v));
-                }
-            }
-    }
-    for (int64_t j = whole; j < n; j += VF_LANES)
-        for (int64_t p = 0; p < k; p++)
-            vf_store(packed + whole * k + p * TILE_COLS + j - whole,
-                     vf_load_upto(b + p * stride + j, n - j));
-}
 
 /* At most VF_LANES x VF_LANES. */
 ALWAYS_INLINE void load_transposed(const float *from, int64_t stride, int64_t rows, int64_t cols,
@@ -47,8 +20,8 @@ ALWAYS_INLINE void transpose_block(const float *from, int64_t from_stride, int64
             vf_store_upto(to + j * to_stride, block[j], rows);
 }
 
-static void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t cols, float *to,
-                      int64_t to_stride) {
+static inline void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t cols,
+                             float *to, int64_t to_stride) {
     for (int64_t i = 0; i < rows; i += VF_LANES)
         for (int64_t j = 0; j < cols; j += VF_LANES) {
             const float *source = from + i * from_stride + j;
@@ -60,10 +33,10 @@ static void transpose(const float *from, int64_t from_stride, int64_t rows, int6
         }
 }
 
-static void mirror(float *matrix, int64_t stride, int64_t size) {
+static inline void mirror(float *square, int64_t stride, int64_t size) {
     for (int64_t i = 0; i < size; i += VF_LANES) {
         int64_t count = min_i64(VF_LANES, size - i);
-        float *corner = matrix + i * stride + i;
+        float *corner = square + i * stride + i;
         vf block[VF_LANES];
         load_transposed(corner, stride, count, count, block);
         UNROLL
@@ -72,6 +45,6 @@ static void mirror(float *matrix, int64_t stride, int64_t size) {
                 vf lower = vf_load_upto(corner + row * stride, count);
                 vf_store_upto(corner + row * stride, vf_keep_upto(lower, row, block[row]), count);
             }
-        transpose(matrix + i * stride, stride, count, i, matrix + i, stride);
+        transpose(square + i * stride, stride, count, i, square + i, stride);
     }
 }

@@ -1,10 +1,10 @@
-/* The register tile, and the loops over it. A tile broadcasts A and loads vectors of B, so A may
- * have any strides and B needs contiguous rows. */
+/* The register tile of float32, and the loops over it. A tile broadcasts A and loads vectors of B,
+ * so A may have any strides and B needs contiguous rows. */
 #pragma once
 
 #include <string.h>
 
-#include "kernels/body/tile_finish.h"
+#include "kernels/gemm/epilogue.h"
 
 /* What a tile does beside its multiply-adds, which hide the cost. */
 typedef enum {
@@ -20,14 +20,11 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, 
                   b_depth = p->b_depth;
     const float *a = at->a, *b = at->b;
     float *copy = p->a_buffer;
+    fetch_for_epilogue(p, at, rows, vectors, chore != FETCHES);
     fetch_stream stream = chore == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-    if (p->epilogue.addend)
-        fetch_tile(p->epilogue.addend, p->epilogue.addend_stride, at, rows, vectors);
-    else if (chore != FETCHES)
-        fetch_tile(p->c, p->c_stride, at, rows, vectors);
 #pragma GCC unroll 4
     for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
         vf b_row[TILE_VECTORS];
@@ -59,44 +56,52 @@ ALWAYS_INLINE void tile_of_width(const block_product *p, const tile_place *at, i
     }
 }
 
-static void tile_ragged(const block_product *p, const tile_place *at, int64_t rows) {
+static __attribute__((noinline)) void microkernel_ragged(const block_product *p,
+                                                         const tile_place *at, int64_t rows) {
     tile_of_width(p, at, rows, 1, true);
 }
-static void tile_1(const block_product *p, const tile_place *at, int64_t rows) {
+static __attribute__((noinline)) void microkernel_1(const block_product *p, const tile_place *at,
+                                                    int64_t rows) {
     tile_of_width(p, at, rows, 1, false);
 }
-static void tile_2(const block_product *p, const tile_place *at, int64_t rows) {
+static __attribute__((noinline)) void microkernel_2(const block_product *p, const tile_place *at,
+                                                    int64_t rows) {
     tile_of_width(p, at, rows, 2, false);
 }
 #if TILE_VECTORS == 4
-static void tile_3(const block_product *p, const tile_place *at, int64_t rows) {
+static __attribute__((noinline)) void microkernel_3(const block_product *p, const tile_place *at,
+                                                    int64_t rows) {
     tile_of_width(p, at, rows, 3, false);
 }
-static void tile_4(const block_product *p, const tile_place *at, int64_t rows) {
+static __attribute__((noinline)) void microkernel_4(const block_product *p, const tile_place *at,
+                                                    int64_t rows) {
     tile_of_width(p, at, rows, 4, false);
 }
 #endif
 
 /* By the number of whole vectors in a tile's row. */
 static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_place *, int64_t) = {
-    tile_ragged, tile_1, tile_2,
+    microkernel_ragged, microkernel_1, microkernel_2,
 #if TILE_VECTORS == 4
-    tile_3,      tile_4,
+    microkernel_3,      microkernel_4,
 #endif
 };
 
-/* Inside `multiply` these loops would run out of registers, and reload A's offsets at each step. */
-static __attribute__((noinline)) void tile_whole(const block_product *p, const tile_place *at) {
+/* Inside `run_float32` these loops would run out of registers, and reload A's offsets at each step.
+ */
+static __attribute__((noinline)) void microkernel_float32(const block_product *p,
+                                                          const tile_place *at) {
     tile(p, at, TILE_ROWS, TILE_VECTORS, false, NO_CHORE);
 }
-static __attribute__((noinline)) void tile_packing(const block_product *p, const tile_place *at) {
+static __attribute__((noinline)) void microkernel_packing(const block_product *p,
+                                                          const tile_place *at) {
     tile(p, at, TILE_ROWS, TILE_VECTORS, false, PACKS);
 }
 
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
 static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {
     if (rows == TILE_ROWS && cols >= TILE_COLS) {
-        tile_packing(p, at);
+        microkernel_packing(p, at);
         at->col = TILE_COLS, at->b += p->b_panel;
     } else {
         for (int64_t i = 0; i < rows; i++)
@@ -113,7 +118,7 @@ static inline int64_t rows_of_tile(const block_product *p, int64_t left) {
 }
 
 /* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
-static void multiply(const block_product *p) {
+static void run_float32(const block_product *p) {
     upcoming_block upcoming = p->upcoming;
     const int64_t rows_per_tile =
         upcoming.rows
@@ -122,11 +127,14 @@ static void multiply(const block_product *p) {
     fetch_stream stream =
         fetch_stream_over(p->next, p->c, ceil_div(p->m, TILE_ROWS) * p->n * p->k, TILE_COLS);
     for (int64_t row = 0, rows; row < p->m; row += rows) {
-        tile_place at = {p->a + row * p->a_row, p->b, p->a_row, p->a_depth, row, .stream = &stream};
-        int64_t cols = p->n;
+        tile_place at = {.a = (const float *)p->a + row * p->a_row,
+                         .b = p->b,
+                         .a_row = p->a_row,
+                         .a_depth = p->a_depth,
+                         .row = row,
+                         .stream = &stream};
         rows = rows_of_tile(p, p->m - row);
-        if (p->lower)
-            cols = min_i64(cols, round_up(at.row + rows + p->diagonal, VF_LANES));
+        const int64_t cols = needed_cols(p, row, rows);
         if (p->a_buffer) {
             fetch_rows(&upcoming, rows_per_tile);
             pack_rows(p, &at, rows, cols);
@@ -134,33 +142,15 @@ static void multiply(const block_product *p) {
         if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_rows(&upcoming, rows_per_tile);
-                tile_whole(p, &at);
+                microkernel_float32(p, &at);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
-            at.b = p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
+            at.b = (const float *)p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
             at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
             fetch_rows(&upcoming, rows_per_tile);
             tiles[vectors](p, &at, rows);
             at.col += max_i64(vectors, 1) * VF_LANES;
         }
     }
-}
-
-static double fma_loop(int64_t rounds, float *sink) {
-    enum { CHAINS = VF_REGISTERS / 2 + VF_REGISTERS / 4 };
-    vf chains[CHAINS], factor = vf_splat(*sink), total = vf_zero();
-#pragma GCC unroll 24
-    for (int i = 0; i < CHAINS; i++)
-        chains[i] = vf_add(vf_lane_numbers(), vf_splat((float)i));
-    for (int64_t round = 0; round < rounds; round++) {
-#pragma GCC unroll 24
-        for (int i = 0; i < CHAINS; i++)
-            chains[i] = vf_fma(factor, factor, chains[i]);
-    }
-#pragma GCC unroll 24
-    for (int i = 0; i < CHAINS; i++)
-        total = vf_add(total, chains[i]);
-    *sink = vf_sum_lanes(total);
-    return 2.0 * CHAINS * VF_LANES * (double)rounds;
 }

@@ -1,0 +1,17 @@
+#include "simd/avx512.h"
+
+#include "kernels/microkernel.h"
+#include "simd/derived.h"
+
+#define TILE_VECTORS 4
+#define PAIR_FORMAT FORMAT_BF16
+
+static inline vf multiply_pairs(vf a, vf b, vf sums) {
+    return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b);
+}
+
+#include "kernels/gemm/pack.h"
+#include "kernels/gemm/packed_tile.h"
+
+const microkernel bf16_avx512 = {
+    .name = "AVX-512 BF16", PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs};

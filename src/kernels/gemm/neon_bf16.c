@@ -1,0 +1,17 @@
+#include "simd/neon.h"
+
+#include "kernels/microkernel.h"
+#include "simd/derived.h"
+
+#define TILE_VECTORS 4
+#define PAIR_FORMAT FORMAT_BF16
+
+static inline vf multiply_pairs(vf a, vf b, vf sums) {
+    return vbfdotq_f32(sums, vreinterpretq_bf16_f32(a), vreinterpretq_bf16_f32(b));
+}
+
+#include "kernels/gemm/pack.h"
+#include "kernels/gemm/packed_tile.h"
+
+const microkernel bf16_neon = {
+    .name = "NEON BF16", PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs};

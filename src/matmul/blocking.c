@@ -1,0 +1,73 @@
+#include "matmul/blocking.h"
+
+enum {
+    DEPTH_IN_PLACE = 1024, /* the longest block of a sum, where A is read as it lies */
+    DEPTH_WORTH_GATHERING = 16,
+    MOST_DOT_ROWS = 2 * TILE_ROWS, /* times a transposed B, fewer rows do not repay packing */
+    LEAST_DOT_DEPTH = 16,
+    SHALLOW_MIN_FLOATS = 1 << 16,
+    SHALLOW_DEPTH = 32,
+    SHALLOW_WIDTH = 256,
+    STAGED_WIDTH = 256, /* leaves a staged tile enough rows to repay packing B */
+};
+
+static bool can_pack(operand_format format, const matrix *x) {
+    return (x->row == 1 || x->col == 1) &&
+           (format == FORMAT_INT16 ? x->dtype == ORTHIC_FLOAT32 : x->dtype != ORTHIC_FLOAT16);
+}
+
+static const microkernel *kernel_for(const orthic_context *context, const matmul_problem *p) {
+    if (p->b.layout.kernel)
+        return p->b.layout.kernel;
+    if (p->c.dtype == ORTHIC_FLOAT64)
+        return microkernel_of(context, FORMAT_FLOAT64);
+    /* bfloat16 holds every float8 exactly. */
+    const operand_format format = dtype_is_float8(p->a.dtype) ? FORMAT_BF16 : p->arithmetic;
+    const bool is_possible =
+        format != FORMAT_FLOAT32 && p->k > 0 && can_pack(format, &p->a) && can_pack(format, &p->b);
+    return microkernel_of(context, is_possible ? format : FORMAT_FLOAT32);
+}
+
+static a_access access_of(const microkernel *kernel, const matmul_problem *p) {
+    if (kernel->kc_transposed == 0 || p->a.dtype != ORTHIC_FLOAT32)
+        return A_PACKED;
+    return p->k > DEPTH_WORTH_GATHERING && p->a.row == 1 && p->a.col > 2 * kernel->mr ? A_GATHERED
+                                                                                      : A_IN_PLACE;
+}
+
+static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
+    if (b->a != A_PACKED)
+        return b->a == A_GATHERED ? b->kernel->kc_transposed
+               : b->is_shallow    ? SHALLOW_DEPTH
+                                  : DEPTH_IN_PLACE;
+    /* A 16-bit C of one block needs no staging. */
+    return b->kernel->kc *
+           (b->kernel->format == FORMAT_BF16 && p->c.dtype != ORTHIC_FLOAT32 ? 2 : 1);
+}
+
+blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
+    const microkernel *kernel = kernel_for(context, p);
+    blocking b = {.kernel = kernel, .a = access_of(kernel, p)};
+    const bool has_plain_rows = p->c.col == 1 || p->n == 1;
+    if (b.a == A_IN_PLACE && p->b.dtype == ORTHIC_FLOAT32 && !p->b.layout.kernel && !p->b_gain) {
+        b.by_dots = p->m <= MOST_DOT_ROWS && p->k >= LEAST_DOT_DEPTH && p->a.col == 1 &&
+                    p->b.row == 1 && p->b.col != 1 && !p->symmetric && has_plain_rows;
+        /* Walking down whole columns of such a B would touch a page at each step. */
+        b.is_shallow = p->b.col == 1 && p->m <= ROWS_WORTH_PACKING && p->k > SHALLOW_DEPTH &&
+                       p->n > SHALLOW_MIN_FLOATS / p->k;
+    }
+    const int64_t limit = depth_limit(&b, p);
+    b.depth = p->b.layout.kernel ? p->b.layout.depth
+              : p->k <= limit    ? max_i64(p->k, 1)
+                                 : round_up(even_piece(p->k, limit), kernel->kr);
+    b.stages_c = !has_plain_rows || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
+
+    /* A block of B fills half of the second-level cache. */
+    const int64_t column_bytes = packed_steps(kernel, b.depth) * dtype_bytes(sum_dtype(kernel)),
+                  cols = min_i64(context->l2_bytes / 2, MAX_B_BYTES) / column_bytes,
+                  most = b.is_shallow ? SHALLOW_WIDTH
+                         : b.stages_c ? STAGED_WIDTH
+                                      : MAX_STRIP_COLS;
+    b.width = max_i64(1, min_i64(cols, most) / kernel->nr) * kernel->nr;
+    return b;
+}
