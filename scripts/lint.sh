@@ -13,7 +13,7 @@ fi
 PATH=$PWD/$tools/bin:$PATH
 
 files() {
-    git ls-files --cached --others --exclude-standard -- "$@"
+    git ls-files --cached --others --exclude-standard -- "$@" ':!tests/data'
 }
 
 files '*.c' '*.h' | xargs clang-format --dry-run --Werror

@@ -1,0 +1,54 @@
+/* Orthic's byte-level BPE tokenizer, in liborthic-train. base.h has the conventions. */
+#ifndef ORTHIC_TOKENIZER_H
+#define ORTHIC_TOKENIZER_H
+
+#include "orthic/train.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For one call at a time. orthic_tokenizer_close accepts NULL. */
+typedef struct orthic_tokenizer orthic_tokenizer;
+
+/* `path` is a tokenizer.json, or a folder with one. */
+ORTHIC_API orthic_status orthic_tokenizer_open(const char *path, orthic_tokenizer **tokenizer,
+                                               orthic_error *error);
+ORTHIC_API void orthic_tokenizer_close(orthic_tokenizer *tokenizer);
+
+/* The ids of one document, with any that the tokenizer puts around it. They belong to the
+ * tokenizer, and are valid until its next call. */
+ORTHIC_API orthic_status orthic_tokenizer_encode(orthic_tokenizer *tokenizer, const char *text,
+                                                 size_t bytes, const int32_t **ids, int64_t *count,
+                                                 orthic_error *error);
+
+/* The bytes that the ids stand for, and a closing zero; likewise owned. */
+ORTHIC_API orthic_status orthic_tokenizer_decode(orthic_tokenizer *tokenizer, const int32_t *ids,
+                                                 int64_t count, const char **text, size_t *bytes,
+                                                 orthic_error *error);
+
+typedef struct {
+    size_t struct_size;
+    const char *val_data;   /* NULL, or text for validation shards */
+    const char *text_field; /* of JSON Lines */
+    const char *name;       /* the shards are NAME_train_000001.bin and so on */
+    int64_t shard_tokens;   /* the most in one shard */
+    int32_t threads;        /* as in a context */
+} orthic_tokenize_options;
+
+static inline orthic_tokenize_options orthic_tokenize_defaults(void) {
+    orthic_tokenize_options options = {sizeof options, NULL, "text", "data", 100000000, 0};
+    return options;
+}
+
+/* Writes the tokens that training would make of `data` as shards into the folder `out`, with a copy
+ * of the tokenizer. After a failure it holds none of them. The last four arguments may be NULL. */
+ORTHIC_API orthic_status orthic_tokenize(const orthic_tokenizer *tokenizer, const char *data,
+                                         const char *out, const orthic_tokenize_options *options,
+                                         const orthic_callbacks *callbacks, int64_t *tokens,
+                                         orthic_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
