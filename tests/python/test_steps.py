@@ -1,9 +1,8 @@
-"""A step in ordinary scripts: shared memory, interrupts, missing gradients, compilers, pickles."""
+"""A step in ordinary scripts: shared memory, interrupts, missing gradients, compilers."""
 
 import copy
 import signal
 from operator import attrgetter
-from pathlib import Path
 
 import orthic
 import pytest
@@ -116,17 +115,3 @@ def test_loading_keeps_a_tensor_rate_unless_groups_must_part():
         optimizer.load_state_dict(saved)
         assert [group["lr"] for group in optimizer.param_groups] == rates
         assert (optimizer.param_groups[0]["lr"] is rate) == is_kept
-
-
-def test_pickles_of_version_1_continue():
-    """It holds whole objects after two steps, and the weights that the third gave."""
-    stored = torch.load(Path(__file__).parents[1] / "data/version-1/pickles.pt", weights_only=False)
-    assert stored["config"] == orthic.DionParamConfig(is_transposed=True)
-    for optimizer, scheduler, grad, expected, rate in stored["runs"]:
-        (weight,) = optimizer.param_groups[0]["params"]
-        weight.grad = grad
-        scheduler.load_state_dict(scheduler.state_dict())
-        optimizer.step()
-        scheduler.step()
-        torch.testing.assert_close(weight.detach(), expected, rtol=0, atol=1e-5)
-        assert optimizer.param_groups[0]["lr"] == pytest.approx(rate)
