@@ -1,4 +1,4 @@
-# Each test_*.c is one cmocka program. Folders mirror src/.
+# Each test_*.c is one cmocka program. Folders mirror src/; release/ uses only what is public.
 
 option(ORTHIC_EMULATE_X86 "Run the AVX2 and AVX-512 kernels through SIMDe" OFF)
 option(ORTHIC_FUZZ "Build the readers' entry for libFuzzer (needs clang)" OFF)
@@ -68,6 +68,7 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   add_test_programs(trainer_support files/test_*.c model/test_*.c data/test_*.c settings/test_*.c
                     distributed/test_*.c generate/test_*.c train/test_*.c cli/test_*.c
                     abuse/test_*.c)
+  include(release/release.cmake)
   add_library(fuzzed_readers STATIC fuzz/readers.c)
   target_link_libraries(fuzzed_readers PUBLIC trainer_support)
   add_test_programs(fuzzed_readers fuzz/test_*.c)

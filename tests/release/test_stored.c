@@ -1,11 +1,7 @@
-/* What users stored with format version 1 must open in every later release. Never write these
- * files anew; add a folder for a new version. */
+/* The stored runs that were trained on text: on its bytes, and through a tokenizer. */
 #include <string.h>
 
-#include "support/abuse.h"
-#include "support/command.h"
-
-#define STORED SOURCE_FOLDER "/tests/data/version-1/"
+#include "release/stored.h"
 
 static double number_after(const char *text, const char *label) {
     assert_contains(text, label);
@@ -14,8 +10,7 @@ static double number_after(const char *text, const char *label) {
 
 /* The loss of step 8 depends on the optimizer's stored state. */
 TEST(runs_of_version_1_are_evaluated_sampled_reported_and_resumed) {
-    enter_fresh_folder();
-    shell("cp -r " STORED "* .");
+    enter_stored_folder();
     assert_near(number_after(output_of("eval bytes --data notes.jsonl"), "loss: "), 5.771045, 1e-4);
     assert_near(number_after(output_of("eval llama --data notes.jsonl"), "loss: "), 5.791383, 1e-4);
     assert_matches(output_of("sample llama --prompt The --tokens 3"), "^The");
