@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo test test-c test-python test-old-pytorch test-gpu sanitize abuse fuzz bench lint install clean
+.PHONY: all command demo check test test-c test-python test-old-pytorch test-gpu sanitize abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -26,6 +26,9 @@ demo: command
 	rm -rf build/demo
 	build/orthic train --data src --out build/demo --log_every 50
 	build/orthic sample build/demo --prompt "static "
+
+check: all
+	ctest --test-dir build --output-on-failure -j $(JOBS) -LE slow
 
 # The Python half is the longer and mostly uses one core, so the C half fills the others.
 test:

@@ -84,6 +84,8 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   target_compile_definitions(distributed.ranks PRIVATE OWN_PATH="$<TARGET_FILE:distributed.ranks>"
                                                  HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
   set_target_properties(distributed.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
+  set_tests_properties(distributed.ranks abuse.allocations abuse.disks abuse.kills fuzz.readers
+                       PROPERTIES LABELS slow) # `make check` leaves them out
   if(NOT APPLE)
     target_compile_definitions(abuse.allocations PRIVATE COUNTS_ALLOCATIONS)
     target_link_options(abuse.allocations PRIVATE
