@@ -49,3 +49,7 @@ const microkernel *microkernel_of(const orthic_context *context, operand_format 
            : format == FORMAT_FLOAT64 ? &own->float64
                                       : &own->float32;
 }
+
+bool multiplies_bf16(const orthic_context *context) {
+    return microkernel_of(context, FORMAT_BF16)->format == FORMAT_BF16;
+}

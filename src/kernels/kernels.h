@@ -142,7 +142,4 @@ const kernel_table *kernels_of(const orthic_context *context);
 
 /* The fastest one for the format. For bf16 that is float32's, on a processor without bfloat16. */
 const microkernel *microkernel_of(const orthic_context *context, operand_format format);
-
-static inline bool multiplies_bf16(const orthic_context *context) {
-    return microkernel_of(context, FORMAT_BF16)->format == FORMAT_BF16;
-}
+bool multiplies_bf16(const orthic_context *context);
