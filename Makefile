@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo check test test-c test-python test-old-pytorch test-gpu sanitize abuse fuzz bench lint install clean
+.PHONY: all command demo check test test-c test-python test-old-pytorch test-gpu sanitize tsan abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -59,6 +59,12 @@ variant-%:
 sanitize:
 	@scripts/packages.sh build unit
 	$(MAKE) variant-sanitize
+
+tsan:
+	@scripts/packages.sh build unit
+	cmake --preset tsan
+	cmake --build build/tsan --target tsan_programs
+	ctest --test-dir build/tsan --output-on-failure -j $(JOBS) -L tsan
 
 abuse: all
 	ORTHIC_THOROUGH=1 ctest --test-dir build --output-on-failure -j $(JOBS) -R '^abuse\.'

@@ -27,7 +27,9 @@ macro(add_extra_kernel name)
 endmacro()
 
 # Only these files get vector flags, so the library loads on any processor of its family.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(ORTHIC_SANITIZE_THREADS)
+  # The scalar kernels touch the same memory, and build in seconds.
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(kernel_family ORTHIC_X86_KERNELS)
   add_kernels(avx2 -mavx2 -mfma -mf16c)
   add_kernels(avx512 -mavx512bw -mfma)

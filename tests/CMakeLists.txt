@@ -40,7 +40,7 @@ function(add_test_programs library)
     add_test(NAME ${name} COMMAND ${name})
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
-    if(name MATCHES "^(threads|matmul|linalg|ops|optim|model)\\." AND NOT name MATCHES "topology|jobs|schedule"
+    if(name MATCHES "^(threads|matmul|linalg|ops|optim|model)\\." AND NOT name MATCHES "topology|jobs|teams|schedule"
        AND NOT CMAKE_CROSSCOMPILING AND NOT ORTHIC_EMULATE_X86)
       add_test(NAME ${name}.16-threads COMMAND ${name} --16-threads)
       set_tests_properties(${name}.16-threads PROPERTIES TIMEOUT 900)
@@ -106,4 +106,12 @@ if(ORTHIC_OPENMP AND OpenMP_C_FOUND AND NOT ORTHIC_EMULATE_X86)
   add_test(NAME threads.jobs.openmp COMMAND threads.jobs.openmp)
   set_tests_properties(threads.jobs.openmp PROPERTIES TIMEOUT 900
                        ENVIRONMENT "OMP_WAIT_POLICY=passive;OMP_THREAD_LIMIT=5")
+endif()
+
+# What `make tsan` builds and runs.
+if(ORTHIC_SANITIZE_THREADS)
+  add_custom_target(tsan_programs)
+  add_dependencies(tsan_programs threads.context threads.jobs optim.teams matmul.matmul)
+  set_tests_properties(threads.context.16-threads threads.jobs optim.teams matmul.matmul.16-threads
+                       PROPERTIES LABELS tsan)
 endif()

@@ -48,7 +48,7 @@ typedef struct orthic_context orthic_context;
 
 typedef struct {
     size_t struct_size;
-    int32_t threads; /* 0: OMP_NUM_THREADS, or else the cores that the process may use */
+    int32_t threads; /* 0: OMP_NUM_THREADS, or else the physical cores that the process may use */
     const char *isa; /* "scalar", "avx2", "avx512" or "neon"; NULL: ORTHIC_ISA, or else the best */
 } orthic_context_options;
 

@@ -4,7 +4,8 @@
 
 #include "threads/parallel.h"
 
-enum { MOST_COLS = 512, ROWS_PER_PART = 64, TASKS_PER_THREAD = 4 };
+enum { MOST_COLS = 512, ROWS_PER_PART = 64, TASKS_PER_THREAD = 4, PARTS_BYTES = 1 << 20 };
+_Static_assert(PARTS_BYTES <= (int)PACK_BYTES, "the parts lie in a packing buffer");
 
 typedef struct {
     const kernel_table *kernels;
@@ -83,7 +84,7 @@ void columns_sum(orthic_context *context, dense_matrix x, const float *factor, f
                        .factor = factor,
                        .out = sums,
                        .accumulate = accumulate};
-    const int64_t room = PACK_BYTES / (int64_t)sizeof(float) / x.cols * ROWS_PER_PART;
+    const int64_t room = PARTS_BYTES / (int64_t)sizeof(float) / x.cols * ROWS_PER_PART;
     if (context->threads <= 2 || min_i64(x.rows, room) <= ROWS_PER_PART) {
         parallel_for(context, split_columns(&job, context->threads), sum_task, &job);
         return;

@@ -109,7 +109,7 @@ static const option table[] = {
     {INTEGER(seed, 0, INFINITY), .preset = "0",
      .help = "Decides the first weights and the data's order."},
     {INTEGER(threads, 0, MAX_THREADS), .preset = "0", MAY_CHANGE,
-     .help = "0 takes OMP_NUM_THREADS, or else all cores. The result does not depend on it."},
+     .help = "0 takes OMP_NUM_THREADS, or else the physical cores. The result does not depend on it."},
 
     {.heading = "Optimizer", CHOICE(optimizer, "adamw, muon, normuon, dion, dion2, nordion2, lion"),
      .synonyms = "dion3, nordion2, dion_reference, dion, dion_simple, dion, muon_reference, muon",

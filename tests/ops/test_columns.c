@@ -30,7 +30,7 @@ KERNEL_TEST(scaling_and_sums_match_float64) {
 
 /* The parts of the second do not fit into one pass, and the third has too many columns for any. */
 TEST(sums_by_rows_have_the_bits_of_sums_by_columns) {
-    static const int64_t shapes[][2] = {{2049, 100}, {3300, 10500}, {66, 270000}};
+    static const int64_t shapes[][2] = {{2049, 100}, {3300, 5300}, {66, 135000}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         const int64_t rows = shapes[i][0], cols = shapes[i][1];
         float *values = guarded_bytes(rows * cols * (int64_t)sizeof(float));
