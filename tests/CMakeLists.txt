@@ -60,7 +60,7 @@ if(ORTHIC_TRAINER OR ORTHIC_PYTHON)
 endif()
 
 if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
-  add_library(trainer_support STATIC support/command.c support/runs.c)
+  add_library(trainer_support STATIC support/command.c support/models.c support/runs.c)
   target_link_libraries(trainer_support PUBLIC test_support trainer_static)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                     COMMAND_PATH="$<TARGET_FILE:command>")

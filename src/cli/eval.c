@@ -2,7 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/display.h"
-#include "model/model.h"
+#include "model/config.h"
 
 typedef struct {
     const char *data, *text_field;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/model.h"
+#include "model/parameters.h"
 
 /* The owner of a tensor that is sharded evenly over the ranks, as the embedding and the head are.
  */

@@ -9,125 +9,57 @@ static const char *const norm_names[] = {"rms", "layer"};
 
 enum { LONGEST_WINDOW = 1024 }; /* for a model that does not say what it was trained on */
 
-typedef enum { FIELD_COUNT, FIELD_REAL, FIELD_SWITCH } field_kind;
+static const config_key scaling_keys[] = {
+    CONFIG_KEY("factor", rope.factor, KEY_REAL, NAN),
+    CONFIG_KEY("low_freq_factor", rope.low_turns, KEY_REAL, NAN),
+    CONFIG_KEY("high_freq_factor", rope.high_turns, KEY_REAL, NAN),
+    CONFIG_KEY("original_max_position_embeddings", rope.original_length, KEY_COUNT, NAN),
+    {0},
+};
 
-/* A key, and its place in a model_config. Lists end with {0}. */
-typedef struct {
-    const char *key;
-    size_t offset;
-    field_kind kind;
-    double preset; /* if the key is absent or null; NAN refuses that */
-} field;
+static const fixed_key fixed_rope_keys[] = {
+    {.name = "rope_type", .values = "\"default\", \"llama3\""},
+    {.name = "type", .values = "\"default\", \"llama3\""},
+    {.name = "partial_rotary_factor", .values = "1, 1.0"},
+    {0},
+};
 
-#define AT(member) offsetof(model_config, member)
-// clang-format off
-static const field dion_fields[] = {
-    {"vocab_size", AT(vocab_size), FIELD_COUNT, NAN},
-    {"model_dim", AT(model_dim), FIELD_COUNT, NAN},
-    {"n_layer", AT(n_layer), FIELD_COUNT, NAN},
-    {"n_head", AT(n_head), FIELD_COUNT, NAN},
-    {"sequence_length", AT(sequence_length), FIELD_COUNT, NAN},
-    {"ffn_dim", AT(ffn_dim), FIELD_COUNT, 0},
-    {"n_expert", AT(n_expert), FIELD_COUNT, 0},
-    {"n_active_expert", AT(n_active_expert), FIELD_COUNT, 0},
-    {0}};
-static const field llama_fields[] = {
-    {"vocab_size", AT(vocab_size), FIELD_COUNT, 32000},
-    {"hidden_size", AT(model_dim), FIELD_COUNT, 4096},
-    {"intermediate_size", AT(ffn_dim), FIELD_COUNT, 11008},
-    {"num_hidden_layers", AT(n_layer), FIELD_COUNT, 32},
-    {"num_attention_heads", AT(n_head), FIELD_COUNT, 32},
-    {"num_key_value_heads", AT(n_kv_head), FIELD_COUNT, 0},
-    {"head_dim", AT(head_dim), FIELD_COUNT, 0},
-    {"max_position_embeddings", AT(max_positions), FIELD_COUNT, 2048},
-    {"sequence_length", AT(sequence_length), FIELD_COUNT, 0},
-    {"rms_norm_eps", AT(norm_eps), FIELD_REAL, 1e-6},
-    {"rope_theta", AT(rope.theta), FIELD_REAL, 10000},
-    {"tie_word_embeddings", AT(tie_word_embeddings), FIELD_SWITCH, false},
-    {"attention_bias", AT(attention_bias), FIELD_SWITCH, false},
-    {"mlp_bias", AT(mlp_bias), FIELD_SWITCH, false},
-    {0}};
-static const field gpt2_fields[] = {
-    {"vocab_size", AT(vocab_size), FIELD_COUNT, 50257},
-    {"n_embd", AT(model_dim), FIELD_COUNT, 768},
-    {"n_inner", AT(ffn_dim), FIELD_COUNT, 0},
-    {"n_layer", AT(n_layer), FIELD_COUNT, 12},
-    {"n_head", AT(n_head), FIELD_COUNT, 12},
-    {"n_positions", AT(max_positions), FIELD_COUNT, 1024},
-    {"sequence_length", AT(sequence_length), FIELD_COUNT, 0},
-    {"layer_norm_epsilon", AT(norm_eps), FIELD_REAL, 1e-5},
-    {"tie_word_embeddings", AT(tie_word_embeddings), FIELD_SWITCH, true},
-    {0}};
-static const field scaling_fields[] = {
-    {"factor", AT(rope.factor), FIELD_REAL, NAN},
-    {"low_freq_factor", AT(rope.low_turns), FIELD_REAL, NAN},
-    {"high_freq_factor", AT(rope.high_turns), FIELD_REAL, NAN},
-    {"original_max_position_embeddings", AT(rope.original_length), FIELD_COUNT, NAN},
-    {0}};
+static const fixed_key fixed_transformers_keys[] = {
+    {.name = "quantization_config", .values = "null"},
+    {.name = "auto_map", .values = "null"},
+    {0},
+};
 
-/* Options that change what a model computes, with the values that we compute, as JSON. */
-typedef struct {
-    const char *key, *values;
-} fixed_option;
-
-static const fixed_option llama_options[] = {
-    {"architectures", "[\"LlamaForCausalLM\"], [\"LLaMAForCausalLM\"], [\"LlamaModel\"]"},
-    {"hidden_act", "\"silu\", \"swish\""},
-    {"rope_interleaved", "false"},
-    {"partial_rotary_factor", "1, 1.0"},
-    {"sliding_window", "null"},
-    {"quantization_config", "null"},
-    {"auto_map", "null"},
-    {0}};
-static const fixed_option gpt2_options[] = {
-    {"architectures", "[\"GPT2LMHeadModel\"], [\"GPT2Model\"]"},
-    {"activation_function", "\"gelu_new\", \"gelu_pytorch_tanh\", \"gelu_fast\""},
-    {"scale_attn_weights", "true"},
-    {"scale_attn_by_inverse_layer_idx", "false"},
-    {"add_cross_attention", "false"},
-    {"pruned_heads", "{}"},
-    {"quantization_config", "null"},
-    {"auto_map", "null"},
-    {0}};
-static const fixed_option rope_options[] = {
-    {"rope_type", "\"default\", \"llama3\""},
-    {"type", "\"default\", \"llama3\""},
-    {"partial_rotary_factor", "1, 1.0"},
-    {0}};
-// clang-format on
-
-static const field *const fields_of[ARCH_COUNT] = {dion_fields, llama_fields, gpt2_fields};
-
-static orthic_status read_field(const json_t *object, const field *f, model_config *config,
-                                orthic_error *error) {
-    const json_t *value = json_object_get(object, f->key);
-    const double number = json_is_unset(value)     ? f->preset
+static orthic_status read_key(const json_t *object, const config_key *key, model_config *config,
+                              orthic_error *error) {
+    const json_t *value = json_object_get(object, key->name);
+    const double number = json_is_unset(value)     ? key->preset
                           : json_is_boolean(value) ? json_is_true(value)
                                                    : json_to_double(value);
     const bool fits = json_is_unset(value)      ? !isnan(number)
-                      : f->kind == FIELD_SWITCH ? json_is_boolean(value)
-                      : f->kind == FIELD_REAL ? json_is_number(value) && number > 0
+                      : key->kind == KEY_SWITCH ? json_is_boolean(value)
+                      : key->kind == KEY_REAL ? json_is_number(value) && number > 0
                                               : json_is_number(value) && number == floor(number) &&
-                                                    number < 0x1p53 && number >= (f->preset != 0);
+                                                    number < 0x1p53 && number >= (key->preset != 0);
     static const char *const kinds[] = {"a positive whole number", "a positive number",
                                         "true or false"};
     if (!fits)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is %s; it must be %s", f->key,
-                    json_describe(value).text, kinds[f->kind]);
-    void *place = (char *)config + f->offset;
-    if (f->kind == FIELD_COUNT)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is %s; it must be %s", key->name,
+                    json_describe(value).text, kinds[key->kind]);
+    void *place = (char *)config + key->offset;
+    if (key->kind == KEY_COUNT)
         *(int64_t *)place = (int64_t)number;
-    else if (f->kind == FIELD_REAL)
+    else if (key->kind == KEY_REAL)
         *(double *)place = number;
     else
         *(bool *)place = number != 0;
     return ORTHIC_OK;
 }
 
-static orthic_status read_fields(const json_t *object, const field *fields, model_config *config,
-                                 orthic_error *error) {
-    for (; fields->key; fields++)
-        TRY(read_field(object, fields, config, error));
+static orthic_status read_keys(const json_t *object, const config_key *keys, model_config *config,
+                               orthic_error *error) {
+    for (; keys->name; keys++)
+        TRY(read_key(object, keys, config, error));
     return ORTHIC_OK;
 }
 
@@ -139,13 +71,12 @@ static bool is_listed(const char *value, const char *list) {
     return false;
 }
 
-static orthic_status check_fixed(const json_t *object, const fixed_option *options,
-                                 orthic_error *error) {
-    for (; options->key; options++) {
-        const json_t *value = json_object_get(object, options->key);
-        if (!json_is_unset(value) && !is_listed(json_describe(value).text, options->values))
+static orthic_status check_fixed(const json_t *object, const fixed_key *keys, orthic_error *error) {
+    for (; keys && keys->name; keys++) {
+        const json_t *value = json_object_get(object, keys->name);
+        if (!json_is_unset(value) && !is_listed(json_describe(value).text, keys->values))
             return FAIL(error, ORTHIC_BAD_DATA, "%s is %s, which is not supported; it may be %s",
-                        options->key, json_describe(value).text, options->values);
+                        keys->name, json_describe(value).text, keys->values);
     }
     return ORTHIC_OK;
 }
@@ -158,12 +89,13 @@ static orthic_status read_rope(const json_t *document, model_config *config, ort
     if (!json_is_unset(rope) && !json_is_object(rope))
         return FAIL(error, ORTHIC_BAD_DATA, "the rotary scaling is %s; it must be an object",
                     json_describe(rope).text);
-    TRY(check_fixed(rope, rope_options, error));
-    TRY(read_field(rope, &(field){"rope_theta", AT(rope.theta), FIELD_REAL, config->rope.theta},
-                   config, error));
+    TRY(check_fixed(rope, fixed_rope_keys, error));
+    TRY(read_key(rope,
+                 &(config_key)CONFIG_KEY("rope_theta", rope.theta, KEY_REAL, config->rope.theta),
+                 config, error));
     const json_t *type = json_object_get(rope, "rope_type");
     return json_is_text(type ? type : json_object_get(rope, "type"), "llama3")
-               ? read_fields(rope, scaling_fields, config, error)
+               ? read_keys(rope, scaling_keys, config, error)
                : ORTHIC_OK;
 }
 
@@ -183,38 +115,50 @@ static orthic_status read_choice(const json_t *document, const char *key, const 
     return ORTHIC_BAD_DATA;
 }
 
-static orthic_status read_dion(const json_t *document, model_config *config, orthic_error *error) {
-    int norm = NORM_RMS;
-    TRY(read_choice(document, "arch", &architecture_of(ARCH_DION)->name, 1, &(int){-1}, error));
-    TRY(read_choice(document, "norm", norm_names, COUNT_OF(norm_names), &norm, error));
-    config->norm = (norm_kind)norm;
-    return read_fields(document, dion_fields, config, error);
+/* Among the families of transformers, or among the others. */
+static orthic_status read_family(const json_t *document, bool of_transformers, model_config *config,
+                                 orthic_error *error) {
+    const model_family *families[FAMILY_COUNT];
+    const char *names[FAMILY_COUNT];
+    int count = 0, choice = -1;
+    for (int i = 0; i < FAMILY_COUNT; i++) {
+        families[count] = family_at(i), names[count] = family_at(i)->name;
+        count += of_transformers == family_is_in_transformers(family_at(i));
+    }
+    TRY(read_choice(document, of_transformers ? "model_type" : "arch", names, count, &choice,
+                    error));
+    config->family = families[choice];
+    return ORTHIC_OK;
 }
 
-static orthic_status read_transformers(const json_t *document, model_config *config,
-                                       orthic_error *error) {
-    const char *const names[] = {architecture_of(ARCH_LLAMA)->name,
-                                 architecture_of(ARCH_GPT2)->name};
-    int choice = -1;
-    TRY(read_choice(document, "model_type", names, COUNT_OF(names), &choice, error));
-    config->arch = choice == 0 ? ARCH_LLAMA : ARCH_GPT2;
-    TRY(check_fixed(document, choice == 0 ? llama_options : gpt2_options, error));
-    TRY(read_fields(document, fields_of[config->arch], config, error));
-    if (config->sequence_length == 0)
-        config->sequence_length = LONGEST_WINDOW;
-    config->sequence_length = min_i64(config->sequence_length, config->max_positions);
-    return config->arch == ARCH_LLAMA ? read_rope(document, config, error) : ORTHIC_OK;
+static orthic_status read_config(const json_t *document, bool of_transformers, model_config *config,
+                                 orthic_error *error) {
+    TRY(read_family(document, of_transformers, config, error));
+    const config_schema *schema = &config->family->config_file;
+    TRY(check_fixed(document, schema->fixed_keys, error));
+    if (of_transformers) {
+        TRY(check_fixed(document, fixed_transformers_keys, error));
+    } else {
+        int norm = NORM_RMS;
+        TRY(read_choice(document, "norm", norm_names, COUNT_OF(norm_names), &norm, error));
+        config->norm = (norm_kind)norm;
+    }
+    TRY(read_keys(document, schema->keys, config, error));
+    if (of_transformers)
+        config->sequence_length =
+            min_i64(config->sequence_length ? config->sequence_length : LONGEST_WINDOW,
+                    config->max_positions);
+    return config->family->allows & ALLOWS_ROPE ? read_rope(document, config, error) : ORTHIC_OK;
 }
 
 static orthic_status describe(json_t *document, model_description *model, orthic_error *error) {
     int tokens = TOKENS_IDS;
     model->config = (model_config){0};
-    if (json_object_get(document, "arch") && !json_object_get(document, "model_type")) {
-        TRY(read_dion(document, &model->config, error));
-    } else {
-        TRY(read_transformers(document, &model->config, error));
+    const bool of_transformers =
+        !json_object_get(document, "arch") || json_object_get(document, "model_type");
+    TRY(read_config(document, of_transformers, &model->config, error));
+    if (of_transformers)
         model->inherited = json_incref(document);
-    }
     TRY(read_choice(document, "tokens", token_names, COUNT_OF(token_names), &tokens, error));
     model->tokens = (token_kind)tokens;
     return model_config_check(&model->config, error) ? ORTHIC_BAD_DATA : ORTHIC_OK;
@@ -234,14 +178,14 @@ orthic_status config_file_read(const char *path, model_description *model, orthi
 }
 
 /* These return nonzero without memory. */
-static int write_fields(json_t *object, const field *fields, const model_config *config) {
+static int write_keys(json_t *object, const config_key *keys, const model_config *config) {
     int failures = 0;
-    for (const field *f = fields; f->key; f++) {
-        const void *place = (const char *)config + f->offset;
+    for (const config_key *key = keys; key->name; key++) {
+        const void *place = (const char *)config + key->offset;
         failures |=
-            json_object_set_new(object, f->key,
-                                f->kind == FIELD_COUNT  ? json_integer(*(const int64_t *)place)
-                                : f->kind == FIELD_REAL ? json_real(*(const double *)place)
+            json_object_set_new(object, key->name,
+                                key->kind == KEY_COUNT  ? json_integer(*(const int64_t *)place)
+                                : key->kind == KEY_REAL ? json_real(*(const double *)place)
                                                         : json_boolean(*(const bool *)place));
     }
     return failures;
@@ -255,8 +199,7 @@ static int merge(json_t *object, json_t *more) {
 }
 
 static int write_transformers(json_t *object, const model_description *model) {
-    const model_config *c = &model->config;
-    const bool is_llama = c->arch == ARCH_LLAMA;
+    const model_family *family = model->config.family;
     int failures = model->inherited
                        ? json_object_update(object, model->inherited)
                        : merge(object, json_pack("{sn sn}", "bos_token_id", "eos_token_id"));
@@ -264,20 +207,18 @@ static int write_transformers(json_t *object, const model_description *model) {
                                            "transformers_version", "_name_or_path"};
     for (int i = 0; i < COUNT_OF(outdated); i++)
         json_object_del(object, outdated[i]);
-    failures |=
-        merge(object, json_pack("{ss s[s] ss ss}", "model_type", architecture_of(c->arch)->name,
-                                "architectures", is_llama ? "LlamaForCausalLM" : "GPT2LMHeadModel",
-                                "dtype", "float32", "torch_dtype", "float32"));
-    if (!is_llama) {
-        json_t *dropouts =
-            json_pack("{sf sf sf}", "attn_pdrop", 0.0, "embd_pdrop", 0.0, "resid_pdrop", 0.0);
-        failures |= json_object_update_missing(object, dropouts);
-        json_decref(dropouts);
-        return failures;
-    }
+    failures |= merge(object, json_pack("{ss s[s] ss ss}", "model_type", family->name,
+                                        "architectures", family->config_file.transformers_class,
+                                        "dtype", "float32", "torch_dtype", "float32"));
+    for (const char *const *key = family->config_file.dropout_keys; key && *key; key++)
+        if (!json_object_get(object, *key))
+            failures |= json_object_set_new(object, *key, json_real(0));
+    return failures;
+}
+
+static int write_rope_scaling(json_t *object, const model_config *c) {
     json_t *scaling = c->rope.factor ? json_pack("{ss}", "rope_type", "llama3") : json_null();
-    if (c->rope.factor)
-        failures |= write_fields(scaling, scaling_fields, c);
+    const int failures = c->rope.factor ? write_keys(scaling, scaling_keys, c) : 0;
     return failures | json_object_set_new(object, "rope_scaling", scaling);
 }
 
@@ -288,11 +229,13 @@ orthic_status config_file_write(const char *path, const model_description *model
     c.head_dim = model_head_dim(&c), c.norm_eps = model_norm_eps(&c), c.rope = model_rope(&c);
     c.max_positions = max_i64(c.max_positions, c.sequence_length);
     json_t *object = json_object();
-    int failures = c.arch == ARCH_DION
-                       ? merge(object, json_pack("{ss ss}", "arch", architecture_of(c.arch)->name,
-                                                 "norm", norm_names[c.norm]))
-                       : write_transformers(object, model);
-    failures |= write_fields(object, fields_of[c.arch], &c);
+    int failures = family_is_in_transformers(c.family)
+                       ? write_transformers(object, model)
+                       : merge(object, json_pack("{ss ss}", "arch", c.family->name, "norm",
+                                                 norm_names[c.norm]));
+    if (c.family->allows & ALLOWS_ROPE)
+        failures |= write_rope_scaling(object, &c);
+    failures |= write_keys(object, c.family->config_file.keys, &c);
     failures |= json_object_set_new(object, "tokens", json_string(token_names[model->tokens]));
     if (failures)
         json_decref(object);

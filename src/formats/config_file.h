@@ -1,4 +1,4 @@
-/* A model's config.json: our keys for dion, and those of transformers for llama and gpt2. */
+/* A model's config.json: with the keys that its family's descriptor lists. */
 #pragma once
 
 #include "formats/model_files.h"

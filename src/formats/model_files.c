@@ -36,25 +36,31 @@ orthic_status model_check_reads_text(const model_description *model, const char 
 typedef struct {
     named_tensor *tensors;
     int64_t count;
+    char tied_head[64]; /* the name that the head would have, if it is the embedding; or empty */
 } tensor_list;
 
-/* The weights as the files hold them. GPT-2's have q, k and v as one, and the matrices of its
- * blocks as [inputs, outputs]. */
-static orthic_status list_tensors(const model_config *config, const float *weights,
-                                  tensor_list *list, orthic_error *error) {
-    const int64_t count = model_tensor_count(config);
-    *list = (tensor_list){calloc((size_t)count, sizeof *list->tensors)};
+/* The weights as the family's files hold them, starting with the embedding. */
+static orthic_status list_tensors(const parameter_table *table, tensor_list *list,
+                                  orthic_error *error) {
+    const tensor_naming *naming = &table->family->tensors;
+    const int64_t count = table->tensor_count;
+    *list = (tensor_list){.tensors = calloc((size_t)count, sizeof *list->tensors)};
     if (!list->tensors)
         return OUT_OF_MEMORY(error, count * (int64_t)sizeof *list->tensors, "the list of tensors");
+    if (table->head.weight == table->embedding)
+        snprintf(list->tied_head, sizeof list->tied_head, "%s.weight",
+                 naming->modules[MODULE_HEAD]);
     for (int64_t i = 0; i < count; i++) {
-        model_tensor t = model_tensor_at(config, i);
-        if (config->arch == ARCH_GPT2 && (t.kind == BLOCK_Q || t.kind == BLOCK_Q_BIAS))
-            t.rows *= 3, i += 2;
+        model_tensor t = model_tensor_at(table, i);
+        if (naming->joins_qkv && (t.module == MODULE_K || t.module == MODULE_V))
+            continue;
+        if (naming->joins_qkv && t.module == MODULE_Q)
+            t.rows = t.parameter->rows;
         named_tensor *stored = &list->tensors[list->count++];
         snprintf(stored->name, sizeof stored->name, "%s", t.name);
-        stored->tensor = orthic_dense((float *)weights + t.offset, ORTHIC_FLOAT32,
+        stored->tensor = orthic_dense(tensor_values(&t), ORTHIC_FLOAT32,
                                       t.role == ROLE_VECTOR ? 1 : 2, (int64_t[]){t.rows, t.cols});
-        if (config->arch == ARCH_GPT2 && t.role == ROLE_MATRIX)
+        if (naming->transposes_matrices && t.role == ROLE_MATRIX)
             stored->tensor = orthic_transposed(stored->tensor);
     }
     return ORTHIC_OK;
@@ -62,7 +68,7 @@ static orthic_status list_tensors(const model_config *config, const float *weigh
 
 static orthic_status save_tokenizer(const char *folder, const model_description *model,
                                     orthic_error *error) {
-    if (model->tokens >= TOKENS_IDS || model->config.arch == ARCH_DION)
+    if (model->tokens >= TOKENS_IDS || !family_is_in_transformers(model->config.family))
         return tokenizer_files_write(&model->tokenizer, folder, error);
     tokenizer_files bytes = {0};
     orthic_status status = tokenizer_files_of_bytes(&bytes, error);
@@ -72,10 +78,10 @@ static orthic_status save_tokenizer(const char *folder, const model_description 
     return status;
 }
 
-orthic_status model_save(const char *folder, const model_description *model, const float *weights,
-                         orthic_error *error) {
+orthic_status model_save(const char *folder, const model_description *model,
+                         const parameter_table *parameters, orthic_error *error) {
     tensor_list list;
-    TRY(list_tensors(&model->config, weights, &list, error));
+    TRY(list_tensors(parameters, &list, error));
     const orthic_status status =
         safetensors_save(path_join(folder, MODEL_FILE).text, list.tensors, list.count, error);
     free(list.tensors);
@@ -104,10 +110,12 @@ static named_tensor as_named_in(const json_t *names, const named_tensor *tensor)
 }
 
 /* Some files of a tied model hold the head as well. */
-static orthic_status take_tied_head(safetensors_file *file, const orthic_tensor *embedding,
+static orthic_status take_tied_head(safetensors_file *file, const tensor_list *list,
                                     orthic_error *error) {
+    const orthic_tensor *embedding = &list->tensors[0].tensor;
     const int64_t bytes = tensor_count(embedding) * (int64_t)sizeof(float);
-    named_tensor head = {"lm_head.weight", *embedding};
+    named_tensor head = {.tensor = *embedding};
+    snprintf(head.name, sizeof head.name, "%s", list->tied_head);
     if (!json_object_get(file->header, head.name))
         return ORTHIC_OK;
     head.tensor.data = memory_allocate(bytes);
@@ -116,9 +124,9 @@ static orthic_status take_tied_head(safetensors_file *file, const orthic_tensor 
     orthic_status status = safetensors_take(file, &head, error);
     if (status == ORTHIC_OK && memcmp(head.tensor.data, embedding->data, (size_t)bytes) != 0)
         status = FAIL(error, ORTHIC_BAD_DATA,
-                      "%s has an lm_head.weight of its own, but tie_word_embeddings is true; "
+                      "%s has an %s of its own, but tie_word_embeddings is true; "
                       "set that to false in " CONFIG_FILE,
-                      file->path);
+                      file->path, head.name);
     free(head.tensor.data);
     return status;
 }
@@ -134,10 +142,8 @@ static orthic_status read_file(const char *folder, const char *name, const json_
         if (!places || json_is_text(json_object_get(places, tensor.name), name))
             status = safetensors_take(&file, &tensor, error);
     }
-    const bool is_tied =
-        list->count > 0 && strcmp(list->tensors[list->count - 1].name, "lm_head.weight") != 0;
-    if (status == ORTHIC_OK && is_tied)
-        status = take_tied_head(&file, &list->tensors[0].tensor, error);
+    if (status == ORTHIC_OK && list->tied_head[0])
+        status = take_tied_head(&file, list, error);
     if (status == ORTHIC_OK)
         status = safetensors_finish(&file, is_constant, error);
     safetensors_close(&file);
@@ -173,14 +179,14 @@ static orthic_status read_shards(const char *folder, json_t *places, json_t *don
     return ORTHIC_OK;
 }
 
-orthic_status model_read_weights(const char *folder, const model_config *config, float *weights,
+orthic_status model_read_weights(const char *folder, const parameter_table *parameters,
                                  orthic_error *error) {
     const path_text index_path = path_join(folder, INDEX_FILE);
     json_t *index = NULL, *done = NULL;
     if (!path_exists(path_join(folder, MODEL_FILE).text) && path_exists(index_path.text))
         TRY(json_read_object(index_path.text, &index, error));
     tensor_list list;
-    orthic_status status = list_tensors(config, weights, &list, error);
+    orthic_status status = list_tensors(parameters, &list, error);
     if (status == ORTHIC_OK)
         status = index ? read_shards(folder, json_object_get(index, "weight_map"),
                                      done = json_object(), &list, error)

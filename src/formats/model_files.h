@@ -1,9 +1,9 @@
-/* A stored model: config.json, safetensors and any tokenizer in one folder. Those of llama and gpt2
- * are folders of Hugging Face's transformers. */
+/* A stored model: config.json, safetensors and any tokenizer in one folder. For a family that
+ * Hugging Face's transformers has, it is a folder of that library. */
 #pragma once
 
 #include "files/safetensors.h"
-#include "model/model.h"
+#include "model/parameters.h"
 #include "tokenizer/tokenizer_files.h"
 
 #define MODEL_FILE "model.safetensors"
@@ -30,8 +30,8 @@ void model_description_free(model_description *model);
 orthic_status model_check_reads_text(const model_description *model, const char *path,
                                      orthic_error *error);
 
-orthic_status model_read_weights(const char *folder, const model_config *config, float *weights,
+orthic_status model_read_weights(const char *folder, const parameter_table *parameters,
                                  orthic_error *error);
 
-orthic_status model_save(const char *folder, const model_description *model, const float *weights,
-                         orthic_error *error);
+orthic_status model_save(const char *folder, const model_description *model,
+                         const parameter_table *parameters, orthic_error *error);

@@ -19,22 +19,26 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
     config.sequence_length =
         min_i64(length ? length : config.sequence_length, job.end - job.first - 1);
     TRY(model_config_check(&config, error));
-    job.room =
-        (token_batch){ceil_div(TOKENS_AT_ONCE, config.sequence_length), config.sequence_length};
-    TRY(model_make_transformer(model, &config, job.room.sequences, KEEP_NOTHING, &job.net, error));
+    const int64_t sequences = ceil_div(TOKENS_AT_ONCE, config.sequence_length);
+    const transformer_request request = {.config = &config,
+                                         .use = USE_EVALUATION,
+                                         .sequences = sequences,
+                                         .rows = sequences * config.sequence_length};
+    TRY(model_make_transformer(model, &request, 0, &job.net, error));
 
-    const int64_t places = job.room.sequences * job.room.length,
-                  bytes = 2 * places * (int64_t)sizeof(int32_t);
+    arena size = {0};
+    batch_lay_out(&size, sequences, config.sequence_length);
+    arena memory = {.base = memory_allocate(size.used)};
+    job.room = batch_lay_out(&memory, sequences, config.sequence_length);
     int64_t tokens = 0;
-    job.room.inputs = memory_allocate(bytes);
-    job.room.targets = job.room.inputs ? job.room.inputs + places : NULL;
-    const orthic_status status = job.room.inputs ? evaluate(&job, loss, &tokens, error)
-                                                 : OUT_OF_MEMORY(error, bytes, "a batch");
-    free(job.room.inputs);
+    const orthic_status status = memory.base ? evaluate(&job, loss, &tokens, error)
+                                             : OUT_OF_MEMORY(error, size.used, "a batch");
+    free(memory.base);
     transformer_destroy(job.net);
     TRY(status);
     notice(job.callbacks, "%s tokens of %s%s, in windows of %" PRId64, count_text(tokens).text,
-           job.data->has_own_held_out ? "the validation shards in " : "", path, job.room.length);
+           job.data->has_own_held_out ? "the validation shards in " : "", path,
+           config.sequence_length);
     return ORTHIC_OK;
 }
 
@@ -69,7 +73,6 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                                  (evaluation){.data = &tokens,
                                               .max_tokens = o.max_tokens ? o.max_tokens : INT64_MAX,
                                               .vocab_size = model->description.config.vocab_size,
-                                              .weights = model->weights,
                                               .callbacks = &calls,
                                               .ranks = &(rank_group){.count = 1}},
                                  o.sequence_length, loss, error);

@@ -14,14 +14,16 @@ typedef struct {
     text_codec codec;
     byte_buffer prompt;
     transformer *net;
-    float *spare;    /* [vocabulary] */
-    int32_t *window; /* [capacity]: the latest tokens; the first `cached` are in the cache */
-    int64_t capacity, count, cached;
+    kv_cache *cache;    /* of one sequence: the first tokens of the window */
+    float *spare;       /* [vocabulary] */
+    int32_t *window;    /* [capacity]: the latest `count` tokens */
+    int32_t *positions; /* [capacity]: 0, 1, 2 and so on */
+    int64_t capacity, count;
 } sampler;
 
 static void drop_oldest(sampler *s, int64_t keep) {
     memmove(s->window, s->window + s->count - keep, (size_t)keep * sizeof *s->window);
-    s->count = keep, s->cached = 0;
+    s->count = keep, s->cache->lengths[0] = 0;
 }
 
 /* A full window loses its older half, and the cache is built anew. The model thus never sees more
@@ -39,24 +41,45 @@ static orthic_status start(sampler *s, const char *prompt, orthic_error *error) 
     model_config config = s->model->description.config;
     config.sequence_length = s->capacity =
         min_i64(model_max_positions(&config), size_add(count, s->options.tokens));
-    TRY(model_make_transformer(s->model, &config, 1, KEEP_CACHE, &s->net, error));
+    /* A pass takes the prompt, or a window that is built anew, or else one token. */
+    const transformer_request request = {
+        .config = &config,
+        .use = USE_DECODING,
+        .sequences = 1,
+        .rows = min_i64(s->capacity, size_add(count, s->options.tokens) > s->capacity
+                                         ? max_i64(count, s->capacity / 2 + 1)
+                                         : count)};
+    TRY(model_make_transformer(s->model, &request, kv_cache_bytes(&config, 1, s->capacity), &s->net,
+                               error));
+    TRY(kv_cache_create(&config, 1, s->capacity, &s->cache, error));
     s->spare = calloc((size_t)s->codec.vocab_size, sizeof *s->spare);
     s->window = calloc((size_t)s->capacity, sizeof *s->window);
-    if (!s->spare || !s->window)
+    s->positions = calloc((size_t)s->capacity, sizeof *s->positions);
+    if (!s->spare || !s->window || !s->positions)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for sampling");
+    for (int32_t i = 0; i < s->capacity; i++)
+        s->positions[i] = i;
     s->count = min_i64(count, s->capacity);
     memcpy(s->window, (int32_t *)s->prompt.data + count - s->count,
            (size_t)s->count * sizeof(int32_t));
     return ORTHIC_OK;
 }
 
+/* Runs the tokens of the window that the cache lacks. */
+static float *next_logits(const sampler *s) {
+    const int64_t cached = s->cache->lengths[0];
+    const token_batch batch = {.sequences = 1,
+                               .cu_seqlens = (int64_t[]){0, s->count - cached},
+                               .inputs = s->window + cached,
+                               .positions = s->positions + cached};
+    return transformer_decode(s->net, s->cache, &batch);
+}
+
 static orthic_status stream(sampler *s, orthic_text_function *on_text, void *user,
                             orthic_error *error) {
     const uint64_t key = random_key(s->options.seed, RANDOM_SAMPLING, 0);
     for (int64_t i = 0; i < s->options.tokens; i++) {
-        float *logits = transformer_extend(s->net, s->model->weights, s->window + s->cached,
-                                           s->cached, s->count - s->cached);
-        s->cached = s->count;
+        float *logits = next_logits(s);
         const int32_t token = draw_token(logits, s->spare, s->codec.vocab_size, &s->options,
                                          random_uniform(key, (uint64_t)i));
         if (token < 0)
@@ -97,6 +120,8 @@ orthic_status orthic_model_sample(orthic_model *model, const char *prompt,
     free(s.prompt.data);
     free(s.spare);
     free(s.window);
+    free(s.positions);
+    kv_cache_destroy(s.cache);
     transformer_destroy(s.net);
     return status;
 }

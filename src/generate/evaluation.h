@@ -3,6 +3,7 @@
 
 #include "data/windows.h"
 #include "distributed/ranks.h"
+#include "model/transformer.h"
 #include "orthic/train.h"
 
 typedef struct {
@@ -12,8 +13,7 @@ typedef struct {
     int64_t sample_tokens; /* 0, or about how many of those to take, in evenly spread windows */
     int64_t vocab_size;
     transformer *net;
-    const float *weights;
-    token_batch room; /* as large as the transformer allows */
+    token_batch room; /* sequences of one length, as many as the transformer allows */
     const orthic_callbacks *callbacks;
     rank_group *ranks; /* which divide the windows */
 } evaluation;

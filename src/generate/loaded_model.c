@@ -6,7 +6,6 @@
 #include "base/system.h"
 #include "formats/model_folder.h"
 #include "settings/options.h"
-#include "threads/parallel.h"
 
 orthic_status model_check(const orthic_model *model, orthic_error *error) {
     return model ? ORTHIC_OK
@@ -22,11 +21,11 @@ static orthic_status check_memory(int64_t needed, const char *what, const char *
     return ORTHIC_OK;
 }
 
-orthic_status model_make_transformer(orthic_model *model, const model_config *config, int64_t batch,
-                                     transformer_use use, transformer **net, orthic_error *error) {
-    TRY(check_memory(transformer_bytes(config, batch, use, model->context->threads),
+orthic_status model_make_transformer(orthic_model *model, const transformer_request *request,
+                                     int64_t other_bytes, transformer **net, orthic_error *error) {
+    TRY(check_memory(size_add(transformer_bytes(request, model->context->threads), other_bytes),
                      "the activations", "; lower sequence_length", error));
-    return transformer_create(model->context, config, batch, use, net, error);
+    return transformer_create(model->context, request, &model->parameters, net, error);
 }
 
 static orthic_status load(orthic_model *model, const char *path,
@@ -38,11 +37,9 @@ static orthic_status load(orthic_model *model, const char *path,
     const int64_t bytes =
         size_mul(model_parameter_count(&model->description.config), sizeof(float));
     TRY(check_memory(bytes, "the weights", "", error));
-    model->weights = memory_allocate(bytes);
-    if (!model->weights)
-        return OUT_OF_MEMORY(error, bytes, "the weights");
-    parallel_first_touch(model->context, model->weights, bytes);
-    return model_read_weights(folder.text, &model->description.config, model->weights, error);
+    TRY(parameter_table_create(&model->description.config, &model->parameters, error));
+    TRY(parameter_table_allocate(model->context, &model->parameters, error));
+    return model_read_weights(folder.text, &model->parameters, error);
 }
 
 orthic_status orthic_model_open(const char *path, const orthic_context_options *options,
@@ -70,6 +67,6 @@ void orthic_model_close(orthic_model *model) {
         return;
     orthic_context_destroy(model->context);
     model_description_free(&model->description);
-    free(model->weights);
+    parameter_table_destroy(&model->parameters);
     free(model);
 }

@@ -8,11 +8,11 @@
 struct orthic_model {
     orthic_context *context;
     model_description description;
-    float *weights;
+    parameter_table parameters; /* all frozen */
 };
 
 orthic_status model_check(const orthic_model *model, orthic_error *error);
 
-/* Refuses a transformer that the memory available cannot hold. */
-orthic_status model_make_transformer(orthic_model *model, const model_config *config, int64_t batch,
-                                     transformer_use use, transformer **net, orthic_error *error);
+/* Refuses a transformer that the memory available cannot hold beside `other_bytes`. */
+orthic_status model_make_transformer(orthic_model *model, const transformer_request *request,
+                                     int64_t other_bytes, transformer **net, orthic_error *error);

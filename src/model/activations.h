@@ -5,57 +5,77 @@
 #include "model/transformer.h"
 #include "ops/routing.h"
 
-/* With bf16, layers compute in buffers that they share, and keep a copy of 16 bits. */
+/* With bf16, `values` is in the workspace, and what is saved is a copy of 16 bits. */
 typedef struct {
     float *values;
     uint16_t *bf16; /* NULL if the values themselves last until the backward pass */
     int64_t width;
-} kept_rows;
+} saved_rows;
 
 typedef struct {
-    kept_rows normalized; /* [d], before any gain */
-    float *scale;         /* [1] */
+    saved_rows normalized; /* [d], before any gain */
+    float *scale;          /* [1] */
 } saved_norm;
 
-/* Layers share those buffers that the transformer's use does not keep. */
+/* From a block's forward pass to its backward pass. Only with USE_TRAINING does each block have
+ * buffers of its own; otherwise all share those of the first, except for `input`. */
 typedef struct {
-    float *input; /* [d], with KEEP_INPUTS */
-    saved_norm attention_norm, mlp_norm;
-    kept_rows qkv;      /* q and k after rotary and their norm */
-    float *qk_scale;    /* [2 heads] */
-    kept_rows attended; /* like q */
-    float *logsumexp;   /* [heads] */
+    float *input; /* [d], with USE_RECOMPUTE in all blocks but the last */
+    saved_norm attention_norm, feed_forward_norm;
+    saved_rows qkv;      /* q and k after rotary and their norm */
+    float *qk_scale;     /* [2 heads] */
+    saved_rows attended; /* like q */
+    float *logsumexp;    /* [heads] */
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, and
      * [2 h] if that is gated. */
-    kept_rows hidden;
+    saved_rows hidden;
     routing routes;     /* of a mixture, like the next */
     float *experts_out; /* [a d] */
 } saved_block;
 
+/* The phases of a step. A buffer's lifetime is a set of them, and buffers whose lifetimes are
+ * disjoint share memory. */
+enum {
+    IN_ATTENTION = 1 << 0,          /* forward, from its norm to the residual sum */
+    IN_FEED_FORWARD = 1 << 1,       /* likewise */
+    IN_HEAD = 1 << 2,               /* the final norm, the objective, and that norm's backward */
+    IN_DOWN_BACKWARD = 1 << 3,      /* the down projection and the activation */
+    IN_UP_BACKWARD = 1 << 4,        /* the up projection and its norm */
+    IN_ATTENTION_BACKWARD = 1 << 5, /* the output projection, attention and rotary */
+    IN_QKV_BACKWARD = 1 << 6,       /* the qkv projection and its norm */
+};
+
+/* Short-lived buffers, which all blocks use. lay_out_workspace gives their shapes and lifetimes. */
+typedef struct {
+    float *norm_output, *d_norm_output; /* after a norm's gain */
+    float *activated, *d_hidden;        /* the down projection's input, and that input's gradient */
+    float *d_attended, *d_qkv;
+    float *sorted, *d_router_logits; /* of a mixture */
+    float *final_normalized, *last_hidden, *logits;
+    /* With bf16: the `values` of every block's saved_rows. */
+    float *attention_normalized, *qkv, *attended, *feed_forward_normalized, *hidden;
+} workspace;
+
 struct transformer {
     orthic_context *context;
     model_config config;
-    transformer_use use;
+    const parameter_table *parameters;
+    float *rotary_table; /* NULL with learned positions */
+    union {              /* [d] */
+        float *stream;   /* the residual stream, until the final norm */
+        float *d_stream; /* its gradient, from that norm's backward pass on */
+    };
     saved_block *blocks;
     saved_norm final_norm;
-    int64_t *cu_seqlens, cache_length;
-    int32_t *positions;
-    float *rotary_table, *logits;
-    float *x;        /* [d]: the residual stream, and in the backward pass its gradient */
-    float *derived;  /* [d] or [h]: a norm with its gain, or an activation; both passes make it */
-    float *d_branch; /* [d], or like q */
-    float *dwide;    /* [a h], or like qkv */
-    /* Of a mixture. */
-    float *sorted;  /* [a d] */
-    float *dlogits; /* [experts] */
+    workspace work;
     expert_report report;
 };
 
 static inline bool has_fused_activation(const model_config *config) {
-    return architecture_of(config->arch)->activation == ACTIVATION_RELU2;
+    return config->family->activation == ACTIVATION_RELU2;
 }
 
 static inline int64_t saved_hidden_dim(const model_config *config) {
-    return max_i64(1 + architecture_of(config->arch)->is_gated, config->n_active_expert) *
+    return max_i64(1 + config->family->is_gated, config->n_active_expert) *
            model_hidden_dim(config);
 }

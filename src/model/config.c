@@ -2,23 +2,23 @@
 
 #include <inttypes.h>
 
+#include "model/families/family.h"
 #include "ops/routing.h"
 
-static const architecture architectures[ARCH_COUNT] = {
-    [ARCH_DION] = {"dion", ACTIVATION_RELU2, .has_head_norms = true, .turns_clockwise = true,
-                   .norm_eps = 0x1p-23},
-    [ARCH_LLAMA] = {"llama", ACTIVATION_SILU, .is_gated = true, .has_gains = true,
-                    .norm_eps = 1e-5},
-    [ARCH_GPT2] = {"gpt2", ACTIVATION_GELU, .has_gains = true, .has_biases = true,
-                   .has_positions = true, .norm_eps = 1e-5},
-};
+bool model_has_layer_norm(const model_config *c) {
+    return c->family->has_biases || c->norm == NORM_LAYER;
+}
 
-const architecture *architecture_of(arch_kind arch) { return &architectures[arch]; }
+bool model_has_attention_bias(const model_config *c) {
+    return c->family->has_biases || c->attention_bias;
+}
+
+bool model_has_mlp_bias(const model_config *c) { return c->family->has_biases || c->mlp_bias; }
 
 int64_t model_hidden_dim(const model_config *c) {
     if (c->ffn_dim)
         return c->ffn_dim;
-    return architectures[c->arch].is_gated ? round_up(8 * c->model_dim / 3, 256) : 4 * c->model_dim;
+    return c->family->is_gated ? round_up(8 * c->model_dim / 3, 256) : 4 * c->model_dim;
 }
 
 int64_t model_kv_heads(const model_config *c) { return c->n_kv_head ? c->n_kv_head : c->n_head; }
@@ -32,13 +32,25 @@ int64_t model_max_positions(const model_config *c) {
 }
 
 double model_norm_eps(const model_config *c) {
-    return c->norm_eps ? c->norm_eps : architectures[c->arch].norm_eps;
+    return c->norm_eps ? c->norm_eps : c->family->default_norm_eps;
 }
 
 rotary_speeds model_rope(const model_config *c) {
     rotary_speeds speeds = c->rope;
     speeds.theta = speeds.theta ? speeds.theta : 10000;
     return speeds;
+}
+
+bool model_has_same_tensors(const model_config *a, const model_config *b) {
+    return a->family == b->family && a->vocab_size == b->vocab_size &&
+           a->model_dim == b->model_dim && a->n_layer == b->n_layer && a->n_head == b->n_head &&
+           a->n_expert == b->n_expert && a->tie_word_embeddings == b->tie_word_embeddings &&
+           model_hidden_dim(a) == model_hidden_dim(b) && model_q_dim(a) == model_q_dim(b) &&
+           model_kv_dim(a) == model_kv_dim(b) &&
+           model_has_layer_norm(a) == model_has_layer_norm(b) &&
+           model_has_attention_bias(a) == model_has_attention_bias(b) &&
+           model_has_mlp_bias(a) == model_has_mlp_bias(b) &&
+           (!a->family->has_learned_positions || model_max_positions(a) == model_max_positions(b));
 }
 
 static orthic_status check_size(const char *key, int64_t size, int most, orthic_error *error) {
@@ -64,7 +76,7 @@ static orthic_status check_experts(const model_config *c, orthic_error *error) {
 }
 
 static orthic_status check_heads(const model_config *c, orthic_error *error) {
-    const int64_t multiple = (architectures[c->arch].has_positions ? 1 : 2) * c->n_head;
+    const int64_t multiple = (c->family->has_learned_positions ? 1 : 2) * c->n_head;
     if (!c->head_dim && c->model_dim % multiple != 0)
         return FAIL(error, ORTHIC_INVALID,
                     "model_dim is %" PRId64 " and n_head is %" PRId64
@@ -81,37 +93,42 @@ static orthic_status check_heads(const model_config *c, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-/* A model must stay one that its architecture's files can describe. */
+static const char *first_family_allowing(unsigned flag) {
+    for (int i = 0; i < FAMILY_COUNT; i++)
+        if (family_at(i)->allows & flag)
+            return family_at(i)->name;
+    return "none";
+}
+
+/* A model must stay one that its family's files can describe. */
 static orthic_status check_options(const model_config *c, orthic_error *error) {
-    enum { DION = 1 << ARCH_DION, LLAMA = 1 << ARCH_LLAMA, GPT2 = 1 << ARCH_GPT2 };
     const struct {
         const char *key;
         bool is_set;
-        int allowed;
+        unsigned flag;
     } options[] = {
-        {"norm", c->norm != NORM_RMS, DION | GPT2},
-        {"n_expert", c->n_expert != 0, DION},
-        {"n_kv_head", model_kv_heads(c) != c->n_head, LLAMA},
-        {"head_dim", c->head_dim != 0, LLAMA},
-        {"attention_bias", c->attention_bias, LLAMA | GPT2},
-        {"mlp_bias", c->mlp_bias, LLAMA | GPT2},
-        {"rope_theta", c->rope.theta != 0, LLAMA},
-        {"rope_factor", c->rope.factor != 0, LLAMA},
-        {"tie_word_embeddings", c->tie_word_embeddings, LLAMA | GPT2},
-        {"norm_eps", c->norm_eps != 0, LLAMA | GPT2},
-        {"max_positions", c->max_positions != 0, LLAMA | GPT2},
+        {.key = "norm", .is_set = c->norm != NORM_RMS, .flag = ALLOWS_NORM},
+        {.key = "n_expert", .is_set = c->n_expert != 0, .flag = ALLOWS_EXPERTS},
+        {.key = "n_kv_head", .is_set = model_kv_heads(c) != c->n_head, .flag = ALLOWS_KV_HEADS},
+        {.key = "head_dim", .is_set = c->head_dim != 0, .flag = ALLOWS_HEAD_DIM},
+        {.key = "attention_bias", .is_set = c->attention_bias, .flag = ALLOWS_ATTENTION_BIAS},
+        {.key = "mlp_bias", .is_set = c->mlp_bias, .flag = ALLOWS_MLP_BIAS},
+        {.key = "rope_theta", .is_set = c->rope.theta != 0, .flag = ALLOWS_ROPE},
+        {.key = "rope_factor", .is_set = c->rope.factor != 0, .flag = ALLOWS_ROPE},
+        {.key = "tie_word_embeddings", .is_set = c->tie_word_embeddings, .flag = ALLOWS_TYING},
+        {.key = "norm_eps", .is_set = c->norm_eps != 0, .flag = ALLOWS_NORM_EPS},
+        {.key = "max_positions", .is_set = c->max_positions != 0, .flag = ALLOWS_MAX_POSITIONS},
     };
     for (int i = 0; i < COUNT_OF(options); i++)
-        if (options[i].is_set && !(options[i].allowed & 1 << c->arch))
+        if (options[i].is_set && !(c->family->allows & options[i].flag))
             return FAIL(error, ORTHIC_INVALID, "%s is set, but arch %s has no such option; %s has",
-                        options[i].key, architectures[c->arch].name,
-                        options[i].allowed & DION ? "dion" : "llama");
+                        options[i].key, c->family->name, first_family_allowing(options[i].flag));
     return ORTHIC_OK;
 }
 
 static orthic_status check_positions(const model_config *c, orthic_error *error) {
     TRY(check_size("max_positions", model_max_positions(c), MAX_SEQUENCE_LENGTH, error));
-    if (architectures[c->arch].has_positions && c->sequence_length > model_max_positions(c))
+    if (c->family->has_learned_positions && c->sequence_length > model_max_positions(c))
         return FAIL(error, ORTHIC_INVALID,
                     "sequence_length is %" PRId64 ", but the model has only %" PRId64 " positions",
                     c->sequence_length, c->max_positions);

@@ -1,4 +1,4 @@
-/* The transformer's options. An architecture is a row of a table, and a model adds its sizes. */
+/* The transformer's options. A model is a family (families/family.h) and these sizes. */
 #pragma once
 
 #include "matmul/precision.h"
@@ -13,28 +13,18 @@ enum {
     MAX_SEQUENCE_LENGTH = 1 << 24,
 };
 
-typedef enum { ARCH_DION, ARCH_LLAMA, ARCH_GPT2, ARCH_COUNT } arch_kind;
 typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
 
-typedef struct {
-    const char *name;
-    activation_kind activation;
-    bool is_gated;
-    bool has_gains;     /* in the norms of the residual stream */
-    bool has_biases;    /* in every layer but the head; its norms are LayerNorms */
-    bool has_positions; /* learned ones, in place of the rotary embedding */
-    bool has_head_norms, turns_clockwise; /* of q and k */
-    double norm_eps;
-} architecture;
+typedef struct model_family model_family;
 
 /* The fields are the trainer's keys. From ffn_dim on, 0 stands for the default: read those that
  * have a function below through it. */
 typedef struct {
+    const model_family *family; /* the key `arch` */
     int64_t vocab_size, model_dim, n_layer, n_head, sequence_length;
-    norm_kind norm;  /* of dion's residual stream; that of q and k is always RMSNorm */
+    norm_kind norm;  /* of the residual stream; that of q and k is always RMSNorm */
     int64_t ffn_dim; /* of each expert, if there are any */
     int64_t n_expert, n_active_expert;
-    arch_kind arch;
     int64_t n_kv_head, head_dim, max_positions;
     bool tie_word_embeddings, attention_bias, mlp_bias;
     double norm_eps;
@@ -44,12 +34,16 @@ typedef struct {
     bool float8_head;
 } model_config;
 
-const architecture *architecture_of(arch_kind arch);
-
-/* Refuses sizes that are out of range or do not fit together, and options that the architecture
+/* Refuses sizes that are out of range or do not fit together, and options that the family
  * lacks, naming the key. */
 orthic_status model_config_check(const model_config *config, orthic_error *error);
 
+/* With the same meaning too. The length and the number of active experts may differ. */
+bool model_has_same_tensors(const model_config *a, const model_config *b);
+
+bool model_has_layer_norm(const model_config *config);
+bool model_has_attention_bias(const model_config *config);
+bool model_has_mlp_bias(const model_config *config);
 int64_t model_hidden_dim(const model_config *config);
 int64_t model_kv_heads(const model_config *config);
 int64_t model_head_dim(const model_config *config);

@@ -69,7 +69,8 @@ static void layer_backward(orthic_context *context, const mixture *m, segment_pr
         for (int64_t e = 0, row = 0; e < layer.count; row += layer.lengths[e++]) {
             const linear_problem expert = expert_of(m, &layer, e, row);
             linear_backward(context, expert, (float *)layer.right.data + row * layer.n,
-                            dweights + e * layer.stack.step, accumulate, dx + row * layer.k,
+                            dweights ? dweights + e * layer.stack.step : NULL, accumulate,
+                            dx + row * layer.k,
                             (epilogue){.alpha = 1, .finish = finish, .saved = expert.x});
         }
         return;
@@ -77,7 +78,8 @@ static void layer_backward(orthic_context *context, const mixture *m, segment_pr
     segment_problem of_weights = layer, of_input = layer;
     of_weights.stack.data = dweights, of_weights.writes_stack = true,
     of_weights.epilogue = accumulate ? add_to(dweights, 0) : overwrite();
-    segments_multiply(context, &of_weights);
+    if (dweights)
+        segments_multiply(context, &of_weights);
     of_input.k = layer.n, of_input.n = layer.k;
     of_input.left = layer.right, of_input.right = (matrix){dx, layer.k, 1};
     of_input.stack = transposed(layer.stack);

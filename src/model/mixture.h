@@ -29,11 +29,11 @@ double mixture_forward(orthic_context *context, const mixture *m, float *stream)
 typedef struct {
     const float *dstream;
     float balance_weight;
-    mixture_tensors dweights;
-    bool accumulate; /* into dweights */
-    float *dx;       /* overwritten */
-    float *dhidden;  /* scratch, by slot */
-    float *dlogits;  /* scratch, by token */
+    mixture_tensors dweights; /* NULL where frozen */
+    bool accumulate;          /* into dweights */
+    float *dx;                /* overwritten */
+    float *dhidden;           /* scratch, by slot */
+    float *dlogits;           /* scratch, by token */
 } mixture_gradients;
 
 /* Overwrites m->out. */

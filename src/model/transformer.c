@@ -1,134 +1,137 @@
-/* Whole passes: the embedding, the blocks, and the head. */
+/* Whole passes: the embedding, the blocks, and the final norm. */
 #include "model/transformer.h"
 
 #include <string.h>
 
 #include "linalg/arrays.h"
-#include "model/block.h"
-#include "ops/columns.h"
+#include "model/feed_forward.h"
+#include "model/self_attention.h"
 #include "ops/embedding.h"
-#include "ops/head_loss.h"
 
-static embedding_problem lookup_of(const pass *p, const int32_t *tokens) {
+static pass pass_over(transformer *net, const token_batch *batch) {
+    return (pass){.net = net, .batch = batch, .rows = batch_rows(batch)};
+}
+
+static embedding_problem lookup_of(const pass *p) {
     const model_config *c = &p->net->config;
-    const float *positions =
-        model_has(c, TENSOR_POSITIONS) ? p->weights + model_offset(c, 0, TENSOR_POSITIONS) : NULL;
-    return (embedding_problem){p->rows,   c->vocab_size,     c->model_dim,          tokens,
-                               positions, p->net->positions, model_max_positions(c)};
+    return (embedding_problem){.rows = p->rows,
+                               .vocab = c->vocab_size,
+                               .width = c->model_dim,
+                               .tokens = p->batch->inputs,
+                               .position_table = values_of(p->net->parameters->positions),
+                               .positions = p->batch->positions,
+                               .max_positions = model_max_positions(c)};
 }
 
-static stream_norm final_norm_of(const pass *p) {
-    return stream_norm_of(p, 0, TENSOR_FINAL_GAIN, p->net->final_norm);
+static stream_norm final_norm_of(const transformer *net) {
+    return (stream_norm){.layer = net->parameters->final_norm, .saved = net->final_norm};
 }
 
-/* Runs everything before the head, and returns the head. */
-static linear_problem forward(const pass *p, const int32_t *tokens) {
+static void block_forward(const pass *p, int64_t layer, float *stream) {
+    self_attention_forward(p, layer, stream);
+    feed_forward_forward(p, layer, stream);
+}
+
+static transformer_output forward(const pass *p) {
     transformer *net = p->net;
     const model_config *c = &net->config;
-    const embedding_problem lookup = lookup_of(p, tokens);
-    const stream_norm norm = final_norm_of(p);
-    for (int64_t i = 0; i <= p->sequences; i++)
-        net->cu_seqlens[i] = i * p->length;
-    for (int64_t row = 0; row < p->rows; row++)
-        net->positions[row] = (int32_t)(p->known + row % p->length);
-    net->cache_length = p->known + p->length;
-    embedding_forward(net->context, &lookup, p->weights, net->x);
+    const embedding_problem lookup = lookup_of(p);
+    const stream_norm norm = final_norm_of(net);
+    embedding_forward(net->context, &lookup, values_of(net->parameters->embedding), net->stream);
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
-        if (p->grads && net->blocks[layer].input)
-            array_scale(net->context, net->blocks[layer].input, 1, net->x, p->rows * c->model_dim);
-        block_forward(p, layer, net->x);
+        float *input = net->blocks[layer].input;
+        if (input && !p->no_grad && layers_of(p, layer)->requires_grad.output)
+            array_scale(net->context, input, 1, net->stream, p->rows * c->model_dim);
+        block_forward(p, layer, net->stream);
     }
-    stream_norm_forward(p, &norm, net->x);
-    return (linear_problem){
-        p->rows,
-        c->model_dim,
-        c->vocab_size,
-        stream_norm_result(p, &norm),
-        p->weights + model_offset(c, 0, c->tie_word_embeddings ? TENSOR_EMBEDDING : TENSOR_HEAD),
-        NULL,
-        model_head_precision(c)};
+    stream_norm_forward(p, &norm, net->stream);
+    return (transformer_output){.context = net->context,
+                                .rows = p->rows,
+                                .hidden = stream_norm_output(p, &norm),
+                                .d_hidden = p->no_grad ? NULL : net->work.d_norm_output,
+                                .head = net->parameters->head,
+                                .head_precision = model_head_precision(c),
+                                .logits = net->work.logits};
 }
 
-static void lookup_backward(const pass *p, const int32_t *tokens) {
-    transformer *net = p->net;
-    const model_config *c = &net->config;
-    const embedding_problem lookup = lookup_of(p, tokens);
-    embedding_backward(net->context, &lookup, net->x, p->grads,
-                       p->accumulate || c->tie_word_embeddings);
-    if (lookup.position_table)
-        embedding_positions_backward(net->context, &lookup, net->x,
-                                     p->grads + model_offset(c, 0, TENSOR_POSITIONS),
-                                     p->accumulate);
+transformer_output transformer_forward(transformer *net, const token_batch *batch) {
+    const pass p = pass_over(net, batch);
+    return forward(&p);
 }
 
-/* Runs everything before the head, whose input's gradient is in d_branch. */
-static void backward(const pass *p, const int32_t *tokens) {
-    const stream_norm norm = final_norm_of(p);
-    pass again = *p;
-    again.recomputes = true;
-    stream_norm_backward(p, &norm, false);
-    for (int64_t layer = p->net->config.n_layer - 1; layer >= 0; layer--) {
-        if (p->net->blocks[layer].input)
-            block_forward(&again, layer, p->net->blocks[layer].input);
-        block_backward(p, layer);
-    }
-    run_gradient_hook(p, -1);
-    lookup_backward(p, tokens);
-}
-
-static pass pass_over(transformer *net, const float *weights, const token_batch *batch) {
-    return (pass){.net = net,
-                  .weights = weights,
-                  .sequences = batch->sequences,
-                  .length = batch->length,
-                  .rows = batch->sequences * batch->length};
-}
-
-double transformer_loss(transformer *net, const float *weights, const token_batch *batch) {
-    pass p = pass_over(net, weights, batch);
+transformer_output transformer_forward_no_grad(transformer *net, const token_batch *batch) {
+    pass p = pass_over(net, batch);
     p.no_grad = true;
-    return head_loss(net->context, &(head_loss_problem){.head = forward(&p, batch->inputs),
-                                                        .targets = batch->targets,
-                                                        .logits = net->logits});
+    return forward(&p);
 }
 
-double transformer_gradients(transformer *net, const float *weights, const token_batch *batch,
-                             float weight, float *grads, bool accumulate) {
-    pass p = pass_over(net, weights, batch);
-    p.batch = batch, p.grads = grads, p.accumulate = accumulate,
-    p.balance_weight = weight * batch->balance_weight;
-    if (!accumulate) {
-        net->report.balance = 0;
-        memset(net->report.counts, 0,
-               (size_t)(net->config.n_layer * net->config.n_expert) * sizeof(double));
+static void block_backward(const pass *p, int64_t layer) {
+    float *input = p->net->blocks[layer].input;
+    if (input) {
+        pass again = *p;
+        again.recomputes = true;
+        block_forward(&again, layer, input);
     }
-    const linear_problem head = forward(&p, batch->inputs);
-    const double loss = head_loss(net->context, &(head_loss_problem){
-                                                    .head = head,
-                                                    .targets = batch->targets,
-                                                    .logits = net->logits,
-                                                    .gradient_weight = weight,
-                                                    .dx = net->d_branch,
-                                                    .dweight = grads + (head.weight - weights),
-                                                    .accumulate = accumulate,
-                                                });
-    backward(&p, batch->inputs);
-    return loss;
+    /* The hook also moves earlier messages on, so it is called more often than there is news. */
+    run_gradient_hook(p, layers_of(p, layer)->grads_end);
+    feed_forward_backward(p, layer);
+    run_gradient_hook(p, layers_of(p, layer)->grads_end);
+    if (layers_of(p, layer)->requires_grad.middle)
+        self_attention_backward(p, layer);
+}
+
+static void lookup_backward(const pass *p) {
+    transformer *net = p->net;
+    const parameter_table *table = net->parameters;
+    const embedding_problem lookup = lookup_of(p);
+    if (grad_of(table->embedding))
+        embedding_backward(net->context, &lookup, net->d_stream, grad_of(table->embedding),
+                           p->backward.accumulate || table->head.weight == table->embedding);
+    if (grad_of(table->positions))
+        embedding_positions_backward(net->context, &lookup, net->d_stream,
+                                     grad_of(table->positions), p->backward.accumulate);
+}
+
+void transformer_backward(transformer *net, const token_batch *batch,
+                          const backward_options *options) {
+    pass p = pass_over(net, batch);
+    p.backward = *options;
+    const stream_norm norm = final_norm_of(net);
+    const int64_t last = net->config.n_layer - 1;
+    stream_norm_parameters_backward(&p, &norm);
+    if (layers_of(&p, last)->requires_grad.output)
+        stream_norm_input_backward(&p, &norm, false);
+    for (int64_t layer = last; layer >= 0 && layers_of(&p, layer)->requires_grad.output; layer--)
+        block_backward(&p, layer);
+    run_gradient_hook(&p, layers_of(&p, 0)->grads_start);
+    lookup_backward(&p);
+}
+
+float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch) {
+    pass p = pass_over(net, batch);
+    p.no_grad = true, p.cache = cache;
+    kv_cache_extend(cache, batch);
+    const transformer_output output = forward(&p);
+    const int64_t d = net->config.model_dim;
+    for (int64_t i = 0; i < batch->sequences; i++) {
+        float *last = net->work.last_hidden + i * d;
+        if (batch_length(batch, i) > 0)
+            memcpy(last, output.hidden + (batch->cu_seqlens[i + 1] - 1) * d,
+                   (size_t)d * sizeof *last);
+        else
+            memset(last, 0, (size_t)d * sizeof *last);
+    }
+    linear_forward(net->context,
+                   linear_problem_of(output.head, batch->sequences, net->work.last_hidden,
+                                     output.head_precision),
+                   output.logits, overwrite());
+    return output.logits;
 }
 
 expert_report transformer_expert_report(const transformer *net) { return net->report; }
 
-float *transformer_extend(transformer *net, const float *weights, const int32_t *tokens,
-                          int64_t known, int64_t count) {
-    const pass p = {.net = net,
-                    .weights = weights,
-                    .sequences = 1,
-                    .length = count,
-                    .known = known,
-                    .rows = count};
-    linear_problem head = forward(&p, tokens);
-    head.x += (count - 1) * head.inputs;
-    head.rows = 1;
-    linear_forward(net->context, head, net->logits, overwrite());
-    return net->logits;
+void transformer_clear_expert_report(transformer *net) {
+    net->report.balance = 0;
+    memset(net->report.counts, 0,
+           (size_t)(net->config.n_layer * net->config.n_expert) * sizeof *net->report.counts);
 }

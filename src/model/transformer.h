@@ -1,50 +1,73 @@
-/* The forward and backward passes, on activations that are allocated once. */
+/* The forward and backward passes, on activations that are allocated once. A training step is
+ * transformer_forward, an objective (objective.h), and transformer_backward. */
 #pragma once
 
-#include "model/model.h"
+#include "model/kv_cache.h"
+#include "model/parameters.h"
 
-/* What a transformer is made for, which decides what it keeps of each layer. */
+/* What a transformer is made for, which decides what it saves of each layer. */
 typedef enum {
-    KEEP_NOTHING, /* losses only */
-    KEEP_CACHE,   /* keys and values, for transformer_extend */
-    KEEP_FOR_BACKWARD,
-    KEEP_INPUTS, /* the backward pass computes each block again, to the same bits */
+    USE_EVALUATION, /* transformer_forward_no_grad */
+    USE_DECODING,   /* transformer_decode */
+    USE_TRAINING,   /* all passes but transformer_decode */
+    USE_RECOMPUTE,  /* the same; it saves each block's input, and recomputes the rest exactly */
 } transformer_use;
+
+/* A batch has at most so many sequences and rows. No sequence, with what a cache holds of it, is
+ * longer than config->sequence_length. */
+typedef struct {
+    const model_config *config;
+    transformer_use use;
+    int64_t sequences, rows;
+} transformer_request;
 
 typedef struct transformer transformer;
 
-/* For up to `batch` sequences of up to config->sequence_length tokens at once. */
-int64_t transformer_bytes(const model_config *config, int64_t batch, transformer_use use,
-                          int threads);
-orthic_status transformer_create(orthic_context *context, const model_config *config, int64_t batch,
-                                 transformer_use use, transformer **made, orthic_error *error);
+int64_t transformer_bytes(const transformer_request *request, int threads);
+/* The table must stay where it is while the transformer lives. */
+orthic_status transformer_create(orthic_context *context, const transformer_request *request,
+                                 const parameter_table *parameters, transformer **made,
+                                 orthic_error *error);
 void transformer_destroy(transformer *net);
 
-/* Tokens are below the vocabulary's size. A target of -1 is ignored. */
+/* What an objective works on. It is valid until the next pass. */
 typedef struct {
-    int64_t sequences, length;
-    int32_t *inputs, *targets; /* [sequences, length] */
-    float balance_weight;      /* of a mixture's balance loss, which only the gradient includes */
-    /* Unless NULL, hears several times a layer that the gradients from `offset` on are complete. */
+    orthic_context *context;
+    int64_t rows;
+    const float *hidden; /* [rows, model_dim], after the final norm */
+    float *d_hidden;     /* for the objective to overwrite; NULL after a no-grad pass */
+    linear_layer head;
+    precision_kind head_precision;
+    float *logits; /* scratch: [head_loss_chunk_rows, vocabulary] */
+} transformer_output;
+
+/* Runs all but the head. The first saves what the backward pass needs. */
+transformer_output transformer_forward(transformer *net, const token_batch *batch);
+transformer_output transformer_forward_no_grad(transformer *net, const token_batch *batch);
+
+typedef struct {
+    bool accumulate;      /* adds to the gradients; otherwise overwrites them */
+    float balance_weight; /* adds the gradient of this times the expert report's balance */
+    /* Unless NULL, hears several times a layer that the table's `grads` are complete from `offset`
+     * on. */
     void (*gradient_ready_hook)(void *user, int64_t offset);
     void *user;
-} token_batch;
+} backward_options;
 
-/* The sum of the losses of all targets. */
-double transformer_loss(transformer *net, const float *weights, const token_batch *batch);
+/* From d_hidden to the gradients of the trainable parameters, after transformer_forward on the same
+ * batch. The head's gradient is the objective's to write; a tied embedding's is added to that. */
+void transformer_backward(transformer *net, const token_batch *batch,
+                          const backward_options *options);
 
-/* Returns the same, and writes its gradient times `weight` > 0 to grads, or adds it. */
-double transformer_gradients(transformer *net, const float *weights, const token_batch *batch,
-                             float weight, float *grads, bool accumulate);
+/* Appends each sequence of the batch to the cache's sequence of the same index. Returns the logits
+ * [sequences, vocabulary] of the tokens after them, valid until the next pass; those of an empty
+ * sequence are 0. */
+float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch);
 
-/* Of a mixture, over the batches whose gradients were last added up. */
+/* Of a mixture, over the calls of transformer_forward since it was cleared. */
 typedef struct {
     double balance; /* summed over layers and tokens; each token has its sequence's */
     double *counts; /* [layers, experts]: the tokens that chose each */
 } expert_report;
 expert_report transformer_expert_report(const transformer *net);
-
-/* Continues one sequence, whose first `known` tokens are in the cache, with `count` more.
- * Returns the logits of the token after them, valid until the next call. */
-float *transformer_extend(transformer *net, const float *weights, const int32_t *tokens,
-                          int64_t known, int64_t count);
+void transformer_clear_expert_report(transformer *net);

@@ -12,7 +12,7 @@ typedef struct {
     /* The gradients of gradient_weight times the summed loss; 0 skips them. */
     float gradient_weight;
     float *dx;      /* overwritten; apart from x */
-    float *dweight; /* added to if `accumulate` */
+    float *dweight; /* added to if `accumulate`; NULL skips it */
     bool accumulate;
 } head_loss_problem;
 

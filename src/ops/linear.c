@@ -120,11 +120,13 @@ void linear_backward(orthic_context *context, linear_problem problem, const floa
     };
     if (is_float8(problem.precision)) {
         multiply_in_float8(context, &problem, INPUT_GRADIENT, of_input);
-        multiply_in_float8(context, &problem, WEIGHT_GRADIENT, of_weight);
+        if (dweight)
+            multiply_in_float8(context, &problem, WEIGHT_GRADIENT, of_weight);
         return;
     }
-    bool weight_first = problem.outputs <= 4 * problem.rows; /* else its many rows divide best */
+    bool weight_first =
+        dweight && problem.outputs <= 4 * problem.rows; /* else its many rows divide best */
     matmul_problem both[] = {weight_first ? of_weight : of_input,
                              weight_first ? of_input : of_weight};
-    matmul_all(context, both, COUNT_OF(both));
+    matmul_all(context, both, dweight ? COUNT_OF(both) : 1);
 }

@@ -17,6 +17,7 @@ int64_t linear_scratch_bytes(const linear_problem *problem);
 
 void linear_forward(orthic_context *context, linear_problem problem, float *y, epilogue y_epilogue);
 
-/* Adds to dweight if `accumulate`, and otherwise overwrites it. dx lies apart from x. */
+/* Adds to dweight if `accumulate`, and otherwise overwrites it; NULL skips it. dx lies apart from
+ * x. */
 void linear_backward(orthic_context *context, linear_problem problem, const float *dy,
                      float *dweight, bool accumulate, float *dx, epilogue dx_epilogue);

@@ -1,6 +1,6 @@
 #include "settings/settings.h"
 
-#include "model/model.h"
+#include "model/families/family.h"
 #include "ops/routing.h"
 #include "threads/context.h"
 
@@ -46,7 +46,7 @@ static const option table[] = {
     {SWITCH(raw_bytes), .preset = "false",
      .help = "Keep byte order marks, CRLF and UTF-16 as they are, and accept a binary file."},
 
-    {.heading = "Model", CHOICE(arch, "dion, llama, gpt2"), .preset = "dion", SHAPES_TENSORS,
+    {.heading = "Model", CHOICE(arch, FAMILY_NAMES), .preset = "dion", SHAPES_TENSORS,
      .help = "The architecture."},
     {INTEGER(model_dim, 2, MAX_MODEL_DIM), SHAPES_TENSORS,
      .help = "The width; a multiple of twice n_head."},
@@ -222,34 +222,40 @@ orthic_algorithm settings_algorithm(const run_settings *settings) {
 }
 
 model_config settings_model(const run_settings *s) {
-    return (model_config){s->vocab_size,
-                          s->model_dim,
-                          s->n_layer,
-                          s->n_head,
-                          s->sequence_length,
-                          (norm_kind)s->norm,
-                          s->ffn_dim,
-                          s->n_expert,
-                          s->n_active_expert,
-                          (arch_kind)s->arch,
-                          s->n_kv_head,
-                          s->head_dim,
-                          s->max_positions,
-                          s->tie_word_embeddings < 0 ? s->arch == ARCH_GPT2
+    const model_family *family = family_at(s->arch);
+    return (model_config){.family = family,
+                          .vocab_size = s->vocab_size,
+                          .model_dim = s->model_dim,
+                          .n_layer = s->n_layer,
+                          .n_head = s->n_head,
+                          .sequence_length = s->sequence_length,
+                          .norm = (norm_kind)s->norm,
+                          .ffn_dim = s->ffn_dim,
+                          .n_expert = s->n_expert,
+                          .n_active_expert = s->n_active_expert,
+                          .n_kv_head = s->n_kv_head,
+                          .head_dim = s->head_dim,
+                          .max_positions = s->max_positions,
+                          .tie_word_embeddings = s->tie_word_embeddings < 0
+                                                     ? family->ties_by_default
                                                      : s->tie_word_embeddings,
-                          s->attention_bias,
-                          s->mlp_bias,
-                          s->norm_eps,
-                          {s->rope_theta, s->rope_factor, s->rope_low_freq_factor,
-                           s->rope_high_freq_factor, s->rope_original_length},
-                          (precision_kind)s->precision,
-                          s->float8_head};
+                          .attention_bias = s->attention_bias,
+                          .mlp_bias = s->mlp_bias,
+                          .norm_eps = s->norm_eps,
+                          .rope = {.theta = s->rope_theta,
+                                   .factor = s->rope_factor,
+                                   .low_turns = s->rope_low_freq_factor,
+                                   .high_turns = s->rope_high_freq_factor,
+                                   .original_length = s->rope_original_length},
+                          .precision = (precision_kind)s->precision,
+                          .float8_head = s->float8_head};
 }
 
 void settings_take_model(run_settings *s, const model_config *c) {
     s->vocab_size = c->vocab_size, s->model_dim = c->model_dim, s->n_layer = c->n_layer;
     s->n_head = c->n_head, s->norm = (int)c->norm, s->ffn_dim = model_hidden_dim(c);
-    s->n_expert = c->n_expert, s->n_active_expert = c->n_active_expert, s->arch = (int)c->arch;
+    s->n_expert = c->n_expert, s->n_active_expert = c->n_active_expert;
+    s->arch = family_index(c->family);
     s->n_kv_head = c->n_kv_head, s->head_dim = c->head_dim, s->max_positions = c->max_positions;
     s->tie_word_embeddings = c->tie_word_embeddings, s->norm_eps = c->norm_eps;
     s->attention_bias = c->attention_bias, s->mlp_bias = c->mlp_bias;

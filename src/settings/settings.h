@@ -36,7 +36,7 @@ typedef struct {
     double balance_loss_weight;
     int norm;                /* a norm_kind */
     int init_scheme;         /* an init_scheme */
-    int arch;                /* an arch_kind */
+    int arch;                /* for family_at */
     int tie_word_embeddings; /* -1 follows the architecture */
     int64_t n_kv_head, head_dim, max_positions, rope_original_length;
     double norm_eps, rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "model/initialize.h"
 #include "report/metrics.h"
 #include "train/loop.h"
 #include "train/memory.h"
@@ -72,10 +73,10 @@ static orthic_status load(trainer *t, orthic_error *error) {
     if (t->source.text[0])
         return load_source(t, error);
     if (t->init.text[0])
-        TRY(model_read_weights(t->init.text, &t->model.config, t->weights, error));
+        TRY(model_read_weights(t->init.text, &t->parameters, error));
     else
-        model_initialize(t->context, &t->model.config, (init_scheme)s->init_scheme,
-                         (uint64_t)s->seed, t->weights);
+        model_initialize(t->context, &t->parameters, (init_scheme)s->init_scheme,
+                         (uint64_t)s->seed);
     return optimizer_reset(t->context, &t->optimizer, error);
 }
 
@@ -105,12 +106,9 @@ static orthic_status start(trainer *t, orthic_error *error) {
 }
 
 static orthic_status confirm_finished(trainer *t, orthic_error *error) {
-    const int64_t bytes = model_parameter_count(&t->model.config) * (int64_t)sizeof(float);
-    t->memory = memory_allocate(bytes);
-    if (!t->memory)
-        return OUT_OF_MEMORY(error, bytes, "the weights");
-    TRY(error_suffix(error, model_read_weights(t->out.text, &t->model.config, t->memory, error),
-                     "%s",
+    parameter_table_freeze(&t->parameters);
+    TRY(parameter_table_allocate(t->context, &t->parameters, error));
+    TRY(error_suffix(error, model_read_weights(t->out.text, &t->parameters, error), "%s",
                      t->folder.has_checkpoint
                          ? "; remove it, and this command restores it from the last checkpoint"
                          : ""));
@@ -133,7 +131,7 @@ static orthic_status train(trainer *t, orthic_error *error) {
     TRY(trainer_loop(t, error));
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
-    TRY(model_save(t->out.text, &t->model, t->weights, error));
+    TRY(model_save(t->out.text, &t->model, &t->parameters, error));
     TRY(run_state_write(t->out.text, &t->state, error)); /* last: it marks the run complete */
     trainer_conclude(t);
     return ORTHIC_OK;
@@ -170,6 +168,7 @@ static void trainer_destroy(trainer *t) {
     if (!t)
         return;
     transformer_destroy(t->net);
+    parameter_table_destroy(&t->parameters);
     free(t->memory);
     orthic_context_destroy(t->context);
     corpus_close(&t->data);

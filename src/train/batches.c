@@ -23,9 +23,9 @@ int64_t sequence_start(const corpus *data, int64_t length, uint64_t seed, int64_
 
 orthic_status batch_fill(const corpus *data, int64_t vocab_size, uint64_t seed, int64_t first,
                          const token_batch *batch, orthic_error *error) {
-    for (int64_t row = 0; row < batch->sequences; row++)
-        TRY(batch_fill_window(data, vocab_size,
-                              sequence_start(data, batch->length, seed, first + row), batch->length,
-                              batch, row, error));
+    const int64_t length = batch_length(batch, 0);
+    for (int64_t i = 0; i < batch->sequences; i++)
+        TRY(batch_fill_window(data, vocab_size, sequence_start(data, length, seed, first + i),
+                              length, batch, i, error));
     return ORTHIC_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "generate/evaluation.h"
 #include "matmul/matmul.h"
+#include "model/objective.h"
 #include "ops/routing.h"
 #include "report/metrics.h"
 #include "train/update.h"
@@ -83,9 +84,11 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
     trainer *t = l->t;
     const int64_t sequences = l->settings->batch_size, most = t->batch.sequences,
                   micro_batches = micro_batch_count(&t->ranks, sequences, most);
-    const double weight = 1 / (double)(sequences * t->batch.length);
+    const double weight = 1 / (double)(sequences * t->model.config.sequence_length);
     token_batch batch = t->batch;
-    batch.balance_weight = (float)l->settings->balance_loss_weight;
+    backward_options backward = {.balance_weight =
+                                     (float)weight * (float)l->settings->balance_loss_weight};
+    transformer_clear_expert_report(t->net);
     *loss = 0;
     for (int64_t micro_batch = 0, done = 0; micro_batch < micro_batches;
          micro_batch++, done += batch.sequences) {
@@ -94,11 +97,15 @@ static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_er
         TRY(ranks_agree(&t->ranks, fill_batch(l, part.first, &batch, error), error));
         if (micro_batch + 1 == micro_batches) {
             sync_begin(&t->sync);
-            batch.gradient_ready_hook = sync_gradients_ready, batch.user = &t->sync;
+            backward.gradient_ready_hook = sync_gradients_ready, backward.user = &t->sync;
         }
-        if (part.count > 0)
-            *loss += weight * transformer_gradients(t->net, t->weights, &batch, (float)weight,
-                                                    t->grads, done > 0);
+        if (part.count == 0)
+            continue;
+        backward.accumulate = done > 0;
+        const transformer_output output = transformer_forward(t->net, &batch);
+        *loss += weight * cross_entropy_gradients(&output, batch.targets, (float)weight,
+                                                  backward.accumulate);
+        transformer_backward(t->net, &batch, &backward);
     }
     return ORTHIC_OK;
 }
@@ -134,7 +141,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
 
     const double seconds = system_seconds() - start,
-                 tokens = (double)(l->settings->batch_size * t->batch.length);
+                 tokens = (double)(l->settings->batch_size * t->model.config.sequence_length);
     t->timed_steps++, t->gradient_seconds += gradients_done - start;
     t->optimizer_seconds += seconds - (gradients_done - start);
     l->seconds_since_log += seconds, l->steps_since_log++;
@@ -172,11 +179,17 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
     const double start = system_seconds();
     double loss;
     int64_t tokens;
-    TRY(evaluate(&(evaluation){&t->data, t->data.train_count, t->data.count,
-                               l->settings->val_tokens, last ? 0 : l->settings->val_sample_tokens,
-                               l->settings->vocab_size, t->net, t->weights, t->batch, &t->callbacks,
-                               &t->ranks},
-                 &loss, &tokens, error));
+    const evaluation job = {.data = &t->data,
+                            .first = t->data.train_count,
+                            .end = t->data.count,
+                            .max_tokens = l->settings->val_tokens,
+                            .sample_tokens = last ? 0 : l->settings->val_sample_tokens,
+                            .vocab_size = l->settings->vocab_size,
+                            .net = t->net,
+                            .room = t->batch,
+                            .callbacks = &t->callbacks,
+                            .ranks = &t->ranks};
+    TRY(evaluate(&job, &loss, &tokens, error));
     state->validated_step = state->step, state->val_loss = loss;
     if (state->step == 0)
         t->loss_at_step_0 = loss;

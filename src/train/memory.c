@@ -10,25 +10,25 @@ static int64_t sequences_at_once(const trainer *t) {
     return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
 }
 
-static transformer_use use_of(const trainer *t) {
-    return t->state.settings.recompute ? KEEP_INPUTS : KEEP_FOR_BACKWARD;
+static transformer_request request_for(const trainer *t, int64_t sequences) {
+    return (transformer_request){.config = &t->model.config,
+                                 .use = t->state.settings.recompute ? USE_RECOMPUTE : USE_TRAINING,
+                                 .sequences = sequences,
+                                 .rows = size_mul(sequences, t->model.config.sequence_length)};
 }
 
 static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
-    const model_config *config = &t->model.config;
-    arena memory = {base, 0};
-    t->weights = arena_floats(&memory, 1, model_parameter_count(config));
-    t->grads = arena_floats(&memory, 1, model_parameter_count(config));
-    t->batch = (token_batch){sequences, config->sequence_length};
-    t->batch.inputs = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
-    t->batch.targets = arena_take(&memory, sequences * config->sequence_length, sizeof(int32_t));
-    sync_lay_out(&t->sync, &t->ranks, &t->trained, t->weights, t->grads, &memory);
+    arena memory = {.base = base};
+    parameter_table_lay_out(&t->parameters, &memory);
+    t->batch = batch_lay_out(&memory, sequences, t->model.config.sequence_length);
+    sync_lay_out(&t->sync, &t->ranks, &t->trained, t->parameters.weights, t->parameters.grads,
+                 &memory);
     const optimizer_request request = {.settings = &t->state.settings,
                                        .tensors = &t->trained,
                                        .rank = t->ranks.rank,
                                        .ranks = t->ranks.count,
-                                       .weights = t->weights,
-                                       .grads = t->grads,
+                                       .weights = t->parameters.weights,
+                                       .grads = t->parameters.grads,
                                        .directions = t->sync.factors[DION_DIRECTION],
                                        .factors = t->sync.factors[DION_FACTOR]};
     optimizer_lay_out(&t->optimizer, &request, &memory);
@@ -42,8 +42,9 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int64_t scratch = optimizer_scratch_bytes(sized.optimizer.scratch, threads);
     const int64_t rest =
         PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + corpus_heap_bytes(&t->data);
+    const transformer_request request = request_for(t, sequences);
     return size_add(size_add(tensors, size_add(scratch, rest)),
-                    transformer_bytes(&t->model.config, sequences, use_of(t), threads));
+                    transformer_bytes(&request, threads));
 }
 
 int64_t trainer_bytes(const trainer *t) { return bytes_with(t, sequences_at_once(t)); }
@@ -78,8 +79,8 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error) {
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");
     parallel_first_touch(t->context, t->memory, bytes);
     lay_out(t, sequences, t->memory);
-    TRY(transformer_create(t->context, &t->model.config, t->batch.sequences, use_of(t), &t->net,
-                           error));
+    const transformer_request request = request_for(t, sequences);
+    TRY(transformer_create(t->context, &request, &t->parameters, &t->net, error));
     TRY(sync_prepare(t->context, &t->sync, error));
     return optimizer_prepare(t->context, &t->optimizer, error);
 }

@@ -52,14 +52,16 @@ static orthic_parameter shaped_parameter(const orthic_optimizer_options *options
     return p;
 }
 
-orthic_status optimizer_list_tensors(const run_settings *s, const model_config *config,
+orthic_status optimizer_list_tensors(const run_settings *s, const parameter_table *parameters,
                                      trained_tensors *tensors, orthic_error *error) {
-    const int64_t count = model_tensor_count(config);
+    const int64_t count = parameters->tensor_count;
     *tensors = (trained_tensors){.items = calloc((size_t)count, sizeof(trained_tensor))};
     if (!tensors->items)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the list of tensors");
     for (int64_t i = 0; i < count; i++) {
-        trained_tensor t = {.tensor = model_tensor_at(config, i), .index = i};
+        trained_tensor t = {.tensor = model_tensor_at(parameters, i), .index = i};
+        if (!t.tensor.parameter->is_trainable)
+            continue;
         const orthic_optimizer_options options = group_options(t.tensor.role, s);
         const orthic_parameter p = shaped_parameter(&options, &t.tensor);
         t.work = optimizer_work(&p);

@@ -37,9 +37,11 @@ typedef struct {
  * passed. */
 orthic_status optimizer_check(const run_settings *settings, int ranks, orthic_error *error);
 
-/* The tensors to train, without owners yet. The caller frees `tensors->items`. */
-orthic_status optimizer_list_tensors(const run_settings *settings, const model_config *config,
-                                     trained_tensors *tensors, orthic_error *error);
+/* The tensors of the trainable parameters, without owners yet. The caller frees `tensors->items`.
+ */
+orthic_status optimizer_list_tensors(const run_settings *settings,
+                                     const parameter_table *parameters, trained_tensors *tensors,
+                                     orthic_error *error);
 
 typedef struct {
     const run_settings *settings;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "distributed/sync.h"
+#include "model/transformer.h"
 #include "optim/schedule.h"
 #include "report/events.h"
 #include "train/batches.h"
@@ -24,7 +25,7 @@ typedef struct {
     trained_tensors trained;
     orthic_context *context;
     void *memory; /* holds the weights, the gradients, the batch and the optimizer's state */
-    float *weights, *grads;
+    parameter_table parameters;
     token_batch batch;
     model_optimizer optimizer;
     sync_strategy sync;
@@ -36,9 +37,9 @@ typedef struct {
 
 static inline checkpoint_tensors tensors_of(trainer *t) {
     return (checkpoint_tensors){.model = &t->model,
-                                .weights = t->weights,
+                                .parameters = &t->parameters,
                                 .state = {.optimizer = &t->optimizer,
                                           .ranks = &t->ranks,
-                                          .staging = t->grads,
-                                          .sums = t->weights}};
+                                          .staging = t->parameters.grads,
+                                          .sums = t->parameters.weights}};
 }

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "formats/model_files.h"
+#include "model/initialize.h"
 #include "report/step_log.h"
 #include "support/command.h"
 #include "support/runs.h"
@@ -162,12 +163,20 @@ TEST(factors_are_a_small_part_of_the_gradients_bytes) {
 
 TEST(a_gradient_that_is_not_finite_on_one_rank_skips_the_step_on_all) {
     need_mpi();
-    model_description model = {{256, 16, 2, 2, 12}};
-    float *weights = filled_floats(model_parameter_count(&model.config), 0);
-    model_initialize(context, &model.config, INIT_DION, 0, weights);
-    weights[(ptrdiff_t)'~' * 16] = NAN;
+    const model_description model = {.config = {.family = &dion_family,
+                                                .vocab_size = 256,
+                                                .model_dim = 16,
+                                                .n_layer = 2,
+                                                .n_head = 2,
+                                                .sequence_length = 12}};
+    parameter_table table;
+    assert_ok(parameter_table_create(&model.config, &table, &error));
+    assert_ok(parameter_table_allocate(context, &table, &error));
+    model_initialize(context, &table, INIT_DION, 0);
+    values_of(table.embedding)[(ptrdiff_t)'~' * 16] = NAN;
     assert_ok(folder_create("start", &error));
-    assert_ok(model_save("start", &model, weights, &error));
+    assert_ok(model_save("start", &model, &table, &error));
+    parameter_table_destroy(&table);
     char *text = read_text("text.txt");
     text[100] = '~', text[1000] = '\0';
     write_text("text.txt", text);

@@ -1,10 +1,8 @@
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "files/safetensors.h"
-#include "model/transformer.h"
-#include "support/arrays.h"
+#include "support/models.h"
 
 static void *read_entry(const safetensors_file *file, const char *prefix, const char *name) {
     char whole[128];
@@ -16,204 +14,280 @@ static void *read_entry(const safetensors_file *file, const char *prefix, const 
     return values;
 }
 
-static token_batch batch_of(const int32_t *tokens, int64_t sequences, int64_t length) {
-    const int64_t bytes = sequences * length * (int64_t)sizeof(int32_t);
-    token_batch batch = {sequences, length, guarded_bytes(bytes), guarded_bytes(bytes)};
-    for (int64_t i = 0; i < sequences * length; i++)
-        batch.inputs[i] = tokens[i + i / length], batch.targets[i] = tokens[i + i / length + 1];
-    return batch;
-}
-
-static transformer *create(orthic_context *on, const model_config *config, int64_t batch,
-                           transformer_use use) {
-    transformer *net;
-    assert_ok(transformer_create(on, config, batch, use, &net, &error));
-    return net;
-}
-
 KERNEL_TEST(loss_and_gradients_match_dion) {
-    const model_config config = {64, 16, 2, 2, 9};
+    const model_config config = {.family = &dion_family,
+                                 .vocab_size = 64,
+                                 .model_dim = 16,
+                                 .n_layer = 2,
+                                 .n_head = 2,
+                                 .sequence_length = 9};
     safetensors_file file;
     assert_ok(safetensors_open(SOURCE_FOLDER "/tests/data/gpt.safetensors", &file, &error));
-    float *weights = filled_floats(model_parameter_count(&config), NAN),
-          *grads = filled_floats(model_parameter_count(&config), NAN);
-    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
-        const model_tensor t = model_tensor_at(&config, i);
-        memcpy(weights + t.offset, read_entry(&file, "", t.name),
+    parameter_table table = table_of(&config, NULL, NULL);
+    for (int64_t i = 0; i < table.tensor_count; i++) {
+        const model_tensor t = model_tensor_at(&table, i);
+        memcpy(tensor_values(&t), read_entry(&file, "", t.name),
                (size_t)(t.rows * t.cols) * sizeof(float));
     }
-    const token_batch batch = batch_of(read_entry(&file, "", "tokens"), 2, 9);
-    transformer *net = create(context, &config, 2, KEEP_FOR_BACKWARD);
-    const double loss = transformer_gradients(net, weights, &batch, 1.0f / 18, grads, false);
+    const int32_t *tokens = read_entry(&file, "", "tokens");
+    const token_batch batch = packed_batch((int64_t[]){9, 9}, 2);
+    for (int64_t i = 0; i < 18; i++)
+        batch.inputs[i] = tokens[i + i / 9], batch.targets[i] = tokens[i + i / 9 + 1];
+    transformer *net = transformer_for(context, &config, &table, &batch, USE_TRAINING);
+    const double loss = run_step(net, &batch, 1.0f / 18, (backward_options){0});
     assert_near(loss / 18, *(float *)read_entry(&file, "", "loss"), 1e-6);
-    assert_true(transformer_loss(net, weights, &batch) == loss);
-    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
-        const model_tensor t = model_tensor_at(&config, i);
-        assert_close(grads + t.offset, widened(read_entry(&file, "grad.", t.name), t.rows * t.cols),
-                     t.rows * t.cols, 1e-5);
+    assert_true(loss_of(net, &batch) == loss);
+    for (int64_t i = 0; i < table.tensor_count; i++) {
+        const model_tensor t = model_tensor_at(&table, i);
+        assert_close(table.grads + t.offset,
+                     widened(read_entry(&file, "grad.", t.name), t.rows * t.cols), t.rows * t.cols,
+                     1e-5);
     }
     transformer_destroy(net);
+    parameter_table_destroy(&table);
     safetensors_close(&file);
 }
 
-static const model_config ragged = {101, 60, 2, 3, 70};
-enum { SEQUENCES = 5 };
-
-static float *ragged_weights(void) {
-    float *weights = filled_floats(model_parameter_count(&ragged), NAN);
-    model_initialize(context, &ragged, INIT_DION, 3, weights);
-    return weights;
-}
-
-static token_batch ragged_batch(void) {
-    int32_t tokens[SEQUENCES * 71];
-    for (int i = 0; i < COUNT_OF(tokens); i++)
-        tokens[i] = i * i % 101;
-    return batch_of(tokens, SEQUENCES, 70);
-}
-
-static float *gradients(orthic_context *on, const float *weights, int64_t at_once) {
-    float *grads = filled_floats(model_parameter_count(&ragged), NAN);
-    transformer *net = create(on, &ragged, at_once, KEEP_FOR_BACKWARD);
-    const token_batch all = ragged_batch();
-    for (int64_t done = 0; done < SEQUENCES; done += at_once) {
-        const token_batch part = {min_i64(at_once, SEQUENCES - done), 70, all.inputs + done * 70,
-                                  all.targets + done * 70};
-        transformer_gradients(net, weights, &part, 0.01f, grads, done > 0);
-    }
-    transformer_destroy(net);
-    return grads;
-}
-
 KERNEL_TEST(threads_keep_the_bits_and_accumulation_the_values) {
-    const int64_t count = model_parameter_count(&ragged);
-    const float *weights = ragged_weights(), *whole = gradients(context, weights, SEQUENCES);
-    assert_same_bits(whole, gradients(single, weights, SEQUENCES), count);
-    assert_close(gradients(context, weights, 2), widened(whole, count), count, 2e-6);
+    const model_config config = small_config(&dion_family, 2);
+    parameter_table table = table_of(&config, NULL, NULL);
+    const token_batch batch = equal_batch(), two = batch_slice(&batch, 0, 2);
+    const int64_t count = table.trainable_size;
+    const float *whole = gradients_of(context, &config, &table, &batch, USE_TRAINING);
+    assert_same_bits(whole, gradients_of(single, &config, &table, &batch, USE_TRAINING), count);
+    transformer *net = transformer_for(context, &config, &table, &two, USE_TRAINING);
+    for (int64_t done = 0; done < SEQUENCES; done += 2) {
+        const token_batch part = batch_slice(&batch, done, min_i64(2, SEQUENCES - done));
+        run_step(net, &part, 0.01f, (backward_options){.accumulate = done > 0});
+    }
+    assert_close(table.grads, widened(whole, count), count, 2e-6);
+    transformer_destroy(net);
+    parameter_table_destroy(&table);
+}
+
+/* Moves each tensor along its gradient, both ways, by what should change the loss by 0.5. */
+static void assert_gradient_is_slope(transformer *net, const parameter_table *table,
+                                     const token_batch *batch) {
+    run_step(net, batch, 1, (backward_options){0});
+    for (int64_t i = 0; i < table->tensor_count; i++) {
+        const model_tensor t = model_tensor_at(table, i);
+        const int64_t count = t.rows * t.cols;
+        float *values = tensor_values(&t);
+        const float *grad = table->grads + t.offset, *before = copied_floats(values, count);
+        double squares = 0, losses[2];
+        for (int64_t j = 0; j < count; j++)
+            squares += (double)grad[j] * grad[j];
+        for (int side = 0; side < 2; side++) {
+            for (int64_t j = 0; j < count; j++)
+                values[j] = before[j] + (float)((side - 0.5) * grad[j] / squares);
+            losses[side] = loss_of(net, batch);
+        }
+        memcpy(values, before, (size_t)count * sizeof *values);
+        assert_near(losses[1] - losses[0], 1, 2e-3);
+    }
 }
 
 TEST(with_layer_norm_the_gradient_is_the_slope_of_another_loss) {
-    model_config config = ragged;
+    model_config config = small_config(&dion_family, 2);
     config.norm = NORM_LAYER;
-    const int64_t count = model_parameter_count(&config);
-    const token_batch batch = ragged_batch();
-    float *weights = ragged_weights(), *grads = filled_floats(count, NAN);
-    transformer *net = create(context, &config, SEQUENCES, KEEP_FOR_BACKWARD);
-    const double loss = transformer_gradients(net, weights, &batch, 1, grads, false);
-    for (int64_t i = 0; i < model_tensor_count(&config); i++) {
-        const model_tensor t = model_tensor_at(&config, i);
-        double squares = 0, losses[2];
-        for (int64_t j = t.offset; j < t.offset + t.rows * t.cols; j++)
-            squares += (double)grads[j] * grads[j];
-        for (int side = 0; side < 2; side++) { /* steps that should change the loss by 0.5 */
-            float *moved = copied_floats(weights, count);
-            for (int64_t j = t.offset; j < t.offset + t.rows * t.cols; j++)
-                moved[j] += (float)((side - 0.5) * grads[j] / squares);
-            losses[side] = transformer_loss(net, moved, &batch);
-        }
-        assert_near(losses[1] - losses[0], 1, 2e-3);
-    }
+    const token_batch batch = equal_batch();
+    parameter_table table = table_of(&config, NULL, NULL);
+    transformer *net = transformer_for(context, &config, &table, &batch, USE_TRAINING);
+    assert_gradient_is_slope(net, &table, &batch);
+    const double loss = loss_of(net, &batch);
     for (int64_t i = 0; i < config.vocab_size * config.model_dim; i++)
-        weights[i] += 3; /* only LayerNorm is blind to this shift of the embedding */
-    assert_near(transformer_loss(net, weights, &batch), loss, 1e-5 * loss);
+        values_of(table.embedding)[i] += 3; /* only LayerNorm is blind to this shift */
+    assert_near(loss_of(net, &batch), loss, 1e-5 * loss);
     transformer_destroy(net);
+    parameter_table_destroy(&table);
 }
 
-TEST(a_mixture_gives_the_same_gradient_in_parts_and_the_same_logits_from_the_cache) {
-    const model_config config = {
-        101, 60, 2, 3, 70, .ffn_dim = 50, .n_expert = 7, .n_active_expert = 3};
-    const int64_t count = model_parameter_count(&config);
-    float *weights = filled_floats(count, NAN), *whole = filled_floats(count, NAN),
-          *parts = filled_floats(count, NAN);
-    model_initialize(context, &config, INIT_DION, 3, weights);
-    token_batch batch = ragged_batch();
-    batch.balance_weight = 1;
-    transformer *net = create(context, &config, SEQUENCES, KEEP_FOR_BACKWARD),
-                *cached = create(context, &config, 1, KEEP_CACHE);
-    transformer_gradients(net, weights, &batch, 0.01f, whole, false);
-    const double balance = transformer_expert_report(net).balance;
-    for (int64_t i = 0; i < SEQUENCES; i++)
-        transformer_gradients(
-            net, weights, &(token_batch){1, 70, batch.inputs + 70 * i, batch.targets + 70 * i, 1},
-            0.01f, parts, i > 0);
-    assert_close(parts, widened(whole, count), count, 5e-6);
+static void assert_same_one_by_one(const model_config *config, const token_batch *batch) {
+    parameter_table table = table_of(config, NULL, NULL);
+    transformer *net = transformer_for(context, config, &table, batch, USE_TRAINING);
+    backward_options options = {.balance_weight = 0.01f};
+    const double loss = run_step(net, batch, 0.01f, options),
+                 balance = transformer_expert_report(net).balance,
+                 *whole = widened(table.grads, table.trainable_size);
+    double sum = 0;
+    transformer_clear_expert_report(net);
+    for (int64_t i = 0; i < batch->sequences; i++) {
+        const token_batch one = batch_slice(batch, i, 1);
+        if (batch_rows(&one) == 0)
+            continue;
+        sum += run_step(net, &one, 0.01f, options);
+        options.accumulate = true;
+    }
+    assert_near(sum, loss, 1e-6 * loss);
+    assert_close(table.grads, whole, table.trainable_size, 5e-6);
+    assert_true((balance > 0) == (config->n_expert > 0));
     assert_near(transformer_expert_report(net).balance, balance, 1e-6 * balance);
-
-    const double *at_once = widened(transformer_extend(cached, weights, batch.inputs, 0, 20), 101);
-    transformer_extend(cached, weights, batch.inputs, 0, 19);
-    assert_close(transformer_extend(cached, weights, batch.inputs + 19, 19, 1), at_once, 101, 1e-5);
     transformer_destroy(net);
-    transformer_destroy(cached);
+    parameter_table_destroy(&table);
 }
 
-KERNEL_TEST(the_cache_gives_the_logits_of_a_whole_pass) {
-    const float *weights = ragged_weights();
-    const int32_t *tokens = ragged_batch().inputs;
-    transformer *cached = create(context, &ragged, 1, KEEP_CACHE),
-                *fresh = create(context, &ragged, 1, KEEP_CACHE);
-    for (int64_t known = 0, count = 30; known < 70; known += count, count = known % 3 + 1) {
-        count = min_i64(count, 70 - known);
-        assert_close(transformer_extend(cached, weights, tokens + known, known, count),
-                     widened(transformer_extend(fresh, weights, tokens, 0, known + count), 101),
-                     101, 1e-5);
+static model_config sparse_mixture(void) {
+    model_config config = small_config(&dion_family, 2);
+    config.ffn_dim = 50, config.n_expert = 7, config.n_active_expert = 3;
+    return config;
+}
+
+TEST(a_packed_batch_gives_the_loss_and_the_gradients_of_its_sequences_one_by_one) {
+    static const int64_t lengths[] = {0, 33, 1, LENGTH, 0, 0, 64, 2, 17, 0};
+    const token_batch ragged = packed_batch(lengths, COUNT_OF(lengths)), equal = equal_batch();
+    ragged.targets[5] = ragged.targets[33] = -1;
+    for (int i = 0; i <= VARIANTS; i++) {
+        const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
+        assert_same_one_by_one(&config, &ragged);
+        assert_same_one_by_one(&config, &equal);
     }
-    transformer_destroy(cached);
-    transformer_destroy(fresh);
 }
 
-TEST(first_weights_have_the_deviations_of_dion) {
-    const float *weights = ragged_weights();
-    for (int64_t i = 0; i < model_tensor_count(&ragged); i++) {
-        const model_tensor t = model_tensor_at(&ragged, i);
-        double variance = 0;
-        for (int64_t j = 0; j < t.rows * t.cols; j++)
-            variance += pow(weights[t.offset + j], 2) / (double)(t.rows * t.cols);
-        const double expected = i == 0 ? 1 : t.cols == 240 ? 0.25 / 240 : 1.0 / 60;
-        assert_near(variance, expected, 0.1 * expected);
+TEST(rotary_positions_count_only_by_their_differences_but_learned_ones_as_they_are) {
+    for (int i = 0; i < VARIANTS; i++) {
+        const model_config config = config_variant(i);
+        parameter_table table = table_of(&config, NULL, NULL);
+        const token_batch batch = packed_batch((int64_t[]){20}, 1);
+        transformer *net = transformer_for(context, &config, &table, &batch, USE_EVALUATION);
+        const double loss = loss_of(net, &batch);
+        for (int32_t row = 0; row < 20; row++)
+            batch.positions[row] = row + 50;
+        assert_true((fabs(loss_of(net, &batch) - loss) > 1e-5 * loss) ==
+                    config.family->has_learned_positions);
+        for (int32_t row = 0; row < 20; row++)
+            batch.positions[row] = 3 * row;
+        assert_true(fabs(loss_of(net, &batch) - loss) > 1e-5 * loss);
+        transformer_destroy(net);
+        parameter_table_destroy(&table);
     }
-    assert_int_equal(model_parameter_count(&(model_config){50304, 768, 12, 6, 1024}), 162201600);
 }
 
-static float *gradients_in(orthic_context *on, const model_config *config, const float *weights,
-                           transformer_use use) {
-    const token_batch batch = ragged_batch();
-    float *grads = filled_floats(model_parameter_count(config), NAN);
-    transformer *net = create(on, config, SEQUENCES, use);
-    transformer_gradients(net, weights, &batch, 0.01f, grads, false);
+/* The last token then depends on the 2 + 9 before it. */
+static layer_options two_windows(const model_config *config, int64_t layer) {
+    (void)config;
+    return (layer_options){.window = layer == 0 ? 3 : 10};
+}
+
+static const float *last_hidden(transformer *net, const token_batch *batch) {
+    const transformer_output output = transformer_forward_no_grad(net, batch);
+    return copied_floats(output.hidden + (output.rows - 1) * WIDTH, WIDTH);
+}
+
+TEST(each_layer_has_the_window_that_its_family_gives_it) {
+    model_family family = dion_family;
+    family.options_of_layer = two_windows;
+    const model_config config = small_config(&family, 2);
+    parameter_table table = table_of(&config, NULL, NULL);
+    const token_batch batch = equal_batch();
+    transformer *net = transformer_for(context, &config, &table, &batch, USE_TRAINING);
+    const float *before = last_hidden(net, &batch);
+    int32_t *farthest = batch.inputs + batch_rows(&batch) - 1 - 11;
+    farthest[-1] = (farthest[-1] + 1) % VOCAB;
+    assert_same_bits(last_hidden(net, &batch), before, WIDTH);
+    farthest[0] = (farthest[0] + 1) % VOCAB;
+    assert_true(last_hidden(net, &batch)[0] != before[0]);
+    assert_gradient_is_slope(net, &table, &batch);
     transformer_destroy(net);
-    return grads;
+    parameter_table_destroy(&table);
+}
+
+static const double *logits_of_row(const transformer_output *output, int64_t row) {
+    const float *head = values_of(output->head.weight);
+    double *logits = zero_doubles(VOCAB);
+    for (int64_t i = 0; i < (int64_t)VOCAB * WIDTH; i++)
+        logits[i / WIDTH] += (double)head[i] * output->hidden[row * WIDTH + i % WIDTH];
+    return logits;
+}
+
+/* The next counts[s] tokens of each sequence, after those that the cache has. */
+static token_batch next_tokens(const token_batch *all, const kv_cache *cache,
+                               const int64_t *counts) {
+    const token_batch next = packed_batch(counts, all->sequences);
+    for (int64_t s = 0, row = 0; s < all->sequences; s++)
+        for (int64_t i = cache->lengths[s]; i < cache->lengths[s] + counts[s]; i++, row++)
+            next.inputs[row] = all->inputs[all->cu_seqlens[s] + i],
+            next.positions[row] = (int32_t)i;
+    return next;
+}
+
+static void assert_cache_gives_whole_pass(const model_config *config) {
+    static const int64_t lengths[] = {LENGTH, 9, LENGTH},
+                         steps[][3] = {{30, 1, 0}, {1, 1, 66}, {1, 1, 1}, {2, 0, 1}, {36, 6, 2}};
+    parameter_table table = table_of(config, NULL, NULL);
+    const token_batch all = packed_batch(lengths, 3);
+    transformer *plain = transformer_for(context, config, &table, &all, USE_EVALUATION),
+                *decoder = transformer_for(context, config, &table, &all, USE_DECODING);
+    const transformer_output whole = transformer_forward_no_grad(plain, &all);
+    kv_cache *cache;
+    assert_ok(kv_cache_create(config, 3, LENGTH, &cache, &error));
+    for (int step = 0; step < 2 * COUNT_OF(steps); step++) {
+        if (step == COUNT_OF(steps))
+            cache->lengths[0] = cache->lengths[1] = cache->lengths[2] = 0;
+        const int64_t *counts = steps[step % COUNT_OF(steps)];
+        const token_batch next = next_tokens(&all, cache, counts);
+        const float *logits = transformer_decode(decoder, cache, &next);
+        for (int64_t s = 0; s < 3; s++)
+            assert_close(logits + s * VOCAB,
+                         counts[s]
+                             ? logits_of_row(&whole, all.cu_seqlens[s] + cache->lengths[s] - 1)
+                             : zero_doubles(VOCAB),
+                         VOCAB, 1e-5);
+    }
+    assert_memory_equal(cache->lengths, lengths, sizeof lengths);
+    kv_cache_destroy(cache);
+    transformer_destroy(plain);
+    transformer_destroy(decoder);
+    parameter_table_destroy(&table);
+    release_arrays();
+}
+
+KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
+    for (int i = 0; i <= VARIANTS; i++) {
+        const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
+        assert_cache_gives_whole_pass(&config);
+    }
+    model_family family = llama_family;
+    family.options_of_layer = two_windows;
+    model_config config = config_variant(2);
+    config.family = &family;
+    assert_cache_gives_whole_pass(&config);
 }
 
 TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {
-    static const model_config configs[] = {
-        {101, 60, 3, 3, 70},
-        {101, 60, 3, 3, 70, .ffn_dim = 50, .n_expert = 2, .n_active_expert = 2},
-        {101, 60, 3, 6, 70, .ffn_dim = 50, .arch = ARCH_LLAMA, .n_kv_head = 2, .mlp_bias = true},
-        {101, 60, 3, 3, 70, .arch = ARCH_GPT2, .max_positions = 75, .tie_word_embeddings = true}};
     static const double bounds[PRECISION_COUNT] = {0, 0.02, 0.005, 0.35, 0.35, 0.35};
-    for (int i = 0; i < COUNT_OF(configs); i++) {
-        model_config config = configs[i];
-        const int64_t count = model_parameter_count(&config);
-        float *weights = filled_floats(count, NAN);
-        model_initialize(context, &config, INIT_DION, 3, weights);
-        const float *exact = gradients_in(context, &config, weights, KEEP_FOR_BACKWARD);
+    for (int i = 0; i < VARIANTS; i++) {
+        model_config config = config_variant(i);
+        parameter_table table = table_of(&config, NULL, NULL);
+        const token_batch batch = equal_batch();
+        const int64_t count = table.trainable_size;
+        const float *exact = gradients_of(context, &config, &table, &batch, USE_TRAINING);
         for (; config.precision < PRECISION_COUNT; config.precision++) {
-            const float *got = gradients_in(context, &config, weights, KEEP_FOR_BACKWARD);
-            assert_same_bits(got, gradients_in(single, &config, weights, KEEP_INPUTS), count);
+            const float *got = gradients_of(context, &config, &table, &batch, USE_TRAINING);
+            assert_same_bits(got, gradients_of(single, &config, &table, &batch, USE_RECOMPUTE),
+                             count);
             double squares[2] = {0};
             for (int64_t j = 0; j < count; j++)
                 squares[0] += pow(got[j] - exact[j], 2), squares[1] += pow(exact[j], 2);
             const double bound = bounds[config.precision];
             assert_near(sqrt(squares[0] / squares[1]), 0.53 * bound, 0.47 * bound);
         }
+        parameter_table_destroy(&table);
         release_arrays();
     }
 }
 
 TEST(bfloat16_and_recomputing_save_memory_at_shape_m) {
-    model_config config = {256, 384, 6, 6, 256};
-    const int64_t whole = transformer_bytes(&config, 8, KEEP_FOR_BACKWARD, 2);
-    assert_true(transformer_bytes(&config, 8, KEEP_INPUTS, 2) < whole / 3);
-    config.precision = PRECISION_BF16;
-    assert_true(transformer_bytes(&config, 8, KEEP_FOR_BACKWARD, 2) < whole * 3 / 5);
+    model_config config = {.family = &dion_family,
+                           .vocab_size = 256,
+                           .model_dim = 384,
+                           .n_layer = 6,
+                           .n_head = 6,
+                           .sequence_length = 256};
+    transformer_request request = {
+        .config = &config, .use = USE_TRAINING, .sequences = 8, .rows = 2048};
+    const int64_t whole = transformer_bytes(&request, 2);
+    request.use = USE_RECOMPUTE;
+    assert_true(transformer_bytes(&request, 2) < whole / 3);
+    request.use = USE_TRAINING, config.precision = PRECISION_BF16;
+    assert_true(transformer_bytes(&request, 2) < whole * 3 / 5);
 }

@@ -36,8 +36,14 @@ TEST(targets_follow_inputs_whatever_the_size_of_a_batch) {
     tokenizer_files none = {0};
     assert_ok(corpus_open(&(corpus_request){"a.bin", .tokenizer = &none}, &data, &error));
     int32_t inputs[2][21], targets[2][21];
-    assert_ok(batch_fill(&data, 5000, 4, 10, &(token_batch){3, 7, inputs[0], targets[0]}, &error));
-    assert_ok(batch_fill(&data, 5000, 4, 12, &(token_batch){1, 7, inputs[1], targets[1]}, &error));
+    int64_t cu_seqlens[] = {0, 7, 14, 21};
+    for (int i = 0; i < 2; i++) {
+        const token_batch batch = {.sequences = i ? 1 : 3,
+                                   .cu_seqlens = cu_seqlens,
+                                   .inputs = inputs[i],
+                                   .targets = targets[i]};
+        assert_ok(batch_fill(&data, 5000, 4, i ? 12 : 10, &batch, &error));
+    }
     for (int i = 0; i < 21; i++)
         assert_true(inputs[0][i] == inputs[0][i - i % 7] + i % 7 &&
                     targets[0][i] == inputs[0][i] + 1);

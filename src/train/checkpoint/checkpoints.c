@@ -37,7 +37,7 @@ static orthic_status prune(const char *run, const run_state *state, orthic_error
 static orthic_status write_files(const char *folder, const run_state *state,
                                  const checkpoint_tensors *tensors, orthic_error *error) {
     TRY(folder_create(folder, error));
-    TRY(model_save(folder, tensors->model, tensors->weights, error));
+    TRY(model_save(folder, tensors->model, tensors->parameters, error));
     TRY(optimizer_save(folder, &tensors->state, error));
     return run_state_write(folder, state, error);
 }
@@ -81,7 +81,7 @@ orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tens
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
     TRY(optimizer_load(folder, &tensors->state, error));
-    return model_read_weights(folder, &tensors->model->config, tensors->weights, error);
+    return model_read_weights(folder, tensors->parameters, error);
 }
 
 /* Files are replaced, never changed, so a hard link is as good as a copy. The metrics are appended

@@ -8,7 +8,7 @@
 
 typedef struct {
     const model_description *model;
-    float *weights;
+    const parameter_table *parameters;
     sharded_state state;
 } checkpoint_tensors;
 

@@ -225,6 +225,8 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
         TRY(start_branch(t, &trunk, error));
     }
     TRY(plan_schedule(t, error));
-    TRY(optimizer_list_tensors(s, &t->model.config, &t->trained, error));
+    TRY(parameter_table_create(&t->model.config, &t->parameters, error));
+    parameter_table_set_trainable(&t->parameters, NULL, NULL);
+    TRY(optimizer_list_tensors(s, &t->parameters, &t->trained, error));
     return owners_assign(&t->trained, t->ranks.count, error);
 }

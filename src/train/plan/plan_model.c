@@ -103,7 +103,7 @@ orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
     model_description *model = &t->model;
     const bool has_past = model->config.vocab_size > 0,
                had_tokenizer = has_tokenizer(&model->tokenizer);
-    if (architecture_of((arch_kind)s->arch)->has_positions && s->max_positions == 0)
+    if (family_at(s->arch)->has_learned_positions && s->max_positions == 0)
         s->max_positions = s->sequence_length;
     model->config = settings_model(s);
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;

@@ -52,6 +52,13 @@ static orthic_status compare(const trainer *t, const rank_setup *own, const rank
     return ORTHIC_OK;
 }
 
+static uint64_t weights_checksum(const parameter_table *table) {
+    uint64_t sum = 0;
+    for (const model_parameter *p = table->items; p < table->items + table->count; p++)
+        sum = checksum(sum, p->data, parameter_size(p) * dtype_bytes(p->dtype));
+    return sum;
+}
+
 orthic_status check_ranks_match(trainer *t, orthic_error *error) {
     if (!t->ranks.mpi)
         return ORTHIC_OK;
@@ -66,9 +73,8 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
                         : FAIL(error, ORTHIC_INVALID, "it has Orthic %s, but rank 0 has %s",
                                own_release.text, release.text),
                     error));
-    const int64_t bytes = model_parameter_count(&t->model.config) * (int64_t)sizeof(float);
     const rank_setup own = {t->state.settings, t->state.data_fingerprint,
-                            checksum(0, t->weights, bytes), t->state.step, t->context->isa};
+                            weights_checksum(&t->parameters), t->state.step, t->context->isa};
     rank_setup first = own;
     ranks_broadcast(&t->ranks, &first, sizeof first);
     return ranks_agree(&t->ranks, compare(t, &own, &first, error), error);

@@ -1,0 +1,36 @@
+/* A batch: sequences of any lengths, packed one after another with a row for each token. */
+#pragma once
+
+#include "base/memory.h"
+
+/* It has at least one token, but a sequence may have none. */
+typedef struct {
+    int64_t sequences;
+    int64_t *cu_seqlens; /* [sequences + 1], from 0: the first row of each, and the end */
+    int32_t *inputs;     /* [rows]: below the vocabulary's size */
+    int32_t *positions;  /* [rows]: below the config's sequence_length */
+    int32_t *targets;    /* [rows], for the objective: tokens, or -1 to ignore the row */
+} token_batch;
+
+static inline int64_t batch_rows(const token_batch *batch) {
+    return batch->cu_seqlens[batch->sequences];
+}
+
+static inline int64_t batch_length(const token_batch *batch, int64_t sequence) {
+    return batch->cu_seqlens[sequence + 1] - batch->cu_seqlens[sequence];
+}
+
+/* Room for sequences of one length, with their boundaries and positions if the arena has a base. */
+static inline token_batch batch_lay_out(arena *memory, int64_t sequences, int64_t length) {
+    const int64_t rows = size_mul(sequences, length);
+    token_batch batch = {.sequences = sequences};
+    batch.cu_seqlens = arena_take(memory, sequences + 1, sizeof *batch.cu_seqlens);
+    batch.inputs = arena_take(memory, rows, sizeof *batch.inputs);
+    batch.positions = arena_take(memory, rows, sizeof *batch.positions);
+    batch.targets = arena_take(memory, rows, sizeof *batch.targets);
+    for (int64_t i = 0; batch.cu_seqlens && i <= sequences; i++)
+        batch.cu_seqlens[i] = i * length;
+    for (int64_t row = 0; batch.positions && row < rows; row++)
+        batch.positions[row] = (int32_t)(row % length);
+    return batch;
+}

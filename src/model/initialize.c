@@ -1,0 +1,44 @@
+#include "model/initialize.h"
+
+#include "base/random.h"
+#include "threads/parallel.h"
+
+typedef struct {
+    uint64_t key;
+    float deviation, constant; /* the latter if the former is 0 */
+    float *values;
+} draw_job;
+
+static void draw_span(void *argument, int64_t first, int64_t end) {
+    const draw_job *job = argument;
+    if (job->deviation != 0)
+        random_normal(job->key, first, end - first, job->deviation, job->values + first);
+    else
+        for (int64_t i = first; i < end; i++)
+            job->values[i] = job->constant;
+}
+
+static double first_variance(const model_tensor *t, int64_t layers, init_scheme scheme) {
+    const bool writes_stream = t->module == MODULE_ATTENTION_OUT || t->module == MODULE_DOWN ||
+                               t->module == MODULE_EXPERT_DOWN;
+    if (t->role == ROLE_VECTOR ||
+        (scheme == INIT_ZERO_OUTPUT && (writes_stream || t->module == MODULE_HEAD)))
+        return 0;
+    if (scheme == INIT_GPT2)
+        return 0.02 * 0.02 / (writes_stream ? 2 * (double)layers : 1);
+    return t->role == ROLE_EMBEDDING ? 1
+                                     : fmin(1, (double)t->rows / (double)t->cols) / (double)t->cols;
+}
+
+void model_initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
+                      uint64_t seed) {
+    for (int64_t i = 0; i < table->tensor_count; i++) {
+        const model_tensor t = model_tensor_at(table, i);
+        const bool is_gain = t.role == ROLE_VECTOR && !t.parameter->is_bias;
+        draw_job job = {.key = random_key(seed, RANDOM_INIT, (uint64_t)i),
+                        .deviation = (float)sqrt(first_variance(&t, table->block_count, scheme)),
+                        .constant = is_gain,
+                        .values = tensor_values(&t)};
+        parallel_spans(context, t.rows * t.cols, 1, draw_span, &job);
+    }
+}

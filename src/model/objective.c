@@ -1,0 +1,24 @@
+#include "model/objective.h"
+
+#include "model/layers.h"
+#include "ops/head_loss.h"
+
+static head_loss_problem problem_of(const transformer_output *output, const int32_t *targets) {
+    return (head_loss_problem){.head = linear_problem_of(output->head, output->rows, output->hidden,
+                                                         output->head_precision),
+                               .targets = targets,
+                               .logits = output->logits};
+}
+
+double cross_entropy_loss(const transformer_output *output, const int32_t *targets) {
+    const head_loss_problem problem = problem_of(output, targets);
+    return head_loss(output->context, &problem);
+}
+
+double cross_entropy_gradients(const transformer_output *output, const int32_t *targets,
+                               float weight, bool accumulate) {
+    head_loss_problem problem = problem_of(output, targets);
+    problem.gradient_weight = weight, problem.dx = output->d_hidden;
+    problem.dweight = grad_of(output->head.weight), problem.accumulate = accumulate;
+    return head_loss(output->context, &problem);
+}

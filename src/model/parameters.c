@@ -1,0 +1,270 @@
+#include "model/parameters.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/tensor.h"
+#include "threads/parallel.h"
+
+/* Lists a model's parameters. While the table has no items, it only counts them. */
+typedef struct {
+    const model_config *config;
+    parameter_table *table;
+    int64_t layer; /* that is being listed, or NO_LAYER */
+    int64_t size;  /* of the parameters so far */
+} builder;
+
+static model_parameter *add(builder *b, const char *name, model_parameter p) {
+    parameter_table *table = b->table;
+    p.dtype = ORTHIC_FLOAT32, p.layer = b->layer, p.first_tensor = table->tensor_count;
+    for (; p.part_count < MAX_PARTS && p.parts[p.part_count].rows > 0; p.part_count++)
+        p.rows += p.parts[p.part_count].rows;
+    table->count++, table->tensor_count += p.stack * p.part_count;
+    b->size += parameter_size(&p);
+    if (!table->items)
+        return NULL;
+    const char *suffix = p.is_bias ? "bias" : "weight";
+    if (p.layer == NO_LAYER)
+        snprintf(p.name, sizeof p.name, "%s.%s", name, suffix);
+    else
+        snprintf(p.name, sizeof p.name, "blocks.%u.%s.%s", (unsigned short)p.layer, name, suffix);
+    table->items[table->count - 1] = p;
+    return &table->items[table->count - 1];
+}
+
+static model_parameter matrix_of(module_kind module, int64_t rows, int64_t cols, tensor_role role) {
+    return (model_parameter){
+        .stack = 1, .cols = cols, .role = role, .parts = {{.module = module, .rows = rows}}};
+}
+
+static model_parameter bias_of(model_parameter weight) {
+    weight.cols = 1, weight.role = ROLE_VECTOR, weight.is_bias = true;
+    return weight;
+}
+
+static norm_layer add_norm(builder *b, const char *name, module_kind module) {
+    const model_family *family = b->config->family;
+    const model_parameter gain = matrix_of(module, b->config->model_dim, 1, ROLE_VECTOR);
+    norm_layer norm = {0};
+    if (!family->tensors.modules[module])
+        return norm;
+    norm.gain = add(b, name, gain);
+    norm.bias = family->has_biases ? add(b, name, bias_of(gain)) : NULL;
+    return norm;
+}
+
+static model_parameter qkv_of(const model_config *c) {
+    model_parameter qkv = matrix_of(MODULE_Q, model_q_dim(c), c->model_dim, ROLE_MATRIX);
+    qkv.parts[1] = (parameter_part){.module = MODULE_K, .rows = model_kv_dim(c)};
+    qkv.parts[2] = (parameter_part){.module = MODULE_V, .rows = model_kv_dim(c)};
+    return qkv;
+}
+
+static model_parameter up_of(const model_config *c) {
+    model_parameter up = matrix_of(c->n_expert ? MODULE_EXPERT_UP : MODULE_UP, model_hidden_dim(c),
+                                   c->model_dim, ROLE_MATRIX);
+    up.stack = max_i64(1, c->n_expert);
+    if (c->family->is_gated)
+        up.parts[1] = up.parts[0], up.parts[0].module = MODULE_GATE;
+    return up;
+}
+
+static model_parameter down_of(const model_config *c) {
+    model_parameter down = matrix_of(c->n_expert ? MODULE_EXPERT_DOWN : MODULE_DOWN, c->model_dim,
+                                     model_hidden_dim(c), ROLE_MATRIX);
+    down.stack = max_i64(1, c->n_expert);
+    return down;
+}
+
+/* Stored runs depend on the order: the matrices, their biases, and then the norms. */
+static block_layers add_block(builder *b) {
+    const model_config *c = b->config;
+    const model_parameter qkv = qkv_of(c), up = up_of(c), down = down_of(c),
+                          out = matrix_of(MODULE_ATTENTION_OUT, c->model_dim, model_q_dim(c),
+                                          ROLE_MATRIX);
+    block_layers block = {0};
+    block.qkv.weight = add(b, "qkv", qkv);
+    block.attention_out.weight = add(b, "attention_out", out);
+    if (c->n_expert)
+        block.router.weight =
+            add(b, "router", matrix_of(MODULE_ROUTER, c->n_expert, c->model_dim, ROLE_MATRIX));
+    block.up.weight = add(b, "up", up);
+    block.down.weight = add(b, "down", down);
+    if (model_has_attention_bias(c)) {
+        block.qkv.bias = add(b, "qkv", bias_of(qkv));
+        block.attention_out.bias = add(b, "attention_out", bias_of(out));
+    }
+    if (model_has_mlp_bias(c)) {
+        block.up.bias = add(b, "up", bias_of(up));
+        block.down.bias = add(b, "down", bias_of(down));
+    }
+    block.attention_norm = add_norm(b, "attention_norm", MODULE_ATTENTION_NORM);
+    block.feed_forward_norm = add_norm(b, "feed_forward_norm", MODULE_FEED_FORWARD_NORM);
+    return block;
+}
+
+/* Returns the number of weights. */
+static int64_t list_parameters(const model_config *c, parameter_table *table) {
+    builder b = {.config = c, .table = table, .layer = NO_LAYER};
+    const tensor_role role = c->tie_word_embeddings ? ROLE_HEAD : ROLE_EMBEDDING;
+    const int64_t d = c->model_dim;
+    table->count = table->tensor_count = 0;
+    table->embedding = add(&b, "embedding", matrix_of(MODULE_EMBEDDING, c->vocab_size, d, role));
+    if (c->family->has_learned_positions)
+        table->positions =
+            add(&b, "positions", matrix_of(MODULE_POSITIONS, model_max_positions(c), d, role));
+    for (b.layer = 0; b.layer < c->n_layer; b.layer++) {
+        const block_layers block = add_block(&b);
+        if (table->blocks)
+            table->blocks[b.layer] = block;
+    }
+    b.layer = NO_LAYER;
+    table->final_norm = add_norm(&b, "final_norm", MODULE_FINAL_NORM);
+    table->head.weight = c->tie_word_embeddings
+                             ? table->embedding
+                             : add(&b, "head", matrix_of(MODULE_HEAD, c->vocab_size, d, ROLE_HEAD));
+    return b.size;
+}
+
+int64_t model_parameter_count(const model_config *config) {
+    return list_parameters(config, &(parameter_table){0});
+}
+
+orthic_status parameter_table_create(const model_config *config, parameter_table *table,
+                                     orthic_error *error) {
+    *table = (parameter_table){.family = config->family, .block_count = config->n_layer};
+    list_parameters(config, table);
+    table->items = calloc((size_t)table->count, sizeof *table->items);
+    table->blocks = calloc((size_t)table->block_count, sizeof *table->blocks);
+    if (!table->items || !table->blocks) {
+        parameter_table_destroy(table);
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the list of tensors");
+    }
+    list_parameters(config, table);
+    return ORTHIC_OK;
+}
+
+void parameter_table_destroy(parameter_table *table) {
+    free(table->items);
+    free(table->blocks);
+    free(table->memory);
+    *table = (parameter_table){0};
+}
+
+static bool trains(const model_parameter *p) { return p && p->is_trainable; }
+static bool linear_trains(linear_layer l) { return trains(l.weight) || trains(l.bias); }
+static bool norm_trains(norm_layer n) { return trains(n.gain) || trains(n.bias); }
+
+static void propagate_requires_grad(parameter_table *table) {
+    bool any = trains(table->embedding) || trains(table->positions);
+    for (block_layers *b = table->blocks; b < table->blocks + table->block_count; b++) {
+        b->requires_grad.input = any;
+        b->requires_grad.attention_norm = any |= norm_trains(b->attention_norm);
+        b->requires_grad.qkv = any |= linear_trains(b->qkv);
+        b->requires_grad.middle = any |= linear_trains(b->attention_out);
+        b->requires_grad.feed_forward_norm = any |= norm_trains(b->feed_forward_norm);
+        b->requires_grad.hidden = any |= linear_trains(b->router) || linear_trains(b->up);
+        b->requires_grad.output = any |= linear_trains(b->down);
+    }
+}
+
+void parameter_table_set_trainable(parameter_table *table, parameter_filter *filter, void *user) {
+    table->trainable_size = 0;
+    for (int64_t i = 0, layer = NO_LAYER; i < table->count; layer = table->items[i++].layer) {
+        model_parameter *p = &table->items[i];
+        p->is_trainable = !filter || filter(p, user);
+        p->offset = table->trainable_size;
+        table->trainable_size += p->is_trainable ? parameter_size(p) : 0;
+        if (p->layer == NO_LAYER)
+            continue;
+        if (p->layer != layer)
+            table->blocks[p->layer].grads_start = p->offset;
+        table->blocks[p->layer].grads_end = table->trainable_size;
+    }
+    propagate_requires_grad(table);
+}
+
+static bool accept_none(const model_parameter *p, void *user) {
+    (void)p, (void)user;
+    return false;
+}
+
+void parameter_table_freeze(parameter_table *table) {
+    parameter_table_set_trainable(table, accept_none, NULL);
+}
+
+/* An arena without a base leaves the items as they are, so a copy of a live table can be sized. */
+void parameter_table_lay_out(parameter_table *table, arena *memory) {
+    table->weights = arena_floats(memory, 1, table->trainable_size);
+    table->grads = arena_floats(memory, 1, table->trainable_size);
+    for (model_parameter *p = table->items; p < table->items + table->count; p++) {
+        void *frozen =
+            arena_take(memory, p->is_trainable ? 0 : parameter_size(p), dtype_bytes(p->dtype));
+        if (!memory->base)
+            continue;
+        p->data = p->is_trainable ? table->weights + p->offset : frozen;
+        p->grad = p->is_trainable ? table->grads + p->offset : NULL;
+    }
+}
+
+orthic_status parameter_table_allocate(orthic_context *context, parameter_table *table,
+                                       orthic_error *error) {
+    arena size = {0};
+    parameter_table_lay_out(table, &size);
+    table->memory = memory_allocate(size.used);
+    if (!table->memory)
+        return OUT_OF_MEMORY(error, size.used, "the weights");
+    parallel_first_touch(context, table->memory, size.used);
+    parameter_table_lay_out(table, &(arena){.base = table->memory});
+    return ORTHIC_OK;
+}
+
+static const model_parameter *parameter_of_tensor(const parameter_table *table, int64_t index) {
+    int64_t first = 0;
+    for (int64_t end = table->count; end - first > 1;) {
+        const int64_t middle = (first + end) / 2;
+        if (table->items[middle].first_tensor <= index)
+            first = middle;
+        else
+            end = middle;
+    }
+    return &table->items[first];
+}
+
+static void name_tensor(const tensor_naming *names, int64_t expert, model_tensor *t) {
+    const model_parameter *p = t->parameter;
+    char place[40] = "";
+    if (t->module == MODULE_EXPERT_UP || t->module == MODULE_EXPERT_DOWN)
+        snprintf(place, sizeof place, "%s.%u.%s.%u.", names->blocks, (unsigned short)p->layer,
+                 names->experts, (unsigned short)expert);
+    else if (p->layer != NO_LAYER)
+        snprintf(place, sizeof place, "%s.%u.", names->blocks, (unsigned short)p->layer);
+    snprintf(t->name, sizeof t->name, "%s%s.%s", place, names->modules[t->module],
+             p->is_bias ? "bias" : "weight");
+}
+
+model_tensor model_tensor_at(const parameter_table *table, int64_t index) {
+    const model_parameter *p = parameter_of_tensor(table, index);
+    const int64_t expert = (index - p->first_tensor) / p->part_count,
+                  part = (index - p->first_tensor) % p->part_count;
+    int64_t row = expert * p->rows;
+    for (int64_t i = 0; i < part; i++)
+        row += p->parts[i].rows;
+    model_tensor t = {.rows = p->parts[part].rows,
+                      .cols = p->cols,
+                      .role = p->role,
+                      .module = p->parts[part].module,
+                      .parameter = p,
+                      .start = row * p->cols,
+                      .offset = p->offset + row * p->cols};
+    name_tensor(&table->family->tensors, expert, &t);
+    return t;
+}
+
+double model_flops_per_token(const model_config *c) {
+    const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) * 2 * model_hidden_dim(c),
+                  looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) +
+                              (c->family->has_learned_positions ? model_max_positions(c) : 0);
+    return 6 * (double)(model_parameter_count(c) - (looked_up + idle) * c->model_dim) +
+           12.0 * (double)(c->n_layer * model_q_dim(c) * c->sequence_length);
+}

@@ -1,0 +1,124 @@
+/* The parameter table: a model's weights and their gradients, and the layers that point to them. */
+#pragma once
+
+#include "model/families/family.h"
+
+/* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
+ */
+typedef enum { ROLE_EMBEDDING, ROLE_MATRIX, ROLE_HEAD, ROLE_VECTOR, ROLE_COUNT } tensor_role;
+
+enum { NO_LAYER = -1, MAX_PARTS = 3 };
+
+/* The rows that one module has in a parameter. */
+typedef struct {
+    module_kind module;
+    int64_t rows;
+} parameter_part;
+
+/* What a layer computes with. q, k and v are one parameter, as are gate and up, and a stack of
+ * experts. */
+typedef struct {
+    char name[48];             /* the same in all families, such as "blocks.3.qkv.weight" */
+    int64_t stack, rows, cols; /* `stack` is the experts, or 1; a vector is one column */
+    orthic_dtype dtype;
+    void *data;
+    float *grad;       /* NULL if it is frozen */
+    bool is_trainable; /* known before there is memory */
+    int64_t offset;    /* if trainable: in the table's `weights` and `grads` */
+
+    tensor_role role;
+    int64_t layer; /* or NO_LAYER */
+    bool is_bias;
+    parameter_part parts[MAX_PARTS]; /* of each matrix in the stack */
+    int64_t part_count;
+    int64_t first_tensor; /* the index of its first model_tensor */
+} model_parameter;
+
+static inline int64_t parameter_size(const model_parameter *p) {
+    return p->stack * p->rows * p->cols;
+}
+
+/* These take the NULL of a parameter that the model lacks. */
+static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
+static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
+
+typedef struct {
+    model_parameter *weight, *bias; /* [outputs, inputs]; NULL or [outputs] */
+} linear_layer;
+
+typedef struct {
+    model_parameter *gain, *bias; /* each NULL or [model_dim] */
+} norm_layer;
+
+typedef struct {
+    norm_layer attention_norm, feed_forward_norm;
+    linear_layer qkv, attention_out;
+    linear_layer router;   /* only in a mixture, whose next two are stacks */
+    linear_layer up, down; /* `up` starts with the gate, if there is one */
+    /* Which activations depend on a trainable parameter. The backward pass stops at the first that
+     * does not. `middle` is the residual stream between attention and the feed-forward. */
+    struct {
+        bool input, attention_norm, qkv, middle, feed_forward_norm, hidden, output;
+    } requires_grad;
+    int64_t grads_start, grads_end; /* its range in the table's `grads` */
+} block_layers;
+
+/* Start from {0}. */
+typedef struct {
+    const model_family *family;
+    model_parameter
+        *items; /* their order fixes the tensors' indices, which seed the random draws */
+    int64_t count, tensor_count;
+
+    model_parameter *embedding, *positions; /* the latter NULL unless they are learned */
+    block_layers *blocks;
+    int64_t block_count;
+    norm_layer final_norm;
+    linear_layer head; /* a tied one has the embedding as its weight */
+
+    /* The trainable parameters lie in order and without gaps in these, for the collectives. */
+    float *weights, *grads;
+    int64_t trainable_size;
+    void *memory; /* from parameter_table_allocate */
+} parameter_table;
+
+/* Lists the parameters of a config that passed its check. All are frozen, and have no memory. */
+orthic_status parameter_table_create(const model_config *config, parameter_table *table,
+                                     orthic_error *error);
+void parameter_table_destroy(parameter_table *table);
+
+/* Makes trainable those that the filter accepts, or all if it is NULL, and freezes the others. Call
+ * it before the table has memory. */
+typedef bool parameter_filter(const model_parameter *p, void *user);
+void parameter_table_set_trainable(parameter_table *table, parameter_filter *filter, void *user);
+void parameter_table_freeze(parameter_table *table); /* all of them */
+
+/* Takes the weights and the gradients from an arena; or from memory that the table owns. */
+void parameter_table_lay_out(parameter_table *table, arena *memory);
+orthic_status parameter_table_allocate(orthic_context *context, parameter_table *table,
+                                       orthic_error *error);
+
+/* A view of one module's rows in a parameter, as files name it and the optimizer updates it. */
+typedef struct {
+    char name[64];
+    int64_t rows, cols;
+    tensor_role role;
+    module_kind module;
+    const model_parameter *parameter;
+    int64_t start;  /* its first element in the model_parameter */
+    int64_t offset; /* if trainable: in the table's `weights` and `grads` */
+} model_tensor;
+
+/* For indices below table->tensor_count. */
+model_tensor model_tensor_at(const parameter_table *table, int64_t index);
+
+static inline float *tensor_values(const model_tensor *t) {
+    return values_of(t->parameter) + t->start;
+}
+
+/* The number of weights. */
+int64_t model_parameter_count(const model_config *config);
+
+/* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,
+ * plus attention without the discount of its mask. */
+double model_flops_per_token(const model_config *config);

@@ -1,0 +1,110 @@
+#include "support/models.h"
+
+model_config small_config(const model_family *family, int64_t layers) {
+    return (model_config){.family = family,
+                          .vocab_size = VOCAB,
+                          .model_dim = WIDTH,
+                          .n_layer = layers,
+                          .n_head = 3,
+                          .sequence_length = LENGTH};
+}
+
+model_config config_variant(int index) {
+    const model_family *families[VARIANTS] = {&dion_family, &dion_family, &llama_family,
+                                              &gpt2_family};
+    model_config c = small_config(families[index], 3);
+    if (index == 1)
+        c.ffn_dim = 50, c.n_expert = 2, c.n_active_expert = 2;
+    if (index == 2)
+        c.ffn_dim = 50, c.n_head = 6, c.n_kv_head = 2, c.mlp_bias = true;
+    if (index == 3)
+        c.max_positions = 75, c.tie_word_embeddings = true;
+    return c;
+}
+
+parameter_table table_of(const model_config *config, parameter_filter *filter, void *user) {
+    parameter_table table;
+    assert_ok(model_config_check(config, &error));
+    assert_ok(parameter_table_create(config, &table, &error));
+    parameter_table_set_trainable(&table, filter, user);
+    arena size = {0};
+    parameter_table_lay_out(&table, &size);
+    parameter_table_lay_out(&table, &(arena){.base = (char *)filled_floats(size.used / 4, NAN)});
+    model_initialize(context, &table, INIT_DION, 3);
+    return table;
+}
+
+static token_batch room_for(int64_t sequences, int64_t rows) {
+    const int64_t bytes = rows * (int64_t)sizeof(int32_t);
+    return (token_batch){.sequences = sequences,
+                         .cu_seqlens = guarded_bytes((sequences + 1) * (int64_t)sizeof(int64_t)),
+                         .inputs = guarded_bytes(bytes),
+                         .positions = guarded_bytes(bytes),
+                         .targets = guarded_bytes(bytes)};
+}
+
+token_batch packed_batch(const int64_t *lengths, int64_t sequences) {
+    int64_t rows = 0;
+    for (int64_t i = 0; i < sequences; i++)
+        rows += lengths[i];
+    const token_batch batch = room_for(sequences, rows);
+    batch.cu_seqlens[0] = 0;
+    for (int64_t i = 0, row = 0; i < sequences; batch.cu_seqlens[++i] = row)
+        for (int32_t position = 0; position < lengths[i]; position++, row++) {
+            batch.inputs[row] = (int32_t)((row + i) * (row + i) % VOCAB);
+            batch.targets[row] = (int32_t)((row + i + 1) * (row + i + 1) % VOCAB);
+            batch.positions[row] = position;
+        }
+    return batch;
+}
+
+token_batch equal_batch(void) {
+    return packed_batch((int64_t[SEQUENCES]){LENGTH, LENGTH, LENGTH, LENGTH, LENGTH}, SEQUENCES);
+}
+
+token_batch batch_slice(const token_batch *batch, int64_t first, int64_t sequences) {
+    const int64_t start = batch->cu_seqlens[first];
+    const token_batch slice = {.sequences = sequences,
+                               .cu_seqlens =
+                                   guarded_bytes((sequences + 1) * (int64_t)sizeof(int64_t)),
+                               .inputs = batch->inputs + start,
+                               .positions = batch->positions + start,
+                               .targets = batch->targets + start};
+    for (int64_t i = 0; i <= sequences; i++)
+        slice.cu_seqlens[i] = batch->cu_seqlens[first + i] - start;
+    return slice;
+}
+
+transformer *transformer_for(orthic_context *on, const model_config *config,
+                             const parameter_table *table, const token_batch *batch,
+                             transformer_use use) {
+    const transformer_request request = {
+        .config = config, .use = use, .sequences = batch->sequences, .rows = batch_rows(batch)};
+    transformer *net;
+    assert_ok(transformer_create(on, &request, table, &net, &error));
+    return net;
+}
+
+double loss_of(transformer *net, const token_batch *batch) {
+    const transformer_output output = transformer_forward_no_grad(net, batch);
+    return cross_entropy_loss(&output, batch->targets);
+}
+
+double run_step(transformer *net, const token_batch *batch, float weight,
+                backward_options options) {
+    const transformer_output output = transformer_forward(net, batch);
+    const double loss =
+        cross_entropy_gradients(&output, batch->targets, weight, options.accumulate);
+    transformer_backward(net, batch, &options);
+    return loss;
+}
+
+float *gradients_of(orthic_context *on, const model_config *config, const parameter_table *table,
+                    const token_batch *batch, transformer_use use) {
+    for (int64_t i = 0; i < table->trainable_size; i++)
+        table->grads[i] = NAN;
+    transformer *net = transformer_for(on, config, table, batch, use);
+    run_step(net, batch, 0.01f, (backward_options){0});
+    transformer_destroy(net);
+    return copied_floats(table->grads, table->trainable_size);
+}
