@@ -115,3 +115,8 @@ if(ORTHIC_SANITIZE_THREADS)
   set_tests_properties(threads.context.16-threads threads.jobs optim.teams matmul.matmul.16-threads
                        PROPERTIES LABELS tsan)
 endif()
+
+if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON AND NOT ORTHIC_SANITIZE AND NOT ORTHIC_SANITIZE_THREADS
+   AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  include(scaling/scaling.cmake)
+endif()

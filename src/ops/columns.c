@@ -5,7 +5,7 @@
 #include "threads/parallel.h"
 
 enum { MOST_COLS = 512, ROWS_PER_PART = 64, TASKS_PER_THREAD = 4, PARTS_BYTES = 1 << 20 };
-_Static_assert(PARTS_BYTES <= (int)PACK_BYTES, "the parts lie in a packing buffer");
+_Static_assert(PACK_BYTES - PARTS_BYTES >= 0, "the parts lie in a packing buffer");
 
 typedef struct {
     const kernel_table *kernels;
