@@ -105,7 +105,7 @@ typedef struct {
     tensor_role role;
     module_kind module;
     const model_parameter *parameter;
-    int64_t start;  /* its first element in the model_parameter */
+    int64_t start;  /* its first element in the parameter */
     int64_t offset; /* if trainable: in the table's `weights` and `grads` */
 } model_tensor;
 

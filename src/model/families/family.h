@@ -41,7 +41,7 @@ typedef struct {
 /* The settings that only some families allow. */
 enum {
     ALLOWS_NORM = 1 << 0,
-    ALLOWS_EXPERTS = 1 << 1,
+    ALLOWS_EXPERTS = 1 << 1, /* only with relu^2, no gate and no biases */
     ALLOWS_KV_HEADS = 1 << 2,
     ALLOWS_HEAD_DIM = 1 << 3,
     ALLOWS_ATTENTION_BIAS = 1 << 4,
