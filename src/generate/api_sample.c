@@ -17,7 +17,7 @@ typedef struct {
     kv_cache *cache;    /* of one sequence: the first tokens of the window */
     float *spare;       /* [vocabulary] */
     int32_t *window;    /* [capacity]: the latest `count` tokens */
-    int32_t *positions; /* [capacity]: 0, 1, 2 and so on */
+    int32_t *positions; /* [capacity]: theirs, from 0 */
     int64_t capacity, count;
 } sampler;
 
@@ -31,6 +31,7 @@ static void drop_oldest(sampler *s, int64_t keep) {
 static void push(sampler *s, int32_t token) {
     if (s->count == s->capacity)
         drop_oldest(s, s->capacity / 2);
+    s->positions[s->count] = (int32_t)s->count;
     s->window[s->count++] = token;
 }
 
@@ -57,11 +58,8 @@ static orthic_status start(sampler *s, const char *prompt, orthic_error *error) 
     s->positions = calloc((size_t)s->capacity, sizeof *s->positions);
     if (!s->spare || !s->window || !s->positions)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for sampling");
-    for (int32_t i = 0; i < s->capacity; i++)
-        s->positions[i] = i;
-    s->count = min_i64(count, s->capacity);
-    memcpy(s->window, (int32_t *)s->prompt.data + count - s->count,
-           (size_t)s->count * sizeof(int32_t));
+    for (int64_t i = max_i64(0, count - s->capacity); i < count; i++)
+        push(s, ((const int32_t *)s->prompt.data)[i]);
     return ORTHIC_OK;
 }
 
