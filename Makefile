@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo check test test-c test-python test-old-pytorch test-gpu sanitize tsan abuse fuzz bench lint install clean
+.PHONY: all command demo check test test-c test-spills test-python test-old-pytorch test-gpu sanitize tsan abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -32,7 +32,7 @@ check: all
 
 # The Python half is the longer and mostly uses one core, so the C half fills the others.
 test:
-	@scripts/packages.sh build unit emulation mpi python
+	@scripts/packages.sh build unit emulation disassembly mpi python
 	$(MAKE) -j2 test-python test-c
 
 test-python:
@@ -46,6 +46,17 @@ test-old-pytorch:
 test-c:
 	nice $(MAKE) -j1 all $(VARIANTS:%=variant-%)
 	ctest --test-dir build --output-on-failure -j $(JOBS)
+	$(MAKE) test-spills
+
+# VERBOSE=1 prints a row for each inner loop.
+test-spills:
+ifeq ($(shell uname -s),Linux)
+	@scripts/packages.sh build disassembly
+	$(PYTHON) -B tests/kernels/test_check_spills.py
+	$(PYTHON) -B tests/kernels/check_spills.py $(if $(VERBOSE),--verbose)
+else
+	@echo "test-spills is skipped: it needs Linux's GCC and binutils for x86-64 and AArch64"
+endif
 
 # Installs nothing. ONLY="tests muon" picks parts.
 test-gpu:

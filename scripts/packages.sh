@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python,
-# fuzz, perf, lint.
+# disassembly, fuzz, perf, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -41,6 +41,16 @@ for purpose in "$@"; do
             need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" "" \
                 has_header aarch64-linux-gnu-gcc stdio.h
             need qemu-user "" command -v qemu-aarch64
+        fi
+        ;;
+    disassembly)
+        if [ "$(uname -s)" = Linux ]; then
+            need python3 "" command -v python3
+            need clang "" command -v clang
+            need "gcc-x86-64-linux-gnu libc6-dev-amd64-cross" "" \
+                has_header x86_64-linux-gnu-gcc stdio.h
+            need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" "" \
+                has_header aarch64-linux-gnu-gcc stdio.h
         fi
         ;;
     mpi)
