@@ -136,6 +136,8 @@ static inline vf vf_held(vf x) {
     return x;
 }
 
+static inline vf vf_before_loads(vf x) { return x; }
+
 typedef __m256d vd;
 enum { VD_LANES = 4 };
 static inline vd vd_splat(double x) { return _mm256_set1_pd(x); }

@@ -139,6 +139,8 @@ static inline vf vf_held(vf x) {
     return x;
 }
 
+static inline vf vf_before_loads(vf x) { return x; }
+
 typedef __m512d vd;
 enum { VD_LANES = 8 };
 static inline vd vd_splat(double x) { return _mm512_set1_pd(x); }

@@ -103,6 +103,11 @@ static inline void stream_fence(void) {}
 
 static inline vf vf_held(vf x) { return x; }
 
+static inline vf vf_before_loads(vf x) {
+    __asm__ volatile("" : "+w"(x) : : "memory");
+    return x;
+}
+
 typedef float64x2_t vd;
 enum { VD_LANES = 2 };
 static inline vd vd_splat(double x) { return vdupq_n_f64(x); }

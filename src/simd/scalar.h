@@ -83,6 +83,17 @@ static inline void stream_fence(void) {}
 /* x itself, in a register. Otherwise GCC loads a vector once for each use. */
 static inline vf vf_held(vf x) { return x; }
 
+/* x itself, computed before any later load. Otherwise a compiler that schedules for a processor's
+ * pipeline loads all of a tile's operands first, and has too few registers left for its sums. */
+static inline vf vf_before_loads(vf x) {
+#ifdef __x86_64__
+    __asm__ volatile("" : "+x"(x) : : "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("" : "+w"(x) : : "memory");
+#endif
+    return x;
+}
+
 /* vd is VD_LANES doubles. */
 typedef double vd;
 enum { VD_LANES = 1 };

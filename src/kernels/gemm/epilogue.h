@@ -16,11 +16,17 @@ typedef struct {
     fetch_stream *stream;
 } tile_place;
 
-#define EACH_SUM(i, j)             \
-    UNROLL                         \
-    for (int i = 0; i < rows; i++) \
-        UNROLL                     \
-    for (int64_t j = 0; j < vectors; j++)
+/* Constant bounds let Clang unroll these before it inlines; the sums would stay in memory
+ * otherwise. */
+#define EACH_VECTOR(j)                         \
+    UNROLL                                     \
+    for (int64_t j = 0; j < TILE_VECTORS; j++) \
+        if (j < vectors)
+#define EACH_SUM(i, j)                  \
+    UNROLL                              \
+    for (int i = 0; i < TILE_ROWS; i++) \
+        if (i < rows)                   \
+            EACH_VECTOR (j)
 
 /* Asks for a tile's part of a matrix before its multiply-adds, so that its end need not wait. */
 ALWAYS_INLINE void fetch_tile(const void *data, int64_t stride, int64_t bytes, const tile_place *at,

@@ -6,6 +6,13 @@
 
 #include "kernels/gemm/epilogue.h"
 
+/* Compilers spill an unrolled loop, except around the assembly of x86's vectors. */
+#ifdef __AVX2__
+#define UNROLL_PAIRS _Pragma("GCC unroll 2")
+#else
+#define UNROLL_PAIRS _Pragma("GCC unroll 1")
+#endif
+
 static __attribute__((noinline)) void finish_edge(const block_product *p, const tile_place *at,
                                                   int64_t cols, const float *values) {
     cols = min_i64(cols, p->n - at->col);
@@ -25,15 +32,17 @@ ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-#pragma GCC unroll 2
+    UNROLL_PAIRS
     for (const float *end = a + p->k; a < end; a++, b += TILE_COLS) {
         vf b_row[TILE_VECTORS];
-        UNROLL
-        for (int64_t j = 0; j < vectors; j++)
+        EACH_VECTOR (j)
             b_row[j] = vf_load(b + j * VF_LANES);
-        EACH_SUM (i, j)
+        EACH_SUM (i, j) {
             sums[i][j] =
                 multiply_pairs(vf_splat(a[(int64_t)i * PACKED_A_STRIDE]), b_row[j], sums[i][j]);
+            if (j + 1 == vectors)
+                sums[i][j] = vf_before_loads(sums[i][j]);
+        }
     }
     if (PAIR_FORMAT == FORMAT_INT16) {
         EACH_SUM (i, j)

@@ -13,89 +13,98 @@ typedef enum {
     FETCHES, /* moves its stream on */
 } tile_chore;
 
-ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, int rows, int vectors,
-                        bool ragged, tile_chore chore) {
-    const int lanes = ragged ? at->lanes : VF_LANES;
-    const int64_t a_row = chore == PACKS ? 1 : at->a_row, a_depth = at->a_depth,
-                  b_depth = p->b_depth;
-    const float *a = at->a, *b = at->b;
+/* Strides that are constants take no registers, and no additions in the loop. */
+typedef enum {
+    ANY_STRIDES,
+    A_BY_ROWS,    /* with a packed B, like the next */
+    A_BY_COLUMNS, /* in a_buffer */
+} tile_strides;
+
+/* All fields are meant to be constants at each call. */
+typedef struct {
+    int rows, vectors;
+    bool is_ragged;
+    tile_chore chore;
+    tile_strides strides;
+} tile_kind;
+
+ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind kind) {
+    enum { HALF_ROWS = TILE_ROWS / 2 };
+    const int rows = kind.rows, vectors = kind.vectors,
+              lanes = kind.is_ragged ? at->lanes : VF_LANES;
+    const int64_t a_row = kind.chore == PACKS || kind.strides == A_BY_COLUMNS ? 1 : at->a_row,
+                  a_depth = kind.strides == A_BY_ROWS      ? 1
+                            : kind.strides == A_BY_COLUMNS ? TILE_ROWS
+                                                           : at->a_depth,
+                  b_depth = kind.strides == ANY_STRIDES ? p->b_depth : TILE_COLS;
+    const float *a = at->a, *lower_a = rows > HALF_ROWS ? a + HALF_ROWS * a_row : a, *b = at->b;
     float *copy = p->a_buffer;
-    fetch_for_epilogue(p, at, rows, vectors, chore != FETCHES);
-    fetch_stream stream = chore == FETCHES ? *at->stream : (fetch_stream){0};
+    fetch_for_epilogue(p, at, rows, vectors, kind.chore != FETCHES);
+    fetch_stream stream = kind.chore == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
 #pragma GCC unroll 4
-    for (int64_t left = p->k; left > 0; left--, a += a_depth, b += b_depth) {
+    for (int64_t left = p->k; left > 0; left--, a += a_depth, lower_a += a_depth, b += b_depth) {
+        /* Hides how the pointers move, or the unrolled loop takes a register for each value. */
+        if (kind.strides == ANY_STRIDES)
+            __asm__("" : "+r"(a), "+r"(lower_a), "+r"(b));
         vf b_row[TILE_VECTORS];
-        UNROLL
-        for (int64_t j = 0; j < vectors; j++)
-            b_row[j] = ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
-        EACH_SUM (i, j)
-            sums[i][j] = vf_fma(vf_splat(a[i * a_row]), b_row[j], sums[i][j]);
-
-        if (chore == PACKS)
+        EACH_VECTOR (j)
+            b_row[j] = kind.is_ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
+        EACH_SUM (i, j) {
+            const float left_factor = (i < HALF_ROWS ? a : lower_a)[i % HALF_ROWS * a_row];
+            sums[i][j] = vf_fma(vf_splat(left_factor), b_row[j], sums[i][j]);
+            if (j + 1 == vectors)
+                sums[i][j] = vf_before_loads(sums[i][j]);
+        }
+        if (kind.chore == PACKS)
             copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
-        if (chore == FETCHES)
+        if (kind.chore == FETCHES)
             fetch_lines(&stream, (int64_t)vectors * VF_LANES);
     }
-    if (chore == FETCHES)
+    if (kind.chore == FETCHES)
         at->stream->done = stream.done;
     finish_tile(p, at, sums, rows, vectors, lanes);
 }
 
-ALWAYS_INLINE void tile_of_width(const block_product *p, const tile_place *at, int64_t rows,
-                                 int vectors, bool ragged) {
-    switch (rows) {
-    case 1: tile(p, at, 1, vectors, ragged, FETCHES); break;
-    case 2: tile(p, at, 2, vectors, ragged, FETCHES); break;
-    case 3: tile(p, at, 3, vectors, ragged, FETCHES); break;
-    case 4: tile(p, at, 4, vectors, ragged, FETCHES); break;
-    case 5: tile(p, at, 5, vectors, ragged, FETCHES); break;
-    default: tile(p, at, TILE_ROWS, vectors, ragged, FETCHES); break;
+/* Each kind of tile is a function of its own. Compilers spill where several share one. */
+typedef void tile_function(const block_product *p, const tile_place *at);
+#define TILE_FUNCTION(name, ...)                                                     \
+    static __attribute__((noinline)) void microkernel_##name(const block_product *p, \
+                                                             const tile_place *at) { \
+        tile(p, at, (tile_kind){__VA_ARGS__});                                       \
     }
-}
+#define WHOLE_TILE .rows = TILE_ROWS, .vectors = TILE_VECTORS
 
-static __attribute__((noinline)) void microkernel_ragged(const block_product *p,
-                                                         const tile_place *at, int64_t rows) {
-    tile_of_width(p, at, rows, 1, true);
-}
-static __attribute__((noinline)) void microkernel_1(const block_product *p, const tile_place *at,
-                                                    int64_t rows) {
-    tile_of_width(p, at, rows, 1, false);
-}
-static __attribute__((noinline)) void microkernel_2(const block_product *p, const tile_place *at,
-                                                    int64_t rows) {
-    tile_of_width(p, at, rows, 2, false);
-}
+TILE_FUNCTION(strided, WHOLE_TILE)
+TILE_FUNCTION(by_rows, WHOLE_TILE, .strides = A_BY_ROWS)
+TILE_FUNCTION(by_columns, WHOLE_TILE, .strides = A_BY_COLUMNS)
+TILE_FUNCTION(packing, WHOLE_TILE, .chore = PACKS)
+
+/* Of each number of rows, with `width` whole vectors or else with a part of one. */
+#define EDGE_TILE(height, width)                                                        \
+    TILE_FUNCTION(height##x##width, .rows = (height), .vectors = (width) ? (width) : 1, \
+                  .is_ragged = !(width), .chore = FETCHES)
+#define EDGE_NAME(height, width) microkernel_##height##x##width,
+#define EACH_HEIGHT(f, width) \
+    f(1, width) f(2, width) f(3, width) f(4, width) f(5, width) f(6, width)
 #if TILE_VECTORS == 4
-static __attribute__((noinline)) void microkernel_3(const block_product *p, const tile_place *at,
-                                                    int64_t rows) {
-    tile_of_width(p, at, rows, 3, false);
-}
-static __attribute__((noinline)) void microkernel_4(const block_product *p, const tile_place *at,
-                                                    int64_t rows) {
-    tile_of_width(p, at, rows, 4, false);
-}
+#define EACH_EDGE(f) \
+    EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2) EACH_HEIGHT(f, 3) EACH_HEIGHT(f, 4)
+#else
+#define EACH_EDGE(f) EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2)
 #endif
 
-/* By the number of whole vectors in a tile's row. */
-static void (*const tiles[TILE_VECTORS + 1])(const block_product *, const tile_place *, int64_t) = {
-    microkernel_ragged, microkernel_1, microkernel_2,
-#if TILE_VECTORS == 4
-    microkernel_3,      microkernel_4,
-#endif
-};
+EACH_EDGE(EDGE_TILE)
+static tile_function *const edge_tiles[(TILE_VECTORS + 1) * TILE_ROWS] = {EACH_EDGE(EDGE_NAME)};
 
-/* Inside `run_float32` these loops would run out of registers, and reload A's offsets at each step.
- */
-static __attribute__((noinline)) void microkernel_float32(const block_product *p,
-                                                          const tile_place *at) {
-    tile(p, at, TILE_ROWS, TILE_VECTORS, false, NO_CHORE);
-}
-static __attribute__((noinline)) void microkernel_packing(const block_product *p,
-                                                          const tile_place *at) {
-    tile(p, at, TILE_ROWS, TILE_VECTORS, false, PACKS);
+static inline tile_function *whole_tile_for(const block_product *p, const tile_place *at) {
+    if (p->b_depth != TILE_COLS)
+        return microkernel_strided;
+    return at->a_depth == 1                             ? microkernel_by_rows
+           : at->a_depth == TILE_ROWS && at->a_row == 1 ? microkernel_by_columns
+                                                        : microkernel_strided;
 }
 
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
@@ -142,14 +151,14 @@ static void run_float32(const block_product *p) {
         if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_rows(&upcoming, rows_per_tile);
-                microkernel_float32(p, &at);
+                whole_tile_for(p, &at)(p, &at);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
             at.b = (const float *)p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
             at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
             fetch_rows(&upcoming, rows_per_tile);
-            tiles[vectors](p, &at, rows);
+            edge_tiles[vectors * TILE_ROWS + rows - 1](p, &at);
             at.col += max_i64(vectors, 1) * VF_LANES;
         }
     }
