@@ -88,12 +88,16 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
     memcpy(p, &four, sizeof four);
 }
 
+/* From intrinsics, compilers take all the products first and spill the sums. */
 static inline vf vf_dot_int16(vf a, vf b, vf sums) {
-    const int16x8_t x = vreinterpretq_s16_f32(a), y = vreinterpretq_s16_f32(b);
-    const int32x4_t pairs =
-        vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
-    return vreinterpretq_f32_u32(
-        vaddq_u32(vreinterpretq_u32_f32(sums), vreinterpretq_u32_s32(pairs)));
+    vf low, high;
+    __asm__("smull %1.4s, %3.4h, %4.4h\n\t"
+            "smull2 %2.4s, %3.8h, %4.8h\n\t"
+            "addp %1.4s, %1.4s, %2.4s\n\t"
+            "add %0.4s, %0.4s, %1.4s"
+            : "+w"(sums), "=&w"(low), "=&w"(high)
+            : "w"(a), "w"(b));
+    return sums;
 }
 
 /* Arm's cores notice a stream of stores by themselves. */

@@ -49,15 +49,24 @@ static void finish_rows(const block_product *p, square *s, int64_t count) {
     s->done = end;
 }
 
-/* Between two steps of the products: finishes `count` rows of the last square, and fetches as many
- * of the present one, from row `first` on. */
-static __attribute__((noinline)) void work_meanwhile(const block_product *p, square *last,
-                                                     const tile_place *at, int64_t first,
-                                                     int64_t count) {
-    finish_rows(p, last, count);
-    for (int64_t i = first; i < min_i64(SIDE, first + count); i += PIECE_ROWS)
-        fetch_for_epilogue(p, &(tile_place){.row = at->row + i, .col = at->col}, PIECE_ROWS,
+/* In memory, because only a few registers outlast a call. */
+typedef struct {
+    const block_product *product;
+    square *last;
+    int64_t row, col; /* of the present square */
+    int64_t fetched, rows_per_step;
+} side_work;
+
+/* Between two steps of the products: finishes some rows of the last square, and fetches as many of
+ * the present one. */
+static __attribute__((noinline)) void work_meanwhile(side_work *w) {
+    const block_product *p = w->product;
+    finish_rows(p, w->last, w->rows_per_step);
+    const int64_t end = min_i64(SIDE, w->fetched + w->rows_per_step);
+    for (int64_t i = w->fetched; i < end; i += PIECE_ROWS)
+        fetch_for_epilogue(p, &(tile_place){.row = w->row + i, .col = w->col}, PIECE_ROWS,
                            SIDE / VF_LANES, true);
+    w->fetched = end;
 }
 
 /* Replaces `last` with the square at [row, col]. The vector units finish it meanwhile. */
@@ -65,24 +74,27 @@ static __attribute__((noinline)) void microkernel_amx(const block_product *p, in
                                                       int64_t col, square *last) {
     const int64_t a_bytes = (int64_t)PACKED_A_STRIDE * PAIR_BYTES,
                   b_bytes = (int64_t)TILE_COLS * PAIR_BYTES, sum_bytes = sizeof last->sums[0];
-    const int64_t rows_per_step = round_up(ceil_div(SIDE, p->k / HALF), PIECE_ROWS);
+    side_work work = {.product = p,
+                      .last = last,
+                      .row = row,
+                      .col = col,
+                      .rows_per_step = round_up(ceil_div(SIDE, p->k / HALF), PIECE_ROWS)};
     const float *a = (const float *)p->a + row * PACKED_A_STRIDE,
                 *b = (const float *)p->b + col / TILE_COLS * p->b_panel + col % TILE_COLS;
     _tile_zero(0);
     _tile_zero(1);
     _tile_zero(2);
     _tile_zero(3);
-    const tile_place place = {.row = row, .col = col};
-    for (int64_t at = 0; at < p->k; at += HALF) {
-        _tile_loadd(4, a + at, a_bytes);
-        _tile_stream_loadd(6, b + at * TILE_COLS, b_bytes);
+    for (const float *end = a + p->k; a < end; a += HALF, b += (int64_t)HALF * TILE_COLS) {
+        _tile_loadd(4, a, a_bytes);
+        _tile_stream_loadd(6, b, b_bytes);
         _tile_dpbf16ps(0, 4, 6);
-        _tile_stream_loadd(7, b + at * TILE_COLS + HALF, b_bytes);
+        _tile_stream_loadd(7, b + HALF, b_bytes);
         _tile_dpbf16ps(1, 4, 7);
-        _tile_loadd(5, a + (int64_t)HALF * PACKED_A_STRIDE + at, a_bytes);
+        _tile_loadd(5, a + (int64_t)HALF * PACKED_A_STRIDE, a_bytes);
         _tile_dpbf16ps(2, 5, 6);
         _tile_dpbf16ps(3, 5, 7);
-        work_meanwhile(p, last, &place, at / HALF * rows_per_step, rows_per_step);
+        work_meanwhile(&work);
     }
     _tile_stored(0, &last->sums[0][0], sum_bytes);
     _tile_stored(1, &last->sums[0][HALF], sum_bytes);

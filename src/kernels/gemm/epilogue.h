@@ -22,11 +22,13 @@ typedef struct {
     UNROLL                                     \
     for (int64_t j = 0; j < TILE_VECTORS; j++) \
         if (j < vectors)
-#define EACH_SUM(i, j)                  \
+#define EACH_ROW(i)                     \
     UNROLL                              \
     for (int i = 0; i < TILE_ROWS; i++) \
-        if (i < rows)                   \
-            EACH_VECTOR (j)
+        if (i < rows)
+#define EACH_SUM(i, j) \
+    EACH_ROW (i)       \
+        EACH_VECTOR (j)
 
 /* Asks for a tile's part of a matrix before its multiply-adds, so that its end need not wait. */
 ALWAYS_INLINE void fetch_tile(const void *data, int64_t stride, int64_t bytes, const tile_place *at,

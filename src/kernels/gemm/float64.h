@@ -4,7 +4,7 @@
 #include "kernels/body/fetch.h"
 
 enum {
-    DOUBLE_VECTORS = 2,
+    DOUBLE_VECTORS = TILE_VECTORS > 1 ? 2 : 1,
     DOUBLE_COLS = DOUBLE_VECTORS * VD_LANES,
     DOUBLE_A_STRIDE = PACKED_A_STRIDE / 2, /* the same bytes as in the other formats */
 };

@@ -37,11 +37,10 @@ ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int
         vf b_row[TILE_VECTORS];
         EACH_VECTOR (j)
             b_row[j] = vf_load(b + j * VF_LANES);
-        EACH_SUM (i, j) {
-            sums[i][j] =
-                multiply_pairs(vf_splat(a[(int64_t)i * PACKED_A_STRIDE]), b_row[j], sums[i][j]);
-            if (j + 1 == vectors)
-                sums[i][j] = vf_before_loads(sums[i][j]);
+        EACH_ROW (i) {
+            const vf pair = vf_splat(a[(int64_t)i * PACKED_A_STRIDE]);
+            EACH_VECTOR (j)
+                sums[i][j] = vf_before_loads(multiply_pairs(pair, b_row[j], sums[i][j]));
         }
     }
     if (PAIR_FORMAT == FORMAT_INT16) {

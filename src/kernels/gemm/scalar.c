@@ -1,7 +1,7 @@
 #include "simd/scalar.h"
 
-/* A 6x2 tile: 12 sums, which fit the 16 registers of any processor. */
-#define TILE_VECTORS 2
+/* A 6x1 tile. Twelve sums would not fit x86-64's registers beside their products. */
+#define TILE_VECTORS 1
 #define KC_TRANSPOSED 256
 #define GEMM_TABLE gemm_scalar
 #include "kernels/gemm/table.h"

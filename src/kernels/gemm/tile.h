@@ -49,14 +49,15 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
         /* Hides how the pointers move, or the unrolled loop takes a register for each value. */
         if (kind.strides == ANY_STRIDES)
             __asm__("" : "+r"(a), "+r"(lower_a), "+r"(b));
+        if (kind.chore == FETCHES)
+            __asm__("" : "+r"(stream.done));
         vf b_row[TILE_VECTORS];
         EACH_VECTOR (j)
             b_row[j] = kind.is_ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
-        EACH_SUM (i, j) {
-            const float left_factor = (i < HALF_ROWS ? a : lower_a)[i % HALF_ROWS * a_row];
-            sums[i][j] = vf_fma(vf_splat(left_factor), b_row[j], sums[i][j]);
-            if (j + 1 == vectors)
-                sums[i][j] = vf_before_loads(sums[i][j]);
+        EACH_ROW (i) {
+            const vf factor = vf_splat((i < HALF_ROWS ? a : lower_a)[i % HALF_ROWS * a_row]);
+            EACH_VECTOR (j)
+                sums[i][j] = vf_before_loads(vf_fma(factor, b_row[j], sums[i][j]));
         }
         if (kind.chore == PACKS)
             copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
@@ -86,18 +87,21 @@ TILE_FUNCTION(packing, WHOLE_TILE, .chore = PACKS)
 #define EDGE_TILE(height, width)                                                        \
     TILE_FUNCTION(height##x##width, .rows = (height), .vectors = (width) ? (width) : 1, \
                   .is_ragged = !(width), .chore = FETCHES)
-#define EDGE_NAME(height, width) microkernel_##height##x##width,
+#define EDGE_NAME(height, width) [width][(height) - 1] = microkernel_##height##x##width,
 #define EACH_HEIGHT(f, width) \
     f(1, width) f(2, width) f(3, width) f(4, width) f(5, width) f(6, width)
 #if TILE_VECTORS == 4
 #define EACH_EDGE(f) \
     EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2) EACH_HEIGHT(f, 3) EACH_HEIGHT(f, 4)
-#else
+#elif TILE_VECTORS == 2
 #define EACH_EDGE(f) EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2)
+#else
+_Static_assert(TILE_COLS == 1, "only a vector of one lane has no parts");
+#define EACH_EDGE(f) EACH_HEIGHT(f, 1)
 #endif
 
 EACH_EDGE(EDGE_TILE)
-static tile_function *const edge_tiles[(TILE_VECTORS + 1) * TILE_ROWS] = {EACH_EDGE(EDGE_NAME)};
+static tile_function *const edge_tiles[TILE_VECTORS + 1][TILE_ROWS] = {EACH_EDGE(EDGE_NAME)};
 
 static inline tile_function *whole_tile_for(const block_product *p, const tile_place *at) {
     if (p->b_depth != TILE_COLS)
@@ -158,7 +162,7 @@ static void run_float32(const block_product *p) {
             at.b = (const float *)p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
             at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
             fetch_rows(&upcoming, rows_per_tile);
-            edge_tiles[vectors * TILE_ROWS + rows - 1](p, &at);
+            edge_tiles[vectors][rows - 1](p, &at);
             at.col += max_i64(vectors, 1) * VF_LANES;
         }
     }
