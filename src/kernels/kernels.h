@@ -94,12 +94,6 @@ typedef struct {
     void (*affine)(float *y, const float *x, const float *gain, const float *bias, int64_t count);
     void (*add_scaled)(float *sums, const float *x, const float *factor, int64_t count);
 
-    /* y = f(x) * factor, which may be NULL. The gradients overwrite x and the factor. */
-    void (*activate)(activation_kind kind, const float *x, const float *factor, float *y,
-                     int64_t count);
-    void (*activate_gradient)(activation_kind kind, float *x, float *factor, const float *dy,
-                              int64_t count);
-
     void (*norm)(const norm_rows *job);
     void (*norm_gradient)(const norm_rows *job);
 

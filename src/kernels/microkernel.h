@@ -89,7 +89,7 @@ typedef struct microkernel {
     operand_format format;
     int64_t mr, nr; /* the tile of C that stays in registers */
     int64_t mc;     /* rows of A to pack at once: whole tiles, and at most MAX_MC */
-    int64_t kc;     /* the depth of a block; 16-bit floats may have twice that */
+    int64_t kc;     /* the depth of a block; bf16 may have twice that */
     int64_t kr;     /* packing pads the depth with zeros to a multiple of it */
     /* Above 0 if `run` also reads float32 in place, A with any strides and B with contiguous rows.
      * It is the depth of a block whose A is transposed. */

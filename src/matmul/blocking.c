@@ -40,9 +40,8 @@ static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
         return b->a == A_GATHERED ? b->kernel->kc_transposed
                : b->is_shallow    ? SHALLOW_DEPTH
                                   : DEPTH_IN_PLACE;
-    /* A 16-bit C of one block needs no staging. */
-    return b->kernel->kc *
-           (b->kernel->format == FORMAT_BF16 && p->c.dtype != ORTHIC_FLOAT32 ? 2 : 1);
+    /* Rows of A are cheap to pack again, and a bfloat16 C of one block needs no staging. */
+    return b->kernel->kc * (b->kernel->format == FORMAT_BF16 && p->a.col == 1 ? 2 : 1);
 }
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
@@ -60,6 +59,9 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     b.depth = p->b.layout.kernel ? p->b.layout.depth
               : p->k <= limit    ? max_i64(p->k, 1)
                                  : round_up(even_piece(p->k, limit), kernel->kr);
+    const int64_t blocks = ceil_div(p->k, b.depth), parts = max_i64(p->sum_parts, 1);
+    b.first = blocks * p->sum_part / parts * b.depth;
+    b.end = min_i64(p->k, blocks * (p->sum_part + 1) / parts * b.depth);
     b.stages_c = !has_plain_rows || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
 
     /* A block of B fills half of the second-level cache. */

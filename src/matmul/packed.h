@@ -20,8 +20,16 @@ void float8_factors(const matrix *operand, int64_t first, int64_t count, float *
 /* The block from depth `start` and column `col` on, of a B that was packed ahead. */
 packed_block packed_block_at(const matmul_problem *problem, int64_t start, int64_t col);
 
-/* Packing ahead. The result serves as B in products that differ from `like` at most in m, in their
- * data and in their epilogue, and gives the bits of the plain B unless m is ROWS_WORTH_PACKING or
- * less. k is above 0. The `count` members of a batch are packed one after the other. */
+/* Packing ahead. The result serves as B in products with the n, k and arithmetic of `like`, whose A
+ * has the same dtype and layout. k is above 0. The `count` members of a batch are packed one after
+ * the other. */
 int64_t packed_b_bytes(const orthic_context *context, const matmul_problem *like, int64_t count);
 matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t count, void *room);
+
+/* The packed copy if there is one, and if a product of m rows gets the plain B's bits from it: a
+ * few rows of float32 read the plain one in place, in another order. */
+static inline matrix prefer_packed(matrix plain, const matrix *packed, int64_t m) {
+    return packed->data && (m > ROWS_WORTH_PACKING || packed->layout.kernel->kc_transposed == 0)
+               ? *packed
+               : plain;
+}

@@ -24,7 +24,8 @@ enum {
 #define MOVED_ROWS_COST 1.02 /* a factor, for rows that another thread had before */
 
 static double work_of(const matmul_problem *p) {
-    return (double)max_i64(p->m, TILE_ROWS) * (double)p->n * (double)p->k / (p->symmetric ? 2 : 1);
+    return (double)max_i64(p->m, TILE_ROWS) * (double)p->n * (double)p->k /
+           (p->symmetric ? 2 : (double)max_i64(p->sum_parts, 1));
 }
 
 static bool packs_b(const matmul_problem *p) {
@@ -183,7 +184,7 @@ static lane_rest rest_of_lane(const matmul_problem *p, int lane, int64_t unit) {
 static int64_t units_to_take(const matmul_problem *p, int threads, const lane_rest *rest) {
     const int64_t unit_rows = p->parts.unit_rows, most = ceil_div(rest->strip.rows, unit_rows);
     const double unit_work = (double)min_i64(p->m, unit_rows) * (double)rest->strip.strip_cols *
-                             (double)max_i64(p->k, 1),
+                             (double)max_i64(p->blocks.end - p->blocks.first, 1),
                  left = (double)rest->units + p->parts.work_after / unit_work / threads;
     const int64_t share = max_i64(p->parts.least_units, (int64_t)(left / 2));
     return threads == 1 || 2 * most <= 3 * share ? most : share;

@@ -9,6 +9,16 @@ static inline epilogue add_to(const float *addend, int64_t stride) {
     return (epilogue){.alpha = 1, .beta = 1, .addend = addend, .addend_stride = stride};
 }
 
+/* The epilogue of the part of C that starts at [i, j]. */
+static inline epilogue epilogue_at(epilogue e, const matrix *c, int64_t i, int64_t j) {
+    e.addend = element_at(e.addend, c->dtype == ORTHIC_FLOAT64 ? ORTHIC_FLOAT64 : ORTHIC_FLOAT32,
+                          i * e.addend_stride + j);
+    e.saved = element_at(e.saved, c->dtype, i * c->row + j);
+    e.z = element_at(e.z, c->dtype, i * e.z_stride + j);
+    e.factor = element_at(e.factor, c->dtype, i * e.z_stride + j);
+    return e;
+}
+
 typedef enum {
     A_IN_PLACE,
     A_GATHERED, /* transposed float32, which the first tile of each row copies as it goes */
@@ -20,11 +30,12 @@ typedef enum {
 typedef struct {
     const microkernel *kernel;
     a_access a;
-    bool by_dots;    /* a few rows times a transposed B, which is read in place */
-    bool is_shallow; /* a few rows times a large B, read in place a few of its rows at a time */
-    bool stages_c;   /* C cannot hold the partial sums, so a buffer of the thread's does */
-    int64_t depth;   /* KC: of one block of the sum */
-    int64_t width;   /* NC: the most columns of B that a thread holds at that depth */
+    bool by_dots;       /* a few rows times a transposed B, which is read in place */
+    bool is_shallow;    /* a few rows times a large B, read in place a few of its rows at a time */
+    bool stages_c;      /* C cannot hold the partial sums, so a buffer of the thread's does */
+    int64_t depth;      /* KC: of one block of the sum */
+    int64_t first, end; /* the range of the sum, from the start of a block on */
+    int64_t width;      /* NC: the most columns of B that a thread holds at that depth */
 } blocking;
 
 /* How threads divide C; partition.h has the terms. */
@@ -48,6 +59,9 @@ typedef struct {
     /* What to round the operands to. It stays float32 on a processor without bfloat16 products, and
      * for operands that the format's packing does not take. */
     operand_format arithmetic;
+    /* With sum_parts above 1, only part number sum_part of the sum's blocks. There must be as many
+     * blocks as parts, and more than ROWS_WORTH_PACKING rows. */
+    int sum_part, sum_parts;
     bool symmetric;     /* the result is, and of float32; one triangle is computed and mirrored */
     float add_diagonal; /* added last, to a symmetric result */
     float_range next;   /* for matmul_alone: what the thread needs next, to be fetched meanwhile */

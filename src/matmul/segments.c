@@ -3,6 +3,7 @@
 #include "matmul/segments.h"
 
 #include "matmul/matmul.h"
+#include "matmul/packed.h"
 #include "matmul/partition.h"
 #include "threads/parallel.h"
 
@@ -46,15 +47,14 @@ static void describe_product(const segment_problem *p, int64_t segment, int64_t 
     epilogue *e = &product->epilogue;
     if (!p->writes_stack) {
         product->m = length, product->n = p->n, product->k = p->k;
-        product->a = left, product->b = own, product->c = right;
+        const matrix packed = batch_member(p->packed_stack, segment);
+        product->a = left, product->b = prefer_packed(own, &packed, length), product->c = right;
         product->bias = batch_member(p->bias, segment);
-        e->addend = element_at(e->addend, ORTHIC_FLOAT32, row * e->addend_stride);
-        e->saved = element_at(e->saved, right.dtype, row * right.row);
-        e->z = element_at(e->z, right.dtype, row * e->z_stride);
-        e->factor = element_at(e->factor, right.dtype, row * e->z_stride);
+        *e = epilogue_at(*e, &p->right, row, 0);
         return;
     }
     const bool flips = own.row == 1 && own.col != 1; /* the engine writes rows */
+    product->b_gain = p->right_gain, product->b_bias = p->right_bias;
     product->m = flips ? p->n : p->k, product->n = flips ? p->k : p->n, product->k = length;
     product->a = transposed(flips ? right : left), product->b = flips ? left : right;
     product->c = flips ? transposed(own) : own;
@@ -64,7 +64,8 @@ static void describe_product(const segment_problem *p, int64_t segment, int64_t 
 
 /* The segment's matrix of the stack, if that is one range of float32. */
 static float_range matrix_range(const segment_problem *p, int64_t segment) {
-    const matrix x = batch_member(p->stack, segment);
+    const matrix packed = batch_member(p->packed_stack, segment),
+                 x = prefer_packed(batch_member(p->stack, segment), &packed, p->lengths[segment]);
     const bool is_dense = (x.col == 1 && x.row == p->n) || (x.row == 1 && x.col == p->k);
     return (float_range){.start = x.data,
                          .count = is_dense && x.dtype == ORTHIC_FLOAT32 ? p->k * p->n : 0};

@@ -18,6 +18,8 @@ typedef struct {
      * `writes_stack`, it is only an addend that is the stack itself. */
     operand_format arithmetic;
     epilogue epilogue;
+    const float *right_gain, *right_bias; /* as b_gain and b_bias, for a stack written by rows */
+    matrix packed_stack;                  /* no data, or the stack packed ahead */
 } segment_problem;
 
 /* Makes room for calls with up to `count` segments. */

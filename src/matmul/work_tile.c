@@ -92,7 +92,7 @@ static upcoming_block upcoming_after(const work_tile *tile, int64_t row, int64_t
     const int64_t end = tile->row + tile->rows;
     if (row >= end)
         row = tile->row, start += p->blocks.depth;
-    const int64_t depth = min_i64(p->blocks.depth, p->k - start);
+    const int64_t depth = min_i64(p->blocks.depth, p->blocks.end - start);
     if (depth > 0 && p->blocks.is_shallow)
         return runs_of(&p->b, start, depth, tile->col, tile->cols);
     if (depth > 0 && p->blocks.a != A_IN_PLACE)
@@ -130,18 +130,12 @@ static void provide_c(const work_tile *tile, const tile_targets *to, int64_t row
     product->c_stride = c->row, product->c_dtype = c->dtype;
     product->lower = p->symmetric, product->diagonal = row - col;
     product->bias = is_first ? to->bias : NULL;
-    *e = p->epilogue;
-    if (is_first) {
-        e->addend =
-            element_at(e->addend, sum_dtype(p->blocks.kernel), row * e->addend_stride + col);
-    } else {
+    *e = epilogue_at(p->epilogue, &p->c, row, col);
+    if (!is_first) {
         e->beta = 1, e->addend_stride = to->partial.row;
         e->addend = matrix_element(&to->partial, row - tile->row, 0);
     }
     e->finish = is_last ? e->finish : FINISH_NONE;
-    e->saved = element_at(e->saved, p->c.dtype, row * p->c.row + col);
-    e->z = element_at(e->z, p->c.dtype, row * e->z_stride + col);
-    e->factor = element_at(e->factor, p->c.dtype, row * e->z_stride + col);
 }
 
 static void multiply_blocks(tile_runner *runner, const work_tile *tile, const tile_targets *to) {
@@ -152,8 +146,9 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
                                                             : p->blocks.a == A_GATHERED
                                                                 ? GATHERED_ROWS
                                                                 : tile->rows;
-    for (int64_t start = 0; start < max_i64(p->k, 1); start += p->blocks.depth) {
-        const int64_t depth = min_i64(p->blocks.depth, p->k - start);
+    for (int64_t start = p->blocks.first; start < max_i64(p->blocks.end, 1);
+         start += p->blocks.depth) {
+        const int64_t depth = min_i64(p->blocks.depth, p->blocks.end - start);
         /* An empty sum reads neither operand. */
         block_product product = {.n = tile->cols,
                                  .k = packed_steps(kernel, depth),
@@ -166,7 +161,8 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
             product.m = min_i64(most_rows, end - row);
             if (depth > 0)
                 provide_a(buffers, p, row, start, depth, &product);
-            provide_c(tile, to, row, start == 0, start + depth == p->k, &product);
+            provide_c(tile, to, row, start == p->blocks.first, start + depth == p->blocks.end,
+                      &product);
             product.upcoming = upcoming_after(tile, row + most_rows, most_rows, start);
             kernel->run(&product);
         }

@@ -1,11 +1,12 @@
 /* A transformer's memory. Shapes are per token: d is the model's width, h the hidden one, and a
- * the active experts or 1. */
+ * the active experts or 1. A `matrix` or an untyped buffer has the activation_dtype. */
 #pragma once
 
 #include "model/transformer.h"
 #include "ops/routing.h"
 
-/* With bf16, `values` is in the workspace, and what is saved is a copy of 16 bits. */
+/* For attention, which computes in float32. With bf16, `values` is in the workspace, and what is
+ * saved is a copy of 16 bits. */
 typedef struct {
     float *values;
     uint16_t *bf16; /* NULL if the values themselves last until the backward pass */
@@ -13,8 +14,8 @@ typedef struct {
 } saved_rows;
 
 typedef struct {
-    saved_rows normalized; /* [d], before any gain */
-    float *scale;          /* [1] */
+    matrix normalized; /* [d], before any gain */
+    float *scale;      /* [1] */
 } saved_norm;
 
 /* From a block's forward pass to its backward pass. Only with USE_TRAINING does each block have
@@ -26,9 +27,9 @@ typedef struct {
     float *qk_scale;     /* [2 heads] */
     saved_rows attended; /* like q */
     float *logsumexp;    /* [heads] */
-    /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, and
-     * [2 h] if that is gated. */
-    saved_rows hidden;
+    /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, twice as
+     * wide if that is gated, and in the backward pass its gradient. */
+    matrix hidden;
     routing routes;     /* of a mixture, like the next */
     float *experts_out; /* [a d] */
 } saved_block;
@@ -47,13 +48,16 @@ enum {
 
 /* Short-lived buffers, which all blocks use. lay_out_workspace gives their shapes and lifetimes. */
 typedef struct {
-    float *norm_output, *d_norm_output; /* after a norm's gain */
-    float *activated, *d_hidden;        /* the down projection's input, and that input's gradient */
+    void *norm_output; /* after a norm's gain */
+    float *d_norm_output;
+    void *activated; /* the down projection's input, unless that is saved */
+    void *d_hidden;  /* the gradient before relu^2 */
     float *d_attended, *d_qkv;
-    float *sorted, *d_router_logits; /* of a mixture */
-    float *final_normalized, *last_hidden, *logits;
-    /* With bf16: the `values` of every block's saved_rows. */
-    float *attention_normalized, *qkv, *attended, *feed_forward_normalized, *hidden;
+    void *sorted; /* of a mixture, like the next */
+    float *d_experts_out, *d_router_logits;
+    void *final_normalized, *last_hidden;
+    float *logits;
+    float *qkv, *attended; /* with bf16: the `values` of every block's saved_rows */
 } workspace;
 
 struct transformer {
@@ -71,11 +75,16 @@ struct transformer {
     expert_report report;
 };
 
-static inline bool has_fused_activation(const model_config *config) {
-    return config->family->activation == ACTIVATION_RELU2;
+/* Of what the linear layers read, and of what lies between the feed-forward's two. */
+static inline orthic_dtype activation_dtype(const model_config *config) {
+    return config->precision == PRECISION_BF16 ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
 }
 
+static inline bool saves_activated(const model_config *config) {
+    return config->family->activation == ACTIVATION_RELU2 && !config->family->is_gated;
+}
+
+/* For one expert. */
 static inline int64_t saved_hidden_dim(const model_config *config) {
-    return max_i64(1 + config->family->is_gated, config->n_active_expert) *
-           model_hidden_dim(config);
+    return (1 + config->family->is_gated) * model_hidden_dim(config);
 }

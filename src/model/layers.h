@@ -29,20 +29,13 @@ static inline void run_gradient_hook(const pass *p, int64_t offset) {
         p->backward.gradient_ready_hook(p->backward.user, offset);
 }
 
-/* To the copy in bf16 and back, where there is one. If `rounds`, the forward pass goes on with the
- * values that the backward pass will see. */
-void save_activation(const pass *p, saved_rows rows, bool rounds);
-void restore_activation(const pass *p, saved_rows rows);
-
-linear_problem linear_problem_of(linear_layer layer, int64_t rows, const float *x,
+/* For a stack of experts the caller adds the lengths. */
+linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision);
 
-void linear_layer_forward(const pass *p, linear_layer layer, const float *x, float *y,
-                          epilogue y_epilogue);
-
-/* Writes dx, and the gradients of the weight and the bias unless they are frozen. */
-void linear_layer_backward(const pass *p, linear_layer layer, const float *x, const float *dy,
-                           float *dx, epilogue dx_epilogue);
+/* Also writes the gradients of the weight and the bias, unless they are frozen. */
+void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
+                           linear_gradients gradients);
 
 /* A norm of the residual stream. */
 typedef struct {
@@ -50,17 +43,14 @@ typedef struct {
     saved_norm saved;
 } stream_norm;
 
-static inline const float *stream_norm_output(const pass *p, const stream_norm *norm) {
-    return norm->layer.gain ? p->net->work.norm_output : norm->saved.normalized.values;
-}
+/* Returns its output, which lasts until the next norm. */
+matrix stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream);
 
-void stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream);
+/* For a linear layer that read that output, and now has the normalized rows as its x. Its dx is
+ * d_norm_output. */
+linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, matrix dy);
 
-/* Makes the output again from what was saved. */
-void stream_norm_restore(const pass *p, const stream_norm *norm);
-
-/* From d_norm_output to the gradients of the gain and the bias, unless they are frozen. */
-void stream_norm_parameters_backward(const pass *p, const stream_norm *norm);
-
-/* From d_norm_output to d_stream: added to it if `accumulate`, and otherwise overwriting it. */
-void stream_norm_input_backward(const pass *p, const stream_norm *norm, bool accumulate);
+/* From d_norm_output to d_stream, and to the gradients of the gain and the bias unless they are
+ * frozen. */
+typedef enum { SKIP_STREAM, OVERWRITE_STREAM, ADD_TO_STREAM } stream_gradient;
+void stream_norm_backward(const pass *p, const stream_norm *norm, stream_gradient target);

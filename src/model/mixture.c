@@ -1,105 +1,63 @@
 #include "model/mixture.h"
 
-#include "matmul/segments.h"
-#include "ops/linear.h"
-
-static linear_problem router_of(const mixture *m) {
-    const routing *r = &m->routes;
-    return (linear_problem){r->tokens, r->width, r->experts, m->x, m->weights.router};
+static routing routes_of(const pass *p, int64_t layer) {
+    routing routes = saved_of(p, layer)->routes;
+    routes.tokens = p->rows, routes.sequences = p->batch->sequences;
+    routes.cu_seqlens = p->batch->cu_seqlens;
+    return routes;
 }
 
-/* y = x W' for each expert's rows, with `stack` as W [outputs, inputs]. */
-static segment_problem experts_layer(const mixture *m, float *x, int64_t inputs, float *stack,
-                                     float *y, int64_t outputs) {
-    return (segment_problem){.lengths = m->routes.lengths,
-                             .count = m->routes.experts,
-                             .k = inputs,
-                             .n = outputs,
-                             .left = {x, inputs, 1},
-                             .right = {y, outputs, 1},
-                             .stack = {stack, 1, inputs, inputs * outputs},
-                             .epilogue = overwrite(),
-                             .arithmetic = arithmetic_of(m->precision)};
+/* The router's products stay in float32. */
+static linear_problem router_of(const pass *p, int64_t layer, matrix x, float *logits) {
+    return linear_problem_of(layers_of(p, layer)->router, p->rows, x,
+                             by_rows(logits, p->net->config.n_expert), PRECISION_FP32);
 }
 
-/* In float8 each expert is a layer with scales of its own. `row` is its first. */
-static linear_problem expert_of(const mixture *m, const segment_problem *layer, int64_t expert,
-                                int64_t row) {
-    return (linear_problem){layer->lengths[expert],
-                            layer->k,
-                            layer->n,
-                            (float *)layer->left.data + row * layer->k,
-                            (float *)layer->stack.data + expert * layer->stack.step,
-                            NULL,
-                            m->precision};
+matrix mixture_sort(const pass *p, int64_t layer, matrix x) {
+    const routing routes = routes_of(p, layer);
+    routing_gather(p->net->context, &routes, x.dtype, x.data, p->net->work.sorted);
+    return typed_rows(p->net->work.sorted, x.dtype, routes.width);
 }
 
-static void layer_forward(orthic_context *context, const mixture *m, const segment_problem *layer) {
-    if (!is_float8(m->precision)) {
-        segments_multiply(context, layer);
-        return;
+matrix mixture_dispatch(const pass *p, int64_t layer, matrix x) {
+    transformer *net = p->net;
+    const routing routes = routes_of(p, layer);
+    const linear_problem router = router_of(p, layer, x, routes.probabilities);
+    linear_forward(net->context, &router, overwrite());
+    const double balance = routing_choose(net->context, &routes);
+    if (!p->no_grad && !p->recomputes) {
+        net->report.balance += balance;
+        for (int64_t e = 0; e < routes.experts; e++)
+            net->report.counts[layer * routes.experts + e] += (double)routes.lengths[e];
     }
-    for (int64_t e = 0, row = 0; e < layer->count; row += layer->lengths[e++])
-        linear_forward(context, expert_of(m, layer, e, row),
-                       (float *)layer->right.data + row * layer->n,
-                       (epilogue){.alpha = 1, .finish = layer->epilogue.finish});
+    return mixture_sort(p, layer, x);
 }
 
-double mixture_forward(orthic_context *context, const mixture *m, float *stream) {
-    const routing *r = &m->routes;
-    linear_forward(context, router_of(m), r->probabilities, overwrite());
-    const double balance = routing_choose(context, r);
-    routing_gather(context, r, m->x, m->spare);
-    segment_problem up =
-        experts_layer(m, m->spare, r->width, m->weights.up, m->hidden, m->hidden_dim);
-    up.epilogue.finish = FINISH_RELU2;
-    layer_forward(context, m, &up);
-    const segment_problem down =
-        experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->out, r->width);
-    layer_forward(context, m, &down);
-    routing_combine(context, r, m->out, true, stream);
-    return balance;
+void mixture_combine(const pass *p, int64_t layer, float *stream) {
+    const routing routes = routes_of(p, layer);
+    routing_combine(p->net->context, &routes, saved_of(p, layer)->experts_out, true, stream);
 }
 
-/* `layer` has dy in place of y. If its input came from relu^2, dx is taken back through that. */
-static void layer_backward(orthic_context *context, const mixture *m, segment_problem layer,
-                           float *dweights, bool accumulate, float *dx, bool through_relu2) {
-    const finish_kind finish = through_relu2 ? FINISH_RELU2_GRADIENT : FINISH_NONE;
-    if (is_float8(m->precision)) {
-        for (int64_t e = 0, row = 0; e < layer.count; row += layer.lengths[e++]) {
-            const linear_problem expert = expert_of(m, &layer, e, row);
-            linear_backward(context, expert, (float *)layer.right.data + row * layer.n,
-                            dweights ? dweights + e * layer.stack.step : NULL, accumulate,
-                            dx + row * layer.k,
-                            (epilogue){.alpha = 1, .finish = finish, .saved = expert.x});
-        }
-        return;
-    }
-    segment_problem of_weights = layer, of_input = layer;
-    of_weights.stack.data = dweights, of_weights.writes_stack = true,
-    of_weights.epilogue = accumulate ? add_to(dweights, 0) : overwrite();
-    if (dweights)
-        segments_multiply(context, &of_weights);
-    of_input.k = layer.n, of_input.n = layer.k;
-    of_input.left = layer.right, of_input.right = (matrix){dx, layer.k, 1};
-    of_input.stack = transposed(layer.stack);
-    of_input.epilogue.finish = finish, of_input.epilogue.saved = layer.left.data;
-    segments_multiply(context, &of_input);
+matrix mixture_combine_backward(const pass *p, int64_t layer) {
+    const transformer *net = p->net;
+    const routing routes = routes_of(p, layer);
+    routing_backward(net->context, &routes,
+                     &(routing_gradients){.sorted = saved_of(p, layer)->experts_out,
+                                          .drows = net->d_stream,
+                                          .balance_weight = p->backward.balance_weight,
+                                          .dsorted = net->work.d_experts_out,
+                                          .dlogits = net->work.d_router_logits});
+    return by_rows(net->work.d_experts_out, routes.width);
 }
 
-void mixture_backward(orthic_context *context, const mixture *m, const mixture_gradients *g) {
-    const routing *r = &m->routes;
-    routing_backward(
-        context, r,
-        &(routing_gradients){m->out, g->dstream, g->balance_weight, m->spare, g->dlogits});
-    layer_backward(context, m,
-                   experts_layer(m, m->hidden, m->hidden_dim, m->weights.down, m->spare, r->width),
-                   g->dweights.down, g->accumulate, g->dhidden, true);
-    routing_gather(context, r, m->x, m->spare);
-    layer_backward(context, m,
-                   experts_layer(m, m->spare, r->width, m->weights.up, g->dhidden, m->hidden_dim),
-                   g->dweights.up, g->accumulate, m->out, false);
-    routing_combine(context, r, m->out, false, g->dx);
-    linear_backward(context, router_of(m), g->dlogits, g->dweights.router, g->accumulate, g->dx,
-                    add_to(g->dx, r->width));
+void mixture_dispatch_backward(const pass *p, int64_t layer, const stream_norm *norm,
+                               const float *d_sorted) {
+    const workspace *work = &p->net->work;
+    const routing routes = routes_of(p, layer);
+    routing_combine(p->net->context, &routes, d_sorted, false, work->d_norm_output);
+    const linear_problem router =
+        router_of(p, layer, norm->saved.normalized, work->d_router_logits);
+    linear_gradients gradients = gradients_after_norm(p, norm, router.y);
+    gradients.dx_epilogue = add_to(work->d_norm_output, routes.width);
+    linear_layer_backward(p, layers_of(p, layer)->router, &router, gradients);
 }

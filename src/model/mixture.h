@@ -1,40 +1,22 @@
-/* A feed-forward block that is a mixture of experts: stream += the sum over a token's chosen
- * experts of gate * down(relu(up(x))^2). No token is dropped. */
+/* What a mixture of experts puts around the feed-forward. The router sends each token to its best
+ * experts, and the stream gets the sum of their outputs times their gates. No token is dropped. */
 #pragma once
 
-#include "matmul/precision.h"
-#include "ops/routing.h"
+#include "model/layers.h"
 
-/* Of the weights or of their gradients. */
-typedef struct {
-    float *router; /* [experts, width] */
-    float *up;     /* [experts, hidden, width] */
-    float *down;   /* [experts, width, hidden] */
-} mixture_tensors;
+/* Routes the tokens, and returns the rows of x sorted by expert. */
+matrix mixture_dispatch(const pass *p, int64_t layer, matrix x);
 
-typedef struct {
-    routing routes;
-    int64_t hidden_dim;
-    mixture_tensors weights;
-    const float *x; /* [tokens, width] */
-    /* By slot. The first two are kept for the backward pass. */
-    float *hidden, *out;
-    float *spare;             /* [width] */
-    precision_kind precision; /* of the experts; the router stays float32 */
-} mixture;
+/* Adds the block's experts_out to the stream. */
+void mixture_combine(const pass *p, int64_t layer, float *stream);
 
-/* Returns what routing_choose does. */
-double mixture_forward(orthic_context *context, const mixture *m, float *stream);
+/* From d_stream to the gradient of experts_out, which it returns, and to that of the router's
+ * logits. */
+matrix mixture_combine_backward(const pass *p, int64_t layer);
 
-typedef struct {
-    const float *dstream;
-    float balance_weight;
-    mixture_tensors dweights; /* NULL where frozen */
-    bool accumulate;          /* into dweights */
-    float *dx;                /* overwritten */
-    float *dhidden;           /* scratch, by slot */
-    float *dlogits;           /* scratch, by token */
-} mixture_gradients;
+/* The rows of x in the order of the last dispatch. */
+matrix mixture_sort(const pass *p, int64_t layer, matrix x);
 
-/* Overwrites m->out. */
-void mixture_backward(orthic_context *context, const mixture *m, const mixture_gradients *g);
+/* From the gradient of the sorted rows and that of the router's logits to d_norm_output. */
+void mixture_dispatch_backward(const pass *p, int64_t layer, const stream_norm *norm,
+                               const float *d_sorted);

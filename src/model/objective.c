@@ -4,10 +4,10 @@
 #include "ops/head_loss.h"
 
 static head_loss_problem problem_of(const transformer_output *output, const int32_t *targets) {
+    const matrix logits = by_rows(output->logits, output->head.weight->rows);
     return (head_loss_problem){.head = linear_problem_of(output->head, output->rows, output->hidden,
-                                                         output->head_precision),
-                               .targets = targets,
-                               .logits = output->logits};
+                                                         logits, output->head_precision),
+                               .targets = targets};
 }
 
 double cross_entropy_loss(const transformer_output *output, const int32_t *targets) {

@@ -32,7 +32,7 @@ static model_parameter *add(builder *b, const char *name, model_parameter p) {
     return &table->items[table->count - 1];
 }
 
-static model_parameter matrix_of(module_kind module, int64_t rows, int64_t cols, tensor_role role) {
+static model_parameter weight_of(module_kind module, int64_t rows, int64_t cols, tensor_role role) {
     return (model_parameter){
         .stack = 1, .cols = cols, .role = role, .parts = {{.module = module, .rows = rows}}};
 }
@@ -44,7 +44,7 @@ static model_parameter bias_of(model_parameter weight) {
 
 static norm_layer add_norm(builder *b, const char *name, module_kind module) {
     const model_family *family = b->config->family;
-    const model_parameter gain = matrix_of(module, b->config->model_dim, 1, ROLE_VECTOR);
+    const model_parameter gain = weight_of(module, b->config->model_dim, 1, ROLE_VECTOR);
     norm_layer norm = {0};
     if (!family->tensors.modules[module])
         return norm;
@@ -54,14 +54,14 @@ static norm_layer add_norm(builder *b, const char *name, module_kind module) {
 }
 
 static model_parameter qkv_of(const model_config *c) {
-    model_parameter qkv = matrix_of(MODULE_Q, model_q_dim(c), c->model_dim, ROLE_MATRIX);
+    model_parameter qkv = weight_of(MODULE_Q, model_q_dim(c), c->model_dim, ROLE_MATRIX);
     qkv.parts[1] = (parameter_part){.module = MODULE_K, .rows = model_kv_dim(c)};
     qkv.parts[2] = (parameter_part){.module = MODULE_V, .rows = model_kv_dim(c)};
     return qkv;
 }
 
 static model_parameter up_of(const model_config *c) {
-    model_parameter up = matrix_of(c->n_expert ? MODULE_EXPERT_UP : MODULE_UP, model_hidden_dim(c),
+    model_parameter up = weight_of(c->n_expert ? MODULE_EXPERT_UP : MODULE_UP, model_hidden_dim(c),
                                    c->model_dim, ROLE_MATRIX);
     up.stack = max_i64(1, c->n_expert);
     if (c->family->is_gated)
@@ -70,7 +70,7 @@ static model_parameter up_of(const model_config *c) {
 }
 
 static model_parameter down_of(const model_config *c) {
-    model_parameter down = matrix_of(c->n_expert ? MODULE_EXPERT_DOWN : MODULE_DOWN, c->model_dim,
+    model_parameter down = weight_of(c->n_expert ? MODULE_EXPERT_DOWN : MODULE_DOWN, c->model_dim,
                                      model_hidden_dim(c), ROLE_MATRIX);
     down.stack = max_i64(1, c->n_expert);
     return down;
@@ -80,14 +80,14 @@ static model_parameter down_of(const model_config *c) {
 static block_layers add_block(builder *b) {
     const model_config *c = b->config;
     const model_parameter qkv = qkv_of(c), up = up_of(c), down = down_of(c),
-                          out = matrix_of(MODULE_ATTENTION_OUT, c->model_dim, model_q_dim(c),
+                          out = weight_of(MODULE_ATTENTION_OUT, c->model_dim, model_q_dim(c),
                                           ROLE_MATRIX);
     block_layers block = {0};
     block.qkv.weight = add(b, "qkv", qkv);
     block.attention_out.weight = add(b, "attention_out", out);
     if (c->n_expert)
         block.router.weight =
-            add(b, "router", matrix_of(MODULE_ROUTER, c->n_expert, c->model_dim, ROLE_MATRIX));
+            add(b, "router", weight_of(MODULE_ROUTER, c->n_expert, c->model_dim, ROLE_MATRIX));
     block.up.weight = add(b, "up", up);
     block.down.weight = add(b, "down", down);
     if (model_has_attention_bias(c)) {
@@ -109,10 +109,10 @@ static int64_t list_parameters(const model_config *c, parameter_table *table) {
     const tensor_role role = c->tie_word_embeddings ? ROLE_HEAD : ROLE_EMBEDDING;
     const int64_t d = c->model_dim;
     table->count = table->tensor_count = 0;
-    table->embedding = add(&b, "embedding", matrix_of(MODULE_EMBEDDING, c->vocab_size, d, role));
+    table->embedding = add(&b, "embedding", weight_of(MODULE_EMBEDDING, c->vocab_size, d, role));
     if (c->family->has_learned_positions)
         table->positions =
-            add(&b, "positions", matrix_of(MODULE_POSITIONS, model_max_positions(c), d, role));
+            add(&b, "positions", weight_of(MODULE_POSITIONS, model_max_positions(c), d, role));
     for (b.layer = 0; b.layer < c->n_layer; b.layer++) {
         const block_layers block = add_block(&b);
         if (table->blocks)
@@ -122,7 +122,7 @@ static int64_t list_parameters(const model_config *c, parameter_table *table) {
     table->final_norm = add_norm(&b, "final_norm", MODULE_FINAL_NORM);
     table->head.weight = c->tie_word_embeddings
                              ? table->embedding
-                             : add(&b, "head", matrix_of(MODULE_HEAD, c->vocab_size, d, ROLE_HEAD));
+                             : add(&b, "head", weight_of(MODULE_HEAD, c->vocab_size, d, ROLE_HEAD));
     return b.size;
 }
 
@@ -148,6 +148,7 @@ void parameter_table_destroy(parameter_table *table) {
     free(table->items);
     free(table->blocks);
     free(table->memory);
+    free(table->packed_memory);
     *table = (parameter_table){0};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/families/family.h"
+#include "ops/linear_problem.h"
 
 /* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
  */
@@ -22,9 +23,10 @@ typedef struct {
     int64_t stack, rows, cols; /* `stack` is the experts, or 1; a vector is one column */
     orthic_dtype dtype;
     void *data;
-    float *grad;       /* NULL if it is frozen */
-    bool is_trainable; /* known before there is memory */
-    int64_t offset;    /* if trainable: in the table's `weights` and `grads` */
+    float *grad;          /* NULL if it is frozen */
+    packed_weight packed; /* of a linear layer's weight, if packed_weights.h made copies */
+    bool is_trainable;    /* known before there is memory */
+    int64_t offset;       /* if trainable: in the table's `weights` and `grads` */
 
     tensor_role role;
     int64_t layer; /* or NO_LAYER */
@@ -79,7 +81,8 @@ typedef struct {
     /* The trainable parameters lie in order and without gaps in these, for the collectives. */
     float *weights, *grads;
     int64_t trainable_size;
-    void *memory; /* from parameter_table_allocate */
+    void *memory;        /* from parameter_table_allocate */
+    void *packed_memory; /* from packed_weights_allocate */
 } parameter_table;
 
 /* Lists the parameters of a config that passed its check. All are frozen, and have no memory. */

@@ -1,10 +1,37 @@
 #include "model/self_attention.h"
 
+#include "linalg/arrays.h"
 #include "ops/attention.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,
                          .saved = saved_of(p, layer)->attention_norm};
+}
+
+/* If `rounds`, the forward pass goes on with the values that the backward pass will see. */
+static void save_activation(const pass *p, saved_rows rows, bool rounds) {
+    if (rows.bf16)
+        array_to_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width, rounds);
+}
+
+static void restore_activation(const pass *p, saved_rows rows) {
+    if (rows.bf16)
+        array_from_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width);
+}
+
+static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, float *y) {
+    const model_config *c = &p->net->config;
+    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, by_rows(y, model_qkv_dim(c)),
+                             c->precision);
+}
+
+static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
+    const model_config *c = &p->net->config;
+    const saved_rows *x = &saved_of(p, layer)->attended;
+    return linear_problem_of(layers_of(p, layer)->attention_out, p->rows,
+                             x->bf16 ? typed_rows(x->bf16, ORTHIC_BFLOAT16, x->width)
+                                     : by_rows(x->values, x->width),
+                             by_rows(y, c->model_dim), c->precision);
 }
 
 static rotary_problem rotary_of(const pass *p, int64_t layer) {
@@ -53,15 +80,15 @@ static void use_cache(const pass *p, int64_t layer, attention_problem *attention
 
 void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     orthic_context *context = p->net->context;
-    const block_layers *block = layers_of(p, layer);
     const saved_block *saved = saved_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
     const rotary_problem rotary = rotary_of(p, layer);
     attention_problem attention = attention_of(p, layer);
 
-    stream_norm_forward(p, &norm, stream);
-    linear_layer_forward(p, block->qkv, stream_norm_output(p, &norm), saved->qkv.values,
-                         overwrite());
+    const linear_problem qkv = qkv_projection(p, layer, stream_norm_forward(p, &norm, stream),
+                                              saved->qkv.values),
+                         out = out_projection(p, layer, stream);
+    linear_forward(context, &qkv, overwrite());
     if (rotary.table)
         rotary_forward(context, &rotary);
     /* Rounded, so that the logsumexp fits the scores that the backward pass computes. */
@@ -70,8 +97,7 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
         use_cache(p, layer, &attention);
     attention_forward(context, &attention);
     save_activation(p, saved->attended, false);
-    linear_layer_forward(p, block->attention_out, saved->attended.values, stream,
-                         add_to(stream, p->net->config.model_dim));
+    linear_forward(context, &out, add_to(stream, out.outputs));
 }
 
 /* From d_attended to d_qkv. */
@@ -81,6 +107,7 @@ static void heads_backward(const pass *p, int64_t layer) {
     const attention_problem attention = attention_of(p, layer);
     float *dq = net->work.d_qkv, *dk = dq + model_q_dim(&net->config);
     restore_activation(p, saved_of(p, layer)->qkv);
+    restore_activation(p, saved_of(p, layer)->attended);
     attention_backward(net->context, &attention,
                        &(attention_gradients){.dout = net->work.d_attended,
                                               .dq = dq,
@@ -93,20 +120,19 @@ static void heads_backward(const pass *p, int64_t layer) {
 void self_attention_backward(const pass *p, int64_t layer) {
     const workspace *work = &p->net->work;
     const block_layers *block = layers_of(p, layer);
-    const saved_block *saved = saved_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
+    const linear_problem out = out_projection(p, layer, p->net->d_stream),
+                         qkv = qkv_projection(p, layer, norm.saved.normalized, work->d_qkv);
 
-    restore_activation(p, saved->attended);
-    linear_layer_backward(p, block->attention_out, saved->attended.values, p->net->d_stream,
-                          work->d_attended, overwrite());
-    if (!block->requires_grad.qkv)
+    float *d_attended = block->requires_grad.qkv ? work->d_attended : NULL;
+    linear_layer_backward(p, block->attention_out, &out,
+                          (linear_gradients){.dy = out.y,
+                                             .dx = by_rows(d_attended, out.inputs),
+                                             .dx_epilogue = overwrite()});
+    if (!d_attended)
         return;
     heads_backward(p, layer);
     run_gradient_hook(p, block->grads_end);
-    stream_norm_restore(p, &norm);
-    linear_layer_backward(p, block->qkv, stream_norm_output(p, &norm), work->d_qkv,
-                          work->d_norm_output, overwrite());
-    stream_norm_parameters_backward(p, &norm);
-    if (block->requires_grad.input)
-        stream_norm_input_backward(p, &norm, true);
+    linear_layer_backward(p, block->qkv, &qkv, gradients_after_norm(p, &norm, qkv.y));
+    stream_norm_backward(p, &norm, block->requires_grad.input ? ADD_TO_STREAM : SKIP_STREAM);
 }

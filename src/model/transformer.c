@@ -44,10 +44,9 @@ static transformer_output forward(const pass *p) {
             array_scale(net->context, input, 1, net->stream, p->rows * c->model_dim);
         block_forward(p, layer, net->stream);
     }
-    stream_norm_forward(p, &norm, net->stream);
     return (transformer_output){.context = net->context,
                                 .rows = p->rows,
-                                .hidden = stream_norm_output(p, &norm),
+                                .hidden = stream_norm_forward(p, &norm, net->stream),
                                 .d_hidden = p->no_grad ? NULL : net->work.d_norm_output,
                                 .head = net->parameters->head,
                                 .head_precision = model_head_precision(c),
@@ -98,9 +97,8 @@ void transformer_backward(transformer *net, const token_batch *batch,
     p.backward = *options;
     const stream_norm norm = final_norm_of(net);
     const int64_t last = net->config.n_layer - 1;
-    stream_norm_parameters_backward(&p, &norm);
-    if (layers_of(&p, last)->requires_grad.output)
-        stream_norm_input_backward(&p, &norm, false);
+    stream_norm_backward(
+        &p, &norm, layers_of(&p, last)->requires_grad.output ? OVERWRITE_STREAM : SKIP_STREAM);
     for (int64_t layer = last; layer >= 0 && layers_of(&p, layer)->requires_grad.output; layer--)
         block_backward(&p, layer);
     run_gradient_hook(&p, layers_of(&p, 0)->grads_start);
@@ -112,19 +110,20 @@ float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *
     p.no_grad = true, p.cache = cache;
     kv_cache_extend(cache, batch);
     const transformer_output output = forward(&p);
-    const int64_t d = net->config.model_dim;
+    const matrix last =
+        typed_rows(net->work.last_hidden, output.hidden.dtype, net->config.model_dim);
+    const size_t bytes = (size_t)(last.row * dtype_bytes(last.dtype));
     for (int64_t i = 0; i < batch->sequences; i++) {
-        float *last = net->work.last_hidden + i * d;
         if (batch_length(batch, i) > 0)
-            memcpy(last, output.hidden + (batch->cu_seqlens[i + 1] - 1) * d,
-                   (size_t)d * sizeof *last);
+            memcpy(matrix_element(&last, i, 0),
+                   matrix_element(&output.hidden, batch->cu_seqlens[i + 1] - 1, 0), bytes);
         else
-            memset(last, 0, (size_t)d * sizeof *last);
+            memset(matrix_element(&last, i, 0), 0, bytes);
     }
-    linear_forward(net->context,
-                   linear_problem_of(output.head, batch->sequences, net->work.last_hidden,
-                                     output.head_precision),
-                   output.logits, overwrite());
+    const linear_problem head =
+        linear_problem_of(output.head, batch->sequences, last,
+                          by_rows(output.logits, net->config.vocab_size), output.head_precision);
+    linear_forward(net->context, &head, overwrite());
     return output.logits;
 }
 

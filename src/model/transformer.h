@@ -34,8 +34,8 @@ void transformer_destroy(transformer *net);
 typedef struct {
     orthic_context *context;
     int64_t rows;
-    const float *hidden; /* [rows, model_dim], after the final norm */
-    float *d_hidden;     /* for the objective to overwrite; NULL after a no-grad pass */
+    matrix hidden;   /* [rows, model_dim], after the final norm */
+    float *d_hidden; /* for the objective to overwrite; NULL after a no-grad pass */
     linear_layer head;
     precision_kind head_precision;
     float *logits; /* scratch: [head_loss_chunk_rows, vocabulary] */

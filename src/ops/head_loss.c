@@ -23,7 +23,7 @@ static double loss_span(void *argument, int64_t first, int64_t end) {
     const int64_t vocabulary = job->problem->head.outputs;
     double sum = 0;
     for (int64_t row = first; row < end; row++) {
-        float *logits = job->problem->logits + row * vocabulary;
+        float *logits = matrix_element(&job->problem->head.y, row, 0);
         if (job->targets[row] == IGNORED_TARGET)
             memset(logits, 0, (size_t)vocabulary * sizeof(float));
         else
@@ -39,14 +39,18 @@ double head_loss(orthic_context *context, const head_loss_problem *problem) {
     for (int64_t row = 0; row < head->rows;) {
         linear_problem chunk = *head;
         chunk.rows = even_piece(head->rows - row, head_loss_chunk_rows(head->rows, head->outputs));
-        chunk.x += row * head->inputs;
-        linear_forward(context, chunk, problem->logits, overwrite());
+        chunk.x = submatrix(head->x, row, 0);
+        linear_forward(context, &chunk, overwrite());
         chunk_job job = {kernels_of(context), problem, problem->targets + row};
         sum += parallel_sum(context, chunk.rows, head->outputs, loss_span, &job);
         if (problem->gradient_weight != 0)
-            linear_backward(context, chunk, problem->logits, problem->dweight,
-                            problem->accumulate || row > 0, problem->dx + row * head->inputs,
-                            overwrite());
+            linear_backward(
+                context, &chunk,
+                &(linear_gradients){.dy = head->y,
+                                    .dx = by_rows(problem->dx + row * head->inputs, head->inputs),
+                                    .dx_epilogue = overwrite(),
+                                    .dweight = problem->dweight,
+                                    .accumulate = problem->accumulate || row > 0});
         row += chunk.rows;
     }
     return sum;

@@ -6,9 +6,8 @@
 enum { IGNORED_TARGET = -1 };
 
 typedef struct {
-    linear_problem head;    /* outputs is the vocabulary */
+    linear_problem head;    /* outputs is the vocabulary, and y has room for head_loss_chunk_rows */
     const int32_t *targets; /* [rows]: below the vocabulary, or IGNORED_TARGET */
-    float *logits;          /* scratch: [head_loss_chunk_rows, vocabulary] */
     /* The gradients of gradient_weight times the summed loss; 0 skips them. */
     float gradient_weight;
     float *dx;      /* overwritten; apart from x */

@@ -1,132 +1,157 @@
 #include "ops/linear.h"
 
-#include "matmul/float8.h"
+#include "matmul/matmul.h"
+#include "matmul/packed.h"
+#include "matmul/segments.h"
+#include "ops/linear_float8.h"
+#include "threads/parallel.h"
 
-typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT } product_role;
+enum { MOST_SUM_PARTS = 12, LEAST_PART_DEPTH = 4096, MOST_SPLIT_ELEMENTS = 1 << 20 };
 
-/* The float8 copy of an operand, with room for any of the layer's. */
-typedef struct {
-    uint8_t *codes;
-    float *scales;
-} float8_room;
-
-static float8_room take_room(const linear_problem *p, arena *memory) {
-    const int64_t side = max_i64(p->inputs, p->outputs);
-    uint8_t *codes =
-        arena_take(memory, max_i64(size_mul(p->rows, side), p->inputs * p->outputs), 1);
-    return (float8_room){codes, arena_floats(memory, 1, max_i64(p->rows, side))};
+/* The input gradient of a head is a small result of a long sum: too few tiles for many threads. So
+ * parts of the sum are products of their own. Their number decides the bits. */
+static int sum_parts_of(const linear_problem *layer) {
+    if (layer->lengths || size_mul(layer->rows, layer->inputs) > MOST_SPLIT_ELEMENTS ||
+        layer->rows <= ROWS_WORTH_PACKING || layer->outputs < 16 * layer->inputs)
+        return 1;
+    return (int)max_i64(1, min_i64(MOST_SUM_PARTS, layer->outputs / LEAST_PART_DEPTH));
 }
 
-int64_t linear_scratch_bytes(const linear_problem *problem) {
-    arena size = {0};
-    for (int i = 0; i < 2 && is_float8(problem->precision); i++)
-        take_room(problem, &size);
-    return size.used;
+int64_t linear_scratch_bytes(const linear_problem *layer, bool for_backward) {
+    if (is_float8(layer->precision))
+        return linear_float8_scratch_bytes(layer);
+    if (!for_backward)
+        return 0;
+    linear_problem largest = *layer; /* of those with as many rows or fewer that are split */
+    largest.rows = min_i64(layer->rows, MOST_SPLIT_ELEMENTS / layer->inputs);
+    return (sum_parts_of(&largest) - 1) * largest.rows * layer->inputs * (int64_t)sizeof(float);
 }
 
-typedef struct {
-    orthic_dtype dtype;
-    bool is_rowwise, powers_of_two;
-    bool is_done; /* the room holds it */
-} cast_rule;
-
-/* `x` is [lines, depth], and dense. */
-static matrix cast(orthic_context *context, matrix x, int64_t lines, int64_t depth, cast_rule rule,
-                   float8_room room) {
-    const bool along = x.col == 1 && x.row == depth;
-    const int64_t cols = along ? depth : lines;
-    const float8_cast job = {along ? lines : depth,
-                             cols,
-                             (float *)x.data,
-                             cols,
-                             rule.dtype,
-                             room.codes,
-                             cols,
-                             !rule.is_rowwise ? SCALE_ALL
-                             : along          ? SCALE_ROWS
-                                              : SCALE_COLUMNS,
-                             room.scales};
-    if (!rule.is_done) {
-        float8_find_scales(context, &job, rule.powers_of_two);
-        float8_encode(context, &job);
-    }
-    return (matrix){.data = room.codes,
-                    .row = x.row,
-                    .col = x.col,
-                    .dtype = rule.dtype,
-                    .has_many_scales = rule.is_rowwise,
-                    .scales = room.scales};
-}
-
-/* torchao's recipes. In both gradients the left operand is dy, and the input's comes first. */
-static void multiply_in_float8(orthic_context *context, const linear_problem *layer,
-                               product_role role, matmul_problem p) {
-    const bool is_rowwise = layer->precision != PRECISION_FLOAT8_TENSORWISE,
-               is_mixed = layer->precision == PRECISION_FLOAT8_ROWWISE_WITH_GW_HP;
-    arena memory = {context->scratch.data, 0};
-    if (layer->rows > 0 && !(is_mixed && role == WEIGHT_GRADIENT)) {
-        const cast_rule left = {is_rowwise || role == OUTPUT ? ORTHIC_FLOAT8_E4M3
-                                                             : ORTHIC_FLOAT8_E5M2,
-                                is_rowwise, is_rowwise, !is_rowwise && role == WEIGHT_GRADIENT},
-                        right = {ORTHIC_FLOAT8_E4M3,
-                                 is_rowwise && !(is_mixed && role == INPUT_GRADIENT), is_rowwise};
-        p.a = cast(context, p.a, p.m, p.k, left, take_room(layer, &memory));
-        p.b =
-            transposed(cast(context, transposed(p.b), p.n, p.k, right, take_room(layer, &memory)));
-    }
-    matmul(context, p);
-}
-
-void linear_forward(orthic_context *context, linear_problem problem, float *y,
-                    epilogue y_epilogue) {
-    const matmul_problem product = {
-        .m = problem.rows,
-        .n = problem.outputs,
-        .k = problem.inputs,
-        .a = by_rows(problem.x, problem.inputs),
-        .b = transposed(by_rows(problem.weight, problem.inputs)),
-        .c = by_rows(y, problem.outputs),
-        .epilogue = y_epilogue,
-        .bias = by_rows(problem.bias, 0),
-        .arithmetic = arithmetic_of(problem.precision),
-    };
-    if (is_float8(problem.precision))
-        multiply_in_float8(context, &problem, OUTPUT, product);
-    else
-        matmul(context, product);
-}
-
-void linear_backward(orthic_context *context, linear_problem problem, const float *dy,
-                     float *dweight, bool accumulate, float *dx, epilogue dx_epilogue) {
-    const matmul_problem of_weight = {
-        .m = problem.outputs,
-        .n = problem.inputs,
-        .k = problem.rows,
-        .a = transposed(by_rows(dy, problem.outputs)),
-        .b = by_rows(problem.x, problem.inputs),
-        .c = by_rows(dweight, problem.inputs),
-        .epilogue = accumulate ? add_to(dweight, problem.inputs) : overwrite(),
-        .arithmetic = arithmetic_of(problem.precision),
-    };
-    const matmul_problem of_input = {
-        .m = problem.rows,
-        .n = problem.inputs,
-        .k = problem.outputs,
-        .a = by_rows(dy, problem.outputs),
-        .b = by_rows(problem.weight, problem.inputs),
-        .c = by_rows(dx, problem.inputs),
-        .epilogue = dx_epilogue,
-        .arithmetic = arithmetic_of(problem.precision),
-    };
-    if (is_float8(problem.precision)) {
-        multiply_in_float8(context, &problem, INPUT_GRADIENT, of_input);
-        if (dweight)
-            multiply_in_float8(context, &problem, WEIGHT_GRADIENT, of_weight);
+/* A product whose B is the weight, or its packed copy. */
+static void multiply_rows(orthic_context *context, const linear_problem *layer, matmul_problem p,
+                          const matrix *packed) {
+    if (!layer->lengths) {
+        p.b = prefer_packed(p.b, packed, p.m);
+        matmul(context, p);
         return;
     }
-    bool weight_first =
-        dweight && problem.outputs <= 4 * problem.rows; /* else its many rows divide best */
-    matmul_problem both[] = {weight_first ? of_weight : of_input,
-                             weight_first ? of_input : of_weight};
-    matmul_all(context, both, dweight ? COUNT_OF(both) : 1);
+    segments_multiply(context, &(segment_problem){.lengths = layer->lengths,
+                                                  .count = layer->groups,
+                                                  .k = p.k,
+                                                  .n = p.n,
+                                                  .left = p.a,
+                                                  .right = p.c,
+                                                  .stack = p.b,
+                                                  .bias = p.bias,
+                                                  .packed_stack = *packed,
+                                                  .arithmetic = p.arithmetic,
+                                                  .epilogue = p.epilogue});
+}
+
+void linear_forward(orthic_context *context, const linear_problem *layer, epilogue y_epilogue) {
+    if (is_float8(layer->precision)) {
+        linear_float8_forward(context, layer, y_epilogue);
+        return;
+    }
+    const matmul_problem whole = linear_output_product(layer, y_epilogue);
+    for (int half = 0; half <= layer->is_gated; half++)
+        multiply_rows(context, layer,
+                      layer->is_gated ? linear_gated_half(layer, whole, half) : whole,
+                      &layer->packed.forward[half]);
+}
+
+static void multiply_for_weight(orthic_context *context, const linear_problem *layer,
+                                matmul_problem p) {
+    if (!layer->lengths) {
+        matmul(context, p);
+        return;
+    }
+    segments_multiply(context, &(segment_problem){.lengths = layer->lengths,
+                                                  .count = layer->groups,
+                                                  .k = p.m,
+                                                  .n = p.n,
+                                                  .left = transposed(p.a),
+                                                  .right = p.b,
+                                                  .stack = p.c,
+                                                  .writes_stack = true,
+                                                  .right_gain = p.b_gain,
+                                                  .right_bias = p.b_bias,
+                                                  .arithmetic = p.arithmetic,
+                                                  .epilogue = p.epilogue});
+}
+
+typedef struct {
+    const kernel_table *kernels;
+    const matmul_problem *parts;
+    int count;
+} parts_job;
+
+static void add_parts(void *argument, int64_t first, int64_t end) {
+    const parts_job *job = argument;
+    for (int64_t row = first; row < end; row++)
+        for (int i = 1; i < job->count; i++)
+            job->kernels->add_scaled(matrix_element(&job->parts->c, row, 0),
+                                     matrix_element(&job->parts[i].c, row, 0), NULL, job->parts->n);
+}
+
+/* Both gradients of a dense layer in one parallel region. */
+static void multiply_together(orthic_context *context, const linear_problem *layer,
+                              const linear_gradients *g) {
+    const bool is_linear = g->dx.dtype == ORTHIC_FLOAT32 && g->dx_epilogue.finish == FINISH_NONE,
+               weight_first = layer->outputs <= 4 * layer->rows; /* else its rows divide best */
+    const int count = is_linear ? sum_parts_of(layer) : 1;
+    matmul_problem list[MOST_SUM_PARTS + 1], *parts = list + (g->dweight && weight_first);
+    if (g->dweight)
+        list[weight_first ? 0 : count] = linear_weight_product(layer, g);
+    parts[0] = linear_input_product(layer, g);
+    parts[0].b = prefer_packed(parts[0].b, &layer->packed.backward, layer->rows);
+    parts[0].sum_parts = count;
+    for (int i = 1; i < count; i++) {
+        float *room = (float *)context->scratch.data + (i - 1) * layer->rows * layer->inputs;
+        parts[i] = parts[0];
+        parts[i].sum_part = i, parts[i].c = by_rows(room, layer->inputs);
+        parts[i].epilogue = (epilogue){.alpha = g->dx_epilogue.alpha};
+    }
+    matmul_all(context, list, count + (g->dweight != NULL));
+    if (count > 1)
+        parallel_spans(
+            context, layer->rows, count * layer->inputs, add_parts,
+            &(parts_job){.kernels = kernels_of(context), .parts = parts, .count = count});
+}
+
+void linear_backward(orthic_context *context, const linear_problem *layer,
+                     const linear_gradients *g) {
+    if (is_float8(layer->precision)) {
+        linear_float8_backward(context, layer, g);
+    } else if (!layer->lengths && g->dx.data && g->dx.data != layer->x.data) {
+        multiply_together(context, layer, g);
+    } else {
+        if (g->dx.data)
+            multiply_rows(context, layer, linear_input_product(layer, g), &layer->packed.backward);
+        if (g->dweight)
+            multiply_for_weight(context, layer, linear_weight_product(layer, g));
+    }
+}
+
+static matrix pack_weight(orthic_context *context, const linear_problem *layer, matmul_problem like,
+                          arena *memory) {
+    const int64_t count = max_i64(layer->groups, 1);
+    void *room = arena_take(memory, packed_b_bytes(context, &like, count), 1);
+    return room ? pack_b_ahead(context, &like, count, room) : (matrix){0};
+}
+
+packed_weight linear_pack(orthic_context *context, const linear_problem *layer, bool for_backward,
+                          arena *memory) {
+    packed_weight packed = {0};
+    if (is_float8(layer->precision))
+        return packed;
+    const matmul_problem whole = linear_output_product(layer, overwrite());
+    for (int half = 0; half <= layer->is_gated; half++)
+        packed.forward[half] =
+            pack_weight(context, layer,
+                        layer->is_gated ? linear_gated_half(layer, whole, half) : whole, memory);
+    const linear_gradients like = {.dy = layer->y, .dx = layer->x};
+    if (for_backward)
+        packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
+    return packed;
 }

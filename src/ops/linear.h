@@ -1,23 +1,18 @@
-/* The three products of a linear layer y = x W' + bias, on dense matrices. */
+/* The three products of a linear layer, dense or grouped. */
 #pragma once
 
-#include "matmul/matmul.h"
-#include "matmul/precision.h"
+#include "ops/linear_problem.h"
 
-typedef struct {
-    int64_t rows, inputs, outputs;
-    const float *x;      /* [rows, inputs] */
-    const float *weight; /* [outputs, inputs] */
-    const float *bias;   /* NULL or [outputs]; its gradient is columns_sum of dy */
-    precision_kind precision;
-} linear_problem;
+/* What the forward pass needs of the context's scratch, or both do, with up to layer->rows rows in
+ * each group. A grouped layer also needs segments_reserve. */
+int64_t linear_scratch_bytes(const linear_problem *layer, bool for_backward);
 
-/* What float8 needs of the context's scratch. */
-int64_t linear_scratch_bytes(const linear_problem *problem);
+void linear_forward(orthic_context *context, const linear_problem *layer, epilogue y_epilogue);
+void linear_backward(orthic_context *context, const linear_problem *layer,
+                     const linear_gradients *gradients);
 
-void linear_forward(orthic_context *context, linear_problem problem, float *y, epilogue y_epilogue);
-
-/* Adds to dweight if `accumulate`, and otherwise overwrites it; NULL skips it. dx lies apart from
- * x. */
-void linear_backward(orthic_context *context, linear_problem problem, const float *dy,
-                     float *dweight, bool accumulate, float *dx, epilogue dx_epilogue);
+/* Packs the weight into `memory`, for the backward pass too if `for_backward`. If the arena has no
+ * base, it only counts. The copies hold until the weight changes, and change no bit of a result.
+ * Float8 has none. Of x and y, only the dtypes and strides are read. */
+packed_weight linear_pack(orthic_context *context, const linear_problem *layer, bool for_backward,
+                          arena *memory);

@@ -99,10 +99,11 @@ double routing_choose(orthic_context *context, const routing *r) {
 typedef struct {
     const kernel_table *kernels;
     const routing *r;
-    const float *from;
-    float *to;
+    const void *from;
+    void *to;
     bool gated;
     const routing_gradients *gradients;
+    orthic_dtype dtype; /* of what is gathered */
 } routing_job;
 
 static void run_on_tokens(orthic_context *context, span_function *span, routing_job job) {
@@ -114,20 +115,23 @@ static void gather_span(void *argument, int64_t first, int64_t end) {
     const routing_job *job = argument;
     const routing *r = job->r;
     for (int64_t i = first * r->active; i < end * r->active; i++)
-        memcpy(job->to + r->slots[i] * r->width, job->from + i / r->active * r->width,
-               (size_t)r->width * sizeof(float));
+        memcpy(element_at(job->to, job->dtype, r->slots[i] * r->width),
+               element_at(job->from, job->dtype, i / r->active * r->width),
+               (size_t)(r->width * dtype_bytes(job->dtype)));
 }
 
-void routing_gather(orthic_context *context, const routing *r, const float *rows, float *sorted) {
-    run_on_tokens(context, gather_span, (routing_job){.r = r, .from = rows, .to = sorted});
+void routing_gather(orthic_context *context, const routing *r, orthic_dtype dtype, const void *rows,
+                    void *sorted) {
+    run_on_tokens(context, gather_span,
+                  (routing_job){.r = r, .dtype = dtype, .from = rows, .to = sorted});
 }
 
 static void combine_span(void *argument, int64_t first, int64_t end) {
     const routing_job *job = argument;
     const routing *r = job->r;
     for (int64_t i = first * r->active; i < end * r->active; i++) {
-        float *row = job->to + i / r->active * r->width;
-        const float *part = job->from + r->slots[i] * r->width;
+        float *row = (float *)job->to + i / r->active * r->width;
+        const float *part = (const float *)job->from + r->slots[i] * r->width;
         if (job->gated || i % r->active > 0)
             job->kernels->combine(row, job->gated ? r->gates[i] : 1, part, 1, row, r->width);
         else

@@ -27,7 +27,8 @@ void routing_lay_out(routing *r, arena *memory);
 double routing_choose(orthic_context *context, const routing *r);
 
 /* sorted[slot] = rows[token] for each choice. Rows have r->width elements. */
-void routing_gather(orthic_context *context, const routing *r, const float *rows, float *sorted);
+void routing_gather(orthic_context *context, const routing *r, orthic_dtype dtype, const void *rows,
+                    void *sorted);
 
 /* rows[token] += the sum of gate * sorted[slot]; or without `gated`, = the sum of sorted[slot]. */
 void routing_combine(orthic_context *context, const routing *r, const float *sorted, bool gated,

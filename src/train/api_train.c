@@ -161,7 +161,9 @@ static orthic_status trainer_create(const orthic_settings *settings,
     TRY(callbacks_read(callbacks, &t->callbacks, error));
     if (!dry_run)
         TRY(join(t, settings, error));
-    return ranks_agree(&t->ranks, trainer_plan(t, settings, dry_run, error), error);
+    TRY(ranks_agree(&t->ranks, trainer_plan(t, settings, dry_run, error), error));
+    trainer_plan_packing(t);
+    return ORTHIC_OK;
 }
 
 static void trainer_destroy(trainer *t) {

@@ -135,6 +135,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     sync_finish(&t->sync);
     optimizer_set_step(&t->optimizer, state->step - state->skipped_steps, multiplier);
     TRY(update_weights(t->context, &t->optimizer, &t->sync, &t->ranks, &grad_norm, error));
+    packed_weights_update(t->context, &t->parameters, t->packing);
     ranks_all_reduce(&t->ranks, &loss, 1);
     state->step++;
     state->skipped_steps += !isfinite(grad_norm);
@@ -240,7 +241,8 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
     }
 }
 
-static loop loop_over(trainer *t) {
+static loop start_loop(trainer *t) {
+    packed_weights_update(t->context, &t->parameters, t->packing);
     loop l = {t, &t->state, &t->state.settings, .saved_at = system_seconds()};
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = measure_fma_peak(t->context),
@@ -250,13 +252,13 @@ static loop loop_over(trainer *t) {
 }
 
 orthic_status trainer_steps(trainer *t, orthic_error *error) {
-    for (loop l = loop_over(t); !run_is_finished(l.state);)
+    for (loop l = start_loop(t); !run_is_finished(l.state);)
         TRY(train_step(&l, error));
     return ORTHIC_OK;
 }
 
 orthic_status trainer_loop(trainer *t, orthic_error *error) {
-    loop l = loop_over(t);
+    loop l = start_loop(t);
     if (is_first(&t->ranks))
         l.metrics = path_join(t->out.text, METRICS_FILE);
     const orthic_status status = ranks_settle(&t->ranks, train_to_the_end(&l, error), error);

@@ -47,12 +47,34 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
                     transformer_bytes(&request, threads));
 }
 
-int64_t trainer_bytes(const trainer *t) { return bytes_with(t, sequences_at_once(t)); }
+static int64_t needed_bytes(const trainer *t) { return bytes_with(t, sequences_at_once(t)); }
+
+static int64_t available_bytes(const trainer *t) {
+    return size_add(system_memory_available() / t->ranks.on_this_machine,
+                    corpus_heap_bytes(&t->data));
+}
+
+/* The copies only save time, so they are made only where half of the memory stays free, and not for
+ * a run that recomputes to save memory. */
+void trainer_plan_packing(trainer *t) {
+    const model_config *c = &t->model.config;
+    const int64_t sequences = sequences_at_once(t),
+                  micro_batches =
+                      micro_batch_count(&t->ranks, t->state.settings.batch_size, sequences);
+    t->packing = (packing_request){
+        .config = c,
+        .of_trainable = !t->state.settings.recompute &&
+                        packing_pays(c, micro_batches, size_mul(sequences, c->sequence_length)),
+        .for_backward = true};
+    t->packed_bytes = packed_weights_bytes(t->context, &t->parameters, t->packing);
+    if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2)
+        t->packed_bytes = 0;
+}
+
+int64_t trainer_bytes(const trainer *t) { return size_add(needed_bytes(t), t->packed_bytes); }
 
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
-    const int64_t needed = trainer_bytes(t),
-                  available = size_add(system_memory_available() / t->ranks.on_this_machine,
-                                       corpus_heap_bytes(&t->data));
+    const int64_t needed = needed_bytes(t), available = available_bytes(t);
     if (needed <= available)
         return ORTHIC_OK;
     const model_config *c = &t->model.config;
@@ -69,7 +91,7 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
                 "this run needs %s of memory, and %s is available%s; lower %s%s",
                 bytes_text(needed).text, bytes_text(available).text,
                 t->ranks.on_this_machine > 1 ? " to each rank of this machine" : "", keys,
-                trainer_bytes(&lean) <= available ? ", or set recompute" : "");
+                needed_bytes(&lean) <= available ? ", or set recompute" : "");
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
@@ -81,6 +103,8 @@ orthic_status trainer_allocate(trainer *t, orthic_error *error) {
     lay_out(t, sequences, t->memory);
     const transformer_request request = request_for(t, sequences);
     TRY(transformer_create(t->context, &request, &t->parameters, &t->net, error));
+    if (t->packed_bytes > 0)
+        TRY(packed_weights_allocate(t->context, &t->parameters, t->packing, error));
     TRY(sync_prepare(t->context, &t->sync, error));
     return optimizer_prepare(t->context, &t->optimizer, error);
 }

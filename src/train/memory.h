@@ -3,6 +3,9 @@
 
 #include "train/trainer.h"
 
+/* Decides whether the weights get packed copies. */
+void trainer_plan_packing(trainer *t);
+
 /* What the process will hold, beside mapped shards. */
 int64_t trainer_bytes(const trainer *t);
 /* Refuses more than is available, with the key to lower. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "distributed/sync.h"
+#include "model/packed_weights.h"
 #include "model/transformer.h"
 #include "optim/schedule.h"
 #include "report/events.h"
@@ -26,6 +27,8 @@ typedef struct {
     orthic_context *context;
     void *memory; /* holds the weights, the gradients, the batch and the optimizer's state */
     parameter_table parameters;
+    packing_request packing;
+    int64_t packed_bytes; /* 0 without packed copies */
     token_batch batch;
     model_optimizer optimizer;
     sync_strategy sync;

@@ -124,15 +124,23 @@ KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
         const int64_t m = shapes[i / 3][0], k = shapes[i / 3][1], n = shapes[i / 3][2];
         const bool is_rowwise = i % 3 > 0, is_mixed = i % 3 == 2;
         const orthic_dtype of_dy = is_rowwise ? E4M3 : E5M2;
-        const linear_problem layer = {
-            m, k, n, uneven(m, k), uneven(n, k), NULL, PRECISION_FLOAT8_TENSORWISE + i % 3};
-        const matrix x = by_rows(layer.x, k), w = by_rows(layer.weight, k),
+        const matrix x = by_rows(uneven(m, k), k), w = by_rows(uneven(n, k), k),
                      dy = by_rows(uneven(m, n), n);
         float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
               *dw = filled_floats(n * k, NAN);
-        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer), &error));
-        linear_forward(context, layer, y, overwrite());
-        linear_backward(context, layer, dy.data, dw, false, dx, overwrite());
+        const linear_problem layer = {.rows = m,
+                                      .inputs = k,
+                                      .outputs = n,
+                                      .x = x,
+                                      .y = by_rows(y, n),
+                                      .weight = w,
+                                      .precision = PRECISION_FLOAT8_TENSORWISE + i % 3};
+        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
+        linear_forward(context, &layer, overwrite());
+        linear_backward(
+            context, &layer,
+            &(linear_gradients){
+                .dy = dy, .dx = by_rows(dx, k), .dx_epilogue = overwrite(), .dweight = dw});
         check_product(y, rounded(x, m, k, E4M3, is_rowwise, is_rowwise),
                       rounded(w, n, k, E4M3, is_rowwise, is_rowwise), m, n, k);
         check_product(dx, rounded(dy, m, n, of_dy, is_rowwise, is_rowwise),

@@ -33,9 +33,15 @@ static void check(int64_t rows, int64_t width, int64_t vocab, float spread) {
         reference_product(wide_x, reference_transpose(wide_w, vocab, width), rows, vocab, width);
     const double loss = reference_loss(logits, targets, rows, vocab, 0.25);
 
-    head_loss_problem p = {.head = {rows, width, vocab, x, w},
-                           .targets = targets,
-                           .logits = filled_floats(head_loss_chunk_rows(rows, vocab) * vocab, NAN)};
+    head_loss_problem p = {
+        .head = {.rows = rows,
+                 .inputs = width,
+                 .outputs = vocab,
+                 .x = by_rows(x, width),
+                 .y = by_rows(filled_floats(head_loss_chunk_rows(rows, vocab) * vocab, NAN), vocab),
+                 .weight = by_rows(w, width)},
+        .targets = targets};
+    assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&p.head, true), &error));
     const double without_gradients = head_loss(single, &p);
     assert_near(without_gradients, loss, 1e-6 * loss);
     p.gradient_weight = 0.25f;
@@ -55,6 +61,7 @@ KERNEL_TEST(loss_and_gradients_match_float64) {
     check(9, 17, 33, 1);
     check(1100, 5, 70, 1); /* three chunks */
     check(5, 8, 9001, 1);
+    check(20, 8, 13000, 1); /* dx in three parts */
 }
 
 KERNEL_TEST(logits_in_the_hundreds_do_not_overflow) { check(20, 16, 45, 50); }

@@ -2,7 +2,6 @@
 #include "kernels/kernels.h"
 #include "simd/derived.h"
 
-#include "kernels/body/activation.h"
 #include "kernels/body/convert.h"
 #include "kernels/body/float8.h"
 #include "kernels/body/norm.h"
@@ -31,8 +30,6 @@ const kernel_table KERNEL_TABLE = {
     .combine = combine,
     .affine = affine,
     .add_scaled = add_scaled,
-    .activate = activate,
-    .activate_gradient = activate_gradient,
     .norm = norm,
     .norm_gradient = norm_gradient,
     .rotate = rotate,

@@ -2,9 +2,9 @@
  * activations and dtypes take the tile through the first cache, which keeps the code small. */
 #pragma once
 
-#include "kernels/body/activation.h"
 #include "kernels/body/elements.h"
 #include "kernels/body/fetch.h"
+#include "kernels/gemm/activation.h"
 
 enum { TILE_COLS = TILE_VECTORS * VF_LANES };
 

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/activation.h"
+#include "matmul/matmul.h"
 #include "support/arrays.h"
 
 static double reference(activation_kind kind, double x) {
@@ -12,15 +12,34 @@ static double reference(activation_kind kind, double x) {
     return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
+/* Takes a row of sums through an epilogue, as the product of 1 and that row. */
+static void finish_row(epilogue e, const float *sums, float *c, int64_t count) {
+    matmul(context, (matmul_problem){.m = 1,
+                                     .n = count,
+                                     .k = 1,
+                                     .a = by_rows(&(float){1}, 1),
+                                     .b = by_rows(sums, count),
+                                     .c = by_rows(c, count),
+                                     .epilogue = e});
+}
+
 /* One row plainly, and one with a gate's factor of 3. */
 static void check(activation_kind kind, const float *x, int64_t count) {
     for (int gated = 0; gated < 2; gated++) {
         const double factor = gated ? 3 : 1;
-        float *y = filled_floats(count, NAN), *dx = filled_floats(count * (1 + gated), 3);
-        const activation_problem problem = {kind, gated, 1, count,
-                                            memcpy(dx, x, (size_t)count * sizeof *x)};
-        activation_forward(context, &problem, y);
-        activation_backward(context, &problem, filled_floats(count, 2));
+        float *y = filled_floats(count, NAN), *again = filled_floats(count, NAN),
+              *dx = filled_floats(count * (1 + gated), NAN);
+        epilogue e = {.alpha = 1,
+                      .finish = FINISH_ACTIVATION,
+                      .activation = kind,
+                      .z = dx,
+                      .factor = gated ? dx + count : NULL};
+        if (gated)
+            memcpy(dx, x, (size_t)count * sizeof *x);
+        finish_row(e, gated ? filled_floats(count, 3) : x, y, count);
+        e.finish = FINISH_ACTIVATION_GRADIENT;
+        finish_row(e, filled_floats(count, 2), again, count);
+        assert_same_bits(y, again, count);
         for (int64_t i = 0; i < count; i++) {
             const double value = reference(kind, x[i]), step = 1e-6 * fmax(1, fabs((double)x[i]));
             const double slope =
@@ -47,9 +66,12 @@ KERNEL_TEST(large_inputs_stay_finite) {
 
 KERNEL_TEST(nan_is_not_hidden) {
     for (int kind = 0; kind <= ACTIVATION_SILU; kind++) {
-        float *x = filled_floats(1, NAN);
-        activation_forward(context, &(activation_problem){(activation_kind)kind, false, 1, 1, x},
-                           x);
+        float *x = filled_floats(1, 0);
+        finish_row((epilogue){.alpha = 1,
+                              .finish = FINISH_ACTIVATION,
+                              .activation = (activation_kind)kind,
+                              .z = filled_floats(1, 0)},
+                   filled_floats(1, NAN), x, 1);
         assert_true(isnan(*x));
     }
 }

@@ -25,27 +25,3 @@ ALWAYS_INLINE vf vf_activated(activation_kind kind, vf x, vf *slope) {
     *slope = vf_fma(vf_mul(gate, vf_sub(vf_splat(1), gate)), x_slope, gate);
     return vf_mul(x, gate);
 }
-
-static inline void activate(activation_kind kind, const float *x, const float *factor, float *y,
-                            int64_t count) {
-    for (int64_t i = 0; i < count; i += VF_LANES) {
-        vf unused, value = vf_activated(kind, vf_load_upto(x + i, count - i), &unused);
-        if (factor)
-            value = vf_mul(value, vf_load_upto(factor + i, count - i));
-        vf_store_upto(y + i, value, count - i);
-    }
-}
-
-static inline void activate_gradient(activation_kind kind, float *x, float *factor, const float *dy,
-                                     int64_t count) {
-    for (int64_t i = 0; i < count; i += VF_LANES) {
-        const int64_t left = count - i;
-        const vf outer = vf_load_upto(dy + i, left);
-        vf slope, value = vf_activated(kind, vf_load_upto(x + i, left), &slope);
-        if (factor) {
-            slope = vf_mul(slope, vf_load_upto(factor + i, left));
-            vf_store_upto(factor + i, vf_mul(value, outer), left);
-        }
-        vf_store_upto(x + i, vf_mul(slope, outer), left);
-    }
-}
