@@ -170,7 +170,7 @@ static layer_options two_windows(const model_config *config, int64_t layer) {
 
 static const float *last_hidden(transformer *net, const token_batch *batch) {
     const transformer_output output = transformer_forward_no_grad(net, batch);
-    return copied_floats(output.hidden + (output.rows - 1) * WIDTH, WIDTH);
+    return copied_floats(matrix_element(&output.hidden, output.rows - 1, 0), WIDTH);
 }
 
 TEST(each_layer_has_the_window_that_its_family_gives_it) {
@@ -195,7 +195,8 @@ static const double *logits_of_row(const transformer_output *output, int64_t row
     const float *head = values_of(output->head.weight);
     double *logits = zero_doubles(VOCAB);
     for (int64_t i = 0; i < (int64_t)VOCAB * WIDTH; i++)
-        logits[i / WIDTH] += (double)head[i] * output->hidden[row * WIDTH + i % WIDTH];
+        logits[i / WIDTH] +=
+            (double)head[i] * *(float *)matrix_element(&output->hidden, row, i % WIDTH);
     return logits;
 }
 

@@ -47,6 +47,9 @@ static void run(const block_product *p) {
     const bool has_b = last_b[virtual_thread()] == p->b;
     last_b[virtual_thread()] = p->b;
     current_counts->multiply_adds += (double)(elements * p->k);
+    if (p->epilogue.finish >= FINISH_ACTIVATION) /* z and the factor, read or written */
+        stream(elements,
+               (p->epilogue.factor ? 2 : 1) * (p->epilogue.finish == FINISH_ACTIVATION ? 1 : 2));
     if (p->a_buffer)
         pack(p->m * p->k);
     charge(elements * p->k +
@@ -76,16 +79,6 @@ static void affine(float *y, const float *x, const float *gain, const float *bia
 
 static void add_scaled(float *sums, const float *x, const float *factor, int64_t count) {
     stream(count, factor ? 2 : 1);
-}
-
-static void activate(activation_kind kind, const float *x, const float *factor, float *y,
-                     int64_t count) {
-    stream(count, factor ? 3 : 2);
-}
-
-static void activate_gradient(activation_kind kind, float *x, float *factor, const float *dy,
-                              int64_t count) {
-    stream(count, factor ? 5 : 3);
 }
 
 static void norm(const norm_rows *job) {
@@ -137,7 +130,7 @@ static const gemm_kernels counting_gemm = {.float32 = {.name = "counting",
                                                        .mr = TILE_ROWS,
                                                        .nr = NR,
                                                        .mc = PACKED_ROWS,
-                                                       .kc = 256,
+                                                       .kc = MAX_A_STEPS,
                                                        .kr = 1,
                                                        .kc_transposed = 192,
                                                        .pack_a = pack_a,
@@ -154,8 +147,6 @@ static const kernel_table counting_kernels = {.gemm = &counting_gemm,
                                               .combine = combine,
                                               .affine = affine,
                                               .add_scaled = add_scaled,
-                                              .activate = activate,
-                                              .activate_gradient = activate_gradient,
                                               .norm = norm,
                                               .norm_gradient = norm,
                                               .rotate = rotate,
