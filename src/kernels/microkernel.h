@@ -66,8 +66,9 @@ typedef struct {
     epilogue epilogue;
     bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
     int64_t diagonal;
-    upcoming_block upcoming; /* fetched into the second cache, a little before each tile */
-    float_range next;        /* or this, a cache line at a time between the multiply-adds */
+    upcoming_block
+        upcoming[2];  /* of A and B: fetched into the second cache, a little before each tile */
+    float_range next; /* or this, a cache line at a time between the multiply-adds */
 } block_product;
 
 /* A block [rows, depth] of A, or of B transposed, to be converted and packed. */

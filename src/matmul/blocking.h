@@ -8,6 +8,8 @@ enum {
     MAX_STRIP_COLS = 4096,
     STAGED_C_BYTES = 1 << 19,
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+    /* A B this narrow is nearly dense as it lies, and so few rows cannot repay a copy. */
+    SMALL_SIDE = 128,
 };
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *problem);
@@ -15,4 +17,11 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *proble
 /* Whether the microkernel needs a scale for each row of A and column of B. */
 static inline bool has_scales(const microkernel *kernel, const matrix *operand) {
     return kernel->format == FORMAT_INT16 || dtype_is_float8(operand->dtype);
+}
+
+static inline bool reads_b_in_place(const work_tile *tile) {
+    const matmul_problem *p = tile->problem;
+    return p->blocks.kernel->kc_transposed > 0 && p->b.dtype == ORTHIC_FLOAT32 && p->b.col == 1 &&
+           !p->b_gain &&
+           (p->m <= ROWS_WORTH_PACKING || max_i64(p->b.row, tile->rows) <= SMALL_SIDE);
 }

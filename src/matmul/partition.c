@@ -20,6 +20,9 @@ enum {
     SHARED_B_COST = 8, /* reading what another core has packed */
     STREAM_A_COST = 8,
     PACK_A_COST = 24,
+    /* Of a row of C in each block of the sum, if its neighbour is another thread's: their
+     * prefetchers take each other's cache lines. */
+    SHARED_ROW_COST = 6000,
 };
 #define MOVED_ROWS_COST 1.02 /* a factor, for rows that another thread had before */
 
@@ -50,7 +53,8 @@ static double grid_cost(const matmul_problem *p, int team, partition *grid) {
                                            : PACK_B_COST,
                  of_a = (double)ceil_div(cols, p->blocks.width) *
                         (p->blocks.a == A_IN_PLACE ? STREAM_A_COST : PACK_A_COST),
-                 cost = (double)rows * ((double)cols + of_a) + (double)cols * of_b;
+                 of_c = grid->col_parts > 1 ? SHARED_ROW_COST / (double)p->blocks.depth : 0,
+                 cost = (double)rows * ((double)cols + of_a + of_c) + (double)cols * of_b;
     return grid->col_parts > 1 && p->a.col == 1 ? MOVED_ROWS_COST * cost : cost;
 }
 

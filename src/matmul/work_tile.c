@@ -1,19 +1,7 @@
 #include "matmul/work_tile.h"
 
 #include "base/elements.h"
-
-enum {
-    GATHERED_ROWS = 4 * TILE_ROWS, /* of a transposed A, which are fetched together */
-    /* A B this narrow is nearly dense as it lies, and so few rows cannot repay a copy. */
-    SMALL_SIDE = 128,
-};
-
-static bool reads_b_in_place(const work_tile *tile) {
-    const matmul_problem *p = tile->problem;
-    return p->blocks.kernel->kc_transposed > 0 && p->b.dtype == ORTHIC_FLOAT32 && p->b.col == 1 &&
-           !p->b_gain &&
-           (p->m <= ROWS_WORTH_PACKING || max_i64(p->b.row, tile->rows) <= SMALL_SIDE);
-}
+#include "matmul/upcoming.h"
 
 static packed_block own_block(tile_runner *runner, block_key key, int64_t depth) {
     const microkernel *kernel = key.problem->blocks.kernel;
@@ -72,34 +60,6 @@ static void provide_a(pack_buffers *buffers, const matmul_problem *p, int64_t ro
     product->a_scales = product->b_scales ? buffers->a_scales : NULL;
 }
 
-/* x[i : i + rows, j : j + cols], if that is made of contiguous runs. */
-static upcoming_block runs_of(const matrix *x, int64_t i, int64_t rows, int64_t j, int64_t cols) {
-    const int64_t bytes = dtype_bytes(x->dtype);
-    const bool is_row_major = x->col == 1;
-    if (!is_row_major && x->row != 1)
-        return (upcoming_block){0};
-    return (upcoming_block){.start = matrix_element(x, i, j),
-                            .rows = is_row_major ? rows : cols,
-                            .bytes = (is_row_major ? cols : rows) * bytes,
-                            .stride = (is_row_major ? x->row : x->col) * bytes};
-}
-
-/* What is copied after the rows that end at `row`: the next rows of A, at this depth or at the
- * next; or the next block of a shallow B. */
-static upcoming_block upcoming_after(const work_tile *tile, int64_t row, int64_t most_rows,
-                                     int64_t start) {
-    const matmul_problem *p = tile->problem;
-    const int64_t end = tile->row + tile->rows;
-    if (row >= end)
-        row = tile->row, start += p->blocks.depth;
-    const int64_t depth = min_i64(p->blocks.depth, p->blocks.end - start);
-    if (depth > 0 && p->blocks.is_shallow)
-        return runs_of(&p->b, start, depth, tile->col, tile->cols);
-    if (depth > 0 && p->blocks.a != A_IN_PLACE)
-        return runs_of(&p->a, row, min_i64(most_rows, end - row), start, depth);
-    return (upcoming_block){0};
-}
-
 /* The tile's part of the bias, in the dtype of the sums. */
 static const void *bias_of(pack_buffers *buffers, const work_tile *tile) {
     const matrix *bias = &tile->problem->bias;
@@ -142,10 +102,7 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
     const matmul_problem *p = tile->problem;
     const microkernel *kernel = p->blocks.kernel;
     pack_buffers *buffers = buffers_of(runner->worker);
-    const int64_t end = tile->row + tile->rows, most_rows = p->blocks.a == A_PACKED ? kernel->mc
-                                                            : p->blocks.a == A_GATHERED
-                                                                ? GATHERED_ROWS
-                                                                : tile->rows;
+    const int64_t end = tile->row + tile->rows, most_rows = rows_at_once(tile);
     for (int64_t start = p->blocks.first; start < max_i64(p->blocks.end, 1);
          start += p->blocks.depth) {
         const int64_t depth = min_i64(p->blocks.depth, p->blocks.end - start);
@@ -157,13 +114,15 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
                                  .next = p->next};
         if (depth > 0)
             provide_b(runner, tile, start, depth, &product);
+        upcoming_block next_b = upcoming_b(tile, start);
         for (int64_t row = tile->row; row < end; row += most_rows) {
             product.m = min_i64(most_rows, end - row);
             if (depth > 0)
                 provide_a(buffers, p, row, start, depth, &product);
             provide_c(tile, to, row, start == p->blocks.first, start + depth == p->blocks.end,
                       &product);
-            product.upcoming = upcoming_after(tile, row + most_rows, most_rows, start);
+            product.upcoming[0] = upcoming_a(tile, row, most_rows, start);
+            product.upcoming[1] = upcoming_share(&next_b, ceil_div(end - row, most_rows));
             kernel->run(&product);
         }
     }

@@ -132,7 +132,7 @@ static const gemm_kernels counting_gemm = {.float32 = {.name = "counting",
                                                        .mc = PACKED_ROWS,
                                                        .kc = MAX_A_STEPS,
                                                        .kr = 1,
-                                                       .kc_transposed = 192,
+                                                       .kc_transposed = 256,
                                                        .pack_a = pack_a,
                                                        .pack_b = pack_b,
                                                        .run = run}};

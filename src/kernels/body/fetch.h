@@ -8,6 +8,11 @@ static inline void prefetch_past(const void *place, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes));
 }
 
+static inline void prefetch_to_second_cache(const void *place, uintptr_t distance) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)place + distance), 0, 2);
+}
+
 /* Fetches a range at an even pace while a loop reads other floats. A burst of prefetches would
  * stall that loop instead. */
 typedef struct {
@@ -32,10 +37,30 @@ ALWAYS_INLINE void fetch_lines(fetch_stream *stream, int64_t at_once) {
         prefetch_past(stream->start, stream->done);
 }
 
+/* Fetches a product's upcoming blocks, an equal part before each of its tiles. */
+typedef struct {
+    upcoming_block blocks[2];
+    int64_t rows_per_tile[2];
+} upcoming_fetch;
+
+static inline upcoming_fetch upcoming_fetch_of(const block_product *p, int64_t mr, int64_t nr) {
+    upcoming_fetch fetch = {.blocks = {p->upcoming[0], p->upcoming[1]}};
+    for (int i = 0; i < 2; i++)
+        if (fetch.blocks[i].rows > 0)
+            fetch.rows_per_tile[i] =
+                ceil_div(fetch.blocks[i].rows, ceil_div(p->m, mr) * ceil_div(p->n, nr));
+    return fetch;
+}
+
 static inline void fetch_rows(upcoming_block *block, int64_t rows) {
     for (; rows > 0 && block->rows > 0; rows--, block->rows--, block->start += block->stride) {
         for (int64_t i = 0; i < block->bytes; i += CACHE_LINE)
             __builtin_prefetch(block->start + i, 0, 2);
         __builtin_prefetch(block->start + block->bytes - 1, 0, 2);
     }
+}
+
+static inline void fetch_upcoming(upcoming_fetch *fetch) {
+    fetch_rows(&fetch->blocks[0], fetch->rows_per_tile[0]);
+    fetch_rows(&fetch->blocks[1], fetch->rows_per_tile[1]);
 }

@@ -2,6 +2,6 @@
 
 /* A 6x16 tile: 12 sums, 2 vectors of B and a broadcast of A in 16 registers. */
 #define TILE_VECTORS 2
-#define KC_TRANSPOSED 128
+#define KC_TRANSPOSED 256
 #define GEMM_TABLE gemm_avx2
 #include "kernels/gemm/table.h"

@@ -105,15 +105,13 @@ static __attribute__((noinline)) void microkernel_amx(const block_product *p, in
 
 /* Other libraries on this thread set the registers up in their own ways, so each call does too. */
 static void run_amx(const block_product *p) {
-    upcoming_block upcoming = p->upcoming;
-    const int64_t rows_per_square =
-        ceil_div(upcoming.rows, ceil_div(p->m, SIDE) * ceil_div(p->n, SIDE));
+    upcoming_fetch upcoming = upcoming_fetch_of(p, SIDE, SIDE);
     square last;
     last.row = last.col = last.rows = last.done = 0;
     _tile_loadconfig(&whole_registers);
     for (int64_t row = 0; row < p->m; row += SIDE)
         for (int64_t col = 0; col < needed_cols(p, row, SIDE); col += SIDE) {
-            fetch_rows(&upcoming, rows_per_square);
+            fetch_upcoming(&upcoming);
             microkernel_amx(p, row, col, &last);
         }
     finish_rows(p, &last, SIDE);

@@ -70,14 +70,12 @@ static __attribute__((noinline)) void microkernel_pairs_half(const block_product
 }
 
 static void run_pairs(const block_product *p) {
-    upcoming_block upcoming = p->upcoming;
-    const int64_t rows_per_tile =
-        ceil_div(upcoming.rows, ceil_div(p->m, TILE_ROWS) * ceil_div(p->n, TILE_COLS));
+    upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
     for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
         tile_place at = {.a = (const float *)p->a + row * PACKED_A_STRIDE, .b = p->b, .row = row};
         for (const int64_t cols = needed_cols(p, row, TILE_ROWS); at.col < cols;
              at.col += TILE_COLS, at.b += p->b_panel) {
-            fetch_rows(&upcoming, rows_per_tile);
+            fetch_upcoming(&upcoming);
             (2 * (cols - at.col) > TILE_COLS ? microkernel_pairs : microkernel_pairs_half)(p, &at);
         }
     }

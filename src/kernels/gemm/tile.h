@@ -9,7 +9,7 @@
 /* What a tile does beside its multiply-adds, which hide the cost. */
 typedef enum {
     NO_CHORE,
-    PACKS,   /* copies its part of a transposed A to a_buffer */
+    PACKS,   /* copies its part of a transposed A to a_buffer, and fetches the upcoming part */
     FETCHES, /* moves its stream on */
 } tile_chore;
 
@@ -28,6 +28,12 @@ typedef struct {
     tile_strides strides;
 } tile_kind;
 
+/* In bytes, from a tile's first row of a transposed A to its last row in the upcoming block. */
+static inline uintptr_t distance_to_upcoming(const block_product *p) {
+    const char *upcoming = p->upcoming[0].start;
+    return upcoming ? (uintptr_t)upcoming - (uintptr_t)p->a + (TILE_ROWS - 1) * sizeof(float) : 0;
+}
+
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind kind) {
     enum { HALF_ROWS = TILE_ROWS / 2 };
     const int rows = kind.rows, vectors = kind.vectors,
@@ -39,6 +45,7 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
                   b_depth = kind.strides == ANY_STRIDES ? p->b_depth : TILE_COLS;
     const float *a = at->a, *lower_a = rows > HALF_ROWS ? a + HALF_ROWS * a_row : a, *b = at->b;
     float *copy = p->a_buffer;
+    const uintptr_t ahead = kind.chore == PACKS ? distance_to_upcoming(p) : 0;
     fetch_for_epilogue(p, at, rows, vectors, kind.chore != FETCHES);
     fetch_stream stream = kind.chore == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
@@ -59,8 +66,10 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
             EACH_VECTOR (j)
                 sums[i][j] = vf_before_loads(vf_fma(factor, b_row[j], sums[i][j]));
         }
-        if (kind.chore == PACKS)
+        if (kind.chore == PACKS) {
+            prefetch_to_second_cache(a, ahead);
             copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
+        }
         if (kind.chore == FETCHES)
             fetch_lines(&stream, (int64_t)vectors * VF_LANES);
     }
@@ -132,11 +141,9 @@ static inline int64_t rows_of_tile(const block_product *p, int64_t left) {
 
 /* Row by row, so that a few rows of A stay in the first cache while B streams from the second. */
 static void run_float32(const block_product *p) {
-    upcoming_block upcoming = p->upcoming;
-    const int64_t rows_per_tile =
-        upcoming.rows
-            ? ceil_div(upcoming.rows, ceil_div(p->m, TILE_ROWS) * ceil_div(p->n, TILE_COLS))
-            : 0;
+    upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
+    if (p->a_buffer) /* the tiles that copy A fetch it too */
+        upcoming.blocks[0].rows = 0;
     fetch_stream stream =
         fetch_stream_over(p->next, p->c, ceil_div(p->m, TILE_ROWS) * p->n * p->k, TILE_COLS);
     for (int64_t row = 0, rows; row < p->m; row += rows) {
@@ -149,19 +156,19 @@ static void run_float32(const block_product *p) {
         rows = rows_of_tile(p, p->m - row);
         const int64_t cols = needed_cols(p, row, rows);
         if (p->a_buffer) {
-            fetch_rows(&upcoming, rows_per_tile);
+            fetch_upcoming(&upcoming);
             pack_rows(p, &at, rows, cols);
         }
         if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
-                fetch_rows(&upcoming, rows_per_tile);
+                fetch_upcoming(&upcoming);
                 whole_tile_for(p, &at)(p, &at);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
             at.b = (const float *)p->b + at.col / TILE_COLS * p->b_panel + at.col % TILE_COLS;
             at.lanes = vectors ? VF_LANES : (int)(cols - at.col);
-            fetch_rows(&upcoming, rows_per_tile);
+            fetch_upcoming(&upcoming);
             edge_tiles[vectors][rows - 1](p, &at);
             at.col += max_i64(vectors, 1) * VF_LANES;
         }
