@@ -33,12 +33,20 @@ typedef struct {
     int64_t start, end; /* once it is placed */
 } shared_buffer;
 
-/* Puts a buffer at the lowest start where it meets no earlier one that lives at the same time. */
+/* A small buffer stays in the caches of the cores that use its rows. Sharing it with one of another
+ * width would move it between them. */
+enum { LEAST_SHARED_BYTES = 2 << 20 };
+
+static bool may_share(const shared_buffer *a, const shared_buffer *b) {
+    return !(a->lifetime & b->lifetime) && min_i64(a->bytes, b->bytes) >= LEAST_SHARED_BYTES;
+}
+
+/* Puts a buffer at the lowest start where it meets no earlier one that it may not share with. */
 static void place_buffer(shared_buffer *b, const shared_buffer *earlier) {
     const int64_t size = size_mul(ceil_div(b->bytes, CACHE_LINE), CACHE_LINE);
     b->start = 0, b->end = size;
     for (const shared_buffer *other = earlier; other < b;) {
-        if ((other->lifetime & b->lifetime) && other->start < b->end && b->start < other->end)
+        if (!may_share(other, b) && other->start < b->end && b->start < other->end)
             b->start = other->end, b->end = size_add(other->end, size), other = earlier;
         else
             other++;

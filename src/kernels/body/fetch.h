@@ -64,3 +64,33 @@ static inline void fetch_upcoming(upcoming_fetch *fetch) {
     fetch_rows(&fetch->blocks[0], fetch->rows_per_tile[0]);
     fetch_rows(&fetch->blocks[1], fetch->rows_per_tile[1]);
 }
+
+/* Walks through an upcoming block a cache line at a time, from inside a loop of multiply-adds.
+ * A burst between two tiles would stall both. Addresses are integers, since it may pass the end. */
+typedef struct {
+    uintptr_t at, row_end;
+    uintptr_t bytes, stride; /* of the block's rows */
+    uintptr_t end;           /* of its last row */
+} line_cursor;
+
+static inline line_cursor line_cursor_over(const upcoming_block *block) {
+    const uintptr_t start = (uintptr_t)block->start, stride = (uintptr_t)block->stride,
+                    bytes = (uintptr_t)block->bytes + (start | stride) % CACHE_LINE;
+    if (block->rows == 0)
+        return (line_cursor){0};
+    return (line_cursor){.at = start,
+                         .row_end = start + bytes,
+                         .bytes = bytes,
+                         .stride = stride,
+                         .end = start + bytes + (uintptr_t)(block->rows - 1) * stride};
+}
+
+static inline bool has_lines_left(const line_cursor *cursor) { return cursor->at < cursor->end; }
+
+ALWAYS_INLINE void fetch_next_line(line_cursor *cursor) {
+    prefetch_to_second_cache(NULL, cursor->at);
+    cursor->at += CACHE_LINE;
+    const bool wraps = cursor->at >= cursor->row_end;
+    cursor->row_end += wraps ? cursor->stride : 0;
+    cursor->at = wraps ? cursor->row_end - cursor->bytes : cursor->at;
+}

@@ -14,6 +14,7 @@ typedef struct {
     int64_t a_row, a_depth, row, col;
     int lanes;
     fetch_stream *stream;
+    line_cursor *cursor;
 } tile_place;
 
 /* Constant bounds let Clang unroll these before it inlines; the sums would stay in memory

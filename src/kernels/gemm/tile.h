@@ -11,7 +11,10 @@ typedef enum {
     NO_CHORE,
     PACKS,   /* copies its part of a transposed A to a_buffer, and fetches the upcoming part */
     FETCHES, /* moves its stream on */
+    FETCHES_BLOCK, /* moves its cursor on, once in FETCH_STEPS steps */
 } tile_chore;
+
+enum { FETCH_STEPS = 4 };
 
 /* Strides that are constants take no registers, and no additions in the loop. */
 typedef enum {
@@ -34,8 +37,23 @@ static inline uintptr_t distance_to_upcoming(const block_product *p) {
     return upcoming ? (uintptr_t)upcoming - (uintptr_t)p->a + (TILE_ROWS - 1) * sizeof(float) : 0;
 }
 
+enum { HALF_ROWS = TILE_ROWS / 2 };
+
+/* One step of the sum. lower_a is HALF_ROWS rows below a, so that two offsets reach all rows. */
+ALWAYS_INLINE void add_step(tile_kind kind, const float *a, const float *lower_a, int64_t a_row,
+                            const float *b, int lanes, vf sums[TILE_ROWS][TILE_VECTORS]) {
+    const int rows = kind.rows, vectors = kind.vectors;
+    vf b_row[TILE_VECTORS];
+    EACH_VECTOR (j)
+        b_row[j] = kind.is_ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
+    EACH_ROW (i) {
+        const vf factor = vf_splat((i < HALF_ROWS ? a : lower_a)[i % HALF_ROWS * a_row]);
+        EACH_VECTOR (j)
+            sums[i][j] = vf_before_loads(vf_fma(factor, b_row[j], sums[i][j]));
+    }
+}
+
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind kind) {
-    enum { HALF_ROWS = TILE_ROWS / 2 };
     const int rows = kind.rows, vectors = kind.vectors,
               lanes = kind.is_ragged ? at->lanes : VF_LANES;
     const int64_t a_row = kind.chore == PACKS || kind.strides == A_BY_COLUMNS ? 1 : at->a_row,
@@ -51,21 +69,26 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
+    int64_t left = p->k;
+    if (kind.chore == FETCHES_BLOCK) {
+        line_cursor cursor = *at->cursor;
+#pragma GCC unroll 1
+        for (; left >= FETCH_STEPS; left -= FETCH_STEPS) {
+            fetch_next_line(&cursor);
+            UNROLL
+            for (int i = 0; i < FETCH_STEPS; i++, a += a_depth, lower_a += a_depth, b += b_depth)
+                add_step(kind, a, lower_a, a_row, b, lanes, sums);
+        }
+        *at->cursor = cursor;
+    }
 #pragma GCC unroll 4
-    for (int64_t left = p->k; left > 0; left--, a += a_depth, lower_a += a_depth, b += b_depth) {
+    for (; left > 0; left--, a += a_depth, lower_a += a_depth, b += b_depth) {
         /* Hides how the pointers move, or the unrolled loop takes a register for each value. */
         if (kind.strides == ANY_STRIDES)
             __asm__("" : "+r"(a), "+r"(lower_a), "+r"(b));
         if (kind.chore == FETCHES)
             __asm__("" : "+r"(stream.done));
-        vf b_row[TILE_VECTORS];
-        EACH_VECTOR (j)
-            b_row[j] = kind.is_ragged ? vf_load_part(b, lanes) : vf_load(b + j * VF_LANES);
-        EACH_ROW (i) {
-            const vf factor = vf_splat((i < HALF_ROWS ? a : lower_a)[i % HALF_ROWS * a_row]);
-            EACH_VECTOR (j)
-                sums[i][j] = vf_before_loads(vf_fma(factor, b_row[j], sums[i][j]));
-        }
+        add_step(kind, a, lower_a, a_row, b, lanes, sums);
         if (kind.chore == PACKS) {
             prefetch_to_second_cache(a, ahead);
             copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
@@ -90,6 +113,8 @@ typedef void tile_function(const block_product *p, const tile_place *at);
 TILE_FUNCTION(strided, WHOLE_TILE)
 TILE_FUNCTION(by_rows, WHOLE_TILE, .strides = A_BY_ROWS)
 TILE_FUNCTION(by_columns, WHOLE_TILE, .strides = A_BY_COLUMNS)
+TILE_FUNCTION(by_rows_fetching, WHOLE_TILE, .strides = A_BY_ROWS, .chore = FETCHES_BLOCK)
+TILE_FUNCTION(by_columns_fetching, WHOLE_TILE, .strides = A_BY_COLUMNS, .chore = FETCHES_BLOCK)
 TILE_FUNCTION(packing, WHOLE_TILE, .chore = PACKS)
 
 /* Of each number of rows, with `width` whole vectors or else with a part of one. */
@@ -112,13 +137,17 @@ _Static_assert(TILE_COLS == 1, "only a vector of one lane has no parts");
 EACH_EDGE(EDGE_TILE)
 static tile_function *const edge_tiles[TILE_VECTORS + 1][TILE_ROWS] = {EACH_EDGE(EDGE_NAME)};
 
-static inline tile_function *whole_tile_for(const block_product *p, const tile_place *at) {
+static inline tile_strides strides_of(const block_product *p) {
     if (p->b_depth != TILE_COLS)
-        return microkernel_strided;
-    return at->a_depth == 1                             ? microkernel_by_rows
-           : at->a_depth == TILE_ROWS && at->a_row == 1 ? microkernel_by_columns
-                                                        : microkernel_strided;
+        return ANY_STRIDES;
+    return p->a_buffer ? A_BY_COLUMNS : p->a_depth == 1 ? A_BY_ROWS : ANY_STRIDES;
 }
+
+/* By their strides, and by whether they move a cursor on. */
+static tile_function *const whole_tiles[][2] = {
+    [ANY_STRIDES] = {microkernel_strided},
+    [A_BY_ROWS] = {microkernel_by_rows, microkernel_by_rows_fetching},
+    [A_BY_COLUMNS] = {microkernel_by_columns, microkernel_by_columns_fetching}};
 
 /* Fills p->a_buffer with the rows at hand, and moves on past any tile that this took. */
 static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int64_t cols) {
@@ -144,6 +173,10 @@ static void run_float32(const block_product *p) {
     upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
     if (p->a_buffer) /* the tiles that copy A fetch it too */
         upcoming.blocks[0].rows = 0;
+    const tile_strides strides = strides_of(p);
+    line_cursor cursors[2] = {0};
+    for (int i = 0; i < 2 && strides != ANY_STRIDES && p->n >= 2 * (int64_t)TILE_COLS; i++)
+        cursors[i] = line_cursor_over(&upcoming.blocks[i]), upcoming.blocks[i].rows = 0;
     fetch_stream stream =
         fetch_stream_over(p->next, p->c, ceil_div(p->m, TILE_ROWS) * p->n * p->k, TILE_COLS);
     for (int64_t row = 0, rows; row < p->m; row += rows) {
@@ -162,7 +195,8 @@ static void run_float32(const block_product *p) {
         if (rows == TILE_ROWS && stream.step == 0)
             for (; at.col + TILE_COLS <= cols; at.col += TILE_COLS, at.b += p->b_panel) {
                 fetch_upcoming(&upcoming);
-                whole_tile_for(p, &at)(p, &at);
+                at.cursor = &cursors[!has_lines_left(cursors)];
+                whole_tiles[strides][has_lines_left(at.cursor)](p, &at);
             }
         while (at.col < cols) {
             int64_t vectors = min_i64(TILE_VECTORS, (cols - at.col) / VF_LANES);
