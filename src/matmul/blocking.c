@@ -64,12 +64,14 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     b.end = min_i64(p->k, blocks * (p->sum_part + 1) / parts * b.depth);
     b.stages_c = !has_plain_rows || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
 
-    /* A block of B fills up to five eighths of the second-level cache. */
+    /* A block of B fills half of the second-level cache. */
     const int64_t column_bytes = packed_steps(kernel, b.depth) * dtype_bytes(sum_dtype(kernel)),
-                  cols = min_i64(context->l2_bytes * 5 / 8, MAX_B_BYTES) / column_bytes,
+                  cols = min_i64(context->l2_bytes / 2, MAX_B_BYTES) / column_bytes,
                   most = b.is_shallow ? SHALLOW_WIDTH
                          : b.stages_c ? STAGED_WIDTH
                                       : MAX_STRIP_COLS;
     b.width = max_i64(1, min_i64(cols, most) / kernel->nr) * kernel->nr;
+    b.is_a_near =
+        context->threads == 1 && size_mul(p->m, p->k) <= context->l2_bytes / (int64_t)sizeof(float);
     return b;
 }

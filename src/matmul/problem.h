@@ -25,8 +25,8 @@ typedef enum {
     A_PACKED,
 } a_access;
 
-/* How a sum is computed. All but `width` decides the bits, and so follows from the problem and the
- * instruction set alone. */
+/* How a sum is computed. All but the last two fields decide the bits, and so follow from the
+ * problem and the instruction set alone. */
 typedef struct {
     const microkernel *kernel;
     a_access a;
@@ -35,6 +35,7 @@ typedef struct {
     bool stages_c;      /* C cannot hold the partial sums, so a buffer of the thread's does */
     int64_t depth;      /* KC: of one block of the sum */
     int64_t first, end; /* the range of the sum, from the start of a block on */
+    bool is_a_near;     /* it is probably in the core's own cache */
     int64_t width;      /* NC: the most columns of B that a thread holds at that depth */
 } blocking;
 

@@ -23,8 +23,8 @@ int64_t rows_at_once(const work_tile *tile) {
     const matmul_problem *p = tile->problem;
     if (p->blocks.a == A_PACKED)
         return p->blocks.kernel->mc;
-    const bool fetches =
-        p->blocks.a == A_GATHERED || (tile->rows >= LEAST_FETCHING_ROWS && p->next.count == 0);
+    const bool fetches = p->blocks.a == A_GATHERED || (tile->rows >= LEAST_FETCHING_ROWS &&
+                                                       !p->blocks.is_a_near && p->next.count == 0);
     return fetches ? FETCHED_ROWS : tile->rows;
 }
 

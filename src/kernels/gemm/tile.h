@@ -14,7 +14,8 @@ typedef enum {
     FETCHES_BLOCK, /* moves its cursor on, once in FETCH_STEPS steps */
 } tile_chore;
 
-enum { FETCH_STEPS = 4 };
+/* About a hundred cycles with AVX2 and AVX-512. */
+enum { FETCH_STEPS = TILE_COLS >= 64 ? 4 : 16 };
 
 /* Strides that are constants take no registers, and no additions in the loop. */
 typedef enum {
@@ -75,7 +76,7 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
 #pragma GCC unroll 1
         for (; left >= FETCH_STEPS; left -= FETCH_STEPS) {
             fetch_next_line(&cursor);
-            UNROLL
+#pragma GCC unroll 2 /* unrolled in full, it would spill */
             for (int i = 0; i < FETCH_STEPS; i++, a += a_depth, lower_a += a_depth, b += b_depth)
                 add_step(kind, a, lower_a, a_row, b, lanes, sums);
         }
