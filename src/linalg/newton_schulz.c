@@ -250,10 +250,11 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
     return run;
 }
 
+/* AVX-512 without VNNI has as few ports for integers as for floats, and gains nothing. */
 operand_format newton_schulz_format(const orthic_context *context) {
-    return context->extras & EXTRA_AMX && multiplies_bf16(context) ? FORMAT_BF16
-           : context->extras & EXTRA_VNNI                          ? FORMAT_INT16
-                                                                   : FORMAT_FLOAT32;
+    if (context->extras & EXTRA_AMX && multiplies_bf16(context))
+        return FORMAT_BF16;
+    return context->extras & EXTRA_VNNI || context->isa == ISA_AVX2 ? FORMAT_INT16 : FORMAT_FLOAT32;
 }
 
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,

@@ -4,7 +4,7 @@
 
 /* Copies in float32 are twice the size of the weights, and packing is a small part of a product
  * with more rows than this. */
-enum { MOST_FLOAT32_ROWS = 1024 };
+enum { MOST_FLOAT32_ROWS = 512 };
 
 bool packing_pays(const model_config *c, int64_t batches, int64_t rows) {
     if (c->n_expert > 0)

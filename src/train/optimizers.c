@@ -148,7 +148,7 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
     o->newton_schulz = orthic_newton_schulz_defaults();
     o->newton_schulz.table =
         s->use_polar_express || s->use_gram_newton_schulz ? ORTHIC_POLAR_EXPRESS : ORTHIC_FIVE_STEP;
-    o->newton_schulz.allows_bfloat16 = s->precision == PRECISION_BF16;
+    o->precision = s->precision;
     for (tensor_role role = 0; role < ROLE_COUNT; role++) {
         o->groups[role] = group_options(role, s);
         o->groups[role].newton_schulz = &o->newton_schulz;
@@ -164,8 +164,10 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
 }
 
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {
-    /* The loss of whole runs has been checked only with bfloat16, not with integers. */
-    o->newton_schulz.allows_bfloat16 &= newton_schulz_format(context) == FORMAT_BF16;
+    /* A run in bf16 does not turn to integers. */
+    o->newton_schulz.allows_bfloat16 =
+        o->precision == PRECISION_INT16 ||
+        (o->precision == PRECISION_BF16 && newton_schulz_format(context) == FORMAT_BF16);
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));
     TRY(optimizer_reserve(context, o->replicated.items, o->replicated.count, error));
     TRY(optimizer_reserve_phases(context, o->replicated.items, o->replicated.count, error));

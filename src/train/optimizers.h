@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     orthic_optimizer_options groups[ROLE_COUNT];
     orthic_newton_schulz_options newton_schulz;
+    precision_kind precision;
     double rates[ROLE_COUNT], max_grad_norm;
     parameter_list owned;          /* the tensors and shards that only this rank updates */
     parameter_list replicated;     /* those that every rank updates, under the compressed sync */

@@ -45,7 +45,7 @@ static double distance(const float *x, const float *exact, int64_t count) {
 
 static bool rounds(void) { return newton_schulz_format(context) != FORMAT_FLOAT32; }
 
-KERNEL_TEST(sixteen_bits_are_used_only_with_amx_or_vnni_and_stay_close) {
+KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
     static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}};
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;

@@ -64,7 +64,7 @@ TEST(trainable_weights_get_copies_only_for_several_batches) {
     model_config config = config_variant(0);
     assert_true(!packing_pays(&config, 1, 64));
     assert_true(packing_pays(&config, 2, 64));
-    assert_true(!packing_pays(&config, 2, 8192));
+    assert_true(!packing_pays(&config, 2, 1024));
     config.precision = PRECISION_INT16;
     assert_true(packing_pays(&config, 2, 8192));
 }
