@@ -58,8 +58,8 @@ typedef struct {
     const double (*coefficients)[3]; /* of ORTHIC_OWN_TABLE: [steps] */
     bool is_normalized;              /* the caller has done the table's division */
     /* With ORTHIC_FORM_AUTO, products may round their operands to 16 bits where that is faster, on
-     * all but small matrices: to bfloat16 with AMX, and to scaled integers with VNNI or AVX2. Results then
-     * move by up to 4%. */
+     * all but small matrices: to bfloat16 with AMX, and to scaled integers with VNNI or AVX2.
+     * Results then move by up to 4%. */
     bool allows_bfloat16;
     double least_norm; /* the table's divisor is at least this, as with torch.optim.Muon's eps */
 } orthic_newton_schulz_options;

@@ -5,6 +5,7 @@ enum {
     DEPTH_WORTH_GATHERING = 16,
     MOST_DOT_ROWS = 2 * TILE_ROWS, /* times a transposed B, fewer rows do not repay packing */
     LEAST_DOT_DEPTH = 16,
+    LEAST_BF16_SIDE = 12,
     SHALLOW_MIN_FLOATS = 1 << 16,
     SHALLOW_DEPTH = 32,
     SHALLOW_WIDTH = 256,
@@ -21,6 +22,10 @@ static const microkernel *kernel_for(const orthic_context *context, const matmul
         return p->b.layout.kernel;
     if (p->c.dtype == ORTHIC_FLOAT64)
         return microkernel_of(context, FORMAT_FLOAT64);
+    /* Operands that need no rounding gain nothing from a tile or a block that is mostly padding. */
+    if (p->a.dtype == ORTHIC_BFLOAT16 && p->b.dtype == ORTHIC_BFLOAT16 &&
+        min_i64(p->m, p->k) < LEAST_BF16_SIDE)
+        return microkernel_of(context, FORMAT_FLOAT32);
     /* bfloat16 holds every float8 exactly. */
     const operand_format format = dtype_is_float8(p->a.dtype) ? FORMAT_BF16 : p->arithmetic;
     const bool is_possible =

@@ -1,5 +1,5 @@
-/* A matrix that is packed ahead has its panels first, each as deep as the whole sum, and then the
- * scales of each block. */
+/* A matrix that is packed ahead has the panels of each block of the sum in turn, and then the
+ * scales of each. So what a thread reads at once is contiguous. */
 #include "matmul/packed.h"
 
 #include "threads/parallel.h"
@@ -40,11 +40,11 @@ static int64_t member_bytes(const matmul_problem *p) {
 
 static packed_block block_in(const matmul_problem *p, char *packed, int64_t start, int64_t col) {
     const microkernel *kernel = p->blocks.kernel;
-    const int64_t steps = packed_steps(kernel, p->k);
-    packed_block block = {.panels =
-                              element_at(packed, sum_dtype(kernel),
-                                         col * steps + packed_steps(kernel, start) * kernel->nr),
-                          .panel_stride = steps * kernel->nr};
+    const int64_t steps = packed_steps(kernel, min_i64(p->blocks.depth, p->k - start));
+    packed_block block = {
+        .panels = element_at(packed, sum_dtype(kernel),
+                             packed_steps(kernel, start) * padded_cols(p) + col * steps),
+        .panel_stride = steps * kernel->nr};
     if (has_scales(kernel, &p->b))
         block.scales =
             (float *)(packed + panels_bytes(p)) + start / p->blocks.depth * padded_cols(p) + col;

@@ -1,6 +1,9 @@
-/* A segment with a small part of the work is one task, which also fetches the next one's matrix.
- * The larger ones go to the engine as a list, whose lanes are the last tasks. */
+/* A segment with a small part of the work runs on one thread, which also fetches the next one's
+ * matrix; a task has a few such if they are tiny. The larger ones go to the engine as a list, whose
+ * lanes are the last tasks. */
 #include "matmul/segments.h"
+
+#include <math.h>
 
 #include "matmul/matmul.h"
 #include "matmul/packed.h"
@@ -8,8 +11,9 @@
 #include "threads/parallel.h"
 
 enum {
-    TASKS_PER_THREAD = 16, /* no task has more than this part of a thread's work */
-    STACK_ROWS = 8,        /* moving a matrix of the stack costs as much as so many rows */
+    TASKS_PER_THREAD = 16,     /* no task has more than this part of a thread's work */
+    LEAST_TASK_WORK = 1 << 18, /* unless that is more than such a part */
+    STACK_ROWS = 8,            /* moving a matrix of the stack costs as much as so many rows */
 };
 #define ONE_BY_ONE_MIN_WORK 1e9
 
@@ -20,7 +24,8 @@ typedef struct {
 typedef struct {
     const segment_problem *problem;
     lone_segment *lone;
-    int64_t lone_count;
+    int64_t *task_starts; /* in `lone`, and then its end */
+    int64_t lone_count, lone_tasks;
     matmul_problem *shared;
     work_list list;
 } segment_plan;
@@ -28,6 +33,7 @@ typedef struct {
 static void lay_out(segment_plan *plan, const orthic_context *context, int64_t count,
                     arena *memory) {
     plan->lone = arena_take(memory, count, sizeof *plan->lone);
+    plan->task_starts = arena_take(memory, count + 1, sizeof *plan->task_starts);
     plan->shared = arena_take(memory, min_i64(count, (int64_t)TASKS_PER_THREAD * context->threads),
                               sizeof *plan->shared);
 }
@@ -38,12 +44,13 @@ orthic_status segments_reserve(orthic_context *context, int64_t count, orthic_er
     return scratch_reserve(&context->plan, size.used, error);
 }
 
+/* Overwrites the fields that differ between segments; the others must be zeros. */
 static void describe_product(const segment_problem *p, int64_t segment, int64_t row,
                              matmul_problem *product) {
     const matrix left = submatrix(p->left, row, 0), right = submatrix(p->right, row, 0),
                  own = batch_member(p->stack, segment);
     const int64_t length = p->lengths[segment];
-    *product = (matmul_problem){.epilogue = p->epilogue, .arithmetic = p->arithmetic};
+    product->epilogue = p->epilogue, product->arithmetic = p->arithmetic;
     epilogue *e = &product->epilogue;
     if (!p->writes_stack) {
         product->m = length, product->n = p->n, product->k = p->k;
@@ -73,16 +80,18 @@ static float_range matrix_range(const segment_problem *p, int64_t segment) {
 
 static void run_task(void *argument, int64_t task, orthic_context *worker) {
     const segment_plan *plan = argument;
-    if (task >= plan->lone_count) {
-        matmul_work(&plan->list, (int)(task - plan->lone_count), worker);
+    if (task >= plan->lone_tasks) {
+        matmul_work(&plan->list, (int)(task - plan->lone_tasks), worker);
         return;
     }
-    const lone_segment *at = &plan->lone[task];
-    matmul_problem product;
-    describe_product(plan->problem, at->segment, at->first_row, &product);
-    if (task + 1 < plan->lone_count)
-        product.next = matrix_range(plan->problem, at[1].segment);
-    matmul_alone(worker, &product);
+    matmul_problem product = {0};
+    for (int64_t i = plan->task_starts[task]; i < plan->task_starts[task + 1]; i++) {
+        const lone_segment *at = &plan->lone[i];
+        describe_product(plan->problem, at->segment, at->first_row, &product);
+        product.next = i + 1 < plan->lone_count ? matrix_range(plan->problem, at[1].segment)
+                                                : (float_range){0};
+        matmul_alone(worker, &product);
+    }
 }
 
 /* Multiply-adds, or what takes as long. Without rows, only a stack that is written has any. */
@@ -103,15 +112,22 @@ static void multiply_together(orthic_context *context, const segment_problem *p,
     const double most_work =
         threads->threads == 1 ? total : total / TASKS_PER_THREAD / threads->threads;
     int64_t shared = 0;
+    double task_work = INFINITY;
     for (int64_t segment = first; segment < end; row += p->lengths[segment++]) {
         const double work = work_of(p, segment);
-        if (work > most_work)
+        if (work > most_work) {
+            plan.shared[shared] = (matmul_problem){0};
             describe_product(p, segment, row, &plan.shared[shared++]);
-        else if (work > 0)
+        } else if (work > 0) {
+            if (task_work + work > most_work || task_work >= LEAST_TASK_WORK)
+                plan.task_starts[plan.lone_tasks++] = plan.lone_count, task_work = 0;
             plan.lone[plan.lone_count++] = (lone_segment){.segment = segment, .first_row = row};
+            task_work += work;
+        }
     }
+    plan.task_starts[plan.lone_tasks] = plan.lone_count;
     plan.list = partition_all(threads, plan.shared, shared);
-    parallel_for(threads, plan.lone_count + (shared ? plan.list.context->threads : 0), run_task,
+    parallel_for(threads, plan.lone_tasks + (shared ? plan.list.context->threads : 0), run_task,
                  &plan);
 }
 

@@ -1,5 +1,7 @@
 #include "matmul/upcoming.h"
 
+#include "matmul/packed.h"
+
 enum {
     FETCHED_ROWS = 4 *
         TILE_ROWS, /* of float32 A: so many are fetched while as many are multiplied */
@@ -40,10 +42,22 @@ upcoming_block upcoming_a(const work_tile *tile, int64_t row, int64_t most_rows,
     return runs_of(&p->a, row, min_i64(most_rows, end - row), start, depth);
 }
 
+/* Of a B that was packed ahead, in runs of a size that suits a share. */
+static upcoming_block packed_runs(const matmul_problem *p, int64_t start, int64_t col,
+                                  int64_t cols) {
+    enum { RUN_BYTES = 1024 };
+    const microkernel *kernel = p->blocks.kernel;
+    const packed_block block = packed_block_at(p, start, col);
+    const int64_t bytes =
+        ceil_div(cols, kernel->nr) * block.panel_stride * dtype_bytes(sum_dtype(kernel));
+    return (upcoming_block){
+        .start = block.panels, .rows = bytes / RUN_BYTES, .bytes = RUN_BYTES, .stride = RUN_BYTES};
+}
+
 upcoming_block upcoming_b(const work_tile *tile, int64_t start) {
     const matmul_problem *p = tile->problem;
-    const bool packs_own = !p->b.layout.kernel && !p->parts.shares_b && !reads_b_in_place(tile);
-    if (!p->blocks.is_shallow && !(packs_own && tile->rows >= LEAST_FETCHING_ROWS))
+    const bool is_own = p->b.layout.kernel || (!p->parts.shares_b && !reads_b_in_place(tile));
+    if (!p->blocks.is_shallow && !(is_own && tile->rows >= LEAST_FETCHING_ROWS))
         return (upcoming_block){0};
     int64_t col = tile->col;
     start += p->blocks.depth;
@@ -51,6 +65,8 @@ upcoming_block upcoming_b(const work_tile *tile, int64_t start) {
         start = p->blocks.first, col += tile->cols;
     if (col >= p->n || p->k == 0 || (col > tile->col && p->blocks.is_shallow))
         return (upcoming_block){0};
+    if (p->b.layout.kernel)
+        return packed_runs(p, start, col, min_i64(tile->cols, p->n - col));
     return runs_of(&p->b, start, min_i64(p->blocks.depth, p->blocks.end - start), col,
                    min_i64(tile->cols, p->n - col));
 }
