@@ -5,7 +5,7 @@
 #include "generate/loaded_model.h"
 #include "report/events.h"
 
-enum { TOKENS_AT_ONCE = 1024, BATCHES_WORTH_PACKING = 8 };
+enum { TOKENS_AT_ONCE = 1024 };
 
 static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
                                      int64_t length, double *loss, orthic_error *error) {
@@ -24,8 +24,6 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
                                          .use = USE_EVALUATION,
                                          .sequences = sequences,
                                          .rows = sequences * config.sequence_length};
-    if (min_i64(job.end - job.first, job.max_tokens) / request.rows >= BATCHES_WORTH_PACKING)
-        TRY(model_pack_weights(model, error));
     TRY(model_make_transformer(model, &request, 0, &job.net, error));
 
     arena size = {0};

@@ -5,7 +5,6 @@
 
 #include "base/system.h"
 #include "formats/model_folder.h"
-#include "model/packed_weights.h"
 #include "settings/options.h"
 
 orthic_status model_check(const orthic_model *model, orthic_error *error) {
@@ -27,17 +26,6 @@ orthic_status model_make_transformer(orthic_model *model, const transformer_requ
     TRY(check_memory(size_add(transformer_bytes(request, model->context->threads), other_bytes),
                      "the activations", "; lower sequence_length", error));
     return transformer_create(model->context, request, &model->parameters, net, error);
-}
-
-orthic_status model_pack_weights(orthic_model *model, orthic_error *error) {
-    const packing_request request = {.config = &model->description.config};
-    parameter_table *table = &model->parameters;
-    if (table->packed_memory ||
-        packed_weights_bytes(model->context, table, request) > system_memory_available() / 4)
-        return ORTHIC_OK;
-    TRY(packed_weights_allocate(model->context, table, request, error));
-    packed_weights_update(model->context, table, request);
-    return ORTHIC_OK;
 }
 
 static orthic_status load(orthic_model *model, const char *path,

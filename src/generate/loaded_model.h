@@ -16,7 +16,3 @@ orthic_status model_check(const orthic_model *model, orthic_error *error);
 /* Refuses a transformer that the memory available cannot hold beside `other_bytes`. */
 orthic_status model_make_transformer(orthic_model *model, const transformer_request *request,
                                      int64_t other_bytes, transformer **net, orthic_error *error);
-
-/* Packs the weights once for all later batches, if that takes under a quarter of the free memory.
- */
-orthic_status model_pack_weights(orthic_model *model, orthic_error *error);

@@ -91,7 +91,7 @@ typedef struct microkernel {
     int64_t mr, nr; /* the tile of C that stays in registers */
     int64_t mc;     /* rows of A to pack at once: whole tiles, and at most MAX_MC */
     int64_t kc;     /* the depth of a block; bf16 may have twice that */
-    int64_t kr;     /* packing pads the depth with zeros to a multiple of it */
+    int64_t kr;     /* packing pads the depth with zeros to a multiple of this power of two */
     /* Above 0 if `run` also reads float32 in place, A with any strides and B with contiguous rows.
      * It is the depth of a block whose A is transposed. */
     int64_t kc_transposed;
@@ -102,7 +102,8 @@ typedef struct microkernel {
 } microkernel;
 
 static inline int64_t format_steps(operand_format format, int64_t kr, int64_t depth) {
-    return round_up(depth, kr) / (format == FORMAT_BF16 || format == FORMAT_INT16 ? 2 : 1);
+    const int64_t padded = (depth + kr - 1) & -kr;
+    return format == FORMAT_BF16 || format == FORMAT_INT16 ? padded / 2 : padded;
 }
 
 static inline int64_t packed_steps(const microkernel *kernel, int64_t depth) {

@@ -44,38 +44,64 @@ orthic_status segments_reserve(orthic_context *context, int64_t count, orthic_er
     return scratch_reserve(&context->plan, size.used, error);
 }
 
-/* Overwrites the fields that differ between segments; the others must be zeros. */
-static void describe_product(const segment_problem *p, int64_t segment, int64_t row,
-                             matmul_problem *product) {
-    const matrix left = submatrix(p->left, row, 0), right = submatrix(p->right, row, 0),
-                 own = batch_member(p->stack, segment);
-    const int64_t length = p->lengths[segment];
-    product->epilogue = p->epilogue, product->arithmetic = p->arithmetic;
-    epilogue *e = &product->epilogue;
-    if (!p->writes_stack) {
-        product->m = length, product->n = p->n, product->k = p->k;
-        const matrix packed = batch_member(p->packed_stack, segment);
-        product->a = left, product->b = prefer_packed(own, &packed, length), product->c = right;
-        product->bias = batch_member(p->bias, segment);
-        *e = epilogue_at(*e, &p->right, row, 0);
-        return;
-    }
-    const bool flips = own.row == 1 && own.col != 1; /* the engine writes rows */
-    product->b_gain = p->right_gain, product->b_bias = p->right_bias;
-    product->m = flips ? p->n : p->k, product->n = flips ? p->k : p->n, product->k = length;
-    product->a = transposed(flips ? right : left), product->b = flips ? left : right;
-    product->c = flips ? transposed(own) : own;
-    if (e->addend)
-        e->addend = own.data, e->addend_stride = product->c.row;
+/* The engine writes rows, so a stack of columns gets the transposed product. */
+static bool is_flipped(const segment_problem *p) { return p->stack.row == 1 && p->stack.col != 1; }
+
+/* What the products of all segments have in common. */
+static matmul_problem product_template(const segment_problem *p) {
+    if (!p->writes_stack)
+        return (matmul_problem){.n = p->n,
+                                .k = p->k,
+                                .a = p->left,
+                                .b = p->stack,
+                                .c = p->right,
+                                .bias = p->bias,
+                                .arithmetic = p->arithmetic};
+    const bool flips = is_flipped(p);
+    return (matmul_problem){.m = flips ? p->n : p->k,
+                            .n = flips ? p->k : p->n,
+                            .a = transposed(flips ? p->right : p->left),
+                            .b = flips ? p->left : p->right,
+                            .c = flips ? transposed(p->stack) : p->stack,
+                            .epilogue = p->epilogue,
+                            .b_gain = p->right_gain,
+                            .b_bias = p->right_bias,
+                            .arithmetic = p->arithmetic};
 }
 
-/* The segment's matrix of the stack, if that is one range of float32. */
+static void *member_data(const matrix *batch, int64_t index) {
+    return element_at(batch->data, batch->dtype, index * batch->step);
+}
+
+/* Turns the template, or another segment's product, into this one's. */
+static void aim_at_segment(const segment_problem *p, int64_t segment, int64_t row,
+                           matmul_problem *product) {
+    void *left = matrix_element(&p->left, row, 0), *right = matrix_element(&p->right, row, 0),
+         *own = member_data(&p->stack, segment);
+    if (p->writes_stack) {
+        product->k = p->lengths[segment], product->c.data = own;
+        product->a.data = is_flipped(p) ? right : left,
+        product->b.data = is_flipped(p) ? left : right;
+        if (p->epilogue.addend)
+            product->epilogue.addend = own, product->epilogue.addend_stride = product->c.row;
+        return;
+    }
+    product->m = p->lengths[segment], product->a.data = left, product->b.data = own,
+    product->c.data = right;
+    product->bias.data = member_data(&p->bias, segment);
+    product->epilogue = epilogue_at(p->epilogue, &p->right, row, 0);
+    if (p->packed_stack.data)
+        product->b = batch_member(prefer_packed(p->stack, &p->packed_stack, product->m), segment);
+}
+
+/* The segment's matrix of the stack, if that is one range of float32 and will be read there. */
 static float_range matrix_range(const segment_problem *p, int64_t segment) {
-    const matrix packed = batch_member(p->packed_stack, segment),
-                 x = prefer_packed(batch_member(p->stack, segment), &packed, p->lengths[segment]);
-    const bool is_dense = (x.col == 1 && x.row == p->n) || (x.row == 1 && x.col == p->k);
-    return (float_range){.start = x.data,
-                         .count = is_dense && x.dtype == ORTHIC_FLOAT32 ? p->k * p->n : 0};
+    const matrix *x = &p->stack;
+    const bool is_dense = (x->col == 1 && x->row == p->n) || (x->row == 1 && x->col == p->k),
+               is_plain = !p->packed_stack.data || p->lengths[segment] <= ROWS_WORTH_PACKING;
+    return (float_range){.start = member_data(x, segment),
+                         .count =
+                             is_dense && is_plain && x->dtype == ORTHIC_FLOAT32 ? p->k * p->n : 0};
 }
 
 static void run_task(void *argument, int64_t task, orthic_context *worker) {
@@ -84,10 +110,10 @@ static void run_task(void *argument, int64_t task, orthic_context *worker) {
         matmul_work(&plan->list, (int)(task - plan->lone_tasks), worker);
         return;
     }
-    matmul_problem product = {0};
+    matmul_problem product = product_template(plan->problem);
     for (int64_t i = plan->task_starts[task]; i < plan->task_starts[task + 1]; i++) {
         const lone_segment *at = &plan->lone[i];
-        describe_product(plan->problem, at->segment, at->first_row, &product);
+        aim_at_segment(plan->problem, at->segment, at->first_row, &product);
         product.next = i + 1 < plan->lone_count ? matrix_range(plan->problem, at[1].segment)
                                                 : (float_range){0};
         matmul_alone(worker, &product);
@@ -116,8 +142,8 @@ static void multiply_together(orthic_context *context, const segment_problem *p,
     for (int64_t segment = first; segment < end; row += p->lengths[segment++]) {
         const double work = work_of(p, segment);
         if (work > most_work) {
-            plan.shared[shared] = (matmul_problem){0};
-            describe_product(p, segment, row, &plan.shared[shared++]);
+            plan.shared[shared] = product_template(p);
+            aim_at_segment(p, segment, row, &plan.shared[shared++]);
         } else if (work > 0) {
             if (task_work + work > most_work || task_work >= LEAST_TASK_WORK)
                 plan.task_starts[plan.lone_tasks++] = plan.lone_count, task_work = 0;

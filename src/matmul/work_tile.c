@@ -103,15 +103,16 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
     const microkernel *kernel = p->blocks.kernel;
     pack_buffers *buffers = buffers_of(runner->worker);
     const int64_t end = tile->row + tile->rows, most_rows = rows_at_once(tile);
+    block_product product; /* filled in by field: clearing all of it shows in tiny products */
+    product.n = tile->cols, product.next = p->next, product.a_buffer = NULL;
+    product.a_scales = product.b_scales = NULL;
+    /* An empty sum reads neither operand. */
+    product.a = product.b = buffers->a;
+    product.a_row = product.a_depth = product.b_panel = product.b_depth = 0;
     for (int64_t start = p->blocks.first; start < max_i64(p->blocks.end, 1);
          start += p->blocks.depth) {
         const int64_t depth = min_i64(p->blocks.depth, p->blocks.end - start);
-        /* An empty sum reads neither operand. */
-        block_product product = {.n = tile->cols,
-                                 .k = packed_steps(kernel, depth),
-                                 .a = buffers->a,
-                                 .b = buffers->own_b,
-                                 .next = p->next};
+        product.k = packed_steps(kernel, depth);
         if (depth > 0)
             provide_b(runner, tile, start, depth, &product);
         upcoming_block next_b = upcoming_b(tile, start);
