@@ -1,6 +1,6 @@
 # liborthic. The command and the tests link its objects statically, to reach what it hides.
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/base/*.c src/threads/*.c src/cuda/*.c src/matmul/*.c
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/simd/*.c src/threads/*.c src/cuda/*.c src/matmul/*.c
      src/linalg/*.c src/ops/*.c src/optim/*.c src/api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
 list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c src/kernels/gemm/scalar.c)

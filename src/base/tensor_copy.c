@@ -1,4 +1,4 @@
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "base/tensor.h"
 
 /* The longest range of evenly spaced elements from element `index` on. */

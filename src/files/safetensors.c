@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "files/checksum.h"
 #include "files/document.h"
 #include "files/files.h"

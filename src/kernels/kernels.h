@@ -70,8 +70,8 @@ typedef struct {
     double (*fma_loop)(int64_t rounds, float *sink);
 
     /* From bfloat16 or float16, and to them. */
-    void (*widen)(orthic_dtype dtype, const void *from, float *to, int64_t count);
-    void (*narrow)(orthic_dtype dtype, const float *from, void *to, int64_t count);
+    void (*from_half)(orthic_dtype dtype, const void *from, float *to, int64_t count);
+    void (*to_half)(orthic_dtype dtype, const float *from, void *to, int64_t count);
 
     /* Float8 codes of x times a scale, and values of codes over one. `step` is 1 for a scale to
      * each element, or 0. */

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/rounding.h"
+#include "base/dtypes/rounding.h"
 #include "threads/parallel.h"
 
 typedef struct {
@@ -122,15 +122,16 @@ typedef struct {
     const kernel_table *kernels;
     float *values;
     uint16_t *bf16;
-    bool narrows, widens;
+    bool rounds_to_bf16, restores;
 } bf16_job;
 
 static void bf16_span(void *argument, int64_t first, int64_t end) {
     const bf16_job *job = argument;
-    if (job->narrows)
-        job->kernels->narrow(ORTHIC_BFLOAT16, job->values + first, job->bf16 + first, end - first);
-    if (job->widens)
-        job->kernels->widen(ORTHIC_BFLOAT16, job->bf16 + first, job->values + first, end - first);
+    if (job->rounds_to_bf16)
+        job->kernels->to_half(ORTHIC_BFLOAT16, job->values + first, job->bf16 + first, end - first);
+    if (job->restores)
+        job->kernels->from_half(ORTHIC_BFLOAT16, job->bf16 + first, job->values + first,
+                                end - first);
 }
 
 void array_to_bf16(orthic_context *context, float *values, uint16_t *bf16, int64_t count,

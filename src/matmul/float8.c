@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/float8_format.h"
+#include "base/dtypes/float8_format.h"
 #include "base/fp_mode.h"
 #include "threads/parallel.h"
 

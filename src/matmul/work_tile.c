@@ -1,6 +1,6 @@
 #include "matmul/work_tile.h"
 
-#include "base/elements.h"
+#include "base/dtypes/elements.h"
 #include "matmul/upcoming.h"
 
 static packed_block own_block(tile_runner *runner, block_key key, int64_t depth) {

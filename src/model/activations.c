@@ -5,7 +5,7 @@
 
 #include "matmul/segments.h"
 #include "ops/affine_norm.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/head_loss.h"
 
 static bool trains(const transformer_request *r) {

@@ -1,6 +1,6 @@
 #include "model/objective.h"
 
-#include "model/layers.h"
+#include "model/layers/layers.h"
 #include "ops/head_loss.h"
 
 static head_loss_problem problem_of(const transformer_output *output, const int32_t *targets) {

@@ -1,6 +1,6 @@
 #include "model/packed_weights.h"
 
-#include "model/layers.h"
+#include "model/layers/layers.h"
 
 /* Copies in float32 are twice the size of the weights, and packing is a small part of a product
  * with more rows than this. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/families/family.h"
-#include "ops/linear_problem.h"
+#include "ops/linear/problem.h"
 
 /* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
  */

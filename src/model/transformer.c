@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "linalg/arrays.h"
-#include "model/feed_forward.h"
-#include "model/self_attention.h"
+#include "model/layers/feed_forward.h"
+#include "model/layers/self_attention.h"
 #include "ops/embedding.h"
 
 static pass pass_over(transformer *net, const token_batch *batch) {

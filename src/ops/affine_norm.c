@@ -73,16 +73,16 @@ static void forward_chunk(const norm_job *job, int64_t row, int64_t rows, orthic
     const norm_rows chunk = forward_rows(job, row, rows, normalized);
     kernels->norm(&chunk);
     if (is_bf16(n))
-        kernels->narrow(ORTHIC_BFLOAT16, normalized, saved, count);
+        kernels->to_half(ORTHIC_BFLOAT16, normalized, saved, count);
     if (!n->gain)
         return;
     if (is_bf16(n)) /* so that y is what the backward pass makes of the saved rows */
-        kernels->widen(ORTHIC_BFLOAT16, saved, normalized, count);
+        kernels->from_half(ORTHIC_BFLOAT16, saved, normalized, count);
     float *result = is_bf16(n) ? normalized : y;
     for (int64_t at = 0; at < count; at += n->width)
         kernels->affine(result + at, normalized + at, n->gain, n->bias, n->width);
     if (is_bf16(n))
-        kernels->narrow(ORTHIC_BFLOAT16, result, y, count);
+        kernels->to_half(ORTHIC_BFLOAT16, result, y, count);
 }
 
 static void backward_chunk(const norm_job *job, int64_t row, int64_t rows, orthic_context *worker) {
@@ -93,7 +93,7 @@ static void backward_chunk(const norm_job *job, int64_t row, int64_t rows, orthi
     const float *normalized = is_bf16(n) ? worker->scratch.data : saved,
                 *dy = g->dy + row * n->width;
     if (is_bf16(n))
-        kernels->widen(ORTHIC_BFLOAT16, saved, worker->scratch.data, rows * n->width);
+        kernels->from_half(ORTHIC_BFLOAT16, saved, worker->scratch.data, rows * n->width);
     const norm_rows chunk = backward_rows(job, row, rows, normalized);
     if (g->dx)
         kernels->norm_gradient(&chunk);

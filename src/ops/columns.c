@@ -44,7 +44,7 @@ static void add_part(const columns_job *job, int64_t first, int64_t col, int64_t
         const void *values = matrix_element(&job->x, row, col);
         float widened[MOST_COLS];
         if (job->x.dtype != ORTHIC_FLOAT32)
-            job->kernels->widen(job->x.dtype, values, widened, cols), values = widened;
+            job->kernels->from_half(job->x.dtype, values, widened, cols), values = widened;
         job->kernels->add_scaled(part, values, NULL, cols);
     }
 }

@@ -1,7 +1,7 @@
 /* The output head and its cross-entropy, fused: logits exist for one chunk of rows at a time. */
 #pragma once
 
-#include "ops/linear.h"
+#include "ops/linear/linear.h"
 
 enum { IGNORED_TARGET = -1 };
 

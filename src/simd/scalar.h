@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 
 typedef float vf;
 enum { VF_LANES = 1, VF_REGISTERS = 16 };

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/isa.h"
 #include "base/memory.h"
+#include "simd/isa.h"
 
 enum {
     MAX_THREADS = 1024,

@@ -164,7 +164,7 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
 }
 
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {
-    /* A run in bf16 does not turn to integers. */
+    /* bf16 rounds the iteration only where that too is in bfloat16. */
     o->newton_schulz.allows_bfloat16 =
         o->precision == PRECISION_INT16 ||
         (o->precision == PRECISION_BF16 && newton_schulz_format(context) == FORMAT_BF16);

@@ -1,8 +1,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/half.h"
-#include "base/rounding.h"
+#include "base/dtypes/half.h"
+#include "base/dtypes/rounding.h"
 #include "support/arrays.h"
 
 TEST(values_go_to_a_neighbour_and_keep_their_mean) {

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "base/tensor.h"
 #include "support/arrays.h"
 

@@ -1,5 +1,5 @@
 /* Offers the emulated sets, with all their extras. */
-#include "base/isa.h"
+#include "simd/isa.h"
 
 bool isa_available(isa_id isa) { return isa == ISA_AVX2 || isa == ISA_AVX512; }
 

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "kernels/kernels.h"
 #include "linalg/newton_schulz.h"
 #include "orthic/ops.h"

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "ops/linear.h"
+#include "ops/linear/linear.h"
 #include "orthic/float8.h"
 #include "support/reference.h"
 

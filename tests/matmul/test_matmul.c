@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "matmul/matmul.h"
 #include "orthic/ops.h"
 #include "support/reference.h"

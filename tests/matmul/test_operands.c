@@ -1,7 +1,7 @@
 /* Typed and packed operands, and blocks that a team shares. */
 #include <math.h>
 
-#include "base/elements.h"
+#include "base/dtypes/elements.h"
 #include "matmul/matmul.h"
 #include "matmul/packed.h"
 #include "matmul/partition.h"

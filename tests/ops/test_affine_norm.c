@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "base/elements.h"
+#include "base/dtypes/elements.h"
 #include "ops/affine_norm.h"
 #include "support/arrays.h"
 

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "support/arrays.h"
 
 enum { MOST_SEQUENCES = 8 };

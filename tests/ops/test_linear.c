@@ -1,9 +1,9 @@
 /* A gated feed-forward over groups, in both passes. */
 #include <math.h>
 
-#include "base/elements.h"
+#include "base/dtypes/elements.h"
 #include "matmul/segments.h"
-#include "ops/linear.h"
+#include "ops/linear/linear.h"
 #include "support/reference.h"
 
 enum { GROUPS = 4, ROWS = 3 + 0 + 70 + 25, HIDDEN = 41 };

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "base/tensor.h"
 #include "orthic/orthic.h"
 #include "support/tensors.h"

@@ -4,7 +4,7 @@
 
 #include "matmul/matmul.h"
 #include "model/objective.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 #include "orthic/optim.h"
 #include "scaling/virtual_threads.h"
 

@@ -12,14 +12,14 @@ ALWAYS_INLINE void convert_as(orthic_dtype to_dtype, void *to, orthic_dtype from
         vf_store_as(to_dtype, to, i, vf_load_as(from_dtype, from, i, count - i), count - i, false);
 }
 
-static void widen(orthic_dtype dtype, const void *from, float *to, int64_t count) {
+static void from_half(orthic_dtype dtype, const void *from, float *to, int64_t count) {
     if (dtype == ORTHIC_BFLOAT16)
         convert_as(ORTHIC_FLOAT32, to, ORTHIC_BFLOAT16, from, count);
     else
         convert_as(ORTHIC_FLOAT32, to, ORTHIC_FLOAT16, from, count);
 }
 
-static void narrow(orthic_dtype dtype, const float *from, void *to, int64_t count) {
+static void to_half(orthic_dtype dtype, const float *from, void *to, int64_t count) {
     if (dtype == ORTHIC_BFLOAT16)
         convert_as(ORTHIC_BFLOAT16, to, ORTHIC_FLOAT32, from, count);
     else

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "base/elements.h"
+#include "base/dtypes/elements.h"
 #include "base/tensor.h"
 
 /* Not inlined: they are rare, and each copy would be long. */

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "base/float8_format.h"
+#include "base/dtypes/float8_format.h"
 
 /* Read as if its exponent were not special, a subnormal v comes out as (v + least_normal) / 2. Both
  * directions use that to take subnormals and normals in one way. */

@@ -4,7 +4,7 @@
 #include "kernels/body/rows.h"
 #include "kernels/body/vector.h"
 
-enum { PAIR_STEP = 2 * VF_LANES }; /* the columns of one turn of such a loop */
+enum { PAIR_STEP = 2 * VF_LANES }; /* the columns of one iteration of such a loop */
 
 ALWAYS_INLINE void point_at_pair(orthic_dtype dtype, strided_rows rows, int64_t first,
                                  bool has_second, char *pair[2]) {

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "stand_in.h"
 
 enum { INVALID = 7, FAILED = 13 };

@@ -2,7 +2,7 @@
  * experts, and the stream gets the sum of their outputs times their gates. No token is dropped. */
 #pragma once
 
-#include "model/layers.h"
+#include "model/layers/layers.h"
 
 /* Routes the tokens, and returns the rows of x sorted by expert. */
 matrix mixture_dispatch(const pass *p, int64_t layer, matrix x);

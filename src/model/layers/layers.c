@@ -1,6 +1,6 @@
 /* The residual stream and its gradient are updated in place: a norm's backward pass needs only the
  * normalized rows. */
-#include "model/layers.h"
+#include "model/layers/layers.h"
 
 #include "ops/affine_norm.h"
 #include "ops/columns.h"

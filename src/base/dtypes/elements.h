@@ -1,7 +1,7 @@
 /* Single elements of an array of any dtype but float8. */
 #pragma once
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "orthic/base.h"
 
 static inline __attribute__((always_inline)) double element_get(orthic_dtype dtype,

@@ -2,7 +2,7 @@
  * its own. */
 #pragma once
 
-#include "ops/linear_problem.h"
+#include "ops/linear/problem.h"
 
 int64_t linear_float8_scratch_bytes(const linear_problem *layer);
 void linear_float8_forward(orthic_context *context, const linear_problem *layer,

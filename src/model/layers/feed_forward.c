@@ -1,8 +1,8 @@
 /* Dense and expert blocks run the same two linear layers; experts make them grouped. The activation
  * is the epilogue of the up projection, and its slope that of the down projection's dx. */
-#include "model/feed_forward.h"
+#include "model/layers/feed_forward.h"
 
-#include "model/mixture.h"
+#include "model/layers/mixture.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->feed_forward_norm,

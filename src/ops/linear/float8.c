@@ -1,4 +1,4 @@
-#include "ops/linear_float8.h"
+#include "ops/linear/float8.h"
 
 #include "matmul/float8.h"
 #include "matmul/matmul.h"

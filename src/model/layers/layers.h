@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/activations.h"
-#include "ops/linear.h"
+#include "ops/linear/linear.h"
 
 typedef struct {
     transformer *net;

@@ -1,7 +1,7 @@
 /* The three products of a linear layer, dense or grouped. */
 #pragma once
 
-#include "ops/linear_problem.h"
+#include "ops/linear/problem.h"
 
 /* What the forward pass needs of the context's scratch, or both do, with up to layer->rows rows in
  * each group. A grouped layer also needs segments_reserve. */

@@ -1,7 +1,7 @@
 /* The first half of a block: stream += attention(norm(stream)). */
 #pragma once
 
-#include "model/layers.h"
+#include "model/layers/layers.h"
 
 void self_attention_forward(const pass *p, int64_t layer, float *stream);
 

@@ -1,7 +1,7 @@
 /* The second half of a block: stream += feed_forward(norm(stream)), dense or with experts. */
 #pragma once
 
-#include "model/layers.h"
+#include "model/layers/layers.h"
 
 void feed_forward_forward(const pass *p, int64_t layer, float *stream);
 

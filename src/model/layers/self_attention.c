@@ -1,7 +1,7 @@
-#include "model/self_attention.h"
+#include "model/layers/self_attention.h"
 
 #include "linalg/arrays.h"
-#include "ops/attention.h"
+#include "ops/attention/attention.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,

@@ -1,4 +1,4 @@
-#include "model/mixture.h"
+#include "model/layers/mixture.h"
 
 static routing routes_of(const pass *p, int64_t layer) {
     routing routes = saved_of(p, layer)->routes;

@@ -1,4 +1,4 @@
-#include "ops/linear_problem.h"
+#include "ops/linear/problem.h"
 
 matmul_problem linear_output_product(const linear_problem *layer, epilogue y_epilogue) {
     return (matmul_problem){.m = layer->rows,

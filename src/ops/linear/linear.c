@@ -1,9 +1,9 @@
-#include "ops/linear.h"
+#include "ops/linear/linear.h"
 
 #include "matmul/matmul.h"
 #include "matmul/packed.h"
 #include "matmul/segments.h"
-#include "ops/linear_float8.h"
+#include "ops/linear/float8.h"
 #include "threads/parallel.h"
 
 enum { MOST_SUM_PARTS = 12, LEAST_PART_DEPTH = 4096, MOST_SPLIT_ELEMENTS = 1 << 20 };

@@ -1,6 +1,6 @@
 /* Compiled without vector flags. The compiler's checks include the system's support for the
  * wide registers (XGETBV). */
-#include "base/isa.h"
+#include "simd/isa.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

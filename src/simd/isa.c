@@ -1,4 +1,4 @@
-#include "base/isa.h"
+#include "simd/isa.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "base/rounding.h"
+#include "base/dtypes/rounding.h"
 
-#include "base/half.h"
+#include "base/dtypes/half.h"
 #include "base/random.h"
 #include "base/sizes.h"
 
