@@ -15,8 +15,8 @@ STEPS = {"S": 150, "M": 6, "L": 3}
 # By the names of their functions; the first match counts. What no step runs is left out.
 PARTS = {
     "": r"fma_loop|random_.*|fill_.*|.*logf.*|.*sincos.*|corpus_generate|.*pow.*",
-    "Multiply-adds": r"multiply|tile_.*",
-    "Packing and transposing": r"pack_.*|transpose.*|mirror",
+    "Multiply-adds": r"microkernel_.*|run_float32",
+    "Packing and transposing": r"pack_.*|copy_panels.*|transpose.*|mirror",
     "Norms, rotary, softmax, loss": r"norm.*|rotate.*|causal_.*|cross_entropy|dot|.*ward_span",
     "The optimizer's passes": r"momentum|descend|adamw|sum_squares|scale",
     "Waiting, planning, the rest": r".*",

@@ -46,12 +46,12 @@ static bool is_same_block(const block_key *a, const block_key *b) {
 /* The block's slot, or else the free one that was used longest ago. A thread holds at most one, so
  * there always is a free one. */
 static block_slot *take_slot(const packing_team *team, team_blocks *blocks, const block_key *key) {
-    block_slot *oldest = NULL;
+    block_slot *oldest = blocks->slots;
     for (int i = 0; i < team->count * SLOTS_PER_THREAD; i++) {
         block_slot *slot = &blocks->slots[i];
         if (is_same_block(&slot->key, key))
             return slot;
-        if (!oldest || oldest->users > 0 || (slot->users == 0 && slot->last_use < oldest->last_use))
+        if (oldest->users > 0 || (slot->users == 0 && slot->last_use < oldest->last_use))
             oldest = slot;
     }
     oldest->key = *key;

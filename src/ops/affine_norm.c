@@ -135,9 +135,9 @@ void affine_norm_forward(orthic_context *context, const affine_norm *norm, const
 
 void affine_norm_backward(orthic_context *context, const affine_norm *norm,
                           const affine_norm_gradients *g) {
-    norm_job job = {
-        .norm = norm, .gradients = g, .sums = g->dgain || g->dbias ? context->scratch.data : NULL};
-    if (job.sums || (g->dx && is_bf16(norm)))
+    const bool has_sums = g->dgain || g->dbias;
+    norm_job job = {.norm = norm, .gradients = g, .sums = has_sums ? context->scratch.data : NULL};
+    if (has_sums || (g->dx && is_bf16(norm)))
         run_tasks(context, &job);
     else if (g->dx)
         norm_run(context,

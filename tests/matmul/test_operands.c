@@ -146,6 +146,22 @@ KERNEL_TEST(packing_ahead_keeps_the_bits) {
     }
 }
 
+KERNEL_TEST(preferring_a_packed_copy_keeps_the_bits_at_any_number_of_rows) {
+    for (int i = 0; i < 4 * 3; i++) {
+        const orthic_dtype dtype = i % 4 == 3 ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
+        matmul_problem p = float32_problem(2 + i / 4 * 10, 40, 1050, ROW_MAJOR, COLUMN_MAJOR,
+                                           i % 4 == 3 ? FORMAT_BF16 : (operand_format)(i % 4));
+        p.a = random_typed(dtype, p.m, p.k, ROW_MAJOR),
+        p.b = random_typed(dtype, p.k, p.n, COLUMN_MAJOR);
+        const double *expected = result_of(single, p);
+        const matrix packed =
+            pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
+        p.b = prefer_packed(p.b, &packed, p.m);
+        assert_same_result(&p, result_of(context, p), expected);
+        release_arrays();
+    }
+}
+
 KERNEL_TEST(a_batch_is_packed_member_by_member) {
     for (int format = FORMAT_FLOAT32; format <= FORMAT_INT16; format++) {
         matmul_problem p =

@@ -118,13 +118,14 @@ void linear_float8_forward(orthic_context *context, const linear_problem *layer,
 }
 
 void linear_float8_backward(orthic_context *context, const linear_problem *layer,
-                            const linear_gradients *all) {
+                            const linear_gradients *gradients) {
     for (int64_t group = 0, row = 0; group < max_i64(layer->groups, 1); group++) {
         const linear_problem own = group_of(layer, group, row);
-        linear_gradients g = *all;
-        g.dy = submatrix(all->dy, row, 0), g.dx = submatrix(all->dx, row, 0);
-        g.dx_epilogue = epilogue_at(all->dx_epilogue, &all->dx, row, 0);
-        g.dweight = element_at(all->dweight, ORTHIC_FLOAT32, group * own.outputs * own.inputs);
+        linear_gradients g = *gradients;
+        g.dy = submatrix(gradients->dy, row, 0), g.dx = submatrix(gradients->dx, row, 0);
+        g.dx_epilogue = epilogue_at(gradients->dx_epilogue, &gradients->dx, row, 0);
+        g.dweight =
+            element_at(gradients->dweight, ORTHIC_FLOAT32, group * own.outputs * own.inputs);
         if (g.dx.data)
             matmul(context,
                    in_float8(context, &own, INPUT_GRADIENT, false, linear_input_product(&own, &g)));
