@@ -2,9 +2,18 @@
 # Fails if object files of the product need each other's symbols, directly or through others.
 # The argument is a build folder.
 set -eu
+sources=$(cd "$(dirname "$0")/.." && pwd)
 cd "$1/CMakeFiles"
 
-pairs=$(find core_objects.dir trainer_objects.dir command.dir -name '*.o' -exec nm -APg {} + |
+# A build folder keeps the objects of files that have since moved.
+current_objects() {
+    find core_objects.dir trainer_objects.dir command.dir -name '*.o' | while read -r object; do
+        source=${object#*/}
+        [ ! -f "$sources/${source%.o}" ] || echo "$object"
+    done
+}
+
+pairs=$(current_objects | xargs nm -APg |
     awk '{ sub(/^.*\/src\//, "", $1); sub(/\.o:$/, "", $1) }
          $3 == "U" { needs[$1 " " $2] = 1; next }
          { defines[$2] = $1 }

@@ -33,12 +33,14 @@ typedef struct {
     int64_t start, end; /* once it is placed */
 } shared_buffer;
 
-/* A small buffer stays in the caches of the cores that use its rows. Sharing it with one of another
- * width would move it between them. */
-enum { LEAST_SHARED_BYTES = 2 << 20 };
+/* Buffers that are all smaller stay in the caches of the cores that use their rows. Sharing memory
+ * between different widths would move it from core to core. */
+enum { LEAST_SHARING_BYTES = 4 << 20 };
 
-static bool may_share(const shared_buffer *a, const shared_buffer *b) {
-    return !(a->lifetime & b->lifetime) && min_i64(a->bytes, b->bytes) >= LEAST_SHARED_BYTES;
+/* `largest` is the workspace's. */
+static bool may_share(const shared_buffer *a, const shared_buffer *b,
+                      const shared_buffer *largest) {
+    return !(a->lifetime & b->lifetime) && largest->bytes >= LEAST_SHARING_BYTES;
 }
 
 /* Puts a buffer at the lowest start where it meets no earlier one that it may not share with. */
@@ -46,7 +48,7 @@ static void place_buffer(shared_buffer *b, const shared_buffer *earlier) {
     const int64_t size = size_mul(ceil_div(b->bytes, CACHE_LINE), CACHE_LINE);
     b->start = 0, b->end = size;
     for (const shared_buffer *other = earlier; other < b;) {
-        if (!may_share(other, b) && other->start < b->end && b->start < other->end)
+        if (!may_share(other, b, earlier) && other->start < b->end && b->start < other->end)
             b->start = other->end, b->end = size_add(other->end, size), other = earlier;
         else
             other++;

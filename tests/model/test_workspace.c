@@ -1,6 +1,6 @@
 #include "support/models.h"
 
-/* Only large buffers share memory: those of the whole batch, but none of a tenth of it. */
+/* Only a large workspace shares memory: that of the whole batch, but not that of a tenth of it. */
 TEST(buffers_that_share_memory_give_the_gradients_of_those_that_do_not) {
     enum { PARTS = 10, EACH = 26, ALL = PARTS * EACH };
     int64_t lengths[ALL];
