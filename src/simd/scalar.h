@@ -1,4 +1,5 @@
-/* The portable set, and the contract of all sets: each header defines these same names.
+/* The portable set, and the contract of all sets: each header defines these same names,
+ * except that portable.h has only those that the microkernels use.
  *
  * vf is VF_LANES floats. Loads and stores need no alignment. The _part forms touch only the first
  * `count` lanes, 0 < count < VF_LANES, and load zeros into the rest. vf_min and vf_max return NaN
@@ -85,14 +86,7 @@ static inline vf vf_held(vf x) { return x; }
 
 /* x itself, computed before any later load. Otherwise a compiler that schedules for a processor's
  * pipeline loads all of a tile's operands first, and has too few registers left for its sums. */
-static inline vf vf_before_loads(vf x) {
-#ifdef __x86_64__
-    __asm__ volatile("" : "+x"(x) : : "memory");
-#elif defined(__aarch64__)
-    __asm__ volatile("" : "+w"(x) : : "memory");
-#endif
-    return x;
-}
+static inline vf vf_before_loads(vf x) { return x; }
 
 /* vd is VD_LANES doubles. */
 typedef double vd;

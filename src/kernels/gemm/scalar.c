@@ -1,6 +1,6 @@
-#include "simd/scalar.h"
+#include "simd/portable.h"
 
-/* A 6x1 tile. Twelve sums would not fit x86-64's registers beside their products. */
+/* A 6x4 tile. Twelve sums would not fit x86-64's registers beside their products. */
 #define TILE_VECTORS 1
 #define KC_TRANSPOSED 256
 #define GEMM_TABLE gemm_scalar

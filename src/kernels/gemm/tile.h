@@ -131,8 +131,7 @@ TILE_FUNCTION(packing, WHOLE_TILE, .chore = PACKS)
 #elif TILE_VECTORS == 2
 #define EACH_EDGE(f) EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1) EACH_HEIGHT(f, 2)
 #else
-_Static_assert(TILE_COLS == 1, "only a vector of one lane has no parts");
-#define EACH_EDGE(f) EACH_HEIGHT(f, 1)
+#define EACH_EDGE(f) EACH_HEIGHT(f, 0) EACH_HEIGHT(f, 1)
 #endif
 
 EACH_EDGE(EDGE_TILE)
