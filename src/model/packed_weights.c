@@ -2,15 +2,16 @@
 
 #include "model/layers/layers.h"
 
-/* Copies in float32 are twice the size of the weights, and packing is a small part of a product
- * with more rows than this. */
-enum { MOST_FLOAT32_ROWS = 512 };
+/* Copies in float32 are twice the size of the weights. With more rows or fewer batches than these,
+ * they save too little time for that. */
+enum { MOST_FLOAT32_ROWS = 512, LEAST_FLOAT32_BATCHES = 4 };
 
 bool packing_pays(const model_config *c, int64_t batches, int64_t rows) {
     if (c->n_expert > 0)
         rows = rows / c->n_expert * c->n_active_expert;
-    return batches > 1 &&
-           (arithmetic_of(c->precision) != FORMAT_FLOAT32 || rows <= MOST_FLOAT32_ROWS);
+    if (arithmetic_of(c->precision) != FORMAT_FLOAT32)
+        return batches > 1;
+    return batches >= LEAST_FLOAT32_BATCHES && rows <= MOST_FLOAT32_ROWS;
 }
 
 typedef struct {

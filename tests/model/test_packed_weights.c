@@ -62,9 +62,9 @@ TEST(a_frozen_weight_is_packed_once_for_good) {
 
 TEST(trainable_weights_get_copies_only_for_several_batches) {
     model_config config = config_variant(0);
-    assert_true(!packing_pays(&config, 1, 64));
-    assert_true(packing_pays(&config, 2, 64));
-    assert_true(!packing_pays(&config, 2, 1024));
+    assert_true(!packing_pays(&config, 3, 64));
+    assert_true(packing_pays(&config, 4, 64));
+    assert_true(!packing_pays(&config, 4, 1024));
     config.precision = PRECISION_INT16;
-    assert_true(packing_pays(&config, 2, 8192));
+    assert_true(!packing_pays(&config, 1, 64) && packing_pays(&config, 2, 8192));
 }

@@ -162,3 +162,12 @@ TEST(a_refused_run_creates_nothing) {
     assert_false(exists("run"));
     assert_fails(train("text.txt/run", ""), ORTHIC_IO, "Not a directory");
 }
+
+/* Recomputing turns the packed copies off. A copy that missed an update would change the weights.
+ */
+TEST(packed_copies_of_the_weights_follow_every_update) {
+    enter_folder_with_text();
+    assert_ok(train("packed", "batch_size=8 device_batch_size=2 precision=int16"));
+    assert_ok(train("plain", "batch_size=8 device_batch_size=2 precision=int16 recompute=true"));
+    assert_true(same_contents("packed/model.safetensors", "plain/model.safetensors"));
+}
