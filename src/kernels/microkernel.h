@@ -24,6 +24,10 @@ typedef enum {
     FINISH_ACTIVATION_GRADIENT,
 } finish_kind;
 
+static inline bool finish_has_z(finish_kind finish) {
+    return finish == FINISH_ACTIVATION || finish == FINISH_ACTIVATION_GRADIENT;
+}
+
 /* s = alpha A B + beta addend + bias, and then the finish. Without an addend, C is never read. */
 typedef struct {
     float alpha, beta;

@@ -3,8 +3,8 @@
 #include "matmul/packed.h"
 
 enum {
-    FETCHED_ROWS = 4 *
-        TILE_ROWS, /* of float32 A: so many are fetched while as many are multiplied */
+    /* Of float32 A: so many are fetched while as many are multiplied. */
+    FETCHED_ROWS = 4 * TILE_ROWS,
     LEAST_FETCHING_ROWS = 4 * FETCHED_ROWS, /* with fewer, a tile would only wait earlier */
     B_FETCHING_CALLS = 20, /* the last ones of a block fetch the next, which then stays in cache */
 };

@@ -47,7 +47,7 @@ static void run(const block_product *p) {
     const bool has_b = last_b[virtual_thread()] == p->b;
     last_b[virtual_thread()] = p->b;
     current_counts->multiply_adds += (double)(elements * p->k);
-    if (p->epilogue.finish >= FINISH_ACTIVATION) /* z and the factor, read or written */
+    if (finish_has_z(p->epilogue.finish)) /* z and the factor, read or written */
         stream(elements,
                (p->epilogue.factor ? 2 : 1) * (p->epilogue.finish == FINISH_ACTIVATION ? 1 : 2));
     if (p->a_buffer)

@@ -59,7 +59,7 @@ static __attribute__((noinline)) void fetch_finish_inputs(const block_product *p
 ALWAYS_INLINE void fetch_for_epilogue(const block_product *p, const tile_place *at, int rows,
                                       int vectors, bool fetches_c) {
     const epilogue *e = &p->epilogue;
-    if (e->finish >= FINISH_RELU2_GRADIENT)
+    if (e->finish == FINISH_RELU2_GRADIENT || finish_has_z(e->finish))
         fetch_finish_inputs(p, at, rows);
     if (e->addend)
         fetch_tile(e->addend, e->addend_stride, sizeof(float), at, rows, vectors);
@@ -175,7 +175,7 @@ ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,
     const epilogue *e = &p->epilogue;
     const int64_t stride = p->c_stride, corner = at->row * stride + at->col;
     apply_linear_steps(p, at, sums, rows, vectors, lanes);
-    if (p->c_dtype != ORTHIC_FLOAT32 || e->finish >= FINISH_ACTIVATION) {
+    if (p->c_dtype != ORTHIC_FLOAT32 || finish_has_z(e->finish)) {
         stored_tile t;
         t.row = at->row, t.col = at->col, t.rows = rows, t.cols = (vectors - 1) * VF_LANES + lanes;
         EACH_SUM (i, j)

@@ -174,6 +174,7 @@ static void run_float32(const block_product *p) {
     if (p->a_buffer) /* the tiles that copy A fetch it too */
         upcoming.blocks[0].rows = 0;
     const tile_strides strides = strides_of(p);
+    /* Where there are enough whole tiles, they fetch between their multiply-adds instead. */
     line_cursor cursors[2] = {0};
     for (int i = 0; i < 2 && strides != ANY_STRIDES && p->n >= 2 * (int64_t)TILE_COLS; i++)
         cursors[i] = line_cursor_over(&upcoming.blocks[i]), upcoming.blocks[i].rows = 0;
