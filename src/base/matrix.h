@@ -36,6 +36,8 @@ static inline matrix transposed(matrix x) {
     return x;
 }
 
+static inline bool has_unit_stride(const matrix *x) { return x->row == 1 || x->col == 1; }
+
 /* NULL for a matrix without data. */
 static inline void *matrix_element(const matrix *x, int64_t i, int64_t j) {
     return element_at(x->data, x->dtype, i * x->row + j * x->col);

@@ -90,7 +90,6 @@ typedef struct {
 typedef enum { FORMAT_FLOAT32, FORMAT_BF16, FORMAT_INT16, FORMAT_FLOAT64 } operand_format;
 
 typedef struct microkernel {
-    const char *name;
     operand_format format;
     int64_t mr, nr; /* the tile of C that stays in registers */
     int64_t mc;     /* rows of A to pack at once: whole tiles, and at most MAX_MC */

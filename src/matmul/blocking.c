@@ -13,7 +13,7 @@ enum {
 };
 
 static bool can_pack(operand_format format, const matrix *x) {
-    return (x->row == 1 || x->col == 1) &&
+    return has_unit_stride(x) &&
            (format == FORMAT_INT16 ? x->dtype == ORTHIC_FLOAT32 : x->dtype != ORTHIC_FLOAT16);
 }
 

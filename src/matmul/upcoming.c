@@ -13,7 +13,7 @@ enum {
 static upcoming_block runs_of(const matrix *x, int64_t i, int64_t rows, int64_t j, int64_t cols) {
     const int64_t bytes = dtype_bytes(x->dtype);
     const bool is_row_major = x->col == 1;
-    if (!is_row_major && x->row != 1)
+    if (!has_unit_stride(x))
         return (upcoming_block){0};
     return (upcoming_block){.start = matrix_element(x, i, j),
                             .rows = is_row_major ? rows : cols,

@@ -29,11 +29,11 @@ static void pack_layer(packer *p, linear_layer layer, orthic_dtype y_dtype,
         linear_problem_of(layer, 0, typed_rows(NULL, activation_dtype(p->request.config), w->cols),
                           typed_rows(NULL, y_dtype, w->rows), precision);
     if (p->memory.base && (w->is_trainable || !w->packed.forward[0].data)) {
-        w->packed = linear_pack(p->context, &problem, p->request.for_backward, &p->memory);
+        w->packed = linear_pack(p->context, &problem, &p->memory);
         return;
     }
     arena counted = {.used = p->memory.used};
-    linear_pack(p->context, &problem, p->request.for_backward, &counted);
+    linear_pack(p->context, &problem, &counted);
     p->memory.used = counted.used;
 }
 

@@ -7,7 +7,6 @@
 typedef struct {
     const model_config *config;
     bool of_trainable; /* too; frozen weights always get copies */
-    bool for_backward; /* too */
 } packing_request;
 
 /* Whether copies of the trainable weights repay their memory, if each update is followed by

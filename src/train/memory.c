@@ -64,8 +64,7 @@ void trainer_plan_packing(trainer *t) {
     t->packing = (packing_request){
         .config = c,
         .of_trainable = !t->state.settings.recompute &&
-                        packing_pays(c, micro_batches, size_mul(sequences, c->sequence_length)),
-        .for_backward = true};
+                        packing_pays(c, micro_batches, size_mul(sequences, c->sequence_length))};
     t->packed_bytes = packed_weights_bytes(t->context, &t->parameters, t->packing);
     if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2)
         t->packed_bytes = 0;

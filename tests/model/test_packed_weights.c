@@ -28,8 +28,7 @@ TEST(copies_keep_the_bits_and_follow_an_update) {
         config.precision = (precision_kind)(i / VARIANTS);
         parameter_table plain = table_of(&config, NULL, NULL),
                         packed = table_of(&config, NULL, NULL);
-        const packing_request request = {
-            .config = &config, .of_trainable = true, .for_backward = true};
+        const packing_request request = {.config = &config, .of_trainable = true};
         assert_ok(packed_weights_allocate(context, &packed, request, &error));
         packed_weights_update(context, &packed, request);
         assert_same_gradients(&config, &plain, &packed, true);
@@ -46,7 +45,7 @@ TEST(a_frozen_weight_is_packed_once_for_good) {
     const model_config config = config_variant(2);
     parameter_table plain = table_of(&config, is_in_last_block, NULL),
                     packed = table_of(&config, is_in_last_block, NULL);
-    const packing_request request = {.config = &config, .for_backward = true};
+    const packing_request request = {.config = &config};
     assert_ok(packed_weights_allocate(context, &packed, request, &error));
     packed_weights_update(context, &packed, request);
     assert_true(!packed.blocks[2].up.weight->packed.forward[0].data);

@@ -125,8 +125,7 @@ static void adamw(float *w, const float *g, float *m, float *v, int64_t count,
     stream(count, 7);
 }
 
-static const gemm_kernels counting_gemm = {.float32 = {.name = "counting",
-                                                       .format = FORMAT_FLOAT32,
+static const gemm_kernels counting_gemm = {.float32 = {.format = FORMAT_FLOAT32,
                                                        .mr = TILE_ROWS,
                                                        .nr = NR,
                                                        .mc = PACKED_ROWS,

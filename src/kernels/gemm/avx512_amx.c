@@ -118,5 +118,4 @@ static void run_amx(const block_product *p) {
     _tile_release();
 }
 
-const microkernel bf16_amx = {
-    .name = "AMX", PAIR_PACKING, .mr = SIDE, .mc = MAX_MC, .run = run_amx};
+const microkernel bf16_amx = {PAIR_PACKING, .mr = SIDE, .mc = MAX_MC, .run = run_amx};

@@ -13,5 +13,5 @@ static inline vf multiply_pairs(vf a, vf b, vf sums) {
 #include "kernels/gemm/pack.h"
 #include "kernels/gemm/packed_tile.h"
 
-const microkernel bf16_avx512 = {
-    .name = "AVX-512 BF16", PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs};
+const microkernel bf16_avx512 = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS,
+                                 .run = run_pairs};

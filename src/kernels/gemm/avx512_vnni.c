@@ -19,5 +19,5 @@ static inline vf multiply_pairs(vf a, vf b, vf sums) {
 #include "kernels/gemm/pack.h"
 #include "kernels/gemm/packed_tile.h"
 
-const microkernel int16_avx512_vnni = {
-    .name = "AVX-512 VNNI", PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs};
+const microkernel int16_avx512_vnni = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS,
+                                       .run = run_pairs};

@@ -3,8 +3,6 @@
 
 #include "kernels/gemm/pack.h"
 
-static bool has_unit_stride(const matrix *x) { return x->row == 1 || x->col == 1; }
-
 static float scattered_element(const packing *p, int64_t row, int64_t at) {
     return (float)element_get(p->from.dtype, p->from.data, row * p->from.row + at * p->from.col);
 }

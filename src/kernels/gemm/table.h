@@ -12,8 +12,7 @@ static inline vf multiply_pairs(vf a, vf b, vf sums) { return vf_dot_int16(a, b,
 #include "kernels/gemm/tile.h"
 
 const gemm_kernels GEMM_TABLE = {
-    .float32 = {.name = "float32",
-                .format = FORMAT_FLOAT32,
+    .float32 = {.format = FORMAT_FLOAT32,
                 .mr = TILE_ROWS,
                 .nr = TILE_COLS,
                 .mc = PACKED_ROWS,
@@ -23,8 +22,7 @@ const gemm_kernels GEMM_TABLE = {
                 .pack_a = pack_a_float32,
                 .pack_b = pack_b_float32,
                 .run = run_float32},
-    .float64 = {.name = "float64",
-                .format = FORMAT_FLOAT64,
+    .float64 = {.format = FORMAT_FLOAT64,
                 .mr = TILE_ROWS,
                 .nr = DOUBLE_COLS,
                 .mc = PACKED_ROWS,
@@ -33,6 +31,6 @@ const gemm_kernels GEMM_TABLE = {
                 .pack_a = pack_a_float64,
                 .pack_b = pack_b_float64,
                 .run = run_float64},
-    .int16 = {.name = "int16", PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs},
+    .int16 = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs},
     .multiply_dots = microkernel_dots,
 };

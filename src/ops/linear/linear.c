@@ -140,8 +140,7 @@ static matrix pack_weight(orthic_context *context, const linear_problem *layer, 
     return room ? pack_b_ahead(context, &like, count, room) : (matrix){0};
 }
 
-packed_weight linear_pack(orthic_context *context, const linear_problem *layer, bool for_backward,
-                          arena *memory) {
+packed_weight linear_pack(orthic_context *context, const linear_problem *layer, arena *memory) {
     packed_weight packed = {0};
     if (is_float8(layer->precision))
         return packed;
@@ -151,7 +150,6 @@ packed_weight linear_pack(orthic_context *context, const linear_problem *layer, 
             pack_weight(context, layer,
                         layer->is_gated ? linear_gated_half(layer, whole, half) : whole, memory);
     const linear_gradients like = {.dy = layer->y, .dx = layer->x};
-    if (for_backward)
-        packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
+    packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
     return packed;
 }
