@@ -72,6 +72,8 @@ typedef struct {
     /* From bfloat16 or float16, and to them. */
     void (*from_half)(orthic_dtype dtype, const void *from, float *to, int64_t count);
     void (*to_half)(orthic_dtype dtype, const float *from, void *to, int64_t count);
+    /* From short rows of bfloat16 to a dense [rows, cols]. */
+    void (*from_bf16_rows)(const void *from, int64_t stride, int64_t rows, int64_t cols, float *to);
 
     /* Float8 codes of x times a scale, and values of codes over one. `step` is 1 for a scale to
      * each element, or 0. */

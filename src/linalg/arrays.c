@@ -117,30 +117,3 @@ void slice_store_stochastically(orthic_context *context, tensor_slice slice, flo
         parallel_spans(context, slice.count, 1, round_and_store_span,
                        &(array_job){.slice = slice, .out = values, .key = key});
 }
-
-typedef struct {
-    const kernel_table *kernels;
-    float *values;
-    uint16_t *bf16;
-    bool rounds_to_bf16, restores;
-} bf16_job;
-
-static void bf16_span(void *argument, int64_t first, int64_t end) {
-    const bf16_job *job = argument;
-    if (job->rounds_to_bf16)
-        job->kernels->to_half(ORTHIC_BFLOAT16, job->values + first, job->bf16 + first, end - first);
-    if (job->restores)
-        job->kernels->from_half(ORTHIC_BFLOAT16, job->bf16 + first, job->values + first,
-                                end - first);
-}
-
-void array_to_bf16(orthic_context *context, float *values, uint16_t *bf16, int64_t count,
-                   bool rounds) {
-    parallel_spans(context, count, 1, bf16_span,
-                   &(bf16_job){kernels_of(context), values, bf16, true, rounds});
-}
-
-void array_from_bf16(orthic_context *context, float *values, const uint16_t *bf16, int64_t count) {
-    parallel_spans(context, count, 1, bf16_span,
-                   &(bf16_job){kernels_of(context), values, (uint16_t *)bf16, false, true});
-}

@@ -14,11 +14,6 @@ void array_scale_widely(orthic_context *context, float *out, double a, const flo
 void array_combine(orthic_context *context, float *out, float a, const float *x, float b,
                    const float *y, int64_t count);
 
-/* To bfloat16 and from it. If `rounds`, the first rounds the values themselves too. */
-void array_to_bf16(orthic_context *context, float *values, uint16_t *bf16, int64_t count,
-                   bool rounds);
-void array_from_bf16(orthic_context *context, float *values, const uint16_t *bf16, int64_t count);
-
 /* Elements [first, first + count) of a view, in row-major order. */
 typedef struct {
     const orthic_tensor *tensor;

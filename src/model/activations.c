@@ -12,10 +12,6 @@ static bool trains(const transformer_request *r) {
     return r->use == USE_TRAINING || r->use == USE_RECOMPUTE;
 }
 
-static bool saves_bf16(const transformer_request *r) {
-    return activation_dtype(r->config) == ORTHIC_BFLOAT16;
-}
-
 /* Of the feed-forward: a token has one for each expert that it meets. */
 static int64_t hidden_rows(const transformer_request *r) {
     return size_mul(r->rows, max_i64(1, r->config->n_active_expert));
@@ -77,8 +73,7 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
     const char *const *modules = c->family->tensors.modules;
     const bool has_gains = modules[MODULE_ATTENTION_NORM] || modules[MODULE_FEED_FORWARD_NORM] ||
                            modules[MODULE_FINAL_NORM];
-    const int64_t rows = r->rows, grad_rows = trains(r) ? rows : 0,
-                  bf16_rows = saves_bf16(r) ? rows : 0, d = c->model_dim,
+    const int64_t rows = r->rows, grad_rows = trains(r) ? rows : 0, d = c->model_dim,
                   hidden = max_i64(1, c->n_active_expert) * model_hidden_dim(c),
                   floats = sizeof(float), activations = dtype_bytes(activation_dtype(c));
     const unsigned down_and_up = IN_DOWN_BACKWARD | IN_UP_BACKWARD;
@@ -100,8 +95,6 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(final_normalized, rows, d, activations, IN_HEAD),
         BUFFER(last_hidden, r->use == USE_DECODING ? r->sequences : 0, d, activations, IN_HEAD),
         BUFFER(logits, logit_rows(r), c->vocab_size, floats, IN_HEAD),
-        BUFFER(qkv, bf16_rows, model_qkv_dim(c), floats, IN_ATTENTION | IN_ATTENTION_BACKWARD),
-        BUFFER(attended, bf16_rows, model_q_dim(c), floats, IN_ATTENTION | IN_ATTENTION_BACKWARD),
     };
 #undef BUFFER
     share_memory(memory, buffers, COUNT_OF(buffers));
@@ -113,19 +106,7 @@ static matrix lay_out_matrix(arena *memory, const model_config *c, int64_t rows,
     return typed_rows(arena_take(memory, size_mul(rows, width), dtype_bytes(dtype)), dtype, width);
 }
 
-/* With bf16 the values are `working`. */
-static saved_rows lay_out_rows(arena *memory, const transformer_request *r, int64_t width,
-                               float *working) {
-    saved_rows rows = {.values = working, .width = width};
-    if (!saves_bf16(r))
-        rows.values = arena_floats(memory, r->rows, width);
-    else
-        rows.bf16 = arena_take(memory, size_mul(r->rows, width), sizeof *rows.bf16);
-    return rows;
-}
-
-static saved_block lay_out_block(arena *memory, const transformer_request *r,
-                                 const workspace *work) {
+static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
     const int64_t rows = r->rows, d = c->model_dim;
     saved_block block = {.routes = {.tokens = rows,
@@ -134,8 +115,8 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r,
                                     .active = c->n_active_expert,
                                     .width = d}};
     block.attention_norm.normalized = lay_out_matrix(memory, c, rows, d);
-    block.qkv = lay_out_rows(memory, r, model_qkv_dim(c), work->qkv);
-    block.attended = lay_out_rows(memory, r, model_q_dim(c), work->attended);
+    block.qkv = lay_out_matrix(memory, c, rows, model_qkv_dim(c));
+    block.attended = lay_out_matrix(memory, c, rows, model_q_dim(c));
     block.feed_forward_norm.normalized = lay_out_matrix(memory, c, rows, d);
     block.hidden = lay_out_matrix(memory, c, hidden_rows(r), saved_hidden_dim(c));
     block.attention_norm.scale = arena_floats(memory, rows, 1);
@@ -148,14 +129,13 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r,
     return block;
 }
 
-static saved_block *lay_out_blocks(arena *memory, const transformer_request *r,
-                                   const workspace *work) {
+static saved_block *lay_out_blocks(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
     saved_block *blocks = arena_take(memory, c->n_layer, sizeof *blocks), block = {0};
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         const bool is_last = layer + 1 == c->n_layer;
         if (layer == 0 || r->use == USE_TRAINING)
-            block = lay_out_block(memory, r, work);
+            block = lay_out_block(memory, r);
         block.input = r->use == USE_RECOMPUTE && !is_last
                           ? arena_floats(memory, r->rows, c->model_dim)
                           : NULL;
@@ -170,7 +150,7 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
     transformer *place = arena_take(memory, 1, sizeof *place), net = {.config = *c};
     net.work = lay_out_workspace(memory, r);
-    net.blocks = lay_out_blocks(memory, r, &net.work);
+    net.blocks = lay_out_blocks(memory, r);
     if (!c->family->has_learned_positions)
         net.rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
     net.stream = arena_floats(memory, r->rows, c->model_dim);
@@ -183,9 +163,11 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     return place;
 }
 
-static int64_t scratch_per_thread(const model_config *config) {
-    return max_i64(attention_worker_bytes(config->sequence_length, model_head_dim(config)),
-                   affine_norm_worker_bytes(config->model_dim));
+static int64_t scratch_per_thread(const model_config *c) {
+    const int64_t head_dim = model_head_dim(c);
+    return max_i64(max_i64(attention_worker_bytes(c->sequence_length, head_dim),
+                           rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
+                   affine_norm_worker_bytes(c->model_dim));
 }
 
 static int64_t shared_scratch(const transformer_request *r) {

@@ -5,14 +5,6 @@
 #include "model/transformer.h"
 #include "ops/routing.h"
 
-/* For attention, which computes in float32. With bf16, `values` is in the workspace, and what is
- * saved is a copy of 16 bits. */
-typedef struct {
-    float *values;
-    uint16_t *bf16; /* NULL if the values themselves last until the backward pass */
-    int64_t width;
-} saved_rows;
-
 typedef struct {
     matrix normalized; /* [d], before any gain */
     float *scale;      /* [1] */
@@ -23,10 +15,10 @@ typedef struct {
 typedef struct {
     float *input; /* [d], with USE_RECOMPUTE in all blocks but the last */
     saved_norm attention_norm, feed_forward_norm;
-    saved_rows qkv;      /* q and k after rotary and their norm */
-    float *qk_scale;     /* [2 heads] */
-    saved_rows attended; /* like q */
-    float *logsumexp;    /* [heads] */
+    matrix qkv;       /* q and k after rotary and their norm */
+    float *qk_scale;  /* [2 heads] */
+    matrix attended;  /* like q */
+    float *logsumexp; /* [heads] */
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, twice as
      * wide if that is gated, and in the backward pass its gradient. */
     matrix hidden;
@@ -57,7 +49,6 @@ typedef struct {
     float *d_experts_out, *d_router_logits;
     void *final_normalized, *last_hidden;
     float *logits;
-    float *qkv, *attended; /* with bf16: the `values` of every block's saved_rows */
 } workspace;
 
 struct transformer {
@@ -74,11 +65,6 @@ struct transformer {
     workspace work;
     expert_report report;
 };
-
-/* Of what the linear layers read, and of what lies between the feed-forward's two. */
-static inline orthic_dtype activation_dtype(const model_config *config) {
-    return config->precision == PRECISION_BF16 ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
-}
 
 static inline bool saves_activated(const model_config *config) {
     return config->family->activation == ACTIVATION_RELU2 && !config->family->is_gated;

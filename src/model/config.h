@@ -55,6 +55,11 @@ static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;
 }
 
+/* Of the activations in a block, apart from the residual stream, and of the key-value cache. */
+static inline orthic_dtype activation_dtype(const model_config *c) {
+    return c->precision == PRECISION_BF16 ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
+}
+
 /* The widths of q, of k or v, and of all three. */
 static inline int64_t model_q_dim(const model_config *c) { return c->n_head * model_head_dim(c); }
 static inline int64_t model_kv_dim(const model_config *c) {

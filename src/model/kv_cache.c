@@ -9,11 +9,13 @@
 static kv_cache *lay_out(arena *memory, const model_config *c, int64_t sequences,
                          int64_t capacity) {
     const int64_t rows = size_mul(c->n_layer, size_mul(sequences, capacity));
-    kv_cache *place = arena_take(memory, 1, sizeof *place),
-             cache = {.sequences = sequences, .capacity = capacity, .width = model_kv_dim(c)};
+    kv_cache *place = arena_take(memory, 1, sizeof *place), cache = {.sequences = sequences,
+                                                                     .capacity = capacity,
+                                                                     .width = model_kv_dim(c),
+                                                                     .dtype = activation_dtype(c)};
     cache.lengths = arena_take(memory, sequences, sizeof *cache.lengths);
-    cache.keys = arena_floats(memory, rows, cache.width);
-    cache.values = arena_floats(memory, rows, cache.width);
+    cache.keys = arena_take(memory, size_mul(rows, cache.width), dtype_bytes(cache.dtype));
+    cache.values = arena_take(memory, size_mul(rows, cache.width), dtype_bytes(cache.dtype));
     if (place)
         *place = cache;
     return place;
@@ -47,27 +49,29 @@ typedef struct {
     const kv_cache *cache;
     int64_t layer;
     const int64_t *cu_seqlens;
-    const float *k, *v;
+    const void *k, *v;
     int64_t stride;
 } store_job;
 
 static void store_span(void *argument, int64_t first, int64_t end) {
     const store_job *job = argument;
     const kv_cache *cache = job->cache;
-    const size_t bytes = (size_t)cache->width * sizeof(float);
+    const orthic_dtype dtype = cache->dtype;
+    const size_t bytes = (size_t)(cache->width * dtype_bytes(dtype));
+    void *keys = kv_cache_layer(cache, cache->keys, job->layer),
+         *values = kv_cache_layer(cache, cache->values, job->layer);
     for (int64_t row = first, sequence = 0; row < end; row++) {
         while (row >= job->cu_seqlens[sequence + 1])
             sequence++;
         const int64_t token = cache->lengths[sequence] - (job->cu_seqlens[sequence + 1] - row),
-                      at = kv_cache_offset(cache, job->layer) +
-                           (sequence * cache->capacity + token) * cache->width;
-        memcpy(cache->keys + at, job->k + row * job->stride, bytes);
-        memcpy(cache->values + at, job->v + row * job->stride, bytes);
+                      at = (sequence * cache->capacity + token) * cache->width;
+        memcpy(element_at(keys, dtype, at), element_at(job->k, dtype, row * job->stride), bytes);
+        memcpy(element_at(values, dtype, at), element_at(job->v, dtype, row * job->stride), bytes);
     }
 }
 
 void kv_cache_store(orthic_context *context, const kv_cache *cache, int64_t layer,
-                    const token_batch *batch, const float *k, const float *v, int64_t stride) {
+                    const token_batch *batch, const void *k, const void *v, int64_t stride) {
     store_job job = {.cache = cache,
                      .layer = layer,
                      .cu_seqlens = batch->cu_seqlens,

@@ -8,7 +8,8 @@ typedef struct {
     int64_t sequences, capacity; /* each sequence has room for `capacity` tokens */
     int64_t width;               /* of a token's keys, and of its values */
     int64_t *lengths;            /* [sequences]; lower one to forget that sequence's last tokens */
-    float *keys, *values;        /* [layers, sequences, capacity, width] */
+    orthic_dtype dtype;
+    void *keys, *values; /* [layers, sequences, capacity, width] */
 } kv_cache;
 
 int64_t kv_cache_bytes(const model_config *config, int64_t sequences, int64_t capacity);
@@ -18,9 +19,9 @@ orthic_status kv_cache_create(const model_config *config, int64_t sequences, int
                               kv_cache **made, orthic_error *error);
 void kv_cache_destroy(kv_cache *cache);
 
-/* Where a layer starts in `keys` and `values`. */
-static inline int64_t kv_cache_offset(const kv_cache *cache, int64_t layer) {
-    return layer * cache->sequences * cache->capacity * cache->width;
+/* A layer's part of the cache's `keys` or `values`. */
+static inline void *kv_cache_layer(const kv_cache *cache, void *all, int64_t layer) {
+    return element_at(all, cache->dtype, layer * cache->sequences * cache->capacity * cache->width);
 }
 
 /* Lengthens each sequence by the batch's sequence of the same index, which must fit. */
@@ -28,4 +29,4 @@ void kv_cache_extend(kv_cache *cache, const token_batch *batch);
 
 /* Fills one layer's new rows. k and v have a row for each of that batch, `stride` apart. */
 void kv_cache_store(orthic_context *context, const kv_cache *cache, int64_t layer,
-                    const token_batch *batch, const float *k, const float *v, int64_t stride);
+                    const token_batch *batch, const void *k, const void *v, int64_t stride);

@@ -20,14 +20,14 @@ typedef struct {
     arena memory;
 } packer;
 
-static void pack_layer(packer *p, linear_layer layer, orthic_dtype y_dtype,
+static void pack_layer(packer *p, linear_layer layer, orthic_dtype dy_dtype,
                        precision_kind precision) {
     model_parameter *w = layer.weight;
     if (w->is_trainable && !p->request.of_trainable)
         return;
     const linear_problem problem =
         linear_problem_of(layer, 0, typed_rows(NULL, activation_dtype(p->request.config), w->cols),
-                          typed_rows(NULL, y_dtype, w->rows), precision);
+                          typed_rows(NULL, dy_dtype, w->rows), precision);
     if (p->memory.base && (w->is_trainable || !w->packed.forward[0].data)) {
         w->packed = linear_pack(p->context, &problem, &p->memory);
         return;

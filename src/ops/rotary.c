@@ -25,59 +25,82 @@ void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotar
     }
 }
 
+int64_t rotary_worker_bytes(int64_t heads, int64_t head_size) {
+    return heads * head_size * (int64_t)sizeof(float);
+}
+
 typedef struct {
-    const kernel_table *kernels;
     const rotary_problem *problem;
-    float *dx;
+    float *dx; /* NULL in the forward pass */
+    int64_t task_rows;
 } rotary_job;
 
-static void rotate_row(const rotary_job *job, int64_t row, float *values, float direction) {
-    const rotary_problem *p = job->problem;
+/* The heads of a row of x as float32: in place, or in the worker's scratch. */
+static float *load_row(const rotary_problem *p, int64_t row, orthic_context *worker) {
+    void *x = element_at(p->x, p->dtype, row * p->stride);
+    if (p->dtype == ORTHIC_FLOAT32)
+        return x;
+    kernels_of(worker)->from_half(p->dtype, x, worker->scratch.data, p->heads * p->head_size);
+    return worker->scratch.data;
+}
+
+static void rotate_row(const kernel_table *kernels, const rotary_problem *p, int64_t row,
+                       float *values, float direction) {
     const float *cosines = p->table + p->positions[row] * p->head_size;
-    job->kernels->rotate(values, p->heads, p->head_size / 2, cosines, cosines + p->head_size / 2,
-                         direction);
+    kernels->rotate(values, p->heads, p->head_size / 2, cosines, cosines + p->head_size / 2,
+                    direction);
 }
 
-static void forward_span(void *argument, int64_t first, int64_t end) {
-    const rotary_job *job = argument;
-    const rotary_problem *p = job->problem;
-    for (int64_t row = first; row < end; row++) {
-        float *x = p->x + row * p->stride;
-        rotate_row(job, row, x, 1);
-        if (p->scale)
-            job->kernels->norm(
-                &(norm_rows){.rows = p->heads,
-                             .width = p->head_size,
-                             .epsilon = p->epsilon,
-                             .at = {[NORM_X] = {x, p->head_size}, [NORM_Y] = {x, p->head_size}},
-                             .scale = p->scale + row * p->heads});
-    }
+static void forward_row(const rotary_problem *p, int64_t row, orthic_context *worker) {
+    const kernel_table *kernels = kernels_of(worker);
+    float *x = load_row(p, row, worker);
+    rotate_row(kernels, p, row, x, 1);
+    if (p->scale)
+        kernels->norm(
+            &(norm_rows){.rows = p->heads,
+                         .width = p->head_size,
+                         .epsilon = p->epsilon,
+                         .at = {[NORM_X] = {x, p->head_size}, [NORM_Y] = {x, p->head_size}},
+                         .scale = p->scale + row * p->heads});
+    if (p->dtype != ORTHIC_FLOAT32)
+        kernels->to_half(p->dtype, x, element_at(p->x, p->dtype, row * p->stride),
+                         p->heads * p->head_size);
 }
 
-static void backward_span(void *argument, int64_t first, int64_t end) {
+static void backward_row(const rotary_problem *p, int64_t row, float *dx, orthic_context *worker) {
+    const kernel_table *kernels = kernels_of(worker);
+    if (p->scale)
+        kernels->norm_gradient(
+            &(norm_rows){.rows = p->heads,
+                         .width = p->head_size,
+                         .at = {[NORM_X] = {load_row(p, row, worker), p->head_size},
+                                [NORM_DY] = {dx, p->head_size},
+                                [NORM_DX] = {dx, p->head_size}},
+                         .scale = p->scale + row * p->heads});
+    rotate_row(kernels, p, row, dx, -1);
+}
+
+static void run_task(void *argument, int64_t task, orthic_context *worker) {
     const rotary_job *job = argument;
     const rotary_problem *p = job->problem;
-    for (int64_t row = first; row < end; row++) {
-        float *dx = job->dx + row * p->stride;
-        if (p->scale)
-            job->kernels->norm_gradient(
-                &(norm_rows){.rows = p->heads,
-                             .width = p->head_size,
-                             .at = {[NORM_X] = {p->x + row * p->stride, p->head_size},
-                                    [NORM_DY] = {dx, p->head_size},
-                                    [NORM_DX] = {dx, p->head_size}},
-                             .scale = p->scale + row * p->heads});
-        rotate_row(job, row, dx, -1);
-    }
+    const int64_t end = min_i64(p->rows, (task + 1) * job->task_rows);
+    for (int64_t row = task * job->task_rows; row < end; row++)
+        if (job->dx)
+            backward_row(p, row, job->dx + row * p->stride, worker);
+        else
+            forward_row(p, row, worker);
+}
+
+static void run_tasks(orthic_context *context, const rotary_problem *p, float *dx) {
+    rotary_job job = {
+        .problem = p, .dx = dx, .task_rows = ceil_div(SPAN_ELEMENTS, p->heads * p->head_size)};
+    parallel_for(context, ceil_div(p->rows, job.task_rows), run_task, &job);
 }
 
 void rotary_forward(orthic_context *context, const rotary_problem *problem) {
-    rotary_job job = {kernels_of(context), problem, NULL};
-    parallel_spans(context, problem->rows, problem->heads * problem->head_size, forward_span, &job);
+    run_tasks(context, problem, NULL);
 }
 
 void rotary_backward(orthic_context *context, const rotary_problem *problem, float *dx) {
-    rotary_job job = {kernels_of(context), problem, dx};
-    parallel_spans(context, problem->rows, problem->heads * problem->head_size, backward_span,
-                   &job);
+    run_tasks(context, problem, dx);
 }

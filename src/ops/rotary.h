@@ -20,10 +20,14 @@ typedef struct {
     int64_t rows, heads, head_size, stride;
     const int32_t *positions; /* [rows]: rows of the table */
     const float *table;
-    float *x;     /* changed in place */
-    float *scale; /* [rows, heads], saved for the backward pass; NULL skips the norm */
+    orthic_dtype dtype; /* of x: float32 or bfloat16 */
+    void *x;            /* changed in place */
+    float *scale;       /* [rows, heads], saved for the backward pass; NULL skips the norm */
     float epsilon;
 } rotary_problem;
+
+/* What both passes need of each worker's scratch. */
+int64_t rotary_worker_bytes(int64_t heads, int64_t head_size);
 
 void rotary_forward(orthic_context *context, const rotary_problem *problem);
 

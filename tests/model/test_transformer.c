@@ -192,11 +192,12 @@ TEST(each_layer_has_the_window_that_its_family_gives_it) {
 }
 
 static const double *logits_of_row(const transformer_output *output, int64_t row) {
-    const float *head = values_of(output->head.weight);
+    const float *head = values_of(output->head.weight),
+                *hidden =
+                    as_floats(matrix_element(&output->hidden, row, 0), WIDTH, output->hidden.dtype);
     double *logits = zero_doubles(VOCAB);
     for (int64_t i = 0; i < (int64_t)VOCAB * WIDTH; i++)
-        logits[i / WIDTH] +=
-            (double)head[i] * *(float *)matrix_element(&output->hidden, row, i % WIDTH);
+        logits[i / WIDTH] += head[i] * (double)hidden[i % WIDTH];
     return logits;
 }
 
@@ -232,7 +233,7 @@ static void assert_cache_gives_whole_pass(const model_config *config) {
                          counts[s]
                              ? logits_of_row(&whole, all.cu_seqlens[s] + cache->lengths[s] - 1)
                              : zero_doubles(VOCAB),
-                         VOCAB, 1e-5);
+                         VOCAB, config->precision == PRECISION_BF16 ? 2e-2 : 1e-5);
     }
     assert_memory_equal(cache->lengths, lengths, sizeof lengths);
     kv_cache_destroy(cache);
@@ -251,6 +252,8 @@ KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
     family.options_of_layer = two_windows;
     model_config config = config_variant(2);
     config.family = &family;
+    assert_cache_gives_whole_pass(&config);
+    config.precision = PRECISION_BF16;
     assert_cache_gives_whole_pass(&config);
 }
 

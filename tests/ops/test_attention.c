@@ -25,6 +25,11 @@ static int64_t *boundaries(const int64_t *lengths, int64_t sequences) {
     return cu_seqlens;
 }
 
+static void point_at(attention_problem *p, orthic_dtype dtype, const void *qkv) {
+    p->dtype = dtype, p->q = qkv, p->k = element_at(qkv, dtype, p->heads * p->head_size);
+    p->v = element_at(p->k, dtype, p->kv_heads * p->head_size);
+}
+
 static attention_case random_case(attention_shape s) {
     const int64_t *cu_seqlens = boundaries(s.lengths, s.sequences), rows = cu_seqlens[s.sequences],
                   width = s.heads * s.size, stride = width + 2 * s.kv_heads * s.size + 1;
@@ -37,17 +42,16 @@ static attention_case random_case(attention_shape s) {
                                     .kv_heads = s.kv_heads,
                                     .head_size = s.size,
                                     .window = s.window,
-                                    .q = c.qkv,
-                                    .k = c.qkv + width,
-                                    .v = c.qkv + width + s.kv_heads * s.size,
                                     .q_stride = stride,
                                     .kv_stride = stride};
+    point_at(&c.problem, ORTHIC_FLOAT32, c.qkv);
     return c;
 }
 
 static attention_problem forward(orthic_context *on, attention_problem p) {
     const int64_t rows = p.cu_seqlens[p.sequences];
-    p.out = filled_floats(rows * p.heads * p.head_size, NAN);
+    const int64_t count = rows * p.heads * p.head_size;
+    p.out = converted(filled_floats(count, NAN), count, p.dtype);
     p.logsumexp = filled_floats(rows * p.heads, NAN);
     assert_ok(context_reserve_workers(
         on, attention_worker_bytes(max_i64(rows, p.cache_capacity), p.head_size), &error));
@@ -60,10 +64,11 @@ static float *backward(orthic_context *on, const attention_problem *p, const flo
     float *dqkv = filled_floats(extent(rows, p->q_stride - 1, p->q_stride), NAN);
     assert_ok(scratch_reserve(&on->scratch, attention_shared_bytes(rows, p->sequences, p->kv_heads),
                               &error));
+    float *dk = dqkv + p->heads * p->head_size;
     attention_backward(
         on, p,
         &(attention_gradients){
-            .dout = dout, .dq = dqkv, .dk = dqkv + (p->k - p->q), .dv = dqkv + (p->v - p->q)});
+            .dout = dout, .dq = dqkv, .dk = dk, .dv = dk + p->kv_heads * p->head_size});
     return dqkv;
 }
 
@@ -174,6 +179,26 @@ KERNEL_TEST(ragged_lengths_and_windows_match_float64) {
     }
 }
 
+/* The float32 passes get the same numbers, with their output rounded in between. */
+KERNEL_TEST(bfloat16_gives_the_bits_of_float32_with_a_rounded_output) {
+    for (int i = 0; i < COUNT_OF(windows); i += 2) {
+        attention_shape shape = ragged(1 << i % 3, windows[i]);
+        shape.size = 3 + 5 * i;
+        attention_case c = random_case(shape);
+        attention_problem bf16 = c.problem;
+        point_at(&bf16, ORTHIC_BFLOAT16, converted(c.qkv, c.qkv_count, ORTHIC_BFLOAT16));
+        point_at(&c.problem, ORTHIC_FLOAT32, as_floats(bf16.q, c.qkv_count, ORTHIC_BFLOAT16));
+        bf16 = forward(context, bf16);
+        attention_problem plain = forward(context, c.problem);
+        assert_memory_equal(bf16.out, converted(plain.out, c.out_count, ORTHIC_BFLOAT16),
+                            2 * (size_t)c.out_count);
+        plain.out = as_floats(bf16.out, c.out_count, ORTHIC_BFLOAT16);
+        assert_same_bits(backward(context, &bf16, c.dout), backward(context, &plain, c.dout),
+                         c.qkv_count);
+        release_arrays();
+    }
+}
+
 KERNEL_TEST(scores_in_the_hundreds_do_not_overflow) {
     for (int64_t window = 0; window <= 5; window += 5) {
         attention_case c = random_case(equal_lengths(1, 2, 8, 70, 1));
@@ -194,7 +219,8 @@ KERNEL_TEST(keys_before_the_window_of_a_block_are_not_read) {
     for (int64_t i = 0; i < (first - 39) * stride; i++)
         c.qkv[i] = NAN;
     const attention_problem spoiled = forward(context, c.problem);
-    assert_same_bits(spoiled.out + first * 8, clean.out + first * 8, QUERY_BLOCK * 8);
+    assert_same_bits((float *)spoiled.out + first * 8, (float *)clean.out + first * 8,
+                     QUERY_BLOCK * 8);
     assert_same_bits(backward(context, &spoiled, c.dout) + first * stride, dqkv + first * stride,
                      c.qkv_count - first * stride);
 }
@@ -230,9 +256,9 @@ KERNEL_TEST(a_sequence_has_the_same_bits_alone) {
             const int64_t row = all.cu_seqlens[s], length = shape.lengths[s];
             attention_problem one = c.problem;
             one.sequences = 1, one.cu_seqlens = boundaries(&length, 1);
-            one.q += row * stride, one.k += row * stride, one.v += row * stride;
+            point_at(&one, ORTHIC_FLOAT32, c.qkv + row * stride);
             one = forward(context, one);
-            assert_same_bits(one.out, all.out + row * width, length * width);
+            assert_same_bits(one.out, (float *)all.out + row * width, length * width);
             assert_same_bits(backward(context, &one, c.dout + row * width), dqkv + row * stride,
                              extent(length, stride - 1, stride));
         }
@@ -255,11 +281,11 @@ static void check_cache(const attention_shape *shape, const int64_t *queries) {
     for (int64_t s = 0, to = 0; s < p.sequences; s++)
         for (int64_t i = 0; i < shape->lengths[s]; i++) {
             const int64_t from = c.problem.cu_seqlens[s] + i;
-            memcpy(cache + (s * p.cache_capacity + i) * kv_width, p.k + from * p.kv_stride,
-                   (size_t)kv_width * sizeof *cache);
+            memcpy(cache + (s * p.cache_capacity + i) * kv_width,
+                   c.qkv + width + from * p.kv_stride, (size_t)kv_width * sizeof *cache);
             if (i < shape->lengths[s] - queries[s])
                 continue;
-            memcpy(q + to * width, p.q + from * p.q_stride, (size_t)width * sizeof *q);
+            memcpy(q + to * width, c.qkv + from * p.q_stride, (size_t)width * sizeof *q);
             memcpy(expected + to++ * width, whole + from * width, (size_t)width * sizeof *whole);
         }
     p.q = q, p.q_stride = width, p.k = cache, p.v = cache + kv_width / 2, p.kv_stride = kv_width;

@@ -58,3 +58,38 @@ KERNEL_TEST(both_passes_match_float64) {
         release_arrays();
     }
 }
+
+KERNEL_TEST(bfloat16_gives_the_bits_of_float32_rounded_once) {
+    enum { ROWS = 300, HEADS = 3, SIZE = 22, STRIDE = HEADS * SIZE + 5 };
+    const int64_t count = extent(ROWS, (int64_t)HEADS * SIZE, STRIDE);
+    float *table = filled_floats((int64_t)ROWS * SIZE, NAN);
+    int32_t *positions = guarded_bytes(ROWS * (int64_t)sizeof *positions);
+    for (int32_t row = 0; row < ROWS; row++)
+        positions[row] = row;
+    rotary_fill_table(table, ROWS, SIZE, (rotary_speeds){.theta = 10000}, true);
+    assert_ok(context_reserve_workers(context, rotary_worker_bytes(HEADS, SIZE), &error));
+    for (int normed = 0; normed < 2; normed++) {
+        const rotary_problem bf16 = {.rows = ROWS,
+                                     .heads = HEADS,
+                                     .head_size = SIZE,
+                                     .stride = STRIDE,
+                                     .positions = positions,
+                                     .table = table,
+                                     .dtype = ORTHIC_BFLOAT16,
+                                     .x = converted(random_floats(count), count, ORTHIC_BFLOAT16),
+                                     .scale =
+                                         normed ? filled_floats((int64_t)ROWS * HEADS, NAN) : NULL,
+                                     .epsilon = 1e-6f};
+        rotary_problem plain = bf16;
+        plain.dtype = ORTHIC_FLOAT32, plain.x = as_floats(bf16.x, count, bf16.dtype);
+        rotary_forward(context, &plain);
+        rotary_forward(context, &bf16);
+        assert_memory_equal(bf16.x, converted(plain.x, count, bf16.dtype), 2 * (size_t)count);
+
+        float *dx = random_floats(count), *expected = copied_floats(dx, count);
+        plain.x = as_floats(bf16.x, count, bf16.dtype);
+        rotary_backward(context, &bf16, dx);
+        rotary_backward(context, &plain, expected);
+        assert_same_bits(dx, expected, count);
+    }
+}

@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/dtypes/elements.h"
+#include "base/tensor.h"
+
 #include "base/random.h"
 
 enum { GUARD_BYTES = 256, GUARD_VALUE = 0xff /* as floats, NaNs */ };
@@ -61,6 +64,20 @@ float *random_floats(int64_t count) {
 float *copied_floats(const float *values, int64_t count) {
     return memcpy(guarded_bytes(count * (int64_t)sizeof(float)), values,
                   (size_t)count * sizeof(float));
+}
+
+void *converted(const float *values, int64_t count, orthic_dtype dtype) {
+    void *copy = guarded_bytes(count * dtype_bytes(dtype));
+    for (int64_t i = 0; i < count; i++)
+        element_set(dtype, copy, i, values[i]);
+    return copy;
+}
+
+float *as_floats(const void *values, int64_t count, orthic_dtype dtype) {
+    float *copy = guarded_bytes(count * (int64_t)sizeof(float));
+    for (int64_t i = 0; i < count; i++)
+        copy[i] = (float)element_get(dtype, values, i);
+    return copy;
 }
 
 double *zero_doubles(int64_t count) { return guarded_bytes(count * (int64_t)sizeof(double)); }

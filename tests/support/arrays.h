@@ -12,6 +12,9 @@ float *random_floats(int64_t count); /* standard normal; each call gives other v
 float *copied_floats(const float *values, int64_t count);
 double *zero_doubles(int64_t count);
 double *widened(const float *values, int64_t count);
+/* Copies from float32 to a dtype, and back. */
+void *converted(const float *values, int64_t count, orthic_dtype dtype);
+float *as_floats(const void *values, int64_t count, orthic_dtype dtype);
 
 /* Elements of a [rows, cols] matrix with that stride: the last row has no padding. */
 static inline int64_t extent(int64_t rows, int64_t cols, int64_t stride) {

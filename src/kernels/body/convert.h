@@ -25,3 +25,10 @@ static void to_half(orthic_dtype dtype, const float *from, void *to, int64_t cou
     else
         convert_as(ORTHIC_FLOAT16, to, ORTHIC_FLOAT32, from, count);
 }
+
+static void from_bf16_rows(const void *from, int64_t stride, int64_t rows, int64_t cols,
+                           float *to) {
+    for (int64_t i = 0; i < rows; i++)
+        convert_as(ORTHIC_FLOAT32, to + i * cols, ORTHIC_BFLOAT16,
+                   (const uint16_t *)from + i * stride, cols);
+}

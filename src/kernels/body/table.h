@@ -20,6 +20,7 @@ const kernel_table KERNEL_TABLE = {
     .fma_loop = fma_loop,
     .from_half = from_half,
     .to_half = to_half,
+    .from_bf16_rows = from_bf16_rows,
     .encode = encode,
     .decode = decode,
     .largest_magnitude = largest_magnitude,

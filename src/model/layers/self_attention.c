@@ -1,6 +1,5 @@
 #include "model/layers/self_attention.h"
 
-#include "linalg/arrays.h"
 #include "ops/attention/attention.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
@@ -8,30 +7,14 @@ static stream_norm norm_of(const pass *p, int64_t layer) {
                          .saved = saved_of(p, layer)->attention_norm};
 }
 
-/* If `rounds`, the forward pass goes on with the values that the backward pass will see. */
-static void save_activation(const pass *p, saved_rows rows, bool rounds) {
-    if (rows.bf16)
-        array_to_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width, rounds);
-}
-
-static void restore_activation(const pass *p, saved_rows rows) {
-    if (rows.bf16)
-        array_from_bf16(p->net->context, rows.values, rows.bf16, p->rows * rows.width);
-}
-
-static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, float *y) {
-    const model_config *c = &p->net->config;
-    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, by_rows(y, model_qkv_dim(c)),
-                             c->precision);
+static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, matrix y) {
+    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->net->config.precision);
 }
 
 static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
     const model_config *c = &p->net->config;
-    const saved_rows *x = &saved_of(p, layer)->attended;
     return linear_problem_of(layers_of(p, layer)->attention_out, p->rows,
-                             x->bf16 ? typed_rows(x->bf16, ORTHIC_BFLOAT16, x->width)
-                                     : by_rows(x->values, x->width),
-                             by_rows(y, c->model_dim), c->precision);
+                             saved_of(p, layer)->attended, by_rows(y, c->model_dim), c->precision);
 }
 
 static rotary_problem rotary_of(const pass *p, int64_t layer) {
@@ -40,10 +23,11 @@ static rotary_problem rotary_of(const pass *p, int64_t layer) {
     return (rotary_problem){.rows = p->rows,
                             .heads = c->n_head + model_kv_heads(c),
                             .head_size = model_head_dim(c),
-                            .stride = saved->qkv.width,
+                            .stride = saved->qkv.row,
                             .positions = p->batch->positions,
                             .table = p->net->rotary_table,
-                            .x = saved->qkv.values,
+                            .dtype = saved->qkv.dtype,
+                            .x = saved->qkv.data,
                             .scale = saved->qk_scale,
                             .epsilon = (float)model_norm_eps(c)};
 }
@@ -51,19 +35,20 @@ static rotary_problem rotary_of(const pass *p, int64_t layer) {
 static attention_problem attention_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const saved_block *saved = saved_of(p, layer);
-    const float *q = saved->qkv.values, *k = q + model_q_dim(c);
+    const matrix *qkv = &saved->qkv;
     return (attention_problem){.sequences = p->batch->sequences,
                                .cu_seqlens = p->batch->cu_seqlens,
                                .heads = c->n_head,
                                .kv_heads = model_kv_heads(c),
                                .head_size = model_head_dim(c),
                                .window = model_layer_options(c, layer).window,
-                               .q = q,
-                               .k = k,
-                               .v = k + model_kv_dim(c),
-                               .q_stride = saved->qkv.width,
-                               .kv_stride = saved->qkv.width,
-                               .out = saved->attended.values,
+                               .dtype = qkv->dtype,
+                               .q = qkv->data,
+                               .k = matrix_element(qkv, 0, model_q_dim(c)),
+                               .v = matrix_element(qkv, 0, model_q_dim(c) + model_kv_dim(c)),
+                               .q_stride = qkv->row,
+                               .kv_stride = qkv->row,
+                               .out = saved->attended.data,
                                .logsumexp = saved->logsumexp};
 }
 
@@ -72,8 +57,8 @@ static void use_cache(const pass *p, int64_t layer, attention_problem *attention
     const kv_cache *cache = p->cache;
     kv_cache_store(p->net->context, cache, layer, p->batch, attention->k, attention->v,
                    attention->kv_stride);
-    attention->k = cache->keys + kv_cache_offset(cache, layer);
-    attention->v = cache->values + kv_cache_offset(cache, layer);
+    attention->k = kv_cache_layer(cache, cache->keys, layer);
+    attention->v = kv_cache_layer(cache, cache->values, layer);
     attention->kv_stride = cache->width;
     attention->cache_lengths = cache->lengths, attention->cache_capacity = cache->capacity;
 }
@@ -86,17 +71,14 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     attention_problem attention = attention_of(p, layer);
 
     const linear_problem qkv = qkv_projection(p, layer, stream_norm_forward(p, &norm, stream),
-                                              saved->qkv.values),
+                                              saved->qkv),
                          out = out_projection(p, layer, stream);
     linear_forward(context, &qkv, overwrite());
     if (rotary.table)
         rotary_forward(context, &rotary);
-    /* Rounded, so that the logsumexp fits the scores that the backward pass computes. */
-    save_activation(p, saved->qkv, true);
     if (p->cache)
         use_cache(p, layer, &attention);
     attention_forward(context, &attention);
-    save_activation(p, saved->attended, false);
     linear_forward(context, &out, add_to(stream, out.outputs));
 }
 
@@ -106,8 +88,6 @@ static void heads_backward(const pass *p, int64_t layer) {
     const rotary_problem rotary = rotary_of(p, layer);
     const attention_problem attention = attention_of(p, layer);
     float *dq = net->work.d_qkv, *dk = dq + model_q_dim(&net->config);
-    restore_activation(p, saved_of(p, layer)->qkv);
-    restore_activation(p, saved_of(p, layer)->attended);
     attention_backward(net->context, &attention,
                        &(attention_gradients){.dout = net->work.d_attended,
                                               .dq = dq,
@@ -122,7 +102,8 @@ void self_attention_backward(const pass *p, int64_t layer) {
     const block_layers *block = layers_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
     const linear_problem out = out_projection(p, layer, p->net->d_stream),
-                         qkv = qkv_projection(p, layer, norm.saved.normalized, work->d_qkv);
+                         qkv = qkv_projection(p, layer, norm.saved.normalized,
+                                              by_rows(work->d_qkv, model_qkv_dim(&p->net->config)));
 
     float *d_attended = block->requires_grad.qkv ? work->d_attended : NULL;
     linear_layer_backward(p, block->attention_out, &out,

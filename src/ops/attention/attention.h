@@ -12,16 +12,18 @@ typedef struct {
     int64_t heads, kv_heads;   /* heads / kv_heads adjacent heads of q share one of k and v */
     int64_t head_size;
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
-    const float *q, *k, *v;
+    orthic_dtype dtype; /* of q, k, v and out: float32, or bfloat16 with float32 arithmetic */
+    const void *q, *k, *v;
     int64_t q_stride, kv_stride;
     /* NULL if k and v have the rows of q. Otherwise they are a cache, where sequence s has
      * cache_lengths[s] rows from row s * cache_capacity on. The last of them are its queries'. */
     const int64_t *cache_lengths;
     int64_t cache_capacity;
-    float *out;       /* [rows, heads * head_size] */
+    void *out;        /* [rows, heads * head_size] */
     float *logsumexp; /* [heads, length] for each sequence in turn */
 } attention_problem;
 
+/* In float32. */
 typedef struct {
     const float *dout;   /* like out */
     float *dq, *dk, *dv; /* like q, k and v; overwritten */

@@ -7,15 +7,15 @@
 /* to[key] += alpha * sum over the queries of weights[key - chunk.key, query] * rows[query]. A key
  * first meets its own block of queries in the group's first head, which overwrites. */
 static void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                          const float *rows, int64_t stride, float alpha, float *to) {
+                          head_rows rows, float alpha, float *to) {
     block_product product = {.m = chunk.keys,
                              .n = block->size,
                              .k = block->count - chunk.query,
                              .a = weights + chunk.query,
                              .a_row = QUERY_BLOCK,
                              .a_depth = 1,
-                             .b = rows + chunk.query * stride,
-                             .b_depth = stride,
+                             .b = rows.data + chunk.query * rows.stride,
+                             .b_depth = rows.stride,
                              .c = to + chunk_offset(block, chunk),
                              .c_stride = block->kv_stride};
     multiply(block, &product, alpha, chunk.key < block->position || !block->leads_group);
@@ -81,31 +81,35 @@ static void backward_block(const backward_job *job, attention_task task, orthic_
     const attention_gradients *g = &job->gradients;
     const query_block block = locate(p, worker, task);
     const block_buffers *buffers = &block.buffers;
-    const float *q = p->q + block.q_at, *dout = g->dout + block.out_at,
-                *out = p->out + block.out_at;
+    const head_rows q = load_queries(&block, p->q),
+                    out = load_rows(&block, p->out, block.out_at, block.out_stride, block.count,
+                                    buffers->out),
+                    dout = {.data = g->dout + block.out_at, .stride = block.out_stride};
     float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
 
-    transpose_padded(&block, q, block.q_stride, buffers->q_transposed);
-    transpose_padded(&block, dout, block.out_stride, buffers->dout_transposed);
+    transpose_padded(&block, q, buffers->q_transposed);
+    transpose_padded(&block, dout, buffers->dout_transposed);
     for (int64_t i = 0; i < block.count; i++) {
         logsumexp[i] = p->logsumexp[block.logsumexp_at + i];
         delta[i] =
-            block.kernels->dot(dout + i * block.out_stride, out + i * block.out_stride, block.size);
+            block.kernels->dot(dout.data + i * dout.stride, out.data + i * out.stride, block.size);
     }
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c)) {
-        score_chunk(&block, c, p->k, buffers->q_transposed, block.scale, buffers->scores);
-        score_chunk(&block, c, p->v, buffers->dout_transposed, 1, buffers->dp);
+        const head_rows k = load_chunk(&block, c, p->k, buffers->k),
+                        v = load_chunk(&block, c, p->v, buffers->v);
+        score_chunk(&block, c, k, buffers->q_transposed, block.scale, buffers->scores);
+        score_chunk(&block, c, v, buffers->dout_transposed, 1, buffers->dp);
         for (int64_t i = c.query; i < block.count; i += QUERY_GROUP)
             block.kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
                                                    block.position + i + 1 - c.key, p->window,
                                                    logsumexp + i, delta + i);
         if (job->locks)
             acquire_keys(job, task, c);
-        scatter_chunk(&block, c, buffers->scores, dout, block.out_stride, 1, g->dv);
-        scatter_chunk(&block, c, buffers->dp, q, block.q_stride, block.scale, g->dk);
+        scatter_chunk(&block, c, buffers->scores, dout, 1, g->dv);
+        scatter_chunk(&block, c, buffers->dp, q, block.scale, g->dk);
         if (job->locks)
             release_keys(job, task, &block, c);
-        gather_chunk(&block, c, buffers->dp, p->k, block.scale, g->dq + block.q_at, block.q_stride);
+        gather_chunk(&block, c, buffers->dp, k, block.scale, g->dq + block.q_at, block.q_stride);
     }
 }
 

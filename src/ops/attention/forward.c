@@ -2,7 +2,7 @@
 #include "threads/parallel.h"
 
 int64_t attention_worker_bytes(int64_t keys, int64_t head_size) {
-    return (2 * head_size + QUERY_BLOCK + keys) * QUERY_BLOCK * (int64_t)sizeof(float);
+    return (HEAD_BUFFERS * head_size + QUERY_BLOCK + keys) * QUERY_BLOCK * (int64_t)sizeof(float);
 }
 
 int64_t attention_forward_task_count(const attention_problem *p) {
@@ -33,22 +33,29 @@ static void forward_block(void *argument, int64_t index, orthic_context *worker)
         return;
     const query_block block = locate(p, worker, task);
     const int64_t before = block.position - block.first_key; /* keys before the block's own */
-    float *scores = block.buffers.scores, *out = p->out + block.out_at;
+    const block_buffers *buffers = &block.buffers;
+    const bool is_bf16 = p->dtype == ORTHIC_BFLOAT16;
+    const matrix out = typed_rows(element_at(p->out, p->dtype, block.out_at), p->dtype,
+                                  block.out_stride),
+                 sums = is_bf16 ? by_rows(buffers->out, block.size) : out;
+    float *scores = buffers->scores;
     float max[QUERY_BLOCK], sum[QUERY_BLOCK];
 
-    transpose_padded(&block, p->q + block.q_at, block.q_stride, block.buffers.q_transposed);
+    transpose_padded(&block, load_queries(&block, p->q), buffers->q_transposed);
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c))
-        score_chunk(&block, c, p->k, block.buffers.q_transposed, block.scale,
-                    scores + (c.key - block.first_key) * QUERY_BLOCK);
+        score_chunk(&block, c, load_chunk(&block, c, p->k, buffers->k), buffers->q_transposed,
+                    block.scale, scores + (c.key - block.first_key) * QUERY_BLOCK);
     for (int64_t i = 0; i < block.count; i += QUERY_GROUP)
         block.kernels->causal_softmax(scores + i, before + min_i64(block.count, i + QUERY_GROUP),
                                       before + i + 1, p->window, max + i, sum + i);
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c))
-        gather_chunk(&block, c, scores + (c.key - block.first_key) * QUERY_BLOCK, p->v, 1, out,
-                     block.out_stride);
+        gather_chunk(&block, c, scores + (c.key - block.first_key) * QUERY_BLOCK,
+                     load_chunk(&block, c, p->v, buffers->v), 1, sums.data, sums.row);
     for (int64_t i = 0; i < block.count; i++) {
-        float *row = out + i * block.out_stride;
+        float *row = matrix_element(&sums, i, 0);
         block.kernels->scale(row, 1 / sum[i], row, block.size);
+        if (is_bf16)
+            block.kernels->to_half(p->dtype, row, matrix_element(&out, i, 0), block.size);
         p->logsumexp[block.logsumexp_at + i] = max[i] + logf(sum[i]);
     }
 }

@@ -1,5 +1,5 @@
 /* What both passes do with a block of queries. Scores are kept transposed, [key, query]. Then K and
- * V are read in place in every product, and only a block of queries (and of dout) is ever
+ * V are read by rows in every product, and only a block of queries (and of dout) is ever
  * transposed. */
 #pragma once
 
@@ -10,14 +10,22 @@
 
 typedef struct {
     float *q_transposed, *dout_transposed; /* [head_size, QUERY_BLOCK] */
-    float *dp;                             /* [QUERY_BLOCK keys, QUERY_BLOCK] */
-    float *scores;                         /* [keys, QUERY_BLOCK] */
+    float *q, *out, *k, *v; /* [QUERY_BLOCK, head_size]: float32 copies of rows of bfloat16 */
+    float *dp;              /* [QUERY_BLOCK keys, QUERY_BLOCK] */
+    float *scores;          /* [keys, QUERY_BLOCK] */
 } block_buffers;
 
+enum { HEAD_BUFFERS = 6 }; /* those before dp */
+
 static inline block_buffers lay_out(float *scratch, int64_t head_size) {
-    float *dp = scratch + 2 * head_size * QUERY_BLOCK;
-    return (block_buffers){.q_transposed = scratch,
-                           .dout_transposed = scratch + head_size * QUERY_BLOCK,
+    const int64_t each = head_size * QUERY_BLOCK;
+    float *dp = scratch + HEAD_BUFFERS * each;
+    return (block_buffers){.q = scratch,
+                           .out = scratch + each,
+                           .k = scratch + 2 * each,
+                           .v = scratch + 3 * each,
+                           .q_transposed = scratch + 4 * each,
+                           .dout_transposed = scratch + 5 * each,
                            .dp = dp,
                            .scores = dp + (int64_t)QUERY_BLOCK * QUERY_BLOCK};
 }
@@ -38,6 +46,7 @@ static inline int64_t first_slot(const attention_problem *p, int64_t sequence) {
 typedef struct {
     const kernel_table *kernels;
     block_buffers buffers;
+    orthic_dtype dtype;
     int64_t size, q_stride, kv_stride, out_stride;
     int64_t count, padded;                      /* queries, and that rounded up to whole groups */
     int64_t position;                           /* of the first query among the keys */
@@ -57,6 +66,7 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
     return (query_block){
         .kernels = kernels_of(worker),
         .buffers = lay_out(worker->scratch.data, p->head_size),
+        .dtype = p->dtype,
         .size = p->head_size,
         .q_stride = p->q_stride,
         .kv_stride = p->kv_stride,
@@ -110,25 +120,50 @@ static inline void multiply(const query_block *block, block_product *product, fl
     kernel->run(product);
 }
 
-static inline void transpose_padded(const query_block *block, const float *rows, int64_t stride,
-                                    float *to) {
-    if (block->count < block->padded)
-        memset(to, 0, (size_t)block->size * QUERY_BLOCK * sizeof(float));
-    block->kernels->transpose(rows, stride, block->count, block->size, to, QUERY_BLOCK);
+/* Up to QUERY_BLOCK rows of one head. */
+typedef struct {
+    const float *data;
+    int64_t stride;
+} head_rows;
+
+/* The rows from element `at` of q, k, v or out on: in place, or converted into `room`. */
+static inline head_rows load_rows(const query_block *block, const void *all, int64_t at,
+                                  int64_t stride, int64_t count, float *room) {
+    const void *first = element_at(all, block->dtype, at);
+    if (block->dtype == ORTHIC_FLOAT32)
+        return (head_rows){.data = first, .stride = stride};
+    block->kernels->from_bf16_rows(first, stride, count, block->size, room);
+    return (head_rows){.data = room, .stride = block->size};
+}
+
+static inline head_rows load_queries(const query_block *block, const void *q) {
+    return load_rows(block, q, block->q_at, block->q_stride, block->count, block->buffers.q);
 }
 
 static inline int64_t chunk_offset(const query_block *block, key_chunk chunk) {
     return block->key_at + chunk.key * block->kv_stride;
 }
 
-/* to[key - chunk.key, query] = alpha * rows[key] . columns[:, query], for rows of K or V. */
-static inline void score_chunk(const query_block *block, key_chunk chunk, const float *rows,
+/* The chunk's rows of k or v. */
+static inline head_rows load_chunk(const query_block *block, key_chunk chunk, const void *all,
+                                   float *room) {
+    return load_rows(block, all, chunk_offset(block, chunk), block->kv_stride, chunk.keys, room);
+}
+
+static inline void transpose_padded(const query_block *block, head_rows rows, float *to) {
+    if (block->count < block->padded)
+        memset(to, 0, (size_t)block->size * QUERY_BLOCK * sizeof(float));
+    block->kernels->transpose(rows.data, rows.stride, block->count, block->size, to, QUERY_BLOCK);
+}
+
+/* to[key, query] = alpha * rows[key] . columns[:, query], for the chunk's rows of K or V. */
+static inline void score_chunk(const query_block *block, key_chunk chunk, head_rows rows,
                                const float *columns, float alpha, float *to) {
     block_product product = {.m = chunk.keys,
                              .n = block->padded - chunk.query,
                              .k = block->size,
-                             .a = rows + chunk_offset(block, chunk),
-                             .a_row = block->kv_stride,
+                             .a = rows.data,
+                             .a_row = rows.stride,
                              .a_depth = 1,
                              .b = columns + chunk.query,
                              .b_depth = QUERY_BLOCK,
@@ -137,18 +172,18 @@ static inline void score_chunk(const query_block *block, key_chunk chunk, const 
     multiply(block, &product, alpha, false);
 }
 
-/* to[query] += alpha * sum over the chunk of weights[key - chunk.key, query] * rows[key]. The first
+/* to[query] += alpha * sum over the chunk of weights[key, query] * rows[key]. The first
  * chunk overwrites. */
 static inline void gather_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                                const float *rows, float alpha, float *to, int64_t to_stride) {
+                                head_rows rows, float alpha, float *to, int64_t to_stride) {
     block_product product = {.m = block->count - chunk.query,
                              .n = block->size,
                              .k = chunk.keys,
                              .a = weights + chunk.query,
                              .a_row = 1,
                              .a_depth = QUERY_BLOCK,
-                             .b = rows + chunk_offset(block, chunk),
-                             .b_depth = block->kv_stride,
+                             .b = rows.data,
+                             .b_depth = rows.stride,
                              .c = to + chunk.query * to_stride,
                              .c_stride = to_stride};
     multiply(block, &product, alpha, chunk.key > block->first_key);
