@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/parameters.h"
+#include "model/tensors.h"
 
 /* The owner of a tensor that is sharded evenly over the ranks, as the embedding and the head are.
  */

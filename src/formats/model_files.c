@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/config_file.h"
+#include "model/tensors.h"
 
 orthic_status model_read_description(const char *folder, model_description *model,
                                      orthic_error *error) {

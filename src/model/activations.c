@@ -22,6 +22,31 @@ static int64_t logit_rows(const transformer_request *r) {
                                   : head_loss_chunk_rows(r->rows, r->config->vocab_size);
 }
 
+enum { LINEAR_SHAPES = 5 };
+
+/* The sizes of a block's linear layers. With experts, `rows` is the most that one has. */
+static linear_problem linear_shape(const transformer_request *r, int index) {
+    const model_config *c = r->config;
+    const int64_t d = c->model_dim, sides[LINEAR_SHAPES][2] = {{d, model_qkv_dim(c)},
+                                                               {model_q_dim(c), d},
+                                                               {d, c->n_expert},
+                                                               {d, saved_hidden_dim(c)},
+                                                               {model_hidden_dim(c), d}};
+    return (linear_problem){.rows = r->rows,
+                            .inputs = sides[index][0],
+                            .outputs = sides[index][1],
+                            .precision = c->precision};
+}
+
+static int64_t widest_adapter_scratch(const transformer_request *r) {
+    int64_t width = 0;
+    for (int i = 0; r->config->lora.rank > 0 && i < LINEAR_SHAPES; i++) {
+        const linear_problem layer = linear_shape(r, i);
+        width = max_i64(width, adapter_scratch_width(&layer, r->config->lora.rank));
+    }
+    return width;
+}
+
 typedef struct {
     void *pointer; /* to a pointer of the workspace, of any type */
     int64_t bytes; /* 0 if this transformer has no use for the buffer */
@@ -95,6 +120,8 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(final_normalized, rows, d, activations, IN_HEAD),
         BUFFER(last_hidden, r->use == USE_DECODING ? r->sequences : 0, d, activations, IN_HEAD),
         BUFFER(logits, logit_rows(r), c->vocab_size, floats, IN_HEAD),
+        BUFFER(adapter_scratch, hidden_rows(r), widest_adapter_scratch(r), floats,
+               ~(unsigned)IN_HEAD),
     };
 #undef BUFFER
     share_memory(memory, buffers, COUNT_OF(buffers));
@@ -126,6 +153,8 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     block.logsumexp = arena_floats(memory, rows, c->n_head);
     routing_lay_out(&block.routes, memory);
     block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
+    const int64_t ranks = model_adapter_width(c);
+    block.adapter_hidden = by_rows(arena_floats(memory, hidden_rows(r), ranks), ranks);
     return block;
 }
 
@@ -173,22 +202,21 @@ static int64_t scratch_per_thread(const model_config *c) {
 static int64_t shared_scratch(const transformer_request *r) {
     const model_config *c = r->config;
     const int64_t d = c->model_dim;
-    const linear_problem layers[] = {
-        {.rows = r->rows, .inputs = d, .outputs = model_qkv_dim(c), .precision = c->precision},
-        {.rows = r->rows, .inputs = model_q_dim(c), .outputs = d, .precision = c->precision},
-        {.rows = r->rows, .inputs = d, .outputs = saved_hidden_dim(c), .precision = c->precision},
-        {.rows = r->rows, .inputs = model_hidden_dim(c), .outputs = d, .precision = c->precision},
-        {.rows = logit_rows(r),
-         .inputs = d,
-         .outputs = c->vocab_size,
-         .precision = model_head_precision(c)}};
+    const linear_problem head = {.rows = logit_rows(r),
+                                 .inputs = d,
+                                 .outputs = c->vocab_size,
+                                 .precision = model_head_precision(c)};
     int64_t bytes = trains(r)
                         ? max_i64(attention_shared_bytes(r->rows, r->sequences, model_kv_heads(c)),
                                   affine_norm_shared_bytes(r->rows, d))
                         : 0;
-    for (int i = 0; i < COUNT_OF(layers); i++)
-        bytes = max_i64(bytes, linear_scratch_bytes(&layers[i], trains(r)));
-    return bytes;
+    for (int i = 0; i < LINEAR_SHAPES; i++) {
+        const linear_problem layer = linear_shape(r, i);
+        bytes = max_i64(bytes, linear_scratch_bytes(&layer, trains(r)));
+        if (trains(r) && c->lora.rank > 0)
+            bytes = max_i64(bytes, adapter_shared_bytes(&layer, c->lora.rank));
+    }
+    return max_i64(bytes, linear_scratch_bytes(&head, trains(r)));
 }
 
 int64_t transformer_bytes(const transformer_request *request, int threads) {

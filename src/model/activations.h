@@ -22,8 +22,9 @@ typedef struct {
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, twice as
      * wide if that is gated, and in the backward pass its gradient. */
     matrix hidden;
-    routing routes;     /* of a mixture, like the next */
-    float *experts_out; /* [a d] */
+    routing routes;        /* of a mixture, like the next */
+    float *experts_out;    /* [a d] */
+    matrix adapter_hidden; /* float32 [a model_adapter_width]: between each A and its B */
 } saved_block;
 
 /* The phases of a step. A buffer's lifetime is a set of them, and buffers whose lifetimes are
@@ -49,6 +50,7 @@ typedef struct {
     float *d_experts_out, *d_router_logits;
     void *final_normalized, *last_hidden;
     float *logits;
+    float *adapter_scratch;
 } workspace;
 
 struct transformer {

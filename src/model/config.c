@@ -149,6 +149,8 @@ orthic_status model_config_check(const model_config *config, orthic_error *error
     TRY(check_size("n_head", config->n_head, MAX_MODEL_DIM, error));
     TRY(check_size("sequence_length", config->sequence_length, MAX_SEQUENCE_LENGTH, error));
     TRY(check_size("ffn_dim", model_hidden_dim(config), MAX_FFN_DIM, error));
+    if (config->lora.rank != 0)
+        TRY(check_size("lora_rank", config->lora.rank, MAX_MODEL_DIM, error));
     TRY(check_options(config, error));
     TRY(check_experts(config, error));
     TRY(check_heads(config, error));

@@ -15,6 +15,13 @@ enum {
 
 typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
 
+/* Low-rank adapters on the blocks' linear layers. Their terms are scaled by alpha / rank. */
+typedef struct {
+    int64_t rank; /* 0 for none */
+    double alpha;
+    unsigned targets; /* 1 << module_kind for each module that gets one */
+} lora_config;
+
 typedef struct model_family model_family;
 
 /* The fields are the trainer's keys. From ffn_dim on, 0 stands for the default: read those that
@@ -32,6 +39,7 @@ typedef struct {
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
     bool float8_head;
+    lora_config lora;
 } model_config;
 
 /* Refuses sizes that are out of range or do not fit together, and options that the family

@@ -1,6 +1,7 @@
 #include "model/initialize.h"
 
 #include "base/random.h"
+#include "model/tensors.h"
 #include "threads/parallel.h"
 
 typedef struct {
@@ -19,6 +20,11 @@ static void draw_span(void *argument, int64_t first, int64_t end) {
 }
 
 static double first_variance(const model_tensor *t, int64_t layers, init_scheme scheme) {
+    /* PEFT's variance for A. With B at zero, an adapter starts without effect. */
+    if (t->parameter->kind == PARAMETER_LORA_A)
+        return 1 / (3 * (double)t->cols);
+    if (t->parameter->kind == PARAMETER_LORA_B)
+        return 0;
     const bool writes_stream = t->module == MODULE_ATTENTION_OUT || t->module == MODULE_DOWN ||
                                t->module == MODULE_EXPERT_DOWN;
     if (t->role == ROLE_VECTOR ||
@@ -34,7 +40,7 @@ void model_initialize(orthic_context *context, const parameter_table *table, ini
                       uint64_t seed) {
     for (int64_t i = 0; i < table->tensor_count; i++) {
         const model_tensor t = model_tensor_at(table, i);
-        const bool is_gain = t.role == ROLE_VECTOR && !t.parameter->is_bias;
+        const bool is_gain = t.role == ROLE_VECTOR && t.parameter->kind == PARAMETER_WEIGHT;
         draw_job job = {.key = random_key(seed, RANDOM_INIT, (uint64_t)i),
                         .deviation = (float)sqrt(first_variance(&t, table->block_count, scheme)),
                         .constant = is_gain,

@@ -10,9 +10,18 @@
 typedef struct {
     const model_config *config;
     parameter_table *table;
-    int64_t layer; /* that is being listed, or NO_LAYER */
-    int64_t size;  /* of the parameters so far */
+    int64_t layer;         /* that is being listed, or NO_LAYER */
+    int64_t size;          /* of the parameters so far */
+    int64_t adapter_width; /* of the block so far */
 } builder;
+
+const char *parameter_suffix(parameter_kind kind) {
+    static const char *const suffixes[] = {[PARAMETER_WEIGHT] = "weight",
+                                           [PARAMETER_BIAS] = "bias",
+                                           [PARAMETER_LORA_A] = "lora_A.weight",
+                                           [PARAMETER_LORA_B] = "lora_B.weight"};
+    return suffixes[kind];
+}
 
 static model_parameter *add(builder *b, const char *name, model_parameter p) {
     parameter_table *table = b->table;
@@ -23,7 +32,7 @@ static model_parameter *add(builder *b, const char *name, model_parameter p) {
     b->size += parameter_size(&p);
     if (!table->items)
         return NULL;
-    const char *suffix = p.is_bias ? "bias" : "weight";
+    const char *suffix = parameter_suffix(p.kind);
     if (p.layer == NO_LAYER)
         snprintf(p.name, sizeof p.name, "%s.%s", name, suffix);
     else
@@ -38,7 +47,7 @@ static model_parameter weight_of(module_kind module, int64_t rows, int64_t cols,
 }
 
 static model_parameter bias_of(model_parameter weight) {
-    weight.cols = 1, weight.role = ROLE_VECTOR, weight.is_bias = true;
+    weight.cols = 1, weight.role = ROLE_VECTOR, weight.kind = PARAMETER_BIAS;
     return weight;
 }
 
@@ -51,6 +60,35 @@ static norm_layer add_norm(builder *b, const char *name, module_kind module) {
     norm.gain = add(b, name, gain);
     norm.bias = family->has_biases ? add(b, name, bias_of(gain)) : NULL;
     return norm;
+}
+
+static layer_adapter add_adapter(builder *b, const char *name, model_parameter weight) {
+    const lora_config *lora = &b->config->lora;
+    /* PEFT gives one adapter to what is stored as one tensor. */
+    if (weight.parts[0].module == MODULE_Q && b->config->family->tensors.joins_qkv)
+        weight = weight_of(MODULE_Q, model_qkv_dim(b->config), weight.cols, weight.role);
+    model_parameter down = {.kind = PARAMETER_LORA_A,
+                            .stack = weight.stack,
+                            .cols = weight.cols,
+                            .role = ROLE_MATRIX},
+                    up = {.kind = PARAMETER_LORA_B,
+                          .stack = weight.stack,
+                          .cols = lora->rank,
+                          .role = ROLE_MATRIX};
+    layer_adapter adapter = {.column = b->adapter_width};
+    int64_t count = 0;
+    for (int64_t i = 0, first = 0; i < MAX_PARTS; first += weight.parts[i++].rows) {
+        const parameter_part part = weight.parts[i];
+        if (lora->rank == 0 || part.rows == 0 || !(lora->targets & 1U << part.module))
+            continue;
+        down.parts[count] = (parameter_part){.module = part.module, .rows = lora->rank};
+        up.parts[count] = part;
+        adapter.ranges[count++] = (output_range){.first = first, .size = part.rows};
+    }
+    b->adapter_width += count * lora->rank;
+    if (count > 0)
+        adapter.a = add(b, name, down), adapter.b = add(b, name, up);
+    return adapter;
 }
 
 static model_parameter qkv_of(const model_config *c) {
@@ -76,18 +114,18 @@ static model_parameter down_of(const model_config *c) {
     return down;
 }
 
-/* Stored runs depend on the order: the matrices, their biases, and then the norms. */
+/* Stored runs depend on the order: the matrices, their biases, the norms, and the adapters. */
 static block_layers add_block(builder *b) {
     const model_config *c = b->config;
     const model_parameter qkv = qkv_of(c), up = up_of(c), down = down_of(c),
                           out = weight_of(MODULE_ATTENTION_OUT, c->model_dim, model_q_dim(c),
-                                          ROLE_MATRIX);
+                                          ROLE_MATRIX),
+                          router = weight_of(MODULE_ROUTER, c->n_expert, c->model_dim, ROLE_MATRIX);
     block_layers block = {0};
     block.qkv.weight = add(b, "qkv", qkv);
     block.attention_out.weight = add(b, "attention_out", out);
     if (c->n_expert)
-        block.router.weight =
-            add(b, "router", weight_of(MODULE_ROUTER, c->n_expert, c->model_dim, ROLE_MATRIX));
+        block.router.weight = add(b, "router", router);
     block.up.weight = add(b, "up", up);
     block.down.weight = add(b, "down", down);
     if (model_has_attention_bias(c)) {
@@ -100,7 +138,19 @@ static block_layers add_block(builder *b) {
     }
     block.attention_norm = add_norm(b, "attention_norm", MODULE_ATTENTION_NORM);
     block.feed_forward_norm = add_norm(b, "feed_forward_norm", MODULE_FEED_FORWARD_NORM);
+    b->adapter_width = 0;
+    block.qkv.adapter = add_adapter(b, "qkv", qkv);
+    block.attention_out.adapter = add_adapter(b, "attention_out", out);
+    block.router.adapter = add_adapter(b, "router", router);
+    block.up.adapter = add_adapter(b, "up", up);
+    block.down.adapter = add_adapter(b, "down", down);
     return block;
+}
+
+int64_t model_adapter_width(const model_config *config) {
+    builder b = {.config = config, .table = &(parameter_table){0}};
+    add_block(&b);
+    return b.adapter_width;
 }
 
 /* Returns the number of weights. */
@@ -153,7 +203,9 @@ void parameter_table_destroy(parameter_table *table) {
 }
 
 static bool trains(const model_parameter *p) { return p && p->is_trainable; }
-static bool linear_trains(linear_layer l) { return trains(l.weight) || trains(l.bias); }
+static bool linear_trains(linear_layer l) {
+    return trains(l.weight) || trains(l.bias) || trains(l.adapter.a) || trains(l.adapter.b);
+}
 static bool norm_trains(norm_layer n) { return trains(n.gain) || trains(n.bias); }
 
 static void propagate_requires_grad(parameter_table *table) {
@@ -218,48 +270,6 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
     parallel_first_touch(context, table->memory, size.used);
     parameter_table_lay_out(table, &(arena){.base = table->memory});
     return ORTHIC_OK;
-}
-
-static const model_parameter *parameter_of_tensor(const parameter_table *table, int64_t index) {
-    int64_t first = 0;
-    for (int64_t end = table->count; end - first > 1;) {
-        const int64_t middle = (first + end) / 2;
-        if (table->items[middle].first_tensor <= index)
-            first = middle;
-        else
-            end = middle;
-    }
-    return &table->items[first];
-}
-
-static void name_tensor(const tensor_naming *names, int64_t expert, model_tensor *t) {
-    const model_parameter *p = t->parameter;
-    char place[40] = "";
-    if (t->module == MODULE_EXPERT_UP || t->module == MODULE_EXPERT_DOWN)
-        snprintf(place, sizeof place, "%s.%u.%s.%u.", names->blocks, (unsigned short)p->layer,
-                 names->experts, (unsigned short)expert);
-    else if (p->layer != NO_LAYER)
-        snprintf(place, sizeof place, "%s.%u.", names->blocks, (unsigned short)p->layer);
-    snprintf(t->name, sizeof t->name, "%s%s.%s", place, names->modules[t->module],
-             p->is_bias ? "bias" : "weight");
-}
-
-model_tensor model_tensor_at(const parameter_table *table, int64_t index) {
-    const model_parameter *p = parameter_of_tensor(table, index);
-    const int64_t expert = (index - p->first_tensor) / p->part_count,
-                  part = (index - p->first_tensor) % p->part_count;
-    int64_t row = expert * p->rows;
-    for (int64_t i = 0; i < part; i++)
-        row += p->parts[i].rows;
-    model_tensor t = {.rows = p->parts[part].rows,
-                      .cols = p->cols,
-                      .role = p->role,
-                      .module = p->parts[part].module,
-                      .parameter = p,
-                      .start = row * p->cols,
-                      .offset = p->offset + row * p->cols};
-    name_tensor(&table->family->tensors, expert, &t);
-    return t;
 }
 
 double model_flops_per_token(const model_config *c) {

@@ -2,13 +2,23 @@
 #pragma once
 
 #include "model/families/family.h"
-#include "ops/linear/problem.h"
+#include "ops/linear/adapter.h"
 
 /* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
  */
 typedef enum { ROLE_EMBEDDING, ROLE_MATRIX, ROLE_HEAD, ROLE_VECTOR, ROLE_COUNT } tensor_role;
 
-enum { NO_LAYER = -1, MAX_PARTS = 3 };
+enum { NO_LAYER = -1, MAX_PARTS = MAX_ADAPTED_RANGES };
+
+typedef enum {
+    PARAMETER_WEIGHT,
+    PARAMETER_BIAS,
+    PARAMETER_LORA_A,
+    PARAMETER_LORA_B
+} parameter_kind;
+
+/* What follows the module in a name: "weight", or "lora_A.weight" as in PEFT. */
+const char *parameter_suffix(parameter_kind kind);
 
 /* The rows that one module has in a parameter. */
 typedef struct {
@@ -30,7 +40,7 @@ typedef struct {
 
     tensor_role role;
     int64_t layer; /* or NO_LAYER */
-    bool is_bias;
+    parameter_kind kind;
     parameter_part parts[MAX_PARTS]; /* of each matrix in the stack */
     int64_t part_count;
     int64_t first_tensor; /* the index of its first model_tensor */
@@ -44,8 +54,16 @@ static inline int64_t parameter_size(const model_parameter *p) {
 static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
 static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
 
+/* A and B have a part for each module of the weight that is a target. */
+typedef struct {
+    model_parameter *a, *b; /* [parts * rank, inputs] and [the parts' outputs, rank]; or NULL */
+    output_range ranges[MAX_PARTS]; /* the parts' rows in the weight */
+    int64_t column; /* where its activations start among those of the block's adapters */
+} layer_adapter;
+
 typedef struct {
     model_parameter *weight, *bias; /* [outputs, inputs]; NULL or [outputs] */
+    layer_adapter adapter;
 } linear_layer;
 
 typedef struct {
@@ -101,26 +119,11 @@ void parameter_table_lay_out(parameter_table *table, arena *memory);
 orthic_status parameter_table_allocate(orthic_context *context, parameter_table *table,
                                        orthic_error *error);
 
-/* A view of one module's rows in a parameter, as files name it and the optimizer updates it. */
-typedef struct {
-    char name[64];
-    int64_t rows, cols;
-    tensor_role role;
-    module_kind module;
-    const model_parameter *parameter;
-    int64_t start;  /* its first element in the parameter */
-    int64_t offset; /* if trainable: in the table's `weights` and `grads` */
-} model_tensor;
-
-/* For indices below table->tensor_count. */
-model_tensor model_tensor_at(const parameter_table *table, int64_t index);
-
-static inline float *tensor_values(const model_tensor *t) {
-    return values_of(t->parameter) + t->start;
-}
-
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);
+
+/* The ranks of all adapters in one block, added up. */
+int64_t model_adapter_width(const model_config *config);
 
 /* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,
  * plus attention without the discount of its mask. */

@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "linalg/newton_schulz.h"
+#include "model/tensors.h"
 
 static orthic_optimizer_options group_options(tensor_role role, const run_settings *s) {
     const orthic_algorithm chosen = settings_algorithm(s);

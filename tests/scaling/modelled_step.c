@@ -4,6 +4,7 @@
 
 #include "matmul/matmul.h"
 #include "model/objective.h"
+#include "model/tensors.h"
 #include "ops/attention/attention.h"
 #include "orthic/optim.h"
 #include "scaling/virtual_threads.h"

@@ -3,6 +3,7 @@
 
 #include "model/initialize.h"
 #include "model/objective.h"
+#include "model/tensors.h"
 #include "support/arrays.h"
 
 enum { VOCAB = 101, WIDTH = 60, LENGTH = 70, SEQUENCES = 5 };

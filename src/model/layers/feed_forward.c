@@ -6,7 +6,8 @@
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->feed_forward_norm,
-                         .saved = saved_of(p, layer)->feed_forward_norm};
+                         .saved = saved_of(p, layer)->feed_forward_norm,
+                         .requires_grad = layers_of(p, layer)->requires_grad.feed_forward_norm};
 }
 
 static bool has_experts(const pass *p) { return p->net->config.n_expert > 0; }
@@ -45,7 +46,6 @@ static epilogue activation_epilogue(const pass *p, int64_t layer, bool is_gradie
 }
 
 void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
-    orthic_context *context = p->net->context;
     const int64_t d = p->net->config.model_dim;
     const block_layers *block = layers_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
@@ -56,12 +56,14 @@ void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
                          down = projection(
                              p, layer, block->down, up.y,
                              by_rows(has_experts(p) ? saved_of(p, layer)->experts_out : stream, d));
-    linear_forward(context, &up, activation_epilogue(p, layer, false));
+    linear_layer_forward(p, block->up, &up, activation_epilogue(p, layer, false));
     if (has_experts(p)) {
-        linear_forward(context, &down, overwrite());
+        linear_layer_forward(p, block->down, &down, overwrite());
         mixture_combine(p, layer, stream);
-    } else if (!p->recomputes) {
-        linear_forward(context, &down, add_to(stream, d));
+    } else if (p->recomputes) {
+        linear_layer_save(p, block->down, &down);
+    } else {
+        linear_layer_forward(p, block->down, &down, add_to(stream, d));
     }
 }
 
@@ -85,8 +87,10 @@ static void up_backward(const pass *p, int64_t layer, const stream_norm *norm, m
     const block_layers *block = layers_of(p, layer);
     linear_gradients gradients = gradients_after_norm(p, norm, dy);
     matrix x = norm->saved.normalized;
-    if (has_experts(p)) /* experts_out has served, and has the shape */
-        x = mixture_sort(p, layer, x), gradients.dx.data = saved_of(p, layer)->experts_out;
+    if (has_experts(p))
+        x = mixture_sort(p, layer, x);
+    if (has_experts(p) && gradients.dx.data) /* experts_out has served, and has the shape */
+        gradients.dx.data = saved_of(p, layer)->experts_out;
     const linear_problem up = projection(p, layer, block->up, x, dy);
     linear_layer_backward(p, block->up, &up, gradients);
     if (has_experts(p))

@@ -23,13 +23,51 @@ linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, mat
                             .packed = w->packed};
 }
 
+static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
+    const lora_config *lora = &p->net->config.lora;
+    const layer_adapter *adapter = &layer->adapter;
+    return (linear_adapter){
+        .ranges = adapter->ranges,
+        .count = adapter->a->part_count,
+        .rank = lora->rank,
+        .scale = (float)(lora->alpha / (double)lora->rank),
+        .a = values_of(adapter->a),
+        .b = values_of(adapter->b),
+        .hidden = submatrix(saved_of(p, adapter->a->layer)->adapter_hidden, 0, adapter->column),
+        .scratch = p->net->work.adapter_scratch};
+}
+
+void linear_layer_forward(const pass *p, linear_layer layer, const linear_problem *problem,
+                          epilogue y_epilogue) {
+    if (!layer.adapter.a) {
+        linear_forward(p->net->context, problem, y_epilogue);
+        return;
+    }
+    const linear_adapter adapter = adapter_of(p, &layer);
+    adapted_forward(p->net->context, problem, &adapter, y_epilogue);
+}
+
+void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *problem) {
+    if (!layer.adapter.a)
+        return;
+    const linear_adapter adapter = adapter_of(p, &layer);
+    adapter_write_hidden(p->net->context, problem, &adapter);
+}
+
 void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
                            linear_gradients gradients) {
     gradients.dweight = grad_of(layer.weight), gradients.accumulate = p->backward.accumulate;
     if (grad_of(layer.bias))
         columns_sum(p->net->context, gradients.dy, problem->rows, problem->outputs,
                     layer.bias->grad, gradients.accumulate);
-    linear_backward(p->net->context, problem, &gradients);
+    if (!layer.adapter.a) {
+        linear_backward(p->net->context, problem, &gradients);
+        return;
+    }
+    const linear_adapter adapter = adapter_of(p, &layer);
+    adapted_backward(
+        p->net->context, problem, &adapter, &gradients,
+        (adapter_gradients){.da = grad_of(layer.adapter.a), .db = grad_of(layer.adapter.b)});
 }
 
 static affine_norm affine_norm_of(const pass *p, const stream_norm *norm) {
@@ -54,8 +92,9 @@ matrix stream_norm_forward(const pass *p, const stream_norm *norm, const float *
 }
 
 linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, matrix dy) {
+    float *dx = norm->requires_grad ? p->net->work.d_norm_output : NULL;
     return (linear_gradients){.dy = dy,
-                              .dx = by_rows(p->net->work.d_norm_output, p->net->config.model_dim),
+                              .dx = by_rows(dx, p->net->config.model_dim),
                               .dx_epilogue = overwrite(),
                               .x_gain = values_of(norm->layer.gain),
                               .x_bias = values_of(norm->layer.bias)};

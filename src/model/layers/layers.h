@@ -33,7 +33,14 @@ static inline void run_gradient_hook(const pass *p, int64_t offset) {
 linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision);
 
-/* Also writes the gradients of the weight and the bias, unless they are frozen. */
+/* For a block's layer, with its adapter if it has one. */
+void linear_layer_forward(const pass *p, linear_layer layer, const linear_problem *problem,
+                          epilogue y_epilogue);
+
+/* In place of that, if nothing reads y: writes only what the backward pass needs. */
+void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *problem);
+
+/* Also writes the gradients of the layer's parameters, unless they are frozen. */
 void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
                            linear_gradients gradients);
 
@@ -41,13 +48,14 @@ void linear_layer_backward(const pass *p, linear_layer layer, const linear_probl
 typedef struct {
     norm_layer layer;
     saved_norm saved;
+    bool requires_grad; /* its output does */
 } stream_norm;
 
 /* Returns its output, which lasts until the next norm. */
 matrix stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream);
 
 /* For a linear layer that read that output, and now has the normalized rows as its x. Its dx is
- * d_norm_output. */
+ * d_norm_output, or has no data if nothing before it needs a gradient. */
 linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, matrix dy);
 
 /* From d_norm_output to d_stream, and to the gradients of the gain and the bias unless they are

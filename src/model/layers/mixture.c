@@ -23,7 +23,7 @@ matrix mixture_dispatch(const pass *p, int64_t layer, matrix x) {
     transformer *net = p->net;
     const routing routes = routes_of(p, layer);
     const linear_problem router = router_of(p, layer, x, routes.probabilities);
-    linear_forward(net->context, &router, overwrite());
+    linear_layer_forward(p, layers_of(p, layer)->router, &router, overwrite());
     const double balance = routing_choose(net->context, &routes);
     if (!p->no_grad && !p->recomputes) {
         net->report.balance += balance;
@@ -54,7 +54,8 @@ void mixture_dispatch_backward(const pass *p, int64_t layer, const stream_norm *
                                const float *d_sorted) {
     const workspace *work = &p->net->work;
     const routing routes = routes_of(p, layer);
-    routing_combine(p->net->context, &routes, d_sorted, false, work->d_norm_output);
+    if (d_sorted)
+        routing_combine(p->net->context, &routes, d_sorted, false, work->d_norm_output);
     const linear_problem router =
         router_of(p, layer, norm->saved.normalized, work->d_router_logits);
     linear_gradients gradients = gradients_after_norm(p, norm, router.y);

@@ -17,6 +17,7 @@ matrix mixture_combine_backward(const pass *p, int64_t layer);
 /* The rows of x in the order of the last dispatch. */
 matrix mixture_sort(const pass *p, int64_t layer, matrix x);
 
-/* From the gradient of the sorted rows and that of the router's logits to d_norm_output. */
+/* From the gradient of the sorted rows and that of the router's logits to the router's gradients
+ * and d_norm_output. d_sorted is NULL if the norm's output needs no gradient. */
 void mixture_dispatch_backward(const pass *p, int64_t layer, const stream_norm *norm,
                                const float *d_sorted);

@@ -4,7 +4,8 @@
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,
-                         .saved = saved_of(p, layer)->attention_norm};
+                         .saved = saved_of(p, layer)->attention_norm,
+                         .requires_grad = layers_of(p, layer)->requires_grad.attention_norm};
 }
 
 static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, matrix y) {
@@ -73,13 +74,13 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     const linear_problem qkv = qkv_projection(p, layer, stream_norm_forward(p, &norm, stream),
                                               saved->qkv),
                          out = out_projection(p, layer, stream);
-    linear_forward(context, &qkv, overwrite());
+    linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
     if (rotary.table)
         rotary_forward(context, &rotary);
     if (p->cache)
         use_cache(p, layer, &attention);
     attention_forward(context, &attention);
-    linear_forward(context, &out, add_to(stream, out.outputs));
+    linear_layer_forward(p, layers_of(p, layer)->attention_out, &out, add_to(stream, out.outputs));
 }
 
 /* From d_attended to d_qkv. */

@@ -16,10 +16,11 @@ matmul_problem linear_gated_half(const linear_problem *layer, matmul_problem who
     whole.n /= 2;
     if (half == 0) {
         whole.c = typed_rows(whole.epilogue.z, layer->y.dtype, whole.epilogue.z_stride);
-        whole.epilogue = overwrite();
+        whole.epilogue.finish = FINISH_NONE;
         return whole;
     }
     whole.b = submatrix(whole.b, 0, whole.n), whole.bias = submatrix(whole.bias, 0, whole.n);
+    whole.epilogue.addend = element_at(whole.epilogue.addend, ORTHIC_FLOAT32, whole.n);
     if (whole.b.has_many_scales)
         whole.b.scales += whole.n;
     return whole;
@@ -38,7 +39,7 @@ matmul_problem linear_input_product(const linear_problem *layer, const linear_gr
 
 matmul_problem linear_weight_product(const linear_problem *layer, const linear_gradients *g) {
     matrix dweight = by_rows(g->dweight, layer->inputs);
-    dweight.step = layer->outputs * layer->inputs;
+    dweight.step = layer->weight.step;
     return (matmul_problem){.m = layer->outputs,
                             .n = layer->inputs,
                             .k = layer->rows,
