@@ -38,6 +38,11 @@ static inline uintptr_t distance_to_upcoming(const block_product *p) {
     return upcoming ? (uintptr_t)upcoming - (uintptr_t)p->a + (TILE_ROWS - 1) * sizeof(float) : 0;
 }
 
+ALWAYS_INLINE void gather_step(float *copy, const float *a, uintptr_t to_upcoming) {
+    prefetch_to_second_cache(a, to_upcoming);
+    memcpy(copy, a, TILE_ROWS * sizeof(float));
+}
+
 enum { HALF_ROWS = TILE_ROWS / 2 };
 
 /* One step of the sum. lower_a is HALF_ROWS rows below a, so that two offsets reach all rows. */
@@ -90,10 +95,8 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
         if (kind.chore == FETCHES)
             __asm__("" : "+r"(stream.done));
         add_step(kind, a, lower_a, a_row, b, lanes, sums);
-        if (kind.chore == PACKS) {
-            prefetch_to_second_cache(a, ahead);
-            copy = (float *)memcpy(copy, a, TILE_ROWS * sizeof(float)) + TILE_ROWS;
-        }
+        if (kind.chore == PACKS)
+            gather_step(copy, a, ahead), copy += TILE_ROWS;
         if (kind.chore == FETCHES)
             fetch_lines(&stream, (int64_t)vectors * VF_LANES);
     }
@@ -154,6 +157,13 @@ static void pack_rows(const block_product *p, tile_place *at, int64_t rows, int6
     if (rows == TILE_ROWS && cols >= TILE_COLS) {
         microkernel_packing(p, at);
         at->col = TILE_COLS, at->b += p->b_panel;
+    } else if (rows == TILE_ROWS) { /* a C narrower than a tile, such as an adapter's gradient */
+        const float *a = at->a;
+        float *copy = p->a_buffer;
+        const uintptr_t ahead = distance_to_upcoming(p);
+        for (int64_t left = p->k, step = at->a_depth; left > 0;
+             left--, a += step, copy += TILE_ROWS)
+            gather_step(copy, a, ahead);
     } else {
         for (int64_t i = 0; i < rows; i++)
             for (int64_t depth = 0; depth < p->k; depth++)
