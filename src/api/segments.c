@@ -72,7 +72,7 @@ static orthic_status check_pair(const orthic_tensor *tensor, int id, const orthi
 static orthic_status check_for_gpu(const orthic_tensor *tensor, int id, orthic_error *error) {
     const int last = tensor->rank - 1;
     const bool is_bias = id == BIAS || id == DBIAS;
-    const matrix x = {NULL, is_bias ? 0 : tensor->strides[last - 1], tensor->strides[last]};
+    const matrix x = {.row = is_bias ? 0 : tensor->strides[last - 1], .col = tensor->strides[last]};
     return gpu_check_matrix(x, is_bias ? 1 : tensor->shape[last - 1], tensor->shape[last],
                             roles[id].name, error);
 }

@@ -80,7 +80,8 @@ static blas_product lowered(gpu_product p) {
                           {BLAS_PLAIN, leading_of(p.c, p.m, p.n), p.c.step, p.c.data}};
 }
 
-void gpu_multiply(gpu *g, orthic_dtype dtype, gpu_product product, int64_t count) {
+void gpu_multiply(gpu *g, gpu_product product, int64_t count) {
+    const orthic_dtype dtype = product.c.dtype;
     const blas_product p = lowered(product);
     const blas_data_type type = type_of(dtype);
     union {
@@ -101,11 +102,11 @@ void gpu_multiply(gpu *g, orthic_dtype dtype, gpu_product product, int64_t count
 }
 
 /* With 16 bits, the grouped call reads as widely as k allows, wherever the matrices start. */
-static bool is_aligned_for_group(orthic_dtype dtype, const gpu_product *p) {
-    const uintptr_t needed = dtype_bytes(dtype) > 2 ? 1
-                             : p->k % 8 == 0        ? 16
-                             : p->k % 2 == 0        ? 4
-                                                    : 1;
+static bool is_aligned_for_group(const gpu_product *p) {
+    const uintptr_t needed = dtype_bytes(p->c.dtype) > 2 ? 1
+                             : p->k % 8 == 0             ? 16
+                             : p->k % 2 == 0             ? 4
+                                                         : 1;
     return ((uintptr_t)p->a.data | (uintptr_t)p->b.data | (uintptr_t)p->c.data) % needed == 0;
 }
 
@@ -128,8 +129,7 @@ static group_table group_lay_out(arena *memory, int64_t count) {
     return table;
 }
 
-static void group_fill(const group_table *table, orthic_dtype dtype, const gpu_product *products,
-                       int64_t count) {
+static void group_fill(const group_table *table, const gpu_product *products, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         const blas_product p = lowered(products[i]);
         const int numbers[COLUMNS] = {
@@ -140,29 +140,29 @@ static void group_fill(const group_table *table, orthic_dtype dtype, const gpu_p
         table->pointers[i] = p.a.data;
         table->pointers[count + i] = p.b.data;
         table->pointers[2 * count + i] = p.c.data;
-        put_scalar(table->alphas, i, dtype, products[i].alpha);
-        put_scalar(table->betas, i, dtype, products[i].beta);
+        put_scalar(table->alphas, i, products[i].c.dtype, products[i].alpha);
+        put_scalar(table->betas, i, products[i].c.dtype, products[i].beta);
     }
 }
 
-static bool can_group(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count) {
+static bool can_group(gpu *g, const gpu_product *products, int64_t count) {
     if (!g->api->cublasGemmGroupedBatchedEx || count < 1 || count > INT32_MAX)
         return false;
     for (int64_t i = 0; i < count; i++)
-        if (!is_aligned_for_group(dtype, &products[i]))
+        if (!is_aligned_for_group(&products[i]))
             return false;
     return !gpu_is_capturing(g); /* a graph would outlive the table */
 }
 
-bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count) {
+bool gpu_multiply_grouped(gpu *g, const gpu_product *products, int64_t count) {
     arena size = {0};
     group_lay_out(&size, count);
-    staging_buffer *memory =
-        can_group(g, dtype, products, count) ? gpu_take_staging(g, size.used) : NULL;
+    staging_buffer *memory = can_group(g, products, count) ? gpu_take_staging(g, size.used) : NULL;
     if (!memory)
         return false;
     const group_table table = group_lay_out(&(arena){memory->host, 0}, count);
-    group_fill(&table, dtype, products, count);
+    const orthic_dtype dtype = products->c.dtype;
+    group_fill(&table, products, count);
     void **pointers = (void **)memory->device;
     gpu_upload(g, memory->device, memory->host, 3 * count * (int64_t)sizeof *pointers);
     const blas_data_type type = type_of(dtype);
@@ -182,16 +182,15 @@ bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *product
     return status != BLAS_NOT_SUPPORTED;
 }
 
-void gpu_clear_matrices(gpu *g, orthic_dtype dtype, matrix x, int64_t rows, int64_t cols,
-                        int64_t count) {
+void gpu_clear_matrices(gpu *g, matrix x, int64_t rows, int64_t cols, int64_t count) {
     if (rows == 0 || cols == 0)
         return;
     const blas_operand stored = operand_of(x, rows, cols);
     const int64_t runs = stored.operation == BLAS_PLAIN ? cols : rows,
                   together = x.step == runs * stored.leading ? count : 1;
     for (int64_t i = 0; i < count; i += together)
-        gpu_clear(g, dtype, element_at(x.data, dtype, i * x.step), together * runs,
-                  rows * cols / runs, stored.leading);
+        gpu_clear(g, x.dtype, batch_member(x, i).data, together * runs, rows * cols / runs,
+                  stored.leading);
 }
 
 double gpu_norm(gpu *g, orthic_dtype dtype, const void *x, int64_t count) {

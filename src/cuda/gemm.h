@@ -9,7 +9,8 @@
 orthic_status gpu_check_matrix(matrix x, int64_t rows, int64_t cols, const char *name,
                                orthic_error *error);
 
-/* c[m, n] = alpha a[m, k] b[k, n] + beta c. No size is 0. With beta 0, c is not read. */
+/* c[m, n] = alpha a[m, k] b[k, n] + beta c, all of one dtype. No size is 0. With beta 0, c is not
+ * read. */
 typedef struct {
     int64_t m, n, k;
     matrix a, b, c;
@@ -17,13 +18,12 @@ typedef struct {
 } gpu_product;
 
 /* `count` is below 2^31, and no step is 0 if there are several. */
-void gpu_multiply(gpu *g, orthic_dtype dtype, gpu_product product, int64_t count);
+void gpu_multiply(gpu *g, gpu_product product, int64_t count);
 
-/* Different products in one call. Returns false, with none done, where cuBLAS cannot do that. */
-bool gpu_multiply_grouped(gpu *g, orthic_dtype dtype, const gpu_product *products, int64_t count);
+/* Products of one dtype in one call. Returns false, with none done, where cuBLAS cannot do that. */
+bool gpu_multiply_grouped(gpu *g, const gpu_product *products, int64_t count);
 
-void gpu_clear_matrices(gpu *g, orthic_dtype dtype, matrix x, int64_t rows, int64_t cols,
-                        int64_t count);
+void gpu_clear_matrices(gpu *g, matrix x, int64_t rows, int64_t cols, int64_t count);
 
 /* Of a dense vector with fewer than 2^31 elements, not float64. The norm is rounded to the dtype,
  * and waits for the stream. */

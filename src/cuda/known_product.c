@@ -45,13 +45,22 @@ static bool is_right(image *memory, orthic_dtype dtype, int result) {
 }
 
 /* result = 2 a b' - result, from matrix s of the batch on. */
+static matrix member_of(void *memory, orthic_dtype dtype, int64_t batch, int64_t s,
+                        int64_t stride) {
+    matrix x = typed_rows(element_at(memory, dtype, (batch * BATCH + s) * STEP), dtype, stride);
+    x.step = STEP;
+    return x;
+}
+
 static gpu_product product_into(void *memory, orthic_dtype dtype, int64_t result, int64_t s) {
-    const matrix a = {element_at(memory, dtype, ((int64_t)A * BATCH + s) * STEP), K, 1, STEP,
-                      dtype},
-                 b = {element_at(memory, dtype, ((int64_t)B * BATCH + s) * STEP), K, 1, STEP,
-                      dtype},
-                 c = {element_at(memory, dtype, (result * BATCH + s) * STEP), N, 1, STEP, dtype};
-    return (gpu_product){M, N, K, a, transposed(b), c, 2, -1};
+    return (gpu_product){.m = M,
+                         .n = N,
+                         .k = K,
+                         .a = member_of(memory, dtype, A, s, K),
+                         .b = transposed(member_of(memory, dtype, B, s, K)),
+                         .c = member_of(memory, dtype, result, s, N),
+                         .alpha = 2,
+                         .beta = -1};
 }
 
 static void check(gpu *g, orthic_dtype dtype) {
@@ -64,11 +73,11 @@ static void check(gpu *g, orthic_dtype dtype) {
     gpu_upload(g, memory, &host, sizeof host);
     gpu_product each[BATCH];
     for (int s = 0; s < BATCH; s++) {
-        gpu_multiply(g, dtype, product_into(memory, dtype, OF_SINGLE, s), 1);
+        gpu_multiply(g, product_into(memory, dtype, OF_SINGLE, s), 1);
         each[s] = product_into(memory, dtype, OF_GROUP, s);
     }
-    gpu_multiply(g, dtype, product_into(memory, dtype, OF_BATCH, 0), BATCH);
-    const bool has_grouped = gpu_multiply_grouped(g, dtype, each, BATCH);
+    gpu_multiply(g, product_into(memory, dtype, OF_BATCH, 0), BATCH);
+    const bool has_grouped = gpu_multiply_grouped(g, each, BATCH);
     gpu_download(g, &host, memory, sizeof host);
     gpu_free(g, memory);
     gpu_wait(g);

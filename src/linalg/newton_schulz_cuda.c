@@ -26,14 +26,18 @@ typedef struct {
     void *ones, *identities;
 } iteration;
 
+static matrix batch_by_rows(const iteration *it, void *data, int64_t stride, int64_t step) {
+    return (matrix){.data = data, .row = stride, .col = 1, .step = step, .dtype = it->dtype};
+}
+
 static void lay_out(iteration *it, matrix like_x, arena *memory) {
     const int64_t size = dtype_bytes(it->dtype), square = it->side * it->side;
     const double scale = it->dtype == ORTHIC_FLOAT16 ? FLOAT16_SCALE : 1;
     const bool is_gram = it->recipe.form == ORTHIC_FORM_GRAM;
     stored *buffers[] = {&it->x, &it->next, &it->r, &it->rest, &it->product, &it->spare};
     for (int i = 0; i < (is_gram ? 6 : 4); i++) {
-        *buffers[i] =
-            (stored){i < 2 ? like_x : (matrix){NULL, it->side, 1, square, it->dtype}, scale};
+        *buffers[i] = (stored){.m = i < 2 ? like_x : batch_by_rows(it, NULL, it->side, square),
+                               .scale = scale};
         buffers[i]->m.data = arena_take(memory, it->count * buffers[i]->m.step, size);
     }
     it->identities = arena_take(memory, it->block * (it->tile + 1), size);
@@ -51,9 +55,15 @@ static void mirror(const iteration *it, matrix c, int64_t first) {
         matrix below = submatrix(c, s * it->side + first, 0),
                above = submatrix(c, s * it->side, first);
         below.step = tile * it->side, above.step = tile;
-        const matrix identity = {it->identities, tile, 1, tile * (tile + 1), it->dtype};
-        gpu_multiply(it->g, it->dtype,
-                     (gpu_product){first, tile, tile, transposed(below), identity, above, 1, 0},
+        const matrix identity = batch_by_rows(it, it->identities, tile, tile * (tile + 1));
+        gpu_multiply(it->g,
+                     (gpu_product){.m = first,
+                                   .n = tile,
+                                   .k = tile,
+                                   .a = transposed(below),
+                                   .b = identity,
+                                   .c = above,
+                                   .alpha = 1},
                      it->block / tile);
     }
 }
@@ -66,7 +76,7 @@ static void multiply_triangle(const iteration *it, gpu_product whole) {
         part.m = end - first, part.n = end;
         part.a = submatrix(whole.a, first, 0);
         part.c = submatrix(whole.c, first, 0);
-        gpu_multiply(it->g, it->dtype, part, it->count);
+        gpu_multiply(it->g, part, it->count);
         if (first > 0)
             mirror(it, whole.c, first);
     }
@@ -84,14 +94,14 @@ typedef struct {
 static gpu_product prepare(const iteration *it, term t, int64_t n, int64_t k) {
     if (t.beta != 0 && t.addend.m.data != t.c.m.data)
         copy(it, t.c, t.addend);
-    return (gpu_product){it->side,
-                         n,
-                         k,
-                         t.a.m,
-                         t.b.m,
-                         t.c.m,
-                         t.alpha * t.c.scale / (t.a.scale * t.b.scale),
-                         t.beta == 0 ? 0 : t.beta * t.c.scale / t.addend.scale};
+    return (gpu_product){.m = it->side,
+                         .n = n,
+                         .k = k,
+                         .a = t.a.m,
+                         .b = t.b.m,
+                         .c = t.c.m,
+                         .alpha = t.alpha * t.c.scale / (t.a.scale * t.b.scale),
+                         .beta = t.beta == 0 ? 0 : t.beta * t.c.scale / t.addend.scale};
 }
 
 static void symmetric(const iteration *it, term t, int64_t k) {
@@ -100,10 +110,21 @@ static void symmetric(const iteration *it, term t, int64_t k) {
 
 /* The diagonal is a matrix of one row. */
 static void add_identity(const iteration *it, stored square, double factor) {
-    const matrix ones = {it->ones, it->side, 1, it->side, it->dtype},
-                 diagonal = {square.m.data, 1, it->side + 1, square.m.step, it->dtype};
-    gpu_multiply(it->g, it->dtype,
-                 (gpu_product){1, it->side, 1, ones, ones, diagonal, factor * square.scale, 1},
+    const matrix ones = batch_by_rows(it, it->ones, it->side, it->side),
+                 diagonal = {.data = square.m.data,
+                             .row = 1,
+                             .col = it->side + 1,
+                             .step = square.m.step,
+                             .dtype = it->dtype};
+    gpu_multiply(it->g,
+                 (gpu_product){.m = 1,
+                               .n = it->side,
+                               .k = 1,
+                               .a = ones,
+                               .b = ones,
+                               .c = diagonal,
+                               .alpha = factor * square.scale,
+                               .beta = 1},
                  it->count);
 }
 
@@ -144,7 +165,7 @@ static void iterate(iteration *it, stored x, stored out) {
         const stored target = step + run == it->recipe.steps ? out : it->next;
         const term last =
             run > 1 ? (term){target, 1, it->product, x} : (term){target, 1, it->rest, x, abc[0], x};
-        gpu_multiply(it->g, it->dtype, prepare(it, last, it->length, it->side), it->count);
+        gpu_multiply(it->g, prepare(it, last, it->length, it->side), it->count);
         exchange(&it->x, &it->next);
         x = it->x;
     }

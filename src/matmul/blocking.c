@@ -52,10 +52,9 @@ static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
 blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     const microkernel *kernel = kernel_for(context, p);
     blocking b = {.kernel = kernel, .a = access_of(kernel, p)};
-    const bool has_plain_rows = p->c.col == 1 || p->n == 1;
     if (b.a == A_IN_PLACE && p->b.dtype == ORTHIC_FLOAT32 && !p->b.layout.kernel && !p->b_gain) {
         b.by_dots = p->m <= MOST_DOT_ROWS && p->k >= LEAST_DOT_DEPTH && p->a.col == 1 &&
-                    p->b.row == 1 && p->b.col != 1 && !p->symmetric && has_plain_rows;
+                    p->b.row == 1 && p->b.col != 1 && !p->symmetric && has_contiguous_c(p);
         /* Walking down whole columns of such a B would touch a page at each step. */
         b.is_shallow = p->b.col == 1 && p->m <= ROWS_WORTH_PACKING && p->k > SHALLOW_DEPTH &&
                        p->n > SHALLOW_MIN_FLOATS / p->k;
@@ -67,7 +66,7 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     const int64_t blocks = ceil_div(p->k, b.depth), parts = max_i64(p->sum_parts, 1);
     b.first = blocks * p->sum_part / parts * b.depth;
     b.end = min_i64(p->k, blocks * (p->sum_part + 1) / parts * b.depth);
-    b.stages_c = !has_plain_rows || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
+    b.stages_c = !has_contiguous_c(p) || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
 
     /* A block of B fills half of the second-level cache. */
     const int64_t column_bytes = packed_steps(kernel, b.depth) * dtype_bytes(sum_dtype(kernel)),

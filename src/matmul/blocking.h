@@ -14,6 +14,8 @@ enum {
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *problem);
 
+static inline bool has_contiguous_c(const matmul_problem *p) { return p->c.col == 1 || p->n == 1; }
+
 /* Whether the microkernel needs a scale for each row of A and column of B. */
 static inline bool has_scales(const microkernel *kernel, const matrix *operand) {
     return kernel->format == FORMAT_INT16 || dtype_is_float8(operand->dtype);

@@ -12,12 +12,20 @@ static int64_t list_products(const segment_problem *p, void *ones, double beta, 
     for (int64_t s = 0, row = 0; s < p->count; row += p->lengths[s++]) {
         const matrix left = ones ? typed_rows(ones, p->right.dtype, 1) : submatrix(p->left, row, 0),
                      right = submatrix(p->right, row, 0), own = batch_member(p->stack, s);
+        gpu_product product = {.m = p->lengths[s],
+                               .n = p->n,
+                               .k = p->k,
+                               .a = left,
+                               .b = own,
+                               .c = right,
+                               .alpha = 1,
+                               .beta = beta};
+        if (p->writes_stack) {
+            product.m = p->k, product.k = p->lengths[s];
+            product.a = transposed(left), product.b = right, product.c = own;
+        }
         if (p->lengths[s] > 0)
-            list[count++] =
-                p->writes_stack
-                    ? (gpu_product){p->k, p->n, p->lengths[s], transposed(left), right,
-                                    own,  1,    beta}
-                    : (gpu_product){p->lengths[s], p->n, p->k, left, own, right, 1, beta};
+            list[count++] = product;
     }
     return count;
 }
@@ -30,10 +38,10 @@ static void multiply(gpu *g, const segment_problem *p, int64_t rows, void *ones,
     const bool groups = p->strategy == ORTHIC_SEGMENTS_BY_SHAPE
                             ? are_small
                             : p->strategy == ORTHIC_SEGMENTS_GROUPED;
-    if (groups && gpu_multiply_grouped(g, p->right.dtype, list, count))
+    if (groups && gpu_multiply_grouped(g, list, count))
         return;
     for (int64_t i = 0; i < count; i++)
-        gpu_multiply(g, p->right.dtype, list[i], 1);
+        gpu_multiply(g, list[i], 1);
 }
 
 /* What cuBLAS does with an empty sum is not specified. */
@@ -41,8 +49,7 @@ static void clear_empty_segments(gpu *g, const segment_problem *p) {
     for (int64_t first = 0, end = 0; first < p->count; first = ++end) {
         while (end < p->count && p->lengths[end] == 0)
             end++;
-        gpu_clear_matrices(g, p->right.dtype, batch_member(p->stack, first), p->k, p->n,
-                           end - first);
+        gpu_clear_matrices(g, batch_member(p->stack, first), p->k, p->n, end - first);
     }
 }
 
@@ -65,7 +72,7 @@ static void solve(gpu *g, const segment_problem *p, int64_t rows, gpu_product *l
     else if (has_bias)
         spread_bias(g, p, rows, ones, list);
     else if (p->k == 0)
-        gpu_clear_matrices(g, p->right.dtype, p->right, rows, p->n, 1);
+        gpu_clear_matrices(g, p->right, rows, p->n, 1);
     if (p->k > 0)
         multiply(g, p, rows, p->left_is_ones ? ones : NULL, has_bias, list);
     gpu_free(g, ones);

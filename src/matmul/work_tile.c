@@ -169,7 +169,7 @@ static void multiply_staged(tile_runner *runner, const work_tile *tile, tile_tar
     to.partial = typed_rows(buffers_of(runner->worker)->staged_c, dtype, stride);
     for (work_tile part = *tile; part.row < end; part.row += each) {
         const matrix c = submatrix(p->c, part.row, part.col);
-        const bool is_scattered = c.col != 1 && p->n > 1;
+        const bool is_scattered = !has_contiguous_c(p);
         part.rows = min_i64(each, end - part.row);
         to.result = is_scattered ? to.partial : c;
         multiply_blocks(runner, &part, &to);

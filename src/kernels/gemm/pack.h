@@ -151,12 +151,10 @@ ALWAYS_INLINE row_group scaled_group_at(conversion c, const packing *p, int64_t 
 
 static __attribute__((noinline)) void transpose_square(const float *from, int64_t from_stride,
                                                        int64_t cols, float *to, int64_t to_stride) {
-    vf block[VF_LANES];
-    load_transposed(from, from_stride, VF_LANES, VF_LANES, block);
-    UNROLL
-    for (int j = 0; j < VF_LANES; j++)
-        if (j < cols)
-            vf_store(to + j * to_stride, block[j]);
+    if (cols >= VF_LANES)
+        transpose_block(from, from_stride, VF_LANES, VF_LANES, to, to_stride);
+    else
+        transpose_block(from, from_stride, VF_LANES, cols, to, to_stride);
 }
 
 ALWAYS_INLINE void pack_a_as(conversion c, const packing *given) {
