@@ -35,10 +35,9 @@ static void forward_block(void *argument, int64_t index, orthic_context *worker)
     const int64_t before = block.position - block.first_key; /* keys before the block's own */
     const block_buffers *buffers = &block.buffers;
     const bool is_bf16 = p->dtype == ORTHIC_BFLOAT16;
-    const matrix out = typed_rows(element_at(p->out, p->dtype, block.out_at), p->dtype,
-                                  block.out_stride),
-                 sums = is_bf16 ? by_rows(buffers->out, block.size) : out;
-    float *scores = buffers->scores;
+    const int64_t stride = is_bf16 ? block.size : block.out_stride;
+    float *scores = buffers->scores,
+          *sums = is_bf16 ? buffers->out : (float *)p->out + block.out_at;
     float max[QUERY_BLOCK], sum[QUERY_BLOCK];
 
     transpose_padded(&block, load_queries(&block, p->q), buffers->q_transposed);
@@ -50,12 +49,14 @@ static void forward_block(void *argument, int64_t index, orthic_context *worker)
                                       before + i + 1, p->window, max + i, sum + i);
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c))
         gather_chunk(&block, c, scores + (c.key - block.first_key) * QUERY_BLOCK,
-                     load_chunk(&block, c, p->v, buffers->v), 1, sums.data, sums.row);
+                     load_chunk(&block, c, p->v, buffers->v), 1, sums, stride);
     for (int64_t i = 0; i < block.count; i++) {
-        float *row = matrix_element(&sums, i, 0);
+        float *row = sums + i * stride;
         block.kernels->scale(row, 1 / sum[i], row, block.size);
         if (is_bf16)
-            block.kernels->to_half(p->dtype, row, matrix_element(&out, i, 0), block.size);
+            block.kernels->to_half(p->dtype, row,
+                                   (uint16_t *)p->out + block.out_at + i * block.out_stride,
+                                   block.size);
         p->logsumexp[block.logsumexp_at + i] = max[i] + logf(sum[i]);
     }
 }
