@@ -44,7 +44,6 @@ static bool is_right(image *memory, orthic_dtype dtype, int result) {
     return true;
 }
 
-/* result = 2 a b' - result, from matrix s of the batch on. */
 static matrix member_of(void *memory, orthic_dtype dtype, int64_t batch, int64_t s,
                         int64_t stride) {
     matrix x = typed_rows(element_at(memory, dtype, (batch * BATCH + s) * STEP), dtype, stride);
@@ -52,6 +51,7 @@ static matrix member_of(void *memory, orthic_dtype dtype, int64_t batch, int64_t
     return x;
 }
 
+/* result = 2 a b' - result, from matrix s of the batch on. */
 static gpu_product product_into(void *memory, orthic_dtype dtype, int64_t result, int64_t s) {
     return (gpu_product){.m = M,
                          .n = N,

@@ -22,31 +22,6 @@ static int64_t logit_rows(const transformer_request *r) {
                                   : head_loss_chunk_rows(r->rows, r->config->vocab_size);
 }
 
-enum { LINEAR_SHAPES = 5 };
-
-/* The sizes of a block's linear layers. With experts, `rows` is the most that one has. */
-static linear_problem linear_shape(const transformer_request *r, int index) {
-    const model_config *c = r->config;
-    const int64_t d = c->model_dim, sides[LINEAR_SHAPES][2] = {{d, model_qkv_dim(c)},
-                                                               {model_q_dim(c), d},
-                                                               {d, c->n_expert},
-                                                               {d, saved_hidden_dim(c)},
-                                                               {model_hidden_dim(c), d}};
-    return (linear_problem){.rows = r->rows,
-                            .inputs = sides[index][0],
-                            .outputs = sides[index][1],
-                            .precision = c->precision};
-}
-
-static int64_t widest_adapter_scratch(const transformer_request *r) {
-    int64_t width = 0;
-    for (int i = 0; r->config->lora.rank > 0 && i < LINEAR_SHAPES; i++) {
-        const linear_problem layer = linear_shape(r, i);
-        width = max_i64(width, adapter_scratch_width(&layer, r->config->lora.rank));
-    }
-    return width;
-}
-
 typedef struct {
     void *pointer; /* to a pointer of the workspace, of any type */
     int64_t bytes; /* 0 if this transformer has no use for the buffer */
@@ -120,7 +95,7 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(final_normalized, rows, d, activations, IN_HEAD),
         BUFFER(last_hidden, r->use == USE_DECODING ? r->sequences : 0, d, activations, IN_HEAD),
         BUFFER(logits, logit_rows(r), c->vocab_size, floats, IN_HEAD),
-        BUFFER(adapter_scratch, hidden_rows(r), widest_adapter_scratch(r), floats,
+        BUFFER(adapter_scratch, hidden_rows(r), model_adapter_widths(c).scratch, floats,
                ~(unsigned)IN_HEAD),
     };
 #undef BUFFER
@@ -153,7 +128,7 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     block.logsumexp = arena_floats(memory, rows, c->n_head);
     routing_lay_out(&block.routes, memory);
     block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
-    const int64_t ranks = model_adapter_width(c);
+    const int64_t ranks = model_adapter_widths(c).hidden;
     block.adapter_hidden = by_rows(arena_floats(memory, hidden_rows(r), ranks), ranks);
     return block;
 }
@@ -197,6 +172,22 @@ static int64_t scratch_per_thread(const model_config *c) {
     return max_i64(max_i64(attention_worker_bytes(c->sequence_length, head_dim),
                            rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
                    affine_norm_worker_bytes(c->model_dim));
+}
+
+enum { LINEAR_SHAPES = 5 };
+
+/* The sizes of a block's linear layers. With experts, `rows` is the most that one has. */
+static linear_problem linear_shape(const transformer_request *r, int index) {
+    const model_config *c = r->config;
+    const int64_t d = c->model_dim, sides[LINEAR_SHAPES][2] = {{d, model_qkv_dim(c)},
+                                                               {model_q_dim(c), d},
+                                                               {d, c->n_expert},
+                                                               {d, saved_hidden_dim(c)},
+                                                               {model_hidden_dim(c), d}};
+    return (linear_problem){.rows = r->rows,
+                            .inputs = sides[index][0],
+                            .outputs = sides[index][1],
+                            .precision = c->precision};
 }
 
 static int64_t shared_scratch(const transformer_request *r) {

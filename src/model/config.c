@@ -1,5 +1,6 @@
 #include "model/config.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 #include "model/families/family.h"
@@ -142,6 +143,15 @@ static orthic_status check_positions(const model_config *c, orthic_error *error)
     return ORTHIC_OK;
 }
 
+static orthic_status check_lora(const lora_config *lora, orthic_error *error) {
+    if (lora->rank == 0)
+        return ORTHIC_OK;
+    if (!(lora->alpha > 0 && lora->alpha <= FLT_MAX))
+        return FAIL(error, ORTHIC_INVALID, "lora_alpha is %g; it must be finite and above 0",
+                    lora->alpha);
+    return check_size("lora_rank", lora->rank, MAX_MODEL_DIM, error);
+}
+
 orthic_status model_config_check(const model_config *config, orthic_error *error) {
     TRY(check_size("vocab_size", config->vocab_size, MAX_VOCAB_SIZE, error));
     TRY(check_size("model_dim", config->model_dim, MAX_MODEL_DIM, error));
@@ -149,8 +159,7 @@ orthic_status model_config_check(const model_config *config, orthic_error *error
     TRY(check_size("n_head", config->n_head, MAX_MODEL_DIM, error));
     TRY(check_size("sequence_length", config->sequence_length, MAX_SEQUENCE_LENGTH, error));
     TRY(check_size("ffn_dim", model_hidden_dim(config), MAX_FFN_DIM, error));
-    if (config->lora.rank != 0)
-        TRY(check_size("lora_rank", config->lora.rank, MAX_MODEL_DIM, error));
+    TRY(check_lora(&config->lora, error));
     TRY(check_options(config, error));
     TRY(check_experts(config, error));
     TRY(check_heads(config, error));

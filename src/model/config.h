@@ -18,8 +18,10 @@ typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
 /* Low-rank adapters on the blocks' linear layers. Their terms are scaled by alpha / rank. */
 typedef struct {
     int64_t rank; /* 0 for none */
-    double alpha;
-    unsigned targets; /* 1 << module_kind for each module that gets one */
+    double alpha; /* has no default */
+    /* 1 << module_kind for each module that gets one, if the blocks have it. Where a family joins
+     * q, k and v, MODULE_Q stands for all three. */
+    unsigned targets;
 } lora_config;
 
 typedef struct model_family model_family;

@@ -38,10 +38,13 @@ static double first_variance(const model_tensor *t, int64_t layers, init_scheme 
 
 void model_initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
                       uint64_t seed) {
+    /* Adapters are numbered down from the end, so that they leave the other draws as they are. */
+    uint64_t next_plain = 0, next_adapter = UINT64_MAX;
     for (int64_t i = 0; i < table->tensor_count; i++) {
         const model_tensor t = model_tensor_at(table, i);
         const bool is_gain = t.role == ROLE_VECTOR && t.parameter->kind == PARAMETER_WEIGHT;
-        draw_job job = {.key = random_key(seed, RANDOM_INIT, (uint64_t)i),
+        const uint64_t number = is_adapter(t.parameter) ? next_adapter-- : next_plain++;
+        draw_job job = {.key = random_key(seed, RANDOM_INIT, number),
                         .deviation = (float)sqrt(first_variance(&t, table->block_count, scheme)),
                         .constant = is_gain,
                         .values = tensor_values(&t)};

@@ -12,7 +12,7 @@ typedef struct {
     parameter_table *table;
     int64_t layer;         /* that is being listed, or NO_LAYER */
     int64_t size;          /* of the parameters so far */
-    int64_t adapter_width; /* of the block so far */
+    adapter_widths widths; /* of the block so far */
 } builder;
 
 const char *parameter_suffix(parameter_kind kind) {
@@ -75,19 +75,22 @@ static layer_adapter add_adapter(builder *b, const char *name, model_parameter w
                           .stack = weight.stack,
                           .cols = lora->rank,
                           .role = ROLE_MATRIX};
-    layer_adapter adapter = {.column = b->adapter_width};
-    int64_t count = 0;
-    for (int64_t i = 0, first = 0; i < MAX_PARTS; first += weight.parts[i++].rows) {
+    layer_adapter adapter = {.column = b->widths.hidden};
+    int64_t count = 0, outputs = 0;
+    for (int64_t i = 0; i < MAX_PARTS; outputs += weight.parts[i++].rows) {
         const parameter_part part = weight.parts[i];
         if (lora->rank == 0 || part.rows == 0 || !(lora->targets & 1U << part.module))
             continue;
         down.parts[count] = (parameter_part){.module = part.module, .rows = lora->rank};
         up.parts[count] = part;
-        adapter.ranges[count++] = (output_range){.first = first, .size = part.rows};
+        adapter.ranges[count++] = (output_range){.first = outputs, .size = part.rows};
     }
-    b->adapter_width += count * lora->rank;
-    if (count > 0)
-        adapter.a = add(b, name, down), adapter.b = add(b, name, up);
+    if (count == 0)
+        return adapter;
+    b->widths.hidden += count * lora->rank;
+    b->widths.scratch =
+        max_i64(b->widths.scratch, adapter_scratch_width(weight.cols, outputs, lora->rank));
+    adapter.a = add(b, name, down), adapter.b = add(b, name, up);
     return adapter;
 }
 
@@ -138,7 +141,7 @@ static block_layers add_block(builder *b) {
     }
     block.attention_norm = add_norm(b, "attention_norm", MODULE_ATTENTION_NORM);
     block.feed_forward_norm = add_norm(b, "feed_forward_norm", MODULE_FEED_FORWARD_NORM);
-    b->adapter_width = 0;
+    b->widths = (adapter_widths){0};
     block.qkv.adapter = add_adapter(b, "qkv", qkv);
     block.attention_out.adapter = add_adapter(b, "attention_out", out);
     block.router.adapter = add_adapter(b, "router", router);
@@ -147,10 +150,10 @@ static block_layers add_block(builder *b) {
     return block;
 }
 
-int64_t model_adapter_width(const model_config *config) {
+adapter_widths model_adapter_widths(const model_config *config) {
     builder b = {.config = config, .table = &(parameter_table){0}};
     add_block(&b);
-    return b.adapter_width;
+    return b.widths;
 }
 
 /* Returns the number of weights. */
@@ -183,6 +186,9 @@ int64_t model_parameter_count(const model_config *config) {
 orthic_status parameter_table_create(const model_config *config, parameter_table *table,
                                      orthic_error *error) {
     *table = (parameter_table){.family = config->family, .block_count = config->n_layer};
+    if (config->lora.rank > 0 && model_adapter_widths(config).hidden == 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "lora_targets names no linear layer in this model's blocks");
     list_parameters(config, table);
     table->items = calloc((size_t)table->count, sizeof *table->items);
     table->blocks = calloc((size_t)table->block_count, sizeof *table->blocks);
@@ -273,9 +279,11 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
 }
 
 double model_flops_per_token(const model_config *c) {
+    model_config plain = *c;
+    plain.lora.rank = 0;
     const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) * 2 * model_hidden_dim(c),
                   looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) +
                               (c->family->has_learned_positions ? model_max_positions(c) : 0);
-    return 6 * (double)(model_parameter_count(c) - (looked_up + idle) * c->model_dim) +
+    return 6 * (double)(model_parameter_count(&plain) - (looked_up + idle) * c->model_dim) +
            12.0 * (double)(c->n_layer * model_q_dim(c) * c->sequence_length);
 }

@@ -50,6 +50,10 @@ static inline int64_t parameter_size(const model_parameter *p) {
     return p->stack * p->rows * p->cols;
 }
 
+static inline bool is_adapter(const model_parameter *p) {
+    return p->kind == PARAMETER_LORA_A || p->kind == PARAMETER_LORA_B;
+}
+
 /* These take the NULL of a parameter that the model lacks. */
 static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
 static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
@@ -103,7 +107,8 @@ typedef struct {
     void *packed_memory; /* from packed_weights_allocate */
 } parameter_table;
 
-/* Lists the parameters of a config that passed its check. All are frozen, and have no memory. */
+/* Lists the parameters of a config that passed its check. All are frozen, and have no memory.
+ * Refuses adapters whose targets the model all lacks. */
 orthic_status parameter_table_create(const model_config *config, parameter_table *table,
                                      orthic_error *error);
 void parameter_table_destroy(parameter_table *table);
@@ -122,9 +127,13 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);
 
-/* The ranks of all adapters in one block, added up. */
-int64_t model_adapter_width(const model_config *config);
+/* What one block's adapters need for each row. */
+typedef struct {
+    int64_t hidden;  /* their ranks, added up */
+    int64_t scratch; /* the largest adapter_scratch_width */
+} adapter_widths;
+adapter_widths model_adapter_widths(const model_config *config);
 
 /* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,
- * plus attention without the discount of its mask. */
+ * plus attention without the discount of its mask. Adapters are left out. */
 double model_flops_per_token(const model_config *config);

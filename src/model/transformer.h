@@ -13,8 +13,8 @@ typedef enum {
     USE_RECOMPUTE,  /* the same; it saves each block's input, and recomputes the rest exactly */
 } transformer_use;
 
-/* A batch has at most so many sequences and rows. No sequence, with what a cache holds of it, is
- * longer than config->sequence_length. */
+/* A batch has at most so many sequences and rows, and at least one row. No sequence, with what a
+ * cache holds of it, is longer than config->sequence_length. */
 typedef struct {
     const model_config *config;
     transformer_use use;

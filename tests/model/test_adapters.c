@@ -16,9 +16,9 @@ static model_config adapted_variant(int index, unsigned targets) {
     return config;
 }
 
-static bool is_adapter(const model_parameter *p, void *user) {
+static bool only_adapters(const model_parameter *p, void *user) {
     (void)user;
-    return p->kind == PARAMETER_LORA_A || p->kind == PARAMETER_LORA_B;
+    return is_adapter(p);
 }
 
 /* As after some training: B is not zero, and no gain is 1. */
@@ -55,7 +55,7 @@ static parameter_table merged_table(const model_config *plain, const parameter_t
     const parameter_table merged = table_of(plain, NULL, NULL);
     for (int64_t i = 0; i < adapted->tensor_count; i++) {
         const model_tensor t = model_tensor_at(adapted, i);
-        if (!is_adapter(t.parameter, NULL)) {
+        if (!is_adapter(t.parameter)) {
             const model_tensor same = tensor_named(&merged, t.name);
             memcpy(tensor_values(&same), tensor_values(&t),
                    (size_t)(t.rows * t.cols) * sizeof(float));
@@ -91,7 +91,7 @@ static void assert_chain_rule(const parameter_table *adapted, const parameter_ta
 static void assert_same_as_merged(const model_config *config, const token_batch *batch) {
     model_config plain = *config;
     plain.lora = (lora_config){0};
-    parameter_table adapted = trained_table(config, is_adapter),
+    parameter_table adapted = trained_table(config, only_adapters),
                     merged = merged_table(&plain, &adapted);
     transformer *nets[] = {transformer_for(context, config, &adapted, batch, USE_TRAINING),
                            transformer_for(context, &plain, &merged, batch, USE_TRAINING)};
@@ -140,7 +140,7 @@ TEST(the_adapters_scratch_outlasts_the_buffers_that_it_shares_memory_with) {
 TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
     model_config config = adapted_variant(2, 1U << MODULE_K);
     config.lora.rank = 40;
-    parameter_table table = table_of(&config, is_adapter, NULL);
+    parameter_table table = table_of(&config, only_adapters, NULL);
     const model_tensor a = tensor_named(&table, "model.layers.1.self_attn.k_proj.lora_A.weight"),
                        b = tensor_named(&table, "model.layers.1.self_attn.k_proj.lora_B.weight");
     assert_true(a.rows == 40 && a.cols == WIDTH && b.rows == model_kv_dim(&config) && b.cols == 40);
@@ -153,7 +153,7 @@ TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
     parameter_table_destroy(&table);
 
     config = adapted_variant(3, ALL_TARGETS);
-    table = table_of(&config, is_adapter, NULL);
+    table = table_of(&config, only_adapters, NULL);
     assert_int_equal(tensor_named(&table, "transformer.h.0.attn.c_attn.lora_A.weight").rows, RANK);
     assert_int_equal(tensor_named(&table, "transformer.h.0.attn.c_attn.lora_B.weight").rows,
                      3 * WIDTH);
@@ -174,7 +174,7 @@ TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with
         const float *exact = NULL;
         for (model_config config = adapted_variant(i, ALL_TARGETS);
              config.precision < PRECISION_COUNT; config.precision++) {
-            parameter_table table = trained_table(&config, is_adapter);
+            parameter_table table = trained_table(&config, only_adapters);
             const float *got = gradients_of(context, &config, &table, &batch, USE_TRAINING);
             exact = exact ? exact : got;
             assert_true(relative_distance(got, exact, table.trainable_size) <=
@@ -194,15 +194,56 @@ TEST(adapters_get_the_same_gradients_if_all_else_trains_too) {
     for (int i = 0; i < VARIANTS; i++) {
         const model_config config = adapted_variant(i, ALL_TARGETS);
         const token_batch batch = equal_batch();
-        parameter_table alone = trained_table(&config, is_adapter),
+        parameter_table alone = trained_table(&config, only_adapters),
                         all = trained_table(&config, NULL);
         gradients_of(context, &config, &alone, &batch, USE_TRAINING);
         gradients_of(context, &config, &all, &batch, USE_TRAINING);
         for (int64_t j = 0; j < all.count; j++)
-            if (is_adapter(&all.items[j], NULL))
+            if (is_adapter(&all.items[j]))
                 assert_same_bits(alone.items[j].grad, all.items[j].grad,
                                  parameter_size(&all.items[j]));
         parameter_table_destroy(&alone);
         parameter_table_destroy(&all);
     }
+}
+
+TEST(new_adapters_leave_the_first_loss_and_the_count_of_operations) {
+    for (int i = 0; i < VARIANTS; i++) {
+        model_config config = adapted_variant(i, ALL_TARGETS);
+        const token_batch batch = equal_batch();
+        double losses[2], flops[2];
+        for (int side = 0; side < 2; side++, config.lora.rank = 0) {
+            parameter_table table = table_of(&config, NULL, NULL);
+            transformer *net = transformer_for(context, &config, &table, &batch, USE_EVALUATION);
+            losses[side] = loss_of(net, &batch), flops[side] = model_flops_per_token(&config);
+            transformer_destroy(net);
+            parameter_table_destroy(&table);
+        }
+        assert_true(losses[0] == losses[1] && flops[0] == flops[1]);
+    }
+}
+
+TEST(adapters_on_attention_take_no_room_for_the_feed_forward) {
+    model_config config = adapted_variant(2, 1U << MODULE_Q | 1U << MODULE_V);
+    config.ffn_dim = 5000;
+    const adapter_widths widths = model_adapter_widths(&config);
+    assert_int_equal(widths.hidden, 2 * RANK);
+    assert_int_equal(widths.scratch, model_qkv_dim(&config));
+}
+
+TEST(adapters_that_could_not_learn_are_refused) {
+    static const double alphas[] = {0, -1, NAN, INFINITY};
+    model_config config =
+        adapted_variant(3, 1U << MODULE_K | 1U << MODULE_GATE | 1U << MODULE_HEAD);
+    parameter_table table;
+    assert_int_equal(parameter_table_create(&config, &table, &error), ORTHIC_INVALID);
+    assert_non_null(strstr(error.message, "lora_targets"));
+    for (int i = 0; i < COUNT_OF(alphas); i++) {
+        config.lora.alpha = alphas[i];
+        assert_int_equal(model_config_check(&config, &error), ORTHIC_INVALID);
+        assert_non_null(strstr(error.message, "lora_alpha"));
+    }
+    config.lora = (lora_config){.rank = -1, .alpha = 1};
+    assert_int_equal(model_config_check(&config, &error), ORTHIC_INVALID);
+    assert_non_null(strstr(error.message, "lora_rank"));
 }

@@ -33,8 +33,8 @@ typedef enum {
 typedef struct {
     const char *blocks, *experts;
     const char *modules[MODULE_COUNT]; /* a norm without a name has no gain and no bias */
-    /* These concern model.safetensors, but not the optimizer's tensors. */
-    bool joins_qkv;           /* q, k and v are one tensor, under the name of q */
+    /* These concern model.safetensors, but not the optimizer's views of the weights. */
+    bool joins_qkv;           /* q, k and v are one tensor, under the name of q, with one adapter */
     bool transposes_matrices; /* a block's matrices are [inputs, outputs] */
 } tensor_naming;
 

@@ -4,7 +4,7 @@
 #include "threads/parallel.h"
 #include "threads/spin.h"
 
-/* to[key] += alpha * sum over the queries of weights[key - chunk.key, query] * rows[query]. A key
+/* to[key] += alpha * sum over the queries of weights[key, query] * rows[query]. A key
  * first meets its own block of queries in the group's first head, which overwrites. */
 static void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
                           head_rows rows, float alpha, float *to) {

@@ -2,8 +2,8 @@
  * product, in both passes, so it works with any precision, packed weights and any finish. */
 #include "ops/linear/adapter.h"
 
-int64_t adapter_scratch_width(const linear_problem *layer, int64_t rank) {
-    return max_i64(layer->outputs, MAX_ADAPTED_RANGES * rank + layer->inputs);
+int64_t adapter_scratch_width(int64_t inputs, int64_t outputs, int64_t rank) {
+    return max_i64(outputs, MAX_ADAPTED_RANGES * rank + inputs);
 }
 
 /* A float32 layer over the same rows and groups. */

@@ -26,7 +26,7 @@ typedef struct {
     float *da, *db;
 } adapter_gradients;
 
-int64_t adapter_scratch_width(const linear_problem *layer, int64_t rank);
+int64_t adapter_scratch_width(int64_t inputs, int64_t outputs, int64_t rank);
 /* What the backward pass needs of the context's scratch, if that is more than the layer's. */
 int64_t adapter_shared_bytes(const linear_problem *layer, int64_t rank);
 

@@ -124,8 +124,7 @@ void linear_float8_backward(orthic_context *context, const linear_problem *layer
         linear_gradients g = *gradients;
         g.dy = submatrix(gradients->dy, row, 0), g.dx = submatrix(gradients->dx, row, 0);
         g.dx_epilogue = epilogue_at(gradients->dx_epilogue, &gradients->dx, row, 0);
-        g.dweight =
-            element_at(gradients->dweight, ORTHIC_FLOAT32, group * own.outputs * own.inputs);
+        g.dweight = element_at(gradients->dweight, ORTHIC_FLOAT32, group * layer->weight.step);
         if (g.dx.data)
             matmul(context,
                    in_float8(context, &own, INPUT_GRADIENT, false, linear_input_product(&own, &g)));

@@ -32,7 +32,7 @@ typedef struct {
      * which then writes x again for the weight's gradient. */
     matrix dx;
     epilogue dx_epilogue;
-    float *dweight;  /* like the weight, or NULL if that is frozen */
+    float *dweight;  /* dense rows with the weight's step, or NULL if that is frozen */
     bool accumulate; /* into dweight */
     /* Each NULL or [inputs]: the layer's input was x * gain + bias. */
     const float *x_gain, *x_bias;
