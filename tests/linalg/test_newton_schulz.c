@@ -36,13 +36,6 @@ KERNEL_TEST(a_matrix_shared_among_threads_has_the_same_bits) {
                      orthogonalized(single, x, rows, cols, NULL), rows * cols);
 }
 
-static double distance(const float *x, const float *exact, int64_t count) {
-    double squares[2] = {0};
-    for (int64_t i = 0; i < count; i++)
-        squares[0] += pow((double)x[i] - exact[i], 2), squares[1] += pow(exact[i], 2);
-    return sqrt(squares[0] / squares[1]);
-}
-
 static bool rounds(void) { return newton_schulz_format(context) != FORMAT_FLOAT32; }
 
 KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
@@ -54,7 +47,7 @@ KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
         float *x = random_floats(rows * cols);
         const float *rounded = orthogonalized(context, x, rows, cols, &options);
         const double off =
-            distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
+            relative_distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
         assert_true(rounds() ? off > 1e-4 && off < 0.05 : off == 0);
         assert_same_bits(rounded, orthogonalized(single, x, rows, cols, &options), rows * cols);
     }

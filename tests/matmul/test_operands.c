@@ -22,10 +22,7 @@ static matrix random_typed(orthic_dtype dtype, int64_t rows, int64_t cols, layou
                                              : 2,
                 .dtype = dtype};
     const int64_t count = elements_of(&x, rows, cols);
-    const float *values = random_floats(count);
-    x.data = guarded_bytes(count * dtype_bytes(dtype));
-    for (int64_t i = 0; i < count; i++)
-        element_set(dtype, x.data, i, values[i]);
+    x.data = converted(random_floats(count), count, dtype);
     return x;
 }
 

@@ -160,13 +160,6 @@ TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
     parameter_table_destroy(&table);
 }
 
-static double relative_distance(const float *got, const float *exact, int64_t count) {
-    double squares[2] = {0};
-    for (int64_t i = 0; i < count; i++)
-        squares[0] += pow(got[i] - exact[i], 2), squares[1] += pow(exact[i], 2);
-    return sqrt(squares[0] / squares[1]);
-}
-
 TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with_recomputing) {
     static const double bounds[PRECISION_COUNT] = {0, 0.04, 0.005, 0.35, 0.35, 0.35};
     for (int i = 0; i < VARIANTS; i++) {

@@ -269,11 +269,8 @@ TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with
             const float *got = gradients_of(context, &config, &table, &batch, USE_TRAINING);
             assert_same_bits(got, gradients_of(single, &config, &table, &batch, USE_RECOMPUTE),
                              count);
-            double squares[2] = {0};
-            for (int64_t j = 0; j < count; j++)
-                squares[0] += pow(got[j] - exact[j], 2), squares[1] += pow(exact[j], 2);
             const double bound = bounds[config.precision];
-            assert_near(sqrt(squares[0] / squares[1]), 0.53 * bound, 0.47 * bound);
+            assert_near(relative_distance(got, exact, count), 0.53 * bound, 0.47 * bound);
         }
         parameter_table_destroy(&table);
         release_arrays();

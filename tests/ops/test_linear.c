@@ -22,10 +22,7 @@ static double at(matrix x, int64_t i, int64_t j) {
 }
 
 static void assert_matches(matrix x, int64_t rows, const double *expected, double tolerance) {
-    float *values = filled_floats(rows * x.row, NAN);
-    for (int64_t i = 0; i < rows * x.row; i++)
-        values[i] = (float)at(x, 0, i);
-    assert_close(values, expected, rows * x.row, tolerance);
+    assert_close(as_floats(x.data, rows * x.row, x.dtype), expected, rows * x.row, tolerance);
 }
 
 static linear_problem grouped(matrix x, matrix y, int64_t outputs, precision_kind precision) {

@@ -7,9 +7,8 @@
 #include <unistd.h>
 
 #include "base/dtypes/elements.h"
-#include "base/tensor.h"
-
 #include "base/random.h"
+#include "base/tensor.h"
 
 enum { GUARD_BYTES = 256, GUARD_VALUE = 0xff /* as floats, NaNs */ };
 
@@ -78,6 +77,13 @@ float *as_floats(const void *values, int64_t count, orthic_dtype dtype) {
     for (int64_t i = 0; i < count; i++)
         copy[i] = (float)element_get(dtype, values, i);
     return copy;
+}
+
+double relative_distance(const float *got, const float *exact, int64_t count) {
+    double squares[2] = {0};
+    for (int64_t i = 0; i < count; i++)
+        squares[0] += pow((double)got[i] - exact[i], 2), squares[1] += pow(exact[i], 2);
+    return sqrt(squares[0] / squares[1]);
 }
 
 double *zero_doubles(int64_t count) { return guarded_bytes(count * (int64_t)sizeof(double)); }

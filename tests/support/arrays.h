@@ -28,4 +28,7 @@ static inline int64_t extent(int64_t rows, int64_t cols, int64_t stride) {
 void check_close(const float *got, const double *expected, int64_t count, double tolerance,
                  const char *file, int line);
 
+/* The norm of the difference, over that of `exact`. */
+double relative_distance(const float *got, const float *exact, int64_t count);
+
 #define assert_same_bits(a, b, count) assert_memory_equal(a, b, (size_t)(count) * sizeof(float))

@@ -7,15 +7,15 @@
 /* to[key] += alpha * sum over the queries of weights[key, query] * rows[query]. A key
  * first meets its own block of queries in the group's first head, which overwrites. */
 static void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                          head_rows rows, float alpha, float *to) {
+                          matrix rows, float alpha, float *to) {
     block_product product = {.m = chunk.keys,
                              .n = block->size,
                              .k = block->count - chunk.query,
                              .a = weights + chunk.query,
                              .a_row = QUERY_BLOCK,
                              .a_depth = 1,
-                             .b = rows.data + chunk.query * rows.stride,
-                             .b_depth = rows.stride,
+                             .b = matrix_element(&rows, chunk.query, 0),
+                             .b_depth = rows.row,
                              .c = to + chunk_offset(block, chunk),
                              .c_stride = block->kv_stride};
     multiply(block, &product, alpha, chunk.key < block->position || !block->leads_group);
@@ -81,10 +81,10 @@ static void backward_block(const backward_job *job, attention_task task, orthic_
     const attention_gradients *g = &job->gradients;
     const query_block block = locate(p, worker, task);
     const block_buffers *buffers = &block.buffers;
-    const head_rows q = load_queries(&block, p->q),
-                    out = load_rows(&block, p->out, block.out_at, block.out_stride, block.count,
-                                    buffers->out),
-                    dout = {.data = g->dout + block.out_at, .stride = block.out_stride};
+    const matrix q = load_queries(&block, p->q),
+                 out = load_rows(&block, p->out, block.out_at, block.out_stride, block.count,
+                                 buffers->out),
+                 dout = by_rows(g->dout + block.out_at, block.out_stride);
     float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
 
     transpose_padded(&block, q, buffers->q_transposed);
@@ -92,11 +92,11 @@ static void backward_block(const backward_job *job, attention_task task, orthic_
     for (int64_t i = 0; i < block.count; i++) {
         logsumexp[i] = p->logsumexp[block.logsumexp_at + i];
         delta[i] =
-            block.kernels->dot(dout.data + i * dout.stride, out.data + i * out.stride, block.size);
+            block.kernels->dot(matrix_element(&dout, i, 0), matrix_element(&out, i, 0), block.size);
     }
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c)) {
-        const head_rows k = load_chunk(&block, c, p->k, buffers->k),
-                        v = load_chunk(&block, c, p->v, buffers->v);
+        const matrix k = load_chunk(&block, c, p->k, buffers->k),
+                     v = load_chunk(&block, c, p->v, buffers->v);
         score_chunk(&block, c, k, buffers->q_transposed, block.scale, buffers->scores);
         score_chunk(&block, c, v, buffers->dout_transposed, 1, buffers->dp);
         for (int64_t i = c.query; i < block.count; i += QUERY_GROUP)

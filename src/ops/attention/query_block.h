@@ -120,23 +120,18 @@ static inline void multiply(const query_block *block, block_product *product, fl
     kernel->run(product);
 }
 
-/* Up to QUERY_BLOCK rows of one head. */
-typedef struct {
-    const float *data;
-    int64_t stride;
-} head_rows;
-
-/* The rows from element `at` of q, k, v or out on: in place, or converted into `room`. */
-static inline head_rows load_rows(const query_block *block, const void *all, int64_t at,
-                                  int64_t stride, int64_t count, float *room) {
+/* Up to QUERY_BLOCK rows of one head as float32, from element `at` of q, k, v or out on: in place,
+ * or converted into `room`. */
+static inline matrix load_rows(const query_block *block, const void *all, int64_t at,
+                               int64_t stride, int64_t count, float *room) {
     const void *first = element_at(all, block->dtype, at);
     if (block->dtype == ORTHIC_FLOAT32)
-        return (head_rows){.data = first, .stride = stride};
+        return by_rows(first, stride);
     block->kernels->from_bf16_rows(first, stride, count, block->size, room);
-    return (head_rows){.data = room, .stride = block->size};
+    return by_rows(room, block->size);
 }
 
-static inline head_rows load_queries(const query_block *block, const void *q) {
+static inline matrix load_queries(const query_block *block, const void *q) {
     return load_rows(block, q, block->q_at, block->q_stride, block->count, block->buffers.q);
 }
 
@@ -145,25 +140,25 @@ static inline int64_t chunk_offset(const query_block *block, key_chunk chunk) {
 }
 
 /* The chunk's rows of k or v. */
-static inline head_rows load_chunk(const query_block *block, key_chunk chunk, const void *all,
-                                   float *room) {
+static inline matrix load_chunk(const query_block *block, key_chunk chunk, const void *all,
+                                float *room) {
     return load_rows(block, all, chunk_offset(block, chunk), block->kv_stride, chunk.keys, room);
 }
 
-static inline void transpose_padded(const query_block *block, head_rows rows, float *to) {
+static inline void transpose_padded(const query_block *block, matrix rows, float *to) {
     if (block->count < block->padded)
         memset(to, 0, (size_t)block->size * QUERY_BLOCK * sizeof(float));
-    block->kernels->transpose(rows.data, rows.stride, block->count, block->size, to, QUERY_BLOCK);
+    block->kernels->transpose(rows.data, rows.row, block->count, block->size, to, QUERY_BLOCK);
 }
 
 /* to[key, query] = alpha * rows[key] . columns[:, query], for the chunk's rows of K or V. */
-static inline void score_chunk(const query_block *block, key_chunk chunk, head_rows rows,
+static inline void score_chunk(const query_block *block, key_chunk chunk, matrix rows,
                                const float *columns, float alpha, float *to) {
     block_product product = {.m = chunk.keys,
                              .n = block->padded - chunk.query,
                              .k = block->size,
                              .a = rows.data,
-                             .a_row = rows.stride,
+                             .a_row = rows.row,
                              .a_depth = 1,
                              .b = columns + chunk.query,
                              .b_depth = QUERY_BLOCK,
@@ -175,7 +170,7 @@ static inline void score_chunk(const query_block *block, key_chunk chunk, head_r
 /* to[query] += alpha * sum over the chunk of weights[key, query] * rows[key]. The first
  * chunk overwrites. */
 static inline void gather_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                                head_rows rows, float alpha, float *to, int64_t to_stride) {
+                                matrix rows, float alpha, float *to, int64_t to_stride) {
     block_product product = {.m = block->count - chunk.query,
                              .n = block->size,
                              .k = chunk.keys,
@@ -183,7 +178,7 @@ static inline void gather_chunk(const query_block *block, key_chunk chunk, const
                              .a_row = 1,
                              .a_depth = QUERY_BLOCK,
                              .b = rows.data,
-                             .b_depth = rows.stride,
+                             .b_depth = rows.row,
                              .c = to + chunk.query * to_stride,
                              .c_stride = to_stride};
     multiply(block, &product, alpha, chunk.key > block->first_key);
