@@ -3,16 +3,17 @@
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/base/*.c src/simd/*.c src/threads/*.c src/cuda/*.c src/matmul/*.c
      src/linalg/*.c src/ops/*.c src/optim/*.c src/api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/pool_[a-z]+\\.c$")
-list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c src/kernels/gemm/scalar.c)
+list(APPEND core_sources src/kernels/dispatch.c src/kernels/scalar.c src/kernels/gemm/scalar.c
+     src/kernels/int8/scalar.c)
 
-# An instruction set's kernels and microkernels.
+# The kernels and microkernels in files of that name, with the flags that follow.
 macro(add_kernels name)
-  set(sources src/kernels/${name}.c src/kernels/gemm/${name}.c)
+  file(GLOB sources src/kernels/${name}.c src/kernels/*/${name}.c)
   list(APPEND core_sources ${sources})
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${ARGN}")
 endmacro()
 
-# A microkernel for further instructions, if the compiler knows them; the last flag is theirs.
+# Microkernels for further instructions, if the compiler knows them; the last flag is theirs.
 include(CheckCCompilerFlag)
 macro(add_extra_kernel name)
   set(flags ${ARGN})
@@ -20,9 +21,8 @@ macro(add_extra_kernel name)
   string(TOUPPER HAS_${name} has_it)
   check_c_compiler_flag(${own_flag} ${has_it})
   if(${has_it})
-    list(APPEND core_sources src/kernels/gemm/${name}.c)
+    add_kernels(${name} ${flags})
     list(APPEND extra_kernels ${has_it})
-    set_source_files_properties(src/kernels/gemm/${name}.c PROPERTIES COMPILE_OPTIONS "${flags}")
   endif()
 endmacro()
 
@@ -36,11 +36,13 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_extra_kernel(avx_vnni -mavx2 -mfma -mf16c -mavxvnni)
   add_extra_kernel(avx512_vnni -mavx512bw -mfma -mavx512vnni)
   add_extra_kernel(avx512_bf16 -mavx512bw -mfma -mavx512bf16)
-  add_extra_kernel(avx512_amx -mavx512bw -mfma -mavx512bf16 -mamx-tile -mamx-bf16)
+  add_extra_kernel(avx512_amx -mavx512bw -mfma -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(kernel_family ORTHIC_ARM_KERNELS)
   add_kernels(neon)
   add_extra_kernel(neon_bf16 -march=armv8.2-a+bf16)
+  add_extra_kernel(neon_dot -march=armv8.2-a+dotprod)
+  add_extra_kernel(neon_i8mm -march=armv8.2-a+i8mm)
 endif()
 
 find_package(Threads REQUIRED)

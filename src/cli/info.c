@@ -50,9 +50,15 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
             printf(" %s", isa_name((isa_id)isa));
     printf("\nthreads: %d\n", orthic_context_threads(context));
     printf("FMA peak: %.0f GFLOP/s\n", measure_fma_peak(context) / 1e9);
-    printf("bf16: %s\nint16: %s\nfloat8: %s\n", precision_remark(context, PRECISION_BF16),
-           precision_remark(context, PRECISION_INT16),
-           precision_remark(context, PRECISION_FLOAT8_ROWWISE));
+    printf("int8 peak: %.0f GOP/s\n", measure_peak(context, FORMAT_INT8) / 1e9);
+    static const char *const names[PRECISION_COUNT] = {[PRECISION_BF16] = "bf16",
+                                                       [PRECISION_INT16] = "int16",
+                                                       [PRECISION_INT8] = "int8",
+                                                       [PRECISION_AUTO] = "auto",
+                                                       [PRECISION_FLOAT8_ROWWISE] = "float8"};
+    for (precision_kind precision = 0; precision < PRECISION_COUNT; precision++)
+        if (names[precision])
+            printf("%s: %s\n", names[precision], precision_remark(context, precision).text);
     printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
            bytes_text(system_memory_total()).text);
     printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d\n",

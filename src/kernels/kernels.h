@@ -105,10 +105,11 @@ typedef struct {
                    float direction);
 
     /* On scores[keys, QUERY_GROUP] with stride QUERY_BLOCK. Query j sees the keys below
-     * visible + j: the last `window` of them, or all if that is 0. Overwrites the scores with
-     * exp(score - max), 0 where unseen, and gives each query's max and sum. */
+     * visible + j: the last `window` of them, or all if that is 0. Raises each query's max, overwrites the scores with
+     * exp(score - max), 0 where unseen, and adds them to its sum. Earlier weights need the factor
+     * `correction`, which the sum has got. */
     void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
-                           float *sum);
+                           float *sum, float *correction);
     /* Same layout. Overwrites scores with P = exp(score - logsumexp), and dp with P * (dp - delta).
      */
     void (*causal_softmax_gradient)(float *scores, float *dp, int64_t keys, int64_t visible,
@@ -139,3 +140,5 @@ const kernel_table *kernels_of(const orthic_context *context);
 /* The fastest one for the format. For bf16 that is float32's, on a processor without bfloat16. */
 const microkernel *microkernel_of(const orthic_context *context, operand_format format);
 bool multiplies_bf16(const orthic_context *context);
+/* For operands that are packed for one use only. It is float32 if 16 bits would gain nothing. */
+operand_format fastest_16_bit_format(const orthic_context *context);

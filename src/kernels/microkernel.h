@@ -9,6 +9,7 @@ enum {
     MAX_MC = 64,                        /* rows of A that are packed at once */
     MAX_A_STEPS = 512,                  /* of a packed row of A */
     PACKED_A_STRIDE = MAX_A_STEPS + 16, /* in floats; it spreads the rows over the cache's sets */
+    ROTATION_SIZE = 64,                 /* elements of the sum that int8 rotates together */
 };
 
 typedef enum { ACTIVATION_RELU2, ACTIVATION_GELU, ACTIVATION_SILU } activation_kind;
@@ -52,7 +53,7 @@ typedef struct {
 } float_range;
 
 /* A product whose operands are near enough to be in cache. Its sum has k steps, and strides count
- * what a step takes of one row: a float32, a float64, or a pair of 16-bit numbers.
+ * what a step takes of one row: a float32, a float64, two 16-bit numbers or four bytes.
  *   A[i, p] = a[i * a_row + p * a_depth]
  *   B[p, j] = b[j / nr * b_panel + j % nr + p * b_depth]
  * Every element of C is one chain of multiply-adds in the order of p, wherever its tile falls. */
@@ -83,17 +84,26 @@ typedef struct {
     const float *gain, *bias;
     void *to;
     int64_t panel_stride; /* of B, in steps */
-    float *scales;        /* with int16, receives what 1 stands for in each row, up to a whole nr */
+    float *scales;        /* with integers, receives what 1 stands for in each row, up to a whole nr */
 } packing;
 
 /* What a microkernel multiplies. */
-typedef enum { FORMAT_FLOAT32, FORMAT_BF16, FORMAT_INT16, FORMAT_FLOAT64 } operand_format;
+typedef enum {
+    FORMAT_FLOAT32,
+    FORMAT_BF16,
+    FORMAT_INT16,
+    FORMAT_INT8,
+    FORMAT_FLOAT64,
+    FORMAT_AUTO, /* only in a request to the engine, which then asks auto_format */
+} operand_format;
 
 typedef struct microkernel {
     operand_format format;
+    const char *instructions; /* for people; only those of int8 have it, and the next field */
+    double speedup;           /* over float32, by the instructions' nominal rates */
     int64_t mr, nr; /* the tile of C that stays in registers */
     int64_t mc;     /* rows of A to pack at once: whole tiles, and at most MAX_MC */
-    int64_t kc;     /* the depth of a block; bf16 may have twice that */
+    int64_t kc;     /* the depth of a block; bf16 and int8 may have twice that */
     int64_t kr;     /* packing pads the depth with zeros to a multiple of this power of two */
     /* Above 0 if `run` also reads float32 in place, A with any strides and B with contiguous rows.
      * It is the depth of a block whose A is transposed. */
@@ -106,7 +116,13 @@ typedef struct microkernel {
 
 static inline int64_t format_steps(operand_format format, int64_t kr, int64_t depth) {
     const int64_t padded = (depth + kr - 1) & -kr;
-    return format == FORMAT_BF16 || format == FORMAT_INT16 ? padded / 2 : padded;
+    return format == FORMAT_INT8                              ? padded / 4
+           : format == FORMAT_BF16 || format == FORMAT_INT16 ? padded / 2
+                                                             : padded;
+}
+
+static inline bool is_integer_format(operand_format format) {
+    return format == FORMAT_INT16 || format == FORMAT_INT8;
 }
 
 static inline int64_t packed_steps(const microkernel *kernel, int64_t depth) {
@@ -130,8 +146,11 @@ typedef struct {
 /* Those that every instruction set has. */
 typedef struct {
     microkernel float32, float64, int16;
+    const microkernel *int8;
     void (*multiply_dots)(const dot_products *products);
 } gemm_kernels;
 
 extern const gemm_kernels gemm_scalar, gemm_neon, gemm_avx2, gemm_avx512;
 extern const microkernel int16_avx_vnni, int16_avx512_vnni, bf16_avx512, bf16_amx, bf16_neon;
+extern const microkernel int8_scalar, int8_avx2, int8_avx512;
+extern const microkernel int8_avx_vnni, int8_avx512_vnni, int8_amx, int8_neon_dot, int8_neon_i8mm;

@@ -250,18 +250,14 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
     return run;
 }
 
-/* AVX-512 without VNNI has as few ports for integers as for floats, and gains nothing. */
-operand_format newton_schulz_format(const orthic_context *context) {
-    if (context->extras & EXTRA_AMX && multiplies_bf16(context))
-        return FORMAT_BF16;
-    return context->extras & EXTRA_VNNI || context->isa == ISA_AVX2 ? FORMAT_INT16 : FORMAT_FLOAT32;
+operand_format newton_schulz_format(const orthic_context *context, int64_t side) {
+    return side >= LEAST_ROUNDED_SIDE ? fastest_16_bit_format(context) : FORMAT_FLOAT32;
 }
 
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
-    const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO &&
-                           min_i64(buffers->rows, buffers->cols) >= LEAST_ROUNDED_SIDE;
-    const operand_format kind = may_round ? newton_schulz_format(context) : FORMAT_FLOAT32;
+    const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO;
+    const operand_format kind = may_round ? newton_schulz_format(context, min_i64(buffers->rows, buffers->cols)) : FORMAT_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);
     for (int step = 0; step < recipe->steps; exchange(&x, &next))

@@ -1,5 +1,7 @@
 #include "matmul/blocking.h"
 
+#include <math.h>
+
 enum {
     DEPTH_IN_PLACE = 1024, /* the longest block of a sum, where A is read as it lies */
     DEPTH_WORTH_GATHERING = 16,
@@ -12,25 +14,38 @@ enum {
     STAGED_WIDTH = 256, /* leaves a staged tile enough rows to repay packing B */
 };
 
-static bool can_pack(operand_format format, const matrix *x) {
-    return has_unit_stride(x) &&
-           (format == FORMAT_INT16 ? x->dtype == ORTHIC_FLOAT32 : x->dtype != ORTHIC_FLOAT16);
+/* In float32 multiply-adds: of an operand's element, and of a result's. */
+#define QUANTIZING_COST 24.0
+#define SCALING_COST 4.0
+
+static bool can_pack(const matrix *x) {
+    return has_unit_stride(x) && x->dtype != ORTHIC_FLOAT16;
 }
 
-static const microkernel *kernel_for(const orthic_context *context, const matmul_problem *p) {
+double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k) {
+    if (m <= ROWS_WORTH_PACKING || n == 0 || k == 0)
+        return INFINITY;
+    const microkernel *kernel = microkernel_of(context, FORMAT_INT8);
+    const double per_term =
+        1 / kernel->speedup + QUANTIZING_COST / (double)m + QUANTIZING_COST / (double)n;
+    return ((double)round_up(k, kernel->kr) * per_term + SCALING_COST) / (double)k;
+}
+
+const microkernel *kernel_for(const orthic_context *context, const matmul_problem *p) {
     if (p->b.layout.kernel)
         return p->b.layout.kernel;
     if (p->c.dtype == ORTHIC_FLOAT64)
         return microkernel_of(context, FORMAT_FLOAT64);
-    /* Operands that need no rounding gain nothing from a tile or a block that is mostly padding. */
-    if (p->a.dtype == ORTHIC_BFLOAT16 && p->b.dtype == ORTHIC_BFLOAT16 &&
-        min_i64(p->m, p->k) < LEAST_BF16_SIDE)
-        return microkernel_of(context, FORMAT_FLOAT32);
     /* bfloat16 holds every float8 exactly. */
-    const operand_format format = dtype_is_float8(p->a.dtype) ? FORMAT_BF16 : p->arithmetic;
-    const bool is_possible =
-        format != FORMAT_FLOAT32 && p->k > 0 && can_pack(format, &p->a) && can_pack(format, &p->b);
-    return microkernel_of(context, is_possible ? format : FORMAT_FLOAT32);
+    const operand_format format = dtype_is_float8(p->a.dtype) ? FORMAT_BF16
+                                  : p->arithmetic == FORMAT_AUTO
+                                      ? auto_format(context, p->m, p->n, p->k)
+                                      : p->arithmetic;
+    /* Operands that need no rounding gain nothing from a tile or a block that is mostly padding. */
+    const bool is_padding = format == FORMAT_BF16 && p->a.dtype == ORTHIC_BFLOAT16 &&
+                            p->b.dtype == ORTHIC_BFLOAT16 && min_i64(p->m, p->k) < LEAST_BF16_SIDE,
+               is_possible = p->k > 0 && can_pack(&p->a) && can_pack(&p->b);
+    return microkernel_of(context, is_possible && !is_padding ? format : FORMAT_FLOAT32);
 }
 
 static a_access access_of(const microkernel *kernel, const matmul_problem *p) {
@@ -46,7 +61,8 @@ static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
                : b->is_shallow    ? SHALLOW_DEPTH
                                   : DEPTH_IN_PLACE;
     /* Rows of A are cheap to pack again, and a bfloat16 C of one block needs no staging. */
-    return b->kernel->kc * (b->kernel->format == FORMAT_BF16 && p->a.col == 1 ? 2 : 1);
+    const operand_format format = b->kernel->format;
+    return b->kernel->kc * ((format == FORMAT_BF16 || format == FORMAT_INT8) && p->a.col == 1 ? 2 : 1);
 }
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *p) {

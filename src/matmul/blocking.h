@@ -12,13 +12,23 @@ enum {
     SMALL_SIDE = 128,
 };
 
+/* The time of such a product in int8, as a multiple of that in float32. It comes from a model of the
+ * costs and never from a timing, so that runs repeat. */
+double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k);
+
+static inline operand_format auto_format(const orthic_context *context, int64_t m, int64_t n,
+                                         int64_t k) {
+    return int8_time(context, m, n, k) < 1 ? FORMAT_INT8 : FORMAT_FLOAT32;
+}
+
+const microkernel *kernel_for(const orthic_context *context, const matmul_problem *problem);
 blocking blocking_of(const orthic_context *context, const matmul_problem *problem);
 
 static inline bool has_contiguous_c(const matmul_problem *p) { return p->c.col == 1 || p->n == 1; }
 
 /* Whether the microkernel needs a scale for each row of A and column of B. */
 static inline bool has_scales(const microkernel *kernel, const matrix *operand) {
-    return kernel->format == FORMAT_INT16 || dtype_is_float8(operand->dtype);
+    return is_integer_format(kernel->format) || dtype_is_float8(operand->dtype);
 }
 
 static inline bool reads_b_in_place(const work_tile *tile) {

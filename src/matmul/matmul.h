@@ -18,5 +18,10 @@ void matmul_alone(orthic_context *worker, matmul_problem *problem);
  * helps with the others. Each lane must get such a call. */
 void matmul_work(const work_list *list, int lane, orthic_context *worker);
 
-/* The rate of multiply-adds that all threads reach on registers alone, in FLOP/s. Takes 20 ms. */
-double measure_fma_peak(orthic_context *context);
+/* The operations a second that all threads reach in that format, which is not float64: on registers
+ * alone in float32, and otherwise in the microkernel. Takes 20 ms. */
+double measure_peak(orthic_context *context, operand_format format);
+
+static inline double measure_fma_peak(orthic_context *context) {
+    return measure_peak(context, FORMAT_FLOAT32);
+}

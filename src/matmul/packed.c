@@ -4,7 +4,7 @@
 
 #include "threads/parallel.h"
 
-enum { TASK_COLS = 256 };
+enum { TASK_COLS = 256, MANY_ROWS = 3 << 10 };
 
 void float8_factors(const matrix *operand, int64_t first, int64_t count, float *factors) {
     for (int64_t i = 0; i < count; i++)
@@ -58,7 +58,7 @@ packed_block packed_block_at(const matmul_problem *p, int64_t start, int64_t col
 /* With the blocking of many rows. */
 static matmul_problem planned(const orthic_context *context, const matmul_problem *like) {
     matmul_problem p = *like;
-    p.m = ROWS_WORTH_PACKING + 1;
+    p.m = MANY_ROWS;
     p.blocks = blocking_of(context, &p);
     return p;
 }
@@ -97,4 +97,14 @@ matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t
                     .step = member_bytes(p) / dtype_bytes(p->b.dtype),
                     .dtype = p->b.dtype,
                     .layout = {.kernel = p->blocks.kernel, .depth = p->blocks.depth}};
+}
+
+/* With a few rows, a B that needs no rounding is summed in another order. */
+matrix prefer_packed(const orthic_context *context, const matmul_problem *plain,
+                     const matrix *packed) {
+    if (!packed->data || packed->layout.kernel != kernel_for(context, plain))
+        return plain->b;
+    return plain->m > ROWS_WORTH_PACKING || packed->layout.kernel->format != FORMAT_FLOAT32
+               ? *packed
+               : plain->b;
 }

@@ -26,12 +26,6 @@ packed_block packed_block_at(const matmul_problem *problem, int64_t start, int64
 int64_t packed_b_bytes(const orthic_context *context, const matmul_problem *like, int64_t count);
 matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t count, void *room);
 
-/* The packed copy if there is one, and if a product of m rows gets the plain B's bits from it. With
- * a few rows, a B that needs no rounding is summed in another order. */
-static inline matrix prefer_packed(matrix plain, const matrix *packed, int64_t m) {
-    if (!packed->data)
-        return plain;
-    const bool is_rounded =
-        plain.dtype == ORTHIC_FLOAT32 && packed->layout.kernel->format != FORMAT_FLOAT32;
-    return m > ROWS_WORTH_PACKING || is_rounded ? *packed : plain;
-}
+/* The B for a product: the packed copy if there is one, and if it gives the plain B's bits. */
+matrix prefer_packed(const orthic_context *context, const matmul_problem *plain,
+                     const matrix *packed);

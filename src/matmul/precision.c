@@ -1,6 +1,24 @@
 #include "matmul/precision.h"
 
-const char *precision_remark(const orthic_context *context, precision_kind precision) {
+#include <stdio.h>
+
+enum { LEAST_ROUNDED_HEAD = 64 }; /* a smaller one does not repay packing */
+
+operand_format attention_format(const orthic_context *context, precision_kind precision,
+                                int64_t head_size) {
+    return may_use_int8(precision) && head_size >= LEAST_ROUNDED_HEAD
+               ? fastest_16_bit_format(context)
+               : FORMAT_FLOAT32;
+}
+
+const char *format_name(operand_format format) {
+    return format == FORMAT_BF16    ? "bfloat16"
+           : format == FORMAT_INT16 ? "int16"
+           : format == FORMAT_INT8  ? "int8"
+                                    : "float32";
+}
+
+static const char *remark_without_int8(const orthic_context *context, precision_kind precision) {
     if (is_float8(precision))
         return "emulated, since a CPU has no float8 arithmetic: it shows how the model would train";
     if (precision == PRECISION_BF16 && context->extras & EXTRA_AMX && multiplies_bf16(context))
@@ -16,4 +34,22 @@ const char *precision_remark(const orthic_context *context, precision_kind preci
     return microkernel_of(context, FORMAT_INT16) != &kernels_of(context)->gemm->int16
                ? "integer products with VNNI"
                : "integer products without VNNI";
+}
+
+remark_text precision_remark(const orthic_context *context, precision_kind precision) {
+    const microkernel *int8 = microkernel_of(context, FORMAT_INT8);
+    remark_text remark;
+    if (!may_use_int8(precision))
+        snprintf(remark.text, sizeof remark.text, "%s", remark_without_int8(context, precision));
+    else if (int8->speedup <= 1)
+        snprintf(remark.text, sizeof remark.text, "%s, since this instruction set has no products of bytes",
+                 precision == PRECISION_AUTO ? "float32" : "slower than float32");
+    else if (precision == PRECISION_INT8)
+        snprintf(remark.text, sizeof remark.text, "16-bit activations, and 8-bit products with %s",
+                 int8->instructions);
+    else
+        snprintf(remark.text, sizeof remark.text,
+                 "int8 for all but small products; attention and Newton-Schulz in %s",
+                 format_name(fastest_16_bit_format(context)));
+    return remark;
 }

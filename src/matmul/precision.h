@@ -8,6 +8,8 @@ typedef enum {
     PRECISION_FP32,
     PRECISION_BF16,
     PRECISION_INT16,
+    PRECISION_INT8,
+    PRECISION_AUTO,
     PRECISION_FLOAT8_TENSORWISE,
     PRECISION_FLOAT8_ROWWISE,
     PRECISION_FLOAT8_ROWWISE_WITH_GW_HP,
@@ -18,11 +20,28 @@ static inline bool is_float8(precision_kind precision) {
     return precision >= PRECISION_FLOAT8_TENSORWISE;
 }
 
-static inline operand_format arithmetic_of(precision_kind precision) {
-    return precision == PRECISION_BF16    ? FORMAT_BF16
-           : precision == PRECISION_INT16 ? FORMAT_INT16
-                                          : FORMAT_FLOAT32;
+static inline bool may_use_int8(precision_kind precision) {
+    return precision == PRECISION_INT8 || precision == PRECISION_AUTO;
 }
 
+static inline operand_format arithmetic_of(precision_kind precision) {
+    switch (precision) {
+    case PRECISION_BF16: return FORMAT_BF16;
+    case PRECISION_INT16: return FORMAT_INT16;
+    case PRECISION_INT8: return FORMAT_INT8;
+    case PRECISION_AUTO: return FORMAT_AUTO;
+    default: return FORMAT_FLOAT32;
+    }
+}
+
+/* The `arithmetic` of attention. */
+operand_format attention_format(const orthic_context *context, precision_kind precision,
+                                int64_t head_size);
+
+const char *format_name(operand_format format);
+
 /* What any but float32 means on this processor, in a few words for people. */
-const char *precision_remark(const orthic_context *context, precision_kind precision);
+typedef struct {
+    char text[320];
+} remark_text;
+remark_text precision_remark(const orthic_context *context, precision_kind precision);

@@ -74,7 +74,7 @@ static void *member_data(const matrix *batch, int64_t index) {
 }
 
 /* Turns the template, or another segment's product, into this one's. */
-static void aim_at_segment(const segment_problem *p, int64_t segment, int64_t row,
+static void aim_at_segment(const orthic_context *context, const segment_problem *p, int64_t segment, int64_t row,
                            matmul_problem *product) {
     void *left = matrix_element(&p->left, row, 0), *right = matrix_element(&p->right, row, 0),
          *own = member_data(&p->stack, segment);
@@ -90,8 +90,10 @@ static void aim_at_segment(const segment_problem *p, int64_t segment, int64_t ro
     product->c.data = right;
     product->bias.data = member_data(&p->bias, segment);
     product->epilogue = epilogue_at(p->epilogue, &p->right, row, 0);
-    if (p->packed_stack.data)
-        product->b = batch_member(prefer_packed(p->stack, &p->packed_stack, product->m), segment);
+    if (p->packed_stack.data) {
+        product->b = p->stack;
+        product->b = batch_member(prefer_packed(context, product, &p->packed_stack), segment);
+    }
 }
 
 /* The segment's matrix of the stack, if that is one range of float32 and will be read there. */
@@ -113,7 +115,7 @@ static void run_task(void *argument, int64_t task, orthic_context *worker) {
     matmul_problem product = product_template(plan->problem);
     for (int64_t i = plan->task_starts[task]; i < plan->task_starts[task + 1]; i++) {
         const lone_segment *at = &plan->lone[i];
-        aim_at_segment(plan->problem, at->segment, at->first_row, &product);
+        aim_at_segment(worker, plan->problem, at->segment, at->first_row, &product);
         product.next = i + 1 < plan->lone_count ? matrix_range(plan->problem, at[1].segment)
                                                 : (float_range){0};
         matmul_alone(worker, &product);
@@ -143,7 +145,7 @@ static void multiply_together(orthic_context *context, const segment_problem *p,
         const double work = work_of(p, segment);
         if (work > most_work) {
             plan.shared[shared] = product_template(p);
-            aim_at_segment(p, segment, row, &plan.shared[shared++]);
+            aim_at_segment(context, p, segment, row, &plan.shared[shared++]);
         } else if (work > 0) {
             if (task_work + work > most_work || task_work >= LEAST_TASK_WORK)
                 plan.task_starts[plan.lone_tasks++] = plan.lone_count, task_work = 0;

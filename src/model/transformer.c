@@ -9,7 +9,7 @@
 #include "ops/embedding.h"
 
 static pass pass_over(transformer *net, const token_batch *batch) {
-    return (pass){.net = net, .batch = batch, .rows = batch_rows(batch)};
+    return (pass){.net = net, .batch = batch, .rows = batch_rows(batch), .precision = net->config.precision};
 }
 
 static embedding_problem lookup_of(const pass *p) {
@@ -49,7 +49,7 @@ static transformer_output forward(const pass *p) {
                                 .hidden = stream_norm_forward(p, &norm, net->stream),
                                 .d_hidden = p->no_grad ? NULL : net->work.d_norm_output,
                                 .head = net->parameters->head,
-                                .head_precision = model_head_precision(c),
+                                .head_precision = is_float8(p->precision) ? model_head_precision(c) : p->precision,
                                 .logits = net->work.logits};
 }
 
@@ -61,6 +61,8 @@ transformer_output transformer_forward(transformer *net, const token_batch *batc
 transformer_output transformer_forward_no_grad(transformer *net, const token_batch *batch) {
     pass p = pass_over(net, batch);
     p.no_grad = true;
+    if (may_use_int8(p.precision)) /* its noise would count against the weights in a validation */
+        p.precision = PRECISION_FP32;
     return forward(&p);
 }
 

@@ -98,10 +98,10 @@ static const option table[] = {
     {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
-    {CHOICE(precision, "fp32, bf16, int16, float8_tensorwise, float8_rowwise, "
+    {CHOICE(precision, "fp32, bf16, int16, int8, auto, float8_tensorwise, float8_rowwise, "
             "float8_rowwise_with_gw_hp"),
      .synonyms = "float32, fp32, bfloat16, bf16", .preset = "fp32",
-     .help = "Of the linear layers' products; bf16 also keeps activations in 16 bits. Weights "
+     .help = "Of the linear layers' products. auto takes the fastest that keeps the loss. Weights "
              "stay float32."},
     {SWITCH(float8_head), .preset = "false", .help = "A float8 recipe takes the head too."},
     {SWITCH(recompute), .preset = "false", MAY_CHANGE,

@@ -110,20 +110,12 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
     _mm_storel_epi64((__m128i *)p, _mm_packus_epi16(halves, halves));
 }
 
-/* From intrinsics, compilers take all the products first and spill the sums. */
-static inline vf vf_dot_int16(vf a, vf b, vf sums) {
 #ifdef __AVX2__ /* not under emulation */
-    vf products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sums), "=&x"(products)
-            : "x"(a), "x"(b));
-    return sums;
-#else
-    return _mm256_castsi256_ps(
-        _mm256_add_epi32(_mm256_castps_si256(sums),
-                         _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b))));
+#define X86_REGISTER "x"
 #endif
-}
+#define X86_INTEGERS(name, a, b) \
+    _mm256_castsi256_ps(_mm256_##name(_mm256_castps_si256(a), _mm256_castps_si256(b)))
+#include "simd/x86_integers.h"
 
 static inline void vf_stream(float *p, vf x) { _mm256_stream_ps(p, x); }
 static inline void vh_stream(uint16_t *p, vh x) { _mm_stream_si128((vh *)p, x); }

@@ -113,20 +113,12 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
     _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8(_mm512_castps_si512(x)));
 }
 
-/* From intrinsics, compilers take all the products first and spill the sums. */
-static inline vf vf_dot_int16(vf a, vf b, vf sums) {
 #ifdef __AVX512BW__ /* not under emulation */
-    vf products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+v"(sums), "=&v"(products)
-            : "v"(a), "v"(b));
-    return sums;
-#else
-    return _mm512_castsi512_ps(
-        _mm512_add_epi32(_mm512_castps_si512(sums),
-                         _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b))));
+#define X86_REGISTER "v"
 #endif
-}
+#define X86_INTEGERS(name, a, b) \
+    _mm512_castsi512_ps(_mm512_##name(_mm512_castps_si512(a), _mm512_castps_si512(b)))
+#include "simd/x86_integers.h"
 
 static inline void vf_stream(float *p, vf x) { _mm512_stream_ps(p, x); }
 static inline void vh_stream(uint16_t *p, vh x) { _mm256_stream_si256((vh *)p, x); }

@@ -48,9 +48,11 @@ static inline vf vf_from_int32(vf x) {
     return vf_of_bits((vbits) __builtin_convertvector((integers)vf_bits(x), floats));
 }
 
+static inline vf vf_magnitude(vf x) { return vf_of_bits(vf_bits(x) & 0x7fffffff); }
+
 /* The larger of `largest` and |x|; not finite if either is not. */
 static inline vf vf_max_magnitude(vf largest, vf x) {
-    return vf_max(largest, vf_min(vf_of_bits(vf_bits(x) & 0x7fffffff), vf_splat(INFINITY)));
+    return vf_max(largest, vf_min(vf_magnitude(x), vf_splat(INFINITY)));
 }
 
 /* Whole vectors, but no further than the `left` > 0 elements that remain. */

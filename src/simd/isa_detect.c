@@ -42,7 +42,7 @@ bool isa_available(isa_id isa) {
 unsigned isa_extras(isa_id isa) {
 #if defined(__x86_64__)
     enum { LEAF = 7, AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
-    enum { AMX_BF16 = 1 << 22 };
+    enum { AMX_PRODUCTS = 1 << 22 | 1 << 25 }; /* of bfloat16 and of int8 */
     unsigned unused, first = 0, second = 0, third = 0;
     __get_cpuid_count(LEAF, 0, &unused, &unused, &first, &third);
     __get_cpuid_count(LEAF, 1, &second, &unused, &unused, &unused);
@@ -50,14 +50,20 @@ unsigned isa_extras(isa_id isa) {
         return second & AVX_VNNI ? EXTRA_VNNI : 0;
     const unsigned vnni = first & AVX512_VNNI ? EXTRA_VNNI : 0;
     /* A processor with AMX multiplies vectors of bfloat16 more slowly than those of float32. */
-    if (isa == ISA_AVX512 && third & AMX_BF16)
+    if (isa == ISA_AVX512 && (third & AMX_PRODUCTS) == AMX_PRODUCTS)
         return vnni | (may_use_amx() ? EXTRA_AMX : 0);
     if (isa == ISA_AVX512)
         return vnni | (second & AVX512_BF16 ? EXTRA_BFLOAT16 : 0);
 #elif defined(__aarch64__) && defined(__linux__)
-    enum { HAS_BF16 = 1 << 14 };
+    enum { HAS_DOT = 1 << 20, HAS_I8MM = 1 << 13, HAS_BF16 = 1 << 14 };
     if (isa == ISA_NEON)
-        return getauxval(AT_HWCAP2) & HAS_BF16 ? EXTRA_BFLOAT16 : 0;
+        return (getauxval(AT_HWCAP) & HAS_DOT ? EXTRA_DOT : 0) |
+               (getauxval(AT_HWCAP2) & HAS_I8MM ? EXTRA_I8MM : 0) |
+               (getauxval(AT_HWCAP2) & HAS_BF16 ? EXTRA_BFLOAT16 : 0);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    /* Every Mac with Apple's cores has dot products. Their bfloat16 is slower than float32. */
+    if (isa == ISA_NEON)
+        return EXTRA_DOT;
 #endif
     (void)isa;
     return 0;

@@ -47,6 +47,10 @@ static inline vf vf_min(vf a, vf b) { return vf_if_less(a, b, a, b); }
 static inline vf vf_max(vf a, vf b) { return vf_if_less(b, a, a, b); }
 static inline vf vf_low_bits_as_exponent(vf x) { return (vf)((vu)x << 23); }
 
+static inline vf vf_fnma(vf a, vf b, vf c) { return c - a * b; }
+
+static inline float vf_sum_lanes(vf x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+
 static inline float vf_max_lanes(vf x) {
     x = vf_max(x, (vf){x[2], x[3], x[0], x[1]});
     return x[0] > x[1] ? x[0] : x[1];
@@ -82,13 +86,10 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
         p[i] = (uint8_t)((vu)x)[i];
 }
 
-/* The products of integers up to 2047, and their sum, are exact in float32. */
 static inline vf vf_dot_int16(vf a, vf b, vf sums) {
-    const vf low = __builtin_convertvector((vi)((vu)a << 16) >> 16, vf) *
-                   __builtin_convertvector((vi)((vu)b << 16) >> 16, vf),
-             high = __builtin_convertvector((vi)a >> 16, vf) *
-                    __builtin_convertvector((vi)b >> 16, vf);
-    return (vf)((vu)sums + (vu) __builtin_convertvector(low + high, vi));
+    const vi low = ((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16),
+             high = ((vi)a >> 16) * ((vi)b >> 16);
+    return (vf)((vu)sums + (vu)low + (vu)high);
 }
 
 static inline void vf_stream(float *p, vf x) { vf_store(p, x); }

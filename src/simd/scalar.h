@@ -66,7 +66,8 @@ static inline vh vf_to_bfloat16(vf x) { return float_to_bfloat16(x); }
 static inline vh vf_to_float16(vf x) { return float_to_float16(x); }
 
 /* These take lanes as 32 bits. The first two go from and to a byte a lane. The third adds to each
- * int32 the two products of the int16 halves of a and b, and wraps around. */
+ * int32 the two products of the int16 halves of a and b, and wraps around; x86 has
+ * x86_integers.h in its place. */
 static inline vf vf_load_bytes(const uint8_t *p) { return bits_float(*p); }
 static inline void vf_store_bytes(uint8_t *p, vf x) { *p = (uint8_t)float_bits(x); }
 static inline vf vf_dot_int16(vf a, vf b, vf sums) {

@@ -37,6 +37,9 @@ static orthic_status resume(trainer *t, orthic_error *error) {
         t->batch.sequences)
         notice(&t->callbacks,
                "device_batch_size has changed: the batches are the same, their rounding is not");
+    if (strcmp(newest->arithmetic.text, t->state.arithmetic.text) != 0)
+        notice(&t->callbacks, "the arithmetic has changed, and the rounding with it; it was: %s",
+               newest->arithmetic.text);
     if (new_length && run_is_finished(&t->state)) /* the last validation takes more tokens */
         t->state.validated_step = min_i64(t->state.validated_step, t->state.step - 1);
     if (!is_first(&t->ranks))

@@ -241,11 +241,23 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
     }
 }
 
+/* That of the fastest arithmetic that the run has, so that mfu stays below 100%. */
+static double peak_of_run(const trainer *t) {
+    const precision_kind precision = t->model.config.precision;
+    const operand_format format = may_use_int8(precision) ? FORMAT_INT8
+                                  : is_float8(precision)  ? FORMAT_BF16
+                                                          : arithmetic_of(precision);
+    const double peak = measure_fma_peak(t->context);
+    return microkernel_of(t->context, format)->format == FORMAT_FLOAT32
+               ? peak
+               : fmax(peak, measure_peak(t->context, format));
+}
+
 static loop start_loop(trainer *t) {
     packed_weights_update(t->context, &t->parameters, t->packing);
     loop l = {t, &t->state, &t->state.settings, .saved_at = system_seconds()};
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
-                                 .peak_flops_per_second = measure_fma_peak(t->context),
+                                 .peak_flops_per_second = peak_of_run(t),
                                  .total_memory_bytes = system_memory_total(),
                                  .ranks = t->ranks.count};
     return l;

@@ -5,11 +5,6 @@
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
 
-static int64_t sequences_at_once(const trainer *t) {
-    const run_settings *s = &t->state.settings;
-    return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
-}
-
 static transformer_request request_for(const trainer *t, int64_t sequences) {
     return (transformer_request){.config = &t->model.config,
                                  .use = t->state.settings.recompute ? USE_RECOMPUTE : USE_TRAINING,
@@ -47,7 +42,7 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
                     transformer_bytes(&request, threads));
 }
 
-static int64_t needed_bytes(const trainer *t) { return bytes_with(t, sequences_at_once(t)); }
+static int64_t needed_bytes(const trainer *t) { return bytes_with(t, trainer_sequences_at_once(t)); }
 
 static int64_t available_bytes(const trainer *t) {
     return size_add(system_memory_available() / t->ranks.on_this_machine,
@@ -58,7 +53,7 @@ static int64_t available_bytes(const trainer *t) {
  * a run that recomputes to save memory. */
 void trainer_plan_packing(trainer *t) {
     const model_config *c = &t->model.config;
-    const int64_t sequences = sequences_at_once(t),
+    const int64_t sequences = trainer_sequences_at_once(t),
                   micro_batches =
                       micro_batch_count(&t->ranks, t->state.settings.batch_size, sequences);
     t->packing = (packing_request){
@@ -94,7 +89,7 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
-    const int64_t sequences = sequences_at_once(t), bytes = lay_out(t, sequences, NULL);
+    const int64_t sequences = trainer_sequences_at_once(t), bytes = lay_out(t, sequences, NULL);
     t->memory = memory_allocate(bytes);
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");

@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "train/memory.h"
+#include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
 
 static void describe_data(const trainer *t) {
@@ -78,7 +79,11 @@ void trainer_describe(const trainer *t) {
                s->replicate_mesh_grad_sync ? ", which exchange Dion's factors" : "");
     if (s->precision != PRECISION_FP32)
         notice(&t->callbacks, "precision %s: %s", setting_text(s, "precision").text,
-               precision_remark(t->context, (precision_kind)s->precision));
+               t->state.arithmetic.text[0] ? t->state.arithmetic.text : precision_remark(t->context, (precision_kind)s->precision).text);
+    else if (!t->folder.has_run && auto_gains_much(t))
+        notice(&t->callbacks,
+               "--precision auto would train this model much faster here, in int8 with %s",
+               microkernel_of(t->context, FORMAT_INT8)->instructions);
     if (s->ignored_keys.text[0])
         notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
     warn_of_schedule(s, &t->schedule, &t->callbacks);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/random.h"
-#include "linalg/newton_schulz.h"
 #include "model/tensors.h"
 
 static orthic_optimizer_options group_options(tensor_role role, const run_settings *s) {
@@ -167,8 +166,8 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {
     /* bf16 rounds the iteration only where that too is in bfloat16. */
     o->newton_schulz.allows_bfloat16 =
-        o->precision == PRECISION_INT16 ||
-        (o->precision == PRECISION_BF16 && newton_schulz_format(context) == FORMAT_BF16);
+        o->precision == PRECISION_INT16 || may_use_int8(o->precision) ||
+        (o->precision == PRECISION_BF16 && fastest_16_bit_format(context) == FORMAT_BF16);
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));
     TRY(optimizer_reserve(context, o->replicated.items, o->replicated.count, error));
     TRY(optimizer_reserve_phases(context, o->replicated.items, o->replicated.count, error));

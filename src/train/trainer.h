@@ -38,6 +38,12 @@ typedef struct {
     double loss_at_step_0; /* of validation; 0 unless this process measured it */
 } trainer;
 
+/* In a micro-batch. */
+static inline int64_t trainer_sequences_at_once(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
+}
+
 static inline checkpoint_tensors tensors_of(trainer *t) {
     return (checkpoint_tensors){.model = &t->model,
                                 .parameters = &t->parameters,

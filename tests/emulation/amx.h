@@ -1,4 +1,4 @@
-/* AMX's tile registers, which SIMDe lacks: always whole, and only their bfloat16 product. */
+/* AMX's tile registers, which SIMDe lacks: always whole, and only the products that Orthic uses. */
 #pragma once
 
 #include <stdlib.h>
@@ -35,6 +35,18 @@ static inline void emulated_tile_product(int c, int a, int b) {
     }
 }
 
+static inline void emulated_tile_byte_product(int c, int a, int b) {
+    for (int i = 0; i < 16; i++) {
+        simde__m512i sums = simde_mm512_loadu_si512(emulated_tile(c)[i]);
+        for (int k = 0; k < 16; k++)
+            sums = emulated_dot_bytes(
+                sums, simde_mm512_castps_si512(simde_mm512_set1_ps(emulated_tile(a)[i][k])), 0,
+                simde_mm512_loadu_si512(emulated_tile(b)[k]));
+        simde_mm512_storeu_si512(emulated_tile(c)[i], sums);
+    }
+}
+
+#undef _tile_dpbssd
 #undef _tile_zero
 #undef _tile_loadd
 #undef _tile_stream_loadd
@@ -47,3 +59,4 @@ static inline void emulated_tile_product(int c, int a, int b) {
 #define _tile_stream_loadd emulated_tile_load
 #define _tile_stored emulated_tile_store
 #define _tile_dpbf16ps emulated_tile_product
+#define _tile_dpbssd emulated_tile_byte_product

@@ -97,6 +97,25 @@ static inline simde__m512 emulated_dot_bfloat16(simde__m512 sums, simde__m512 a,
                                 simde_mm512_castsi512_ps(simde_mm512_slli_epi32(y, 16)), sums);
 }
 
+/* Adds the four products of bytes in each lane. Those of `a` are signed unless it says otherwise. */
+static inline simde__m512i emulated_dot_bytes(simde__m512i sums, simde__m512i a, int is_a_unsigned,
+                                              simde__m512i b) {
+    typedef int16_t shorts __attribute__((vector_size(64)));
+    typedef uint16_t unsigned_shorts __attribute__((vector_size(64)));
+    for (int shift = 0; shift <= 8; shift += 8) {
+        const unsigned_shorts x = (unsigned_shorts)a << shift, y = (unsigned_shorts)b << shift;
+        const shorts wide = is_a_unsigned ? (shorts)(x >> 8) : (shorts)x >> 8;
+        sums = simde_mm512_add_epi32(
+            sums, simde_mm512_madd_epi16((simde__m512i)wide, (simde__m512i)((shorts)y >> 8)));
+    }
+    return sums;
+}
+
+#undef _mm512_dpbusd_epi32
+#undef _mm256_dpbusd_avx_epi32
+#define _mm512_dpbusd_epi32(sums, a, b) emulated_dot_bytes(sums, a, 1, b)
+#define _mm256_dpbusd_avx_epi32(sums, a, b) \
+    simde_mm512_castsi512_si256(emulated_dot_bytes(simde_mm512_castsi256_si512(sums), simde_mm512_castsi256_si512(a), 1, simde_mm512_castsi256_si512(b)))
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_dpbf16_ps

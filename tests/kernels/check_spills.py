@@ -129,7 +129,7 @@ def print_table(results: list[tuple[Unit, Microkernels]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", default="src/kernels/gemm/*.c", help="a glob, from the root")
+    parser.add_argument("--files", default="src/kernels/*/*.c", help="a glob, from the root")
     parser.add_argument("--functions", default="microkernel_", help="a regex for a name's start")
     parser.add_argument("--verbose", action="store_true", help="print a row for each inner loop")
     options = parser.parse_args()

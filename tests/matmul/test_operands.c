@@ -153,7 +153,7 @@ KERNEL_TEST(preferring_a_packed_copy_keeps_the_bits_at_any_number_of_rows) {
         const double *expected = result_of(single, p);
         const matrix packed =
             pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
-        p.b = prefer_packed(p.b, &packed, p.m);
+        p.b = prefer_packed(context, &p, &packed);
         assert_same_result(&p, result_of(context, p), expected);
         release_arrays();
     }

@@ -54,7 +54,7 @@ static attention_problem forward(orthic_context *on, attention_problem p) {
     p.out = converted(filled_floats(count, NAN), count, p.dtype);
     p.logsumexp = filled_floats(rows * p.heads, NAN);
     assert_ok(context_reserve_workers(
-        on, attention_worker_bytes(max_i64(rows, p.cache_capacity), p.head_size), &error));
+        on, attention_worker_bytes(p.head_size, p.arithmetic), &error));
     attention_forward(on, &p);
     return p;
 }

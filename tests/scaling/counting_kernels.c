@@ -95,9 +95,9 @@ static void rotate(float *x, int64_t heads, int64_t half, const float *cos, cons
 
 /* The scores are in the core's cache; one pass stands for their exponentials. */
 static void causal_softmax(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
-                           float *sum) {
+                           float *sum, float *correction) {
     for (int i = 0; i < QUERY_GROUP; i++)
-        max[i] = 0, sum[i] = 1;
+        max[i] = 0, sum[i] = correction[i] = 1;
     stream(keys * QUERY_GROUP, 1);
 }
 
@@ -181,3 +181,5 @@ void *__wrap_memcpy(void *restrict to, const void *restrict from, size_t bytes) 
     return __real_memcpy(to, from, bytes);
 }
 // NOLINTEND(misc-use-internal-linkage,readability-redundant-parentheses)
+
+operand_format fastest_16_bit_format(const orthic_context *context) { return FORMAT_FLOAT32; }

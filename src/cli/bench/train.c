@@ -23,7 +23,7 @@ enum { STEPS_FLAG = 1, BATCH_FLAG = 2 };
 static const option flags[] = {
     {FLAG(bench_flags, precision, OPTION_STRING),
      .help = "Precisions between commas. Unless given: bf16 and the recipe in FLOAT8_RECIPE, or "
-             "else fp32,bf16,int16."},
+             "else fp32,bf16,int16,int8,auto."},
     {FLAG(bench_flags, steps, OPTION_INTEGER), .least = 2, .most = 1e9, .alias = "num_iterations",
      .help = "Steps of each run. Unless given: STEPS, or else 100."},
     {FLAG(bench_flags, batch_size, OPTION_INTEGER), .least = 1, .most = 1e6,
@@ -111,7 +111,7 @@ static orthic_status list_runs(const char *given, option_text *list, summary_row
                                orthic_error *error) {
     const char *recipe = variable("FLOAT8_RECIPE");
     if (given || !recipe)
-        snprintf(list->text, sizeof list->text, "%s", given ? given : "fp32,bf16,int16");
+        snprintf(list->text, sizeof list->text, "%s", given ? given : "fp32,bf16,int16,int8,auto");
     else
         snprintf(list->text, sizeof list->text, "bf16,%s%.100s",
                  strncmp(recipe, "float8_", 7) == 0 ? "" : "float8_", recipe);

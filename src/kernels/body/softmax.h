@@ -20,27 +20,29 @@ ALWAYS_INLINE vf load_visible(const float *scores, int64_t key, int64_t visible,
 }
 
 ALWAYS_INLINE void softmax_lanes(float *scores, int64_t keys, int64_t visible, int64_t window,
-                                 float *max, float *sum) {
-    vf largest = load_visible(scores, 0, visible, window), total = vf_zero();
-    for (int64_t key = 1; key < keys; key++)
+                                 float *max, float *sum, float *correction) {
+    vf largest = vf_load(max), total = vf_zero();
+    for (int64_t key = 0; key < keys; key++)
         largest = vf_max(largest, load_visible(scores, key, visible, window));
     for (int64_t key = 0; key < keys; key++) {
         vf weight = vf_exp(vf_sub(load_visible(scores, key, visible, window), largest));
         vf_store(scores + key * QUERY_BLOCK, weight);
         total = vf_add(total, weight);
     }
+    const vf factor = vf_exp(vf_sub(vf_load(max), largest));
+    vf_store(correction, factor);
     vf_store(max, largest);
-    vf_store(sum, total);
+    vf_store(sum, vf_fma(vf_load(sum), factor, total));
 }
 
 /* Here and in the gradient, the loops without a window are compiled without its test. */
 static void causal_softmax(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
-                           float *sum) {
+                           float *sum, float *correction) {
     for (int i = 0; i < QUERY_GROUP; i += VF_LANES) {
         if (window)
-            softmax_lanes(scores + i, keys, visible + i, window, max + i, sum + i);
+            softmax_lanes(scores + i, keys, visible + i, window, max + i, sum + i, correction + i);
         else
-            softmax_lanes(scores + i, keys, visible + i, 0, max + i, sum + i);
+            softmax_lanes(scores + i, keys, visible + i, 0, max + i, sum + i, correction + i);
     }
 }
 

@@ -6,12 +6,10 @@
 #define TILE_VECTORS 4
 #define PAIR_FORMAT FORMAT_BF16
 
-static inline vf multiply_pairs(vf a, vf b, vf sums) {
+static inline vf accumulate_step(vf a, vf b, vf sums) {
     return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b);
 }
 
-#include "kernels/gemm/pack.h"
-#include "kernels/gemm/packed_tile.h"
+#include "kernels/gemm/pair_tile.h"
 
-const microkernel bf16_avx512 = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS,
-                                 .run = run_pairs};
+const microkernel bf16_avx512 = {PAIR_PACKING, PACKED_TILE};

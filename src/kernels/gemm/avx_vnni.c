@@ -6,7 +6,7 @@
 #define TILE_VECTORS 2
 #define PAIR_FORMAT FORMAT_INT16
 
-static inline vf multiply_pairs(vf a, vf b, vf sums) {
+static inline vf accumulate_step(vf a, vf b, vf sums) {
 #if defined(__AVXVNNI__) && !defined(__clang__) /* GCC spills the sums around the intrinsic */
     __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
     return sums;
@@ -16,8 +16,6 @@ static inline vf multiply_pairs(vf a, vf b, vf sums) {
 #endif
 }
 
-#include "kernels/gemm/pack.h"
-#include "kernels/gemm/packed_tile.h"
+#include "kernels/gemm/pair_tile.h"
 
-const microkernel int16_avx_vnni = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS,
-                                    .run = run_pairs};
+const microkernel int16_avx_vnni = {PAIR_PACKING, PACKED_TILE};

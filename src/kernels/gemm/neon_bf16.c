@@ -6,11 +6,10 @@
 #define TILE_VECTORS 4
 #define PAIR_FORMAT FORMAT_BF16
 
-static inline vf multiply_pairs(vf a, vf b, vf sums) {
+static inline vf accumulate_step(vf a, vf b, vf sums) {
     return vbfdotq_f32(sums, vreinterpretq_bf16_f32(a), vreinterpretq_bf16_f32(b));
 }
 
-#include "kernels/gemm/pack.h"
-#include "kernels/gemm/packed_tile.h"
+#include "kernels/gemm/pair_tile.h"
 
-const microkernel bf16_neon = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs};
+const microkernel bf16_neon = {PAIR_PACKING, PACKED_TILE};

@@ -4,11 +4,16 @@
  * and the one a vector further on, so that pairing takes no shuffle. */
 #pragma once
 
+#include <float.h>
+
 #include "kernels/body/float8.h"
 #include "kernels/body/transpose.h"
 #include "kernels/gemm/epilogue.h"
 
-#define LARGEST_INTEGER 2047.0f /* 512 products of such integers fit 32 bits */
+#define LARGEST_INT16 32767.0f
+/* Rounding adds at most sqrt(512) / 2 to this norm of a row of int16. By the Cauchy-Schwarz
+ * inequality the sum of two such rows' products then fits 32 bits. */
+#define LARGEST_INT16_NORM 46300.0f
 #define LEAST_SCALE 1e-37f      /* its inverse is finite */
 
 enum {
@@ -48,9 +53,37 @@ ALWAYS_INLINE vf paired(conversion c, vf first, vf second, vf factor) {
     return vf_of_bits(upper_half(c, first, factor) >> 16 | upper_half(c, second, factor));
 }
 
-/* An infinite scale makes every product of its row NaN or infinite. */
-static inline vf integer_scale(vf largest) {
-    return vf_max(vf_splat(LEAST_SCALE), vf_mul(largest, vf_splat(1 / LARGEST_INTEGER)));
+/* At least the norm of `count` elements with that sum of squares and that largest magnitude, even if
+ * the squares have underflowed or overflowed. */
+static inline vf norm_bound(vf squares, vf largest, int64_t count) {
+    return vf_min(vf_sqrt(vf_add(squares, vf_splat((float)count * FLT_MIN))),
+                  vf_mul(largest, vf_splat(sqrtf((float)count))));
+}
+
+/* It is NaN if an element is not finite, and so are then all products of its row. */
+static inline vf int16_scale(vf squares, vf largest, int64_t count) {
+    const vf scale =
+        vf_max(vf_mul(largest, vf_splat(1 / LARGEST_INT16)),
+               vf_min(vf_mul(norm_bound(squares, largest, count), vf_splat(1 / LARGEST_INT16_NORM)),
+                      vf_mul(largest, vf_splat(0x1p-10f)))); /* the bound may have overflowed */
+    const vf poison = vf_add(vf_mul(largest, vf_zero()), vf_min(vf_zero(), squares));
+    return vf_add(vf_max(vf_splat(LEAST_SCALE), scale), poison);
+}
+
+ALWAYS_INLINE vf int16_scale_of_row(conversion c, const void *from, int64_t depth) {
+    enum { CHAINS = 4 };
+    vf largest[CHAINS] = {0}, squares[CHAINS] = {0};
+    for (int64_t at = 0; at < depth;) {
+        UNROLL
+        for (int i = 0; i < CHAINS; i++, at += VF_LANES) {
+            const vf x = load_source(c, from, at, depth - at);
+            largest[i] = vf_max(largest[i], vf_magnitude(x)), squares[i] = vf_fma(x, x, squares[i]);
+        }
+    }
+    return int16_scale(
+        vf_splat(vf_sum_lanes(vf_add(vf_add(squares[0], squares[1]), vf_add(squares[2], squares[3])))),
+        vf_splat(vf_max_lanes(vf_max(vf_max(largest[0], largest[1]), vf_max(largest[2], largest[3])))),
+        depth);
 }
 
 /* All steps of one contiguous row, up to a whole vector. */
@@ -68,7 +101,7 @@ ALWAYS_INLINE void pack_row(conversion c, const packing *p, int64_t row, float *
         for (int64_t i = 0; i < 2 * steps; i += VF_LANES)
             vh_store((uint16_t *)to + i, vf_to_bfloat16(load_source(c, from, i, depth - i)));
     } else {
-        const vf scale = integer_scale(vf_splat(largest_magnitude(from, depth))),
+        const vf scale = int16_scale_of_row(c, from, depth),
                  factor = vf_div(vf_splat(1), scale);
         vf_store_upto(p->scales + row, scale, 1);
         for (int64_t i = 0; i < steps; i += VF_LANES)
@@ -124,22 +157,29 @@ ALWAYS_INLINE void fetch_group(conversion c, const row_group *g, int64_t at) {
 }
 
 /* The scales of rows that lie side by side. */
-static inline void find_group_scales(const packing *p) {
-    const conversion c = {.format = FORMAT_INT16, .dtype = ORTHIC_FLOAT32};
-    enum { AT_ONCE = 16 };
-    for (int64_t start = 0; start < p->depth; start += AT_ONCE)
-        for (int64_t row = 0; row < p->rows; row += VF_LANES) {
-            const row_group g = row_group_at(c, p, row);
-            vf largest[2] = {start ? vf_load(p->scales + row) : vf_zero(), vf_zero()};
-            UNROLL
-            for (int i = 0; i < AT_ONCE; i++) {
-                if (row % LINE_FLOATS == 0)
-                    fetch_group(c, &g, start + i + AT_ONCE);
-                largest[i % 2] = vf_max_magnitude(largest[i % 2], load_group(c, &g, start + i));
+ALWAYS_INLINE void find_group_scales(conversion c, const packing *p) {
+    enum { AT_ONCE = 16, MOST_ROWS = 512 };
+    vf all_squares[MOST_ROWS / VF_LANES];
+    for (int64_t first = 0; first < p->rows; first += MOST_ROWS)
+        for (int64_t start = 0; start < p->depth; start += AT_ONCE)
+            for (int64_t row = first; row < min_i64(p->rows, first + MOST_ROWS); row += VF_LANES) {
+                const row_group g = row_group_at(c, p, row);
+                vf *kept = &all_squares[(row - first) / VF_LANES];
+                vf largest[2] = {start ? vf_load(p->scales + row) : vf_zero(), vf_zero()},
+                   squares[2] = {start ? *kept : vf_zero(), vf_zero()};
+                UNROLL
+                for (int i = 0; i < AT_ONCE; i++) {
+                    if (row * dtype_bytes(c.dtype) % CACHE_LINE == 0)
+                        fetch_group(c, &g, start + i + AT_ONCE);
+                    const vf x = load_group(c, &g, start + i);
+                    largest[i % 2] = vf_max(largest[i % 2], vf_magnitude(x));
+                    squares[i % 2] = vf_fma(x, x, squares[i % 2]);
+                }
+                const vf both = vf_max(largest[0], largest[1]);
+                *kept = vf_add(squares[0], squares[1]);
+                vf_store(p->scales + row,
+                         start + AT_ONCE < p->depth ? both : int16_scale(*kept, both, p->depth));
             }
-            const vf both = vf_max(largest[0], largest[1]);
-            vf_store(p->scales + row, start + AT_ONCE < p->depth ? both : integer_scale(both));
-        }
 }
 
 ALWAYS_INLINE row_group scaled_group_at(conversion c, const packing *p, int64_t row) {
@@ -166,7 +206,7 @@ ALWAYS_INLINE void pack_a_as(conversion c, const packing *given) {
         return;
     }
     if (c.format == FORMAT_INT16)
-        find_group_scales(given);
+        find_group_scales(c, &p);
     _Alignas(CACHE_LINE) float square[VF_LANES * VF_LANES];
     for (int64_t start = 0, steps = steps_of(c, &p); start < steps; start += VF_LANES)
         for (int64_t row = 0; row < p.rows; row += VF_LANES) {
@@ -210,7 +250,7 @@ ALWAYS_INLINE void pack_b_as(conversion c, const packing *given) {
         return;
     }
     if (c.format == FORMAT_INT16)
-        find_group_scales(given);
+        find_group_scales(c, &p);
     const int per_step = c.format == FORMAT_FLOAT32 ? 1 : 2;
     for (int64_t start = 0, steps = steps_of(c, &p); start < steps; start += PACK_STEPS)
         for (int64_t col = 0; col < p.rows; col += VF_LANES) {
@@ -232,16 +272,16 @@ ALWAYS_INLINE void pack_as(bool is_a, conversion c, const packing *p) {
         pack_b_as(c, p);
 }
 
-/* int16 comes from float32 alone, and bf16 not from float16. */
+/* Only float32 comes from float16, and int16 not from float8. */
 ALWAYS_INLINE void pack_to(operand_format format, bool is_a, const packing *p) {
     const orthic_dtype dtype = p->from.dtype;
-    if (format == FORMAT_INT16 || dtype == ORTHIC_FLOAT32)
+    if (dtype == ORTHIC_FLOAT32)
         pack_as(is_a, (conversion){.format = format, .dtype = ORTHIC_FLOAT32}, p);
-    else if (dtype == ORTHIC_FLOAT8_E4M3)
+    else if (format != FORMAT_INT16 && dtype == ORTHIC_FLOAT8_E4M3)
         pack_as(is_a, (conversion){.format = format, .dtype = ORTHIC_FLOAT8_E4M3}, p);
-    else if (dtype == ORTHIC_FLOAT8_E5M2)
+    else if (format != FORMAT_INT16 && dtype == ORTHIC_FLOAT8_E5M2)
         pack_as(is_a, (conversion){.format = format, .dtype = ORTHIC_FLOAT8_E5M2}, p);
-    else if (format == FORMAT_BF16 || dtype == ORTHIC_BFLOAT16)
+    else if (format != FORMAT_FLOAT32 || dtype == ORTHIC_BFLOAT16)
         pack_as(is_a, (conversion){.format = format, .dtype = ORTHIC_BFLOAT16}, p);
     else
         pack_as(is_a, (conversion){.format = format, .dtype = ORTHIC_FLOAT16}, p);

@@ -3,12 +3,17 @@
 #include "simd/derived.h"
 
 #define PAIR_FORMAT FORMAT_INT16
-static inline vf multiply_pairs(vf a, vf b, vf sums) { return vf_dot_int16(a, b, sums); }
+#ifdef ADDS_APART
+static inline vf multiply_step(vf a, vf b) { return vf_multiply_int16(a, b); }
+static inline vf add_to_sums(vf sums, vf products) { return vf_add_int32(sums, products); }
+#else
+static inline vf accumulate_step(vf a, vf b, vf sums) { return vf_dot_int16(a, b, sums); }
+#endif
 
 #include "kernels/gemm/dots.h"
 #include "kernels/gemm/float64.h"
 #include "kernels/gemm/pack_float32.h"
-#include "kernels/gemm/packed_tile.h"
+#include "kernels/gemm/pair_tile.h"
 #include "kernels/gemm/tile.h"
 
 const gemm_kernels GEMM_TABLE = {
@@ -31,6 +36,7 @@ const gemm_kernels GEMM_TABLE = {
                 .pack_a = pack_a_float64,
                 .pack_b = pack_b_float64,
                 .run = run_float64},
-    .int16 = {PAIR_PACKING, .mr = TILE_ROWS, .mc = PACKED_ROWS, .run = run_pairs},
+    .int16 = {PAIR_PACKING, PACKED_TILE},
+    .int8 = &INT8_KERNEL,
     .multiply_dots = microkernel_dots,
 };

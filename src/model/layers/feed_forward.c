@@ -15,7 +15,7 @@ static bool has_experts(const pass *p) { return p->net->config.n_expert > 0; }
 static linear_problem projection(const pass *p, int64_t layer, linear_layer weights, matrix x,
                                  matrix y) {
     const model_config *c = &p->net->config;
-    linear_problem problem = linear_problem_of(weights, p->rows, x, y, c->precision);
+    linear_problem problem = linear_problem_of(weights, p->rows, x, y, p->precision);
     if (has_experts(p))
         problem.rows *= c->n_active_expert, problem.lengths = saved_of(p, layer)->routes.lengths;
     return problem;

@@ -9,13 +9,13 @@ static stream_norm norm_of(const pass *p, int64_t layer) {
 }
 
 static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, matrix y) {
-    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->net->config.precision);
+    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->precision);
 }
 
 static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
     const model_config *c = &p->net->config;
     return linear_problem_of(layers_of(p, layer)->attention_out, p->rows,
-                             saved_of(p, layer)->attended, by_rows(y, c->model_dim), c->precision);
+                             saved_of(p, layer)->attended, by_rows(y, c->model_dim), p->precision);
 }
 
 static rotary_problem rotary_of(const pass *p, int64_t layer) {
@@ -44,6 +44,7 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
                                .head_size = model_head_dim(c),
                                .window = model_layer_options(c, layer).window,
                                .dtype = qkv->dtype,
+                               .arithmetic = attention_format(p->net->context, p->precision, model_head_dim(c)),
                                .q = qkv->data,
                                .k = matrix_element(qkv, 0, model_q_dim(c)),
                                .v = matrix_element(qkv, 0, model_q_dim(c) + model_kv_dim(c)),

@@ -1,5 +1,5 @@
 /* Causal softmax attention over packed sequences, with scale 1 / sqrt(head_size). Scores exist for
- * one block of queries at a time; the backward pass computes them again. A sequence's results
+ * one block of queries and a few hundred keys at a time; the backward pass computes them again. A sequence's results
  * depend neither on the threads nor on the other sequences. */
 #pragma once
 
@@ -12,7 +12,10 @@ typedef struct {
     int64_t heads, kv_heads;   /* heads / kv_heads adjacent heads of q share one of k and v */
     int64_t head_size;
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
-    orthic_dtype dtype; /* of q, k, v and out: float32, or bfloat16 with float32 arithmetic */
+    orthic_dtype dtype; /* of q, k, v and out: float32 or bfloat16 */
+    /* Float32, or the 16-bit format of the products between a whole block of queries and the keys
+     * before it. */
+    operand_format arithmetic;
     const void *q, *k, *v;
     int64_t q_stride, kv_stride;
     /* NULL if k and v have the rows of q. Otherwise they are a cache, where sequence s has
@@ -29,8 +32,8 @@ typedef struct {
     float *dq, *dk, *dv; /* like q, k and v; overwritten */
 } attention_gradients;
 
-/* What both passes need of each worker's scratch, if no sequence has more than `keys` keys. */
-int64_t attention_worker_bytes(int64_t keys, int64_t head_size);
+/* What both passes need of each worker's scratch. */
+int64_t attention_worker_bytes(int64_t head_size, operand_format arithmetic);
 /* What the backward pass needs of the context's scratch. */
 int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads);
 

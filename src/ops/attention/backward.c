@@ -1,25 +1,8 @@
 #include <stdatomic.h>
 
-#include "ops/attention/query_block.h"
+#include "ops/attention/products.h"
 #include "threads/parallel.h"
 #include "threads/spin.h"
-
-/* to[key] += alpha * sum over the queries of weights[key, query] * rows[query]. A key
- * first meets its own block of queries in the group's first head, which overwrites. */
-static void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                          matrix rows, float alpha, float *to) {
-    block_product product = {.m = chunk.keys,
-                             .n = block->size,
-                             .k = block->count - chunk.query,
-                             .a = weights + chunk.query,
-                             .a_row = QUERY_BLOCK,
-                             .a_depth = 1,
-                             .b = matrix_element(&rows, chunk.query, 0),
-                             .b_depth = rows.row,
-                             .c = to + chunk_offset(block, chunk),
-                             .c_stride = block->kv_stride};
-    multiply(block, &product, alpha, chunk.key < block->position || !block->leads_group);
-}
 
 /* The backward pass takes five products for each pair of a block of queries and a block of keys.
  * A block of dk and dv sums its terms in a fixed order: by head, and then by block of queries. In
@@ -79,16 +62,16 @@ static void release_keys(const backward_job *job, attention_task task, const que
 static void backward_block(const backward_job *job, attention_task task, orthic_context *worker) {
     const attention_problem *p = job->problem;
     const attention_gradients *g = &job->gradients;
-    const query_block block = locate(p, worker, task);
-    const block_buffers *buffers = &block.buffers;
+    query_block block = locate(p, worker, task);
+    block_buffers *buffers = &block.buffers;
     const matrix q = load_queries(&block, p->q),
                  out = load_rows(&block, p->out, block.out_at, block.out_stride, block.count,
                                  buffers->out),
                  dout = by_rows(g->dout + block.out_at, block.out_stride);
     float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
 
-    transpose_padded(&block, q, buffers->q_transposed);
-    transpose_padded(&block, dout, buffers->dout_transposed);
+    prepare_operand(&block, q, true, &buffers->queries);
+    prepare_operand(&block, dout, true, &buffers->douts);
     for (int64_t i = 0; i < block.count; i++) {
         logsumexp[i] = p->logsumexp[block.logsumexp_at + i];
         delta[i] =
@@ -97,19 +80,19 @@ static void backward_block(const backward_job *job, attention_task task, orthic_
     for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c)) {
         const matrix k = load_chunk(&block, c, p->k, buffers->k),
                      v = load_chunk(&block, c, p->v, buffers->v);
-        score_chunk(&block, c, k, buffers->q_transposed, block.scale, buffers->scores);
-        score_chunk(&block, c, v, buffers->dout_transposed, 1, buffers->dp);
+        score_chunk(&block, c, k, &buffers->queries, block.scale, buffers->scores);
+        score_chunk(&block, c, v, &buffers->douts, 1, buffers->dp);
         for (int64_t i = c.query; i < block.count; i += QUERY_GROUP)
             block.kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
                                                    block.position + i + 1 - c.key, p->window,
                                                    logsumexp + i, delta + i);
         if (job->locks)
             acquire_keys(job, task, c);
-        scatter_chunk(&block, c, buffers->scores, dout, 1, g->dv);
-        scatter_chunk(&block, c, buffers->dp, q, block.scale, g->dk);
+        scatter_chunk(&block, c, buffers->scores, &buffers->douts, 1, g->dv);
+        scatter_chunk(&block, c, buffers->dp, &buffers->queries, block.scale, g->dk);
         if (job->locks)
             release_keys(job, task, &block, c);
-        gather_chunk(&block, c, buffers->dp, k, block.scale, g->dq + block.q_at, block.q_stride);
+        gather_chunk(&block, c, buffers->dp, k, block.scale, by_rows(g->dq + block.q_at, block.q_stride));
     }
 }
 

@@ -1,33 +1,54 @@
-/* What both passes do with a block of queries. Scores are kept transposed, [key, query]. Then K and
- * V are read by rows in every product, and only a block of queries (and of dout) is ever
- * transposed. */
+/* A block of queries, which is a task of either pass, and the chunks of keys that it sees. */
 #pragma once
 
 #include <math.h>
-#include <string.h>
 
+#include "base/memory.h"
+#include "matmul/packed.h"
 #include "ops/attention/attention.h"
 
+enum { SOFTMAX_KEYS = 4 * QUERY_BLOCK }; /* between two corrections of the online softmax */
+
+/* The block's rows of q or of dout, in each form that a product reads. */
 typedef struct {
-    float *q_transposed, *dout_transposed; /* [head_size, QUERY_BLOCK] */
+    matrix rows;       /* float32 */
+    float *transposed; /* [head_size, QUERY_BLOCK] */
+    packed_block packed_rows, packed_transposed; /* if the block rounds */
+} query_operand;
+
+typedef struct {
     float *q, *out, *k, *v; /* [QUERY_BLOCK, head_size]: float32 copies of rows of bfloat16 */
-    float *dp;              /* [QUERY_BLOCK keys, QUERY_BLOCK] */
-    float *scores;          /* [keys, QUERY_BLOCK] */
+    query_operand queries, douts;
+    float *dp;     /* [QUERY_BLOCK keys, QUERY_BLOCK] */
+    float *scores; /* [SOFTMAX_KEYS + QUERY_BLOCK keys, QUERY_BLOCK] */
+    float *packed_left, *left_scales;
+    packed_block packed_chunk; /* of k or v */
 } block_buffers;
 
-enum { HEAD_BUFFERS = 6 }; /* those before dp */
+/* For a head's QUERY_BLOCK rows in 16 bits, whichever side is summed over. */
+static inline packed_block lay_out_packed(arena *memory, int64_t head_size) {
+    const int64_t side = round_up(head_size, QUERY_BLOCK);
+    packed_block block = {.panels = arena_floats(memory, side, QUERY_BLOCK / 2)};
+    block.scales = arena_floats(memory, side, 1);
+    return block;
+}
 
-static inline block_buffers lay_out(float *scratch, int64_t head_size) {
-    const int64_t each = head_size * QUERY_BLOCK;
-    float *dp = scratch + HEAD_BUFFERS * each;
-    return (block_buffers){.q = scratch,
-                           .out = scratch + each,
-                           .k = scratch + 2 * each,
-                           .v = scratch + 3 * each,
-                           .q_transposed = scratch + 4 * each,
-                           .dout_transposed = scratch + 5 * each,
-                           .dp = dp,
-                           .scores = dp + (int64_t)QUERY_BLOCK * QUERY_BLOCK};
+static inline block_buffers lay_out(arena *memory, int64_t head_size, bool rounds) {
+    block_buffers b = {0};
+    float **heads[] = {&b.q, &b.out, &b.k, &b.v, &b.queries.transposed, &b.douts.transposed};
+    for (int i = 0; i < COUNT_OF(heads); i++)
+        *heads[i] = arena_floats(memory, QUERY_BLOCK, head_size);
+    b.dp = arena_floats(memory, QUERY_BLOCK, QUERY_BLOCK);
+    b.scores = arena_floats(memory, SOFTMAX_KEYS + QUERY_BLOCK, QUERY_BLOCK);
+    if (!rounds)
+        return b;
+    packed_block *packed[] = {&b.queries.packed_rows, &b.queries.packed_transposed,
+                              &b.douts.packed_rows, &b.douts.packed_transposed, &b.packed_chunk};
+    for (int i = 0; i < COUNT_OF(packed); i++)
+        *packed[i] = lay_out_packed(memory, head_size);
+    b.left_scales = arena_floats(memory, QUERY_BLOCK + TILE_ROWS, 1);
+    b.packed_left = arena_floats(memory, QUERY_BLOCK + TILE_ROWS, PACKED_A_STRIDE);
+    return b;
 }
 
 static inline int64_t length_of(const attention_problem *p, int64_t sequence) {
@@ -45,6 +66,7 @@ static inline int64_t first_slot(const attention_problem *p, int64_t sequence) {
 /* One block of queries of one head. Keys are counted from the start of their sequence. */
 typedef struct {
     const kernel_table *kernels;
+    const microkernel *rounding; /* NULL, or of the products with keys before the block */
     block_buffers buffers;
     orthic_dtype dtype;
     int64_t size, q_stride, kv_stride, out_stride;
@@ -63,9 +85,13 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
                   keys = p->cache_lengths ? p->cache_lengths[task.sequence] : length,
                   key_row = p->cache_lengths ? task.sequence * p->cache_capacity : start,
                   position = keys - length + task.first;
+    const microkernel *kernel = microkernel_of(worker, p->arithmetic);
+    const bool rounds = kernel->format != FORMAT_FLOAT32 && p->head_size <= kernel->kc &&
+                        count == QUERY_BLOCK && position > 0;
     return (query_block){
         .kernels = kernels_of(worker),
-        .buffers = lay_out(worker->scratch.data, p->head_size),
+        .rounding = rounds ? kernel : NULL,
+        .buffers = lay_out(&(arena){.base = worker->scratch.data}, p->head_size, rounds),
         .dtype = p->dtype,
         .size = p->head_size,
         .q_stride = p->q_stride,
@@ -108,78 +134,6 @@ static inline key_chunk next_chunk(const query_block *block, key_chunk chunk) {
     return chunk_at(block, chunk.key + chunk.keys);
 }
 
-/* C = alpha A B, plus C if `accumulate`; straight on the tiles, since all is in cache. */
-static inline void multiply(const query_block *block, block_product *product, float alpha,
-                            bool accumulate) {
-    const microkernel *kernel = &block->kernels->gemm->float32;
-    product->b_panel = kernel->nr;
-    product->epilogue = (epilogue){.alpha = alpha,
-                                   .beta = 1,
-                                   .addend = accumulate ? product->c : NULL,
-                                   .addend_stride = product->c_stride};
-    kernel->run(product);
-}
-
-/* Up to QUERY_BLOCK rows of one head as float32, from element `at` of q, k, v or out on: in place,
- * or converted into `room`. */
-static inline matrix load_rows(const query_block *block, const void *all, int64_t at,
-                               int64_t stride, int64_t count, float *room) {
-    const void *first = element_at(all, block->dtype, at);
-    if (block->dtype == ORTHIC_FLOAT32)
-        return by_rows(first, stride);
-    block->kernels->from_bf16_rows(first, stride, count, block->size, room);
-    return by_rows(room, block->size);
-}
-
-static inline matrix load_queries(const query_block *block, const void *q) {
-    return load_rows(block, q, block->q_at, block->q_stride, block->count, block->buffers.q);
-}
-
 static inline int64_t chunk_offset(const query_block *block, key_chunk chunk) {
     return block->key_at + chunk.key * block->kv_stride;
-}
-
-/* The chunk's rows of k or v. */
-static inline matrix load_chunk(const query_block *block, key_chunk chunk, const void *all,
-                                float *room) {
-    return load_rows(block, all, chunk_offset(block, chunk), block->kv_stride, chunk.keys, room);
-}
-
-static inline void transpose_padded(const query_block *block, matrix rows, float *to) {
-    if (block->count < block->padded)
-        memset(to, 0, (size_t)block->size * QUERY_BLOCK * sizeof(float));
-    block->kernels->transpose(rows.data, rows.row, block->count, block->size, to, QUERY_BLOCK);
-}
-
-/* to[key, query] = alpha * rows[key] . columns[:, query], for the chunk's rows of K or V. */
-static inline void score_chunk(const query_block *block, key_chunk chunk, matrix rows,
-                               const float *columns, float alpha, float *to) {
-    block_product product = {.m = chunk.keys,
-                             .n = block->padded - chunk.query,
-                             .k = block->size,
-                             .a = rows.data,
-                             .a_row = rows.row,
-                             .a_depth = 1,
-                             .b = columns + chunk.query,
-                             .b_depth = QUERY_BLOCK,
-                             .c = to + chunk.query,
-                             .c_stride = QUERY_BLOCK};
-    multiply(block, &product, alpha, false);
-}
-
-/* to[query] += alpha * sum over the chunk of weights[key, query] * rows[key]. The first
- * chunk overwrites. */
-static inline void gather_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                                matrix rows, float alpha, float *to, int64_t to_stride) {
-    block_product product = {.m = block->count - chunk.query,
-                             .n = block->size,
-                             .k = chunk.keys,
-                             .a = weights + chunk.query,
-                             .a_row = 1,
-                             .a_depth = QUERY_BLOCK,
-                             .b = rows.data,
-                             .b_depth = rows.row,
-                             .c = to + chunk.query * to_stride,
-                             .c_stride = to_stride};
-    multiply(block, &product, alpha, chunk.key > block->first_key);
 }

@@ -31,7 +31,7 @@ int64_t linear_scratch_bytes(const linear_problem *layer, bool for_backward) {
 static void multiply_rows(orthic_context *context, const linear_problem *layer, matmul_problem p,
                           const matrix *packed) {
     if (!layer->lengths) {
-        p.b = prefer_packed(p.b, packed, p.m);
+        p.b = prefer_packed(context, &p, packed);
         matmul(context, p);
         return;
     }
@@ -104,7 +104,7 @@ static void multiply_together(orthic_context *context, const linear_problem *lay
     if (g->dweight)
         list[weight_first ? 0 : count] = linear_weight_product(layer, g);
     parts[0] = linear_input_product(layer, g);
-    parts[0].b = prefer_packed(parts[0].b, &layer->packed.backward, layer->rows);
+    parts[0].b = prefer_packed(context, parts, &layer->packed.backward);
     parts[0].sum_parts = count;
     for (int i = 1; i < count; i++) {
         float *room = (float *)context->scratch.data + (i - 1) * layer->rows * layer->inputs;

@@ -10,7 +10,7 @@ typedef struct {
     matrix backward;   /* W */
 } packed_weight;
 
-/* Activations have contiguous rows. They are float32, or bfloat16 with PRECISION_BF16. */
+/* Activations have contiguous rows. They are float32, or bfloat16 unless the precision is float8. */
 typedef struct {
     int64_t rows, inputs, outputs;
     matrix x;          /* [rows, inputs] */

@@ -74,6 +74,8 @@ orthic_status run_state_write(const char *folder, const run_state *s, orthic_err
         checksum_text(s->data_fingerprint).text, "settings", settings_to_json(&s->settings));
     if (s->settings.val_data.text[0])
         add_member(&members, "val_data", path_value(s->settings.val_data.text));
+    if (s->arithmetic.text[0])
+        add_member(&members, "arithmetic", json_string(s->arithmetic.text));
     if (is_checkpoint(folder))
         add_member(&members, TEXTS_KEY, json_string(checksum_text(texts).text));
     return document_write(path_join(folder, STATE_FILE).text, &state_format, members, error);
@@ -100,6 +102,8 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
              json_is_string(data) ? json_string_value(data) : "");
     const char *val_data = json_string_value(json_object_get(document, "val_data"));
     snprintf(s->settings.val_data.text, OPTION_TEXT_BYTES, "%s", val_data ? val_data : "");
+    const char *arithmetic = json_string_value(json_object_get(document, "arithmetic"));
+    snprintf(s->arithmetic.text, sizeof s->arithmetic.text, "%s", arithmetic ? arithmetic : "");
     return ORTHIC_OK;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     double val_loss, best_val_loss;    /* at those steps */
     int64_t cooldown_step;             /* where a longer run would go on from */
     double warmup_steps;               /* those of the run's first length */
+    remark_text arithmetic;            /* what `int8` or `auto` came to; otherwise empty */
 } run_state;
 
 orthic_status run_state_write(const char *folder, const run_state *state, orthic_error *error);

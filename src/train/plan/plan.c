@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "train/plan/plan_model.h"
+#include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
 
 enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
@@ -226,6 +227,7 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     }
     TRY(plan_schedule(t, error));
     TRY(parameter_table_create(&t->model.config, &t->parameters, error));
+    plan_precision(t);
     parameter_table_set_trainable(&t->parameters, NULL, NULL);
     TRY(optimizer_list_tensors(s, &t->parameters, &t->trained, error));
     return owners_assign(&t->trained, t->ranks.count, error);

@@ -1,0 +1,121 @@
+/* Packs blocks of operands as rotated 8-bit integers, with a scale for each row of A and column of
+ * B. Step s of a rotation holds its elements s, s + 16, s + 32 and s + 48, from the lowest byte up.
+ *
+ * The file that includes this may define:
+ *   B_OFFSET         what is added to the integers of B, for instructions that take them unsigned
+ *   SUMS_IN_16_BITS  if true, the two halves of each rotation are summed apart in 16 bits
+ *   LARGEST_BYTE     the integers' magnitude, together with the former
+ * With an offset, a row of A ends with what its sums start from, which takes the offset out again:
+ * one int32 at step MAX_A_STEPS, or from there on a pair of int16 for each rotation. */
+#pragma once
+
+#include "kernels/int8/rotation.h"
+
+#ifndef B_OFFSET
+#define B_OFFSET 0
+#endif
+#ifndef SUMS_IN_16_BITS
+#define SUMS_IN_16_BITS false
+#define LARGEST_BYTE 127
+#endif
+
+enum { INT8_KC = 512, ROTATION_STEPS = ROTATION_SIZE / 4 };
+_Static_assert(MAX_A_STEPS + 2 * INT8_KC / ROTATION_SIZE <= PACKED_A_STRIDE, "room for the starts");
+
+/* Rounding adds at most sqrt(32) / 2 to this norm of half a rotation, which leaves it below 181. By
+ * the Cauchy-Schwarz inequality the sum of two such halves' products then fits 16 bits. */
+#define LARGEST_NORM 178.0f
+
+ALWAYS_INLINE vf byte_scale(row_extent extent) {
+    vf scale = vf_mul(extent.largest, vf_splat(1.0f / LARGEST_BYTE));
+    if (SUMS_IN_16_BITS)
+        scale = vf_max(scale, vf_mul(norm_bound(extent.squares, extent.largest, ROTATION_SIZE / 2),
+                                     vf_splat(1 / LARGEST_NORM)));
+    return vf_max(vf_splat(LEAST_SCALE), scale);
+}
+
+/* One step of a vector of rows. Adds the integers of each half of the rotation to its total. */
+ALWAYS_INLINE vf quantize_step(const vf *rotated, vf factor, bool is_a, vbits totals[2]) {
+    /* Adding 2^23 leaves the nearest integer in the low bits, here from 0 to 255. */
+    const bool is_signed = is_a || B_OFFSET == 0;
+    const vf shifter = vf_splat(0x1p23f + (is_signed ? 128 : B_OFFSET));
+    vbits step = {0};
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const vbits byte = vf_bits(vf_fma(rotated[i * ROTATION_STEPS], factor, shifter));
+        step += byte << 8 * i, totals[i / 2] += byte;
+    }
+    /* The lowest byte brought the exponent of 2^23 along. */
+    step = step - vf_bits(vf_splat(0x1p23f));
+    return vf_of_bits(is_signed ? step ^ 0x80808080 : step);
+}
+
+/* The sum of the integers in a total of `count` bytes of A, times -B_OFFSET. */
+static inline vbits start_of_sum(vbits total, int64_t count) {
+    return (vf_bits(vf_splat(0x1p23f + 128)) * (uint32_t)count - total) * B_OFFSET;
+}
+
+static inline void store_starts(vbits starts, float *first_row) {
+    for (int64_t i = 0; i < VF_LANES; i++)
+        memcpy(first_row + i * PACKED_A_STRIDE, &(uint32_t){starts[i]}, sizeof(float));
+}
+
+static __attribute__((noinline)) void quantize_a(const vf *rotated, int64_t rotations,
+                                                 const vf *factors, float *to) {
+    const vf factor = *factors;
+    vbits all = {0};
+    for (int64_t r = 0; r < rotations; r++, rotated += ROTATION_SIZE) {
+        vbits totals[2] = {0};
+        for (int64_t first = 0; first < ROTATION_STEPS; first += VF_LANES) {
+            vf square[VF_LANES];
+            UNROLL
+            for (int i = 0; i < VF_LANES; i++)
+                square[i] = quantize_step(rotated + first + i, factor, true, totals);
+            vf_transpose(square);
+            UNROLL
+            for (int64_t i = 0; i < VF_LANES; i++)
+                vf_store(to + i * PACKED_A_STRIDE + r * ROTATION_STEPS + first, square[i]);
+        }
+        if (SUMS_IN_16_BITS)
+            store_starts((start_of_sum(totals[0], ROTATION_SIZE / 2) & 0xffff) |
+                             start_of_sum(totals[1], ROTATION_SIZE / 2) << 16,
+                         to + MAX_A_STEPS + r);
+        all += totals[0] + totals[1];
+    }
+    if (B_OFFSET != 0 && !SUMS_IN_16_BITS)
+        store_starts(start_of_sum(all, rotations * ROTATION_SIZE), to + MAX_A_STEPS);
+}
+
+static __attribute__((noinline)) void quantize_b(const vf *rotated, int64_t rotations,
+                                                 const vf *factors, float *to) {
+    const vf factor = *factors;
+    vbits unused[2] = {0};
+    for (int64_t r = 0; r < rotations; r++, rotated += ROTATION_SIZE)
+        for (int64_t step = 0; step < ROTATION_STEPS; step++, to += TILE_COLS)
+            vf_store(to, quantize_step(rotated + step, factor, false, unused));
+}
+
+static __attribute__((noinline)) void quantize(const packing *given, bool is_a) {
+    const packing p = *given; /* a copy, which the stores cannot alias */
+    const int64_t rotations = ceil_div(p.depth, ROTATION_SIZE);
+    vf rotated[2 * INT8_KC];
+    for (int64_t row = 0; row < p.rows; row += VF_LANES) {
+        const row_extent extent =
+            p.from.dtype == ORTHIC_FLOAT32
+                ? rotate_rows(ORTHIC_FLOAT32, SUMS_IN_16_BITS, &p, row, rotated)
+                : rotate_rows(ORTHIC_BFLOAT16, SUMS_IN_16_BITS, &p, row, rotated);
+        const vf scale = byte_scale(extent), factor = vf_div(vf_splat(1), scale);
+        vf_store(p.scales + row, vf_fma(scale, vf_splat(ROTATION_SHRINK), extent.poison));
+        if (is_a)
+            quantize_a(rotated, rotations, &factor, (float *)p.to + row * PACKED_A_STRIDE);
+        else
+            quantize_b(rotated, rotations, &factor, panel_column(&p, row));
+    }
+}
+
+static void pack_a_bytes(const packing *block) { quantize(block, true); }
+static void pack_b_bytes(const packing *block) { quantize(block, false); }
+
+/* The fields of a descriptor that the packing decides, but for pack_b: i8mm has its own. */
+#define BYTE_PACKING \
+    .format = FORMAT_INT8, .nr = TILE_COLS, .kc = INT8_KC, .kr = ROTATION_SIZE, .pack_a = pack_a_bytes

@@ -1,0 +1,20 @@
+/* For any processor without instructions for bytes. It is slower than float32. */
+#include "simd/portable.h"
+
+#include "kernels/microkernel.h"
+#include "simd/derived.h"
+
+#define TILE_VECTORS 1
+
+/* A product of two bytes fits 16 bits, so the even and the odd bytes each take one multiplication. */
+static inline vf accumulate_step(vf a, vf b, vf sums) {
+    typedef int16_t shorts __attribute__((vector_size(sizeof(vf))));
+    const shorts even = ((shorts)((vu)a << 8) >> 8) * ((shorts)((vu)b << 8) >> 8),
+                 odd = ((shorts)a >> 8) * ((shorts)b >> 8);
+    const vu pairs = (vu)(even + odd); /* at most 2 * 127^2 */
+    return (vf)((vu)sums + (vu)((vi)(pairs << 16) >> 16) + (vu)((vi)pairs >> 16));
+}
+
+#include "kernels/int8/long_sums.h"
+
+const microkernel int8_scalar = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes, .instructions = "plain C", .speedup = 0.5};

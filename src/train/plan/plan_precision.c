@@ -1,0 +1,115 @@
+#include "train/plan/plan_precision.h"
+
+#include <stdio.h>
+
+#include "linalg/newton_schulz.h"
+#include "matmul/blocking.h"
+#include "ops/head_loss.h"
+
+/* Of the linear layers' time in float32. A smaller gain does not repay 16-bit activations. */
+#define WORTHWHILE_TIME 0.9
+#define MUCH_FASTER_TIME 0.6
+
+enum { LAYER_KINDS = 5, PRODUCTS = 3 };
+
+/* A linear layer as one of its products sees it, and how many such a micro-batch has. */
+typedef struct {
+    const char *name;
+    int64_t rows, inputs, outputs;
+    double count;
+} layer_shape;
+
+static layer_shape layer_shape_of(const trainer *t, int kind) {
+    const model_config *c = &t->model.config;
+    const block_layers *block = t->parameters.blocks;
+    const int64_t rows = size_mul(trainer_sequences_at_once(t), c->sequence_length),
+                  experts = max_i64(c->n_expert, 1),
+                  expert_rows = size_mul(rows, max_i64(c->n_active_expert, 1)) / experts,
+                  head_rows = head_loss_chunk_rows(rows, c->vocab_size);
+    const double blocks = (double)c->n_layer;
+    const struct {
+        const char *name;
+        const model_parameter *weight;
+        int64_t rows;
+        double count;
+    } layers[LAYER_KINDS] = {
+        {"qkv", block->qkv.weight, rows, blocks},
+        {"out", block->attention_out.weight, rows, blocks},
+        {"up", block->up.weight, expert_rows, blocks * (double)experts},
+        {"down", block->down.weight, expert_rows, blocks * (double)experts},
+        {"head", t->parameters.head.weight, head_rows, (double)rows / (double)head_rows}};
+    return (layer_shape){.name = layers[kind].name,
+                         .rows = layers[kind].rows,
+                         .inputs = layers[kind].weight->cols,
+                         .outputs = layers[kind].weight->rows,
+                         .count = layers[kind].count};
+}
+
+/* The int8_time of y, dx or dW. A gated layer computes y in two halves. */
+static double product_time(const trainer *t, const layer_shape *layer, int product) {
+    const bool is_gated = t->model.config.family->is_gated && strcmp(layer->name, "up") == 0;
+    const int64_t sides[PRODUCTS][3] = {{layer->rows, layer->outputs / (1 + is_gated), layer->inputs},
+                                        {layer->rows, layer->inputs, layer->outputs},
+                                        {layer->outputs, layer->inputs, layer->rows}};
+    return int8_time(t->context, sides[product][0], sides[product][1], sides[product][2]);
+}
+
+/* Of all linear layers with `auto`, as a multiple of that in float32. */
+static double auto_time(const trainer *t) {
+    double time = 0, work = 0;
+    for (int i = 0; i < LAYER_KINDS * PRODUCTS; i++) {
+        const layer_shape layer = layer_shape_of(t, i / PRODUCTS);
+        const double own =
+            layer.count * (double)layer.rows * (double)layer.inputs * (double)layer.outputs;
+        time += own * fmin(1, product_time(t, &layer, i % PRODUCTS)), work += own;
+    }
+    return time / work;
+}
+
+bool auto_gains_much(const trainer *t) { return auto_time(t) < MUCH_FASTER_TIME; }
+
+static void append(remark_text *to, const char *first, const char *second) {
+    const size_t used = strlen(to->text);
+    snprintf(to->text + used, sizeof to->text - used, "%s%s", first, second);
+}
+
+static void describe_linear_layers(const trainer *t, remark_text *to) {
+    static const char *const products[PRODUCTS] = {".y", ".dx", ".dW"};
+    const char *before = ", but float32 for ";
+    append(to, "linear layers in int8 with ", microkernel_of(t->context, FORMAT_INT8)->instructions);
+    for (int i = 0; t->model.config.precision == PRECISION_AUTO && i < LAYER_KINDS * PRODUCTS; i++) {
+        const layer_shape layer = layer_shape_of(t, i / PRODUCTS);
+        if (product_time(t, &layer, i % PRODUCTS) < 1)
+            continue;
+        append(to, before, layer.name);
+        append(to, products[i % PRODUCTS], "");
+        before = ", ";
+    }
+}
+
+void plan_precision(trainer *t) {
+    model_config *c = &t->model.config;
+    const orthic_algorithm algorithm = settings_algorithm(&t->state.settings);
+    remark_text *to = &t->state.arithmetic;
+    *to = (remark_text){""};
+    if (!may_use_int8(c->precision))
+        return;
+    if (c->precision == PRECISION_AUTO && auto_time(t) > WORTHWHILE_TIME)
+        c->precision = PRECISION_FP32;
+    if (c->precision == PRECISION_FP32)
+        append(to, "linear layers in float32, since int8 would gain nothing here", "");
+    else
+        describe_linear_layers(t, to);
+    const operand_format attention =
+        c->sequence_length < 2 * (int64_t)QUERY_BLOCK /* no whole block has keys before it */
+            ? FORMAT_FLOAT32
+            : attention_format(t->context, c->precision, model_head_dim(c));
+    append(to, "; attention in ", format_name(attention));
+    if (algorithm != ORTHIC_ADAMW && algorithm != ORTHIC_LION && algorithm != ORTHIC_DION) {
+        const bool selects = algorithm == ORTHIC_DION2 || algorithm == ORTHIC_NORDION2;
+        const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
+        append(to, "; Newton-Schulz in ",
+               format_name(newton_schulz_format(t->context, (int64_t)ceil(side))));
+    }
+    append(to, "; activations in ", c->precision == PRECISION_FP32 ? "float32" : "bfloat16");
+}
