@@ -65,7 +65,9 @@ bool multiplies_bf16(const orthic_context *context) {
 }
 
 /* AVX-512 without VNNI has as few ports for integers as for floats, and gains nothing. */
-operand_format fastest_16_bit_format(const orthic_context *context) {
+operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side) {
+    if (least_side < LEAST_16_BIT_SIDE)
+        return FORMAT_FLOAT32;
     if (context->extras & EXTRA_AMX && multiplies_bf16(context))
         return FORMAT_BF16;
     return context->extras & EXTRA_VNNI || context->isa == ISA_AVX2 ? FORMAT_INT16 : FORMAT_FLOAT32;

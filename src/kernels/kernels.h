@@ -140,5 +140,9 @@ const kernel_table *kernels_of(const orthic_context *context);
 /* The fastest one for the format. For bf16 that is float32's, on a processor without bfloat16. */
 const microkernel *microkernel_of(const orthic_context *context, operand_format format);
 bool multiplies_bf16(const orthic_context *context);
-/* For operands that are packed for one use only. It is float32 if 16 bits would gain nothing. */
-operand_format fastest_16_bit_format(const orthic_context *context);
+
+enum { LEAST_16_BIT_SIDE = 64 }; /* a smaller product does not repay packing */
+
+/* The faster of bf16 and int16 for a product with no side below `least_side`, or float32 if they
+ * would gain nothing. */
+operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side);

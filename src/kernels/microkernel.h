@@ -94,7 +94,9 @@ typedef enum {
     FORMAT_INT16,
     FORMAT_INT8,
     FORMAT_FLOAT64,
-    FORMAT_AUTO, /* only in a request to the engine, which then asks auto_format */
+    /* Only in a request to the engine, which then asks auto_format or sixteen_bit_format. */
+    FORMAT_AUTO,
+    FORMAT_16_BITS,
 } operand_format;
 
 typedef struct microkernel {

@@ -11,7 +11,7 @@
 #include "linalg/arrays.h"
 #include "matmul/matmul.h"
 
-enum { MAX_STEPS = 100, LEAST_ROUNDED_SIDE = 64 };
+enum { MAX_STEPS = 100 };
 
 static const double polar_express[][3] = {
     {8.156554524902461, -22.48329292557795, 15.878769915207462},
@@ -250,14 +250,10 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
     return run;
 }
 
-operand_format newton_schulz_format(const orthic_context *context, int64_t side) {
-    return side >= LEAST_ROUNDED_SIDE ? fastest_16_bit_format(context) : FORMAT_FLOAT32;
-}
-
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
     const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO;
-    const operand_format kind = may_round ? newton_schulz_format(context, min_i64(buffers->rows, buffers->cols)) : FORMAT_FLOAT32;
+    const operand_format kind = may_round ? sixteen_bit_format(context, min_i64(buffers->rows, buffers->cols)) : FORMAT_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);
     for (int step = 0; step < recipe->steps; exchange(&x, &next))

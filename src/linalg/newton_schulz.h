@@ -39,9 +39,6 @@ typedef struct {
 
 newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t cols);
 
-/* What `allows_bfloat16` leads to on this processor, for a matrix with that shorter side. */
-operand_format newton_schulz_format(const orthic_context *context, int64_t side);
-
 /* Orthogonalizes `input`, which may be buffers->x. Returns the one of x and spare that holds the
  * result; the other is then free. */
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,

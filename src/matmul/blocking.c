@@ -31,16 +31,20 @@ double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k)
     return ((double)round_up(k, kernel->kr) * per_term + SCALING_COST) / (double)k;
 }
 
+static operand_format format_for(const orthic_context *context, const matmul_problem *p) {
+    if (dtype_is_float8(p->a.dtype)) /* bfloat16 holds every float8 exactly */
+        return FORMAT_BF16;
+    if (p->arithmetic == FORMAT_16_BITS)
+        return sixteen_bit_format(context, min_i64(p->m, min_i64(p->n, p->k)));
+    return p->arithmetic == FORMAT_AUTO ? auto_format(context, p->m, p->n, p->k) : p->arithmetic;
+}
+
 const microkernel *kernel_for(const orthic_context *context, const matmul_problem *p) {
     if (p->b.layout.kernel)
         return p->b.layout.kernel;
     if (p->c.dtype == ORTHIC_FLOAT64)
         return microkernel_of(context, FORMAT_FLOAT64);
-    /* bfloat16 holds every float8 exactly. */
-    const operand_format format = dtype_is_float8(p->a.dtype) ? FORMAT_BF16
-                                  : p->arithmetic == FORMAT_AUTO
-                                      ? auto_format(context, p->m, p->n, p->k)
-                                      : p->arithmetic;
+    const operand_format format = format_for(context, p);
     /* Operands that need no rounding gain nothing from a tile or a block that is mostly padding. */
     const bool is_padding = format == FORMAT_BF16 && p->a.dtype == ORTHIC_BFLOAT16 &&
                             p->b.dtype == ORTHIC_BFLOAT16 && min_i64(p->m, p->k) < LEAST_BF16_SIDE,

@@ -2,13 +2,9 @@
 
 #include <stdio.h>
 
-enum { LEAST_ROUNDED_HEAD = 64 }; /* a smaller one does not repay packing */
-
 operand_format attention_format(const orthic_context *context, precision_kind precision,
                                 int64_t head_size) {
-    return may_use_int8(precision) && head_size >= LEAST_ROUNDED_HEAD
-               ? fastest_16_bit_format(context)
-               : FORMAT_FLOAT32;
+    return may_use_int8(precision) ? sixteen_bit_format(context, head_size) : FORMAT_FLOAT32;
 }
 
 const char *format_name(operand_format format) {
@@ -50,6 +46,6 @@ remark_text precision_remark(const orthic_context *context, precision_kind preci
     else
         snprintf(remark.text, sizeof remark.text,
                  "int8 for all but small products; attention and Newton-Schulz in %s",
-                 format_name(fastest_16_bit_format(context)));
+                 format_name(sixteen_bit_format(context, LEAST_16_BIT_SIDE)));
     return remark;
 }

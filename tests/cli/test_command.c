@@ -125,6 +125,7 @@ TEST(help_info_and_the_benchmark_answer) {
     assert_contains(output_of("help sample"), "--temperature 0.8");
     assert_string_equal(output_of("--version"), "orthic " ORTHIC_VERSION "\n");
     assert_contains(output_of("info"), orthic_context_isa(context));
+    assert_matches(output_of("info"), "\nint8 peak: [0-9]+ GOP/s\n.*\nint8: .*\nauto: ");
     assert_matches(output_of("bench newton-schulz --single --m 20 --n 50 --batch_size 2 --dtype "
                              "float16 --out ns.svg"),
                    "\n +20 +50 +[0-9.]+ .*x ");

@@ -161,25 +161,20 @@ KERNEL_TEST(the_public_function_takes_views) {
 
 KERNEL_TEST(the_peak_is_measured) { assert_true(measure_fma_peak(single) > 1e5); }
 
-enum { ALL_EXTRAS = EXTRA_VNNI | EXTRA_BFLOAT16 | EXTRA_AMX };
-
-/* As on a processor that lacks the other extra instructions. */
-static void allow_extras(unsigned allowed) {
-    for (int i = 0; i < 2; i++) {
-        orthic_context *c = i ? single : context;
-        for (int j = 0; j <= c->threads; j++) /* the workers follow it */
-            c[j].extras = allowed & isa_extras(c->isa);
-    }
+static void allow_in_both(unsigned extras) {
+    allow_extras(context, extras);
+    allow_extras(single, extras);
 }
 
-/* Leaves values that the arithmetic holds exactly: integers with one of 2047 in each block. */
+/* Leaves values that the arithmetic holds exactly: integers with one of 32767 in each block,
+ * which is 384 long in the longest sum here. */
 static void make_exact(matrix x, int64_t rows, int64_t depth, operand_format kind) {
     for (int64_t i = 0; i < rows * depth; i++) {
         float *value = (float *)x.data + i / depth * x.row + i % depth * x.col;
         *value =
             kind == FORMAT_BF16
                 ? bfloat16_to_float(float_to_bfloat16(*value))
-                : ldexpf(i % depth % 32 ? fminf(2047, fmaxf(-2047, roundf(*value * 600))) : -2047,
+                : ldexpf(i % depth % 384 ? roundf(*value * 1000) : -32767,
                          (int)(i / depth % 5) - 13);
     }
 }
@@ -196,10 +191,10 @@ KERNEL_TEST(formats_of_16_bits_are_exact_for_values_that_they_hold) {
         if (i % 3 == 0)
             p.epilogue = (epilogue){2, 3, random_floats(p.m * p.n), p.n, FINISH_RELU2},
             p.bias = by_rows(random_floats(p.n), 0);
-        allow_extras(i % 5 == 0 ? 0 : i % 5 == 1 ? ALL_EXTRAS & ~EXTRA_AMX : ALL_EXTRAS);
+        allow_in_both(i % 5 == 0 ? 0 : i % 5 == 1 ? ALL_EXTRAS & ~EXTRA_AMX : ALL_EXTRAS);
         check(p);
     }
-    allow_extras(ALL_EXTRAS);
+    allow_in_both(ALL_EXTRAS);
 }
 
 KERNEL_TEST(formats_of_16_bits_give_a_symmetric_result_too) {
@@ -232,11 +227,11 @@ KERNEL_TEST(formats_of_16_bits_round_to_nearest_and_vnni_keeps_the_bits) {
         p.arithmetic = FORMAT_BF16;
         assert_near(relative_error(&p), multiplies_bf16(context) ? 2.3e-3 : 0, 3e-4);
         p.arithmetic = FORMAT_INT16;
-        assert_near(relative_error(&p), 6.5e-4, 1e-4);
+        assert_near(relative_error(&p), 2e-4, 2e-5);
         const float *with = copied_floats(p.c.data, extent(p.m, p.n, p.c.row));
-        allow_extras(0);
+        allow_in_both(0);
         matmul(context, p);
-        allow_extras(ALL_EXTRAS);
+        allow_in_both(ALL_EXTRAS);
         assert_same_bits(with, p.c.data, extent(p.m, p.n, p.c.row));
     }
 }

@@ -107,7 +107,7 @@ static matmul_problem float32_problem(int64_t m, int64_t n, int64_t k, layout a,
 }
 
 KERNEL_TEST(a_gain_and_a_bias_apply_as_b_is_packed) {
-    for (int i = 0; i < 12; i++) {
+    for (int i = 0; i < 16; i++) {
         matmul_problem p = float32_problem(i % 2 ? 5 : 40, 83, i % 4 < 2 ? 9 : 600, COLUMN_MAJOR,
                                            ROW_MAJOR, (operand_format)(i / 4)),
                        plain = p;
@@ -127,10 +127,10 @@ KERNEL_TEST(a_gain_and_a_bias_apply_as_b_is_packed) {
 
 KERNEL_TEST(packing_ahead_keeps_the_bits) {
     static const int64_t shapes[][3] = {{19, 1, 1}, {31, 300, 45}, {25, 70, 1100}};
-    for (int i = 0; i < 3 * 3 * 2; i++) {
+    for (int i = 0; i < 3 * 4 * 2; i++) {
         const int64_t *s = shapes[i % 3];
-        const matmul_problem p = float32_problem(s[0], s[1], s[2], ROW_MAJOR, (layout)(i / 9),
-                                                 (operand_format)(i / 3 % 3));
+        const matmul_problem p = float32_problem(s[0], s[1], s[2], ROW_MAJOR, (layout)(i / 12),
+                                                 (operand_format)(i / 3 % 4));
         matmul_problem packed = p;
         const double *expected = result_of(single, p);
         packed.b = pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
@@ -159,8 +159,21 @@ KERNEL_TEST(preferring_a_packed_copy_keeps_the_bits_at_any_number_of_rows) {
     }
 }
 
+KERNEL_TEST(a_packed_copy_in_int8_serves_only_products_that_would_take_int8) {
+    for (int i = 0; i < 3; i++) {
+        matmul_problem p = float32_problem(i ? 90 : 20, 200, 128, ROW_MAJOR, COLUMN_MAJOR, FORMAT_AUTO);
+        const matrix packed =
+            pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
+        p.arithmetic = i == 2 ? FORMAT_FLOAT32 : FORMAT_AUTO;
+        const double *expected = result_of(single, p);
+        p.b = prefer_packed(context, &p, &packed);
+        assert_true(i != 1 || p.b.data == packed.data);
+        assert_same_result(&p, result_of(context, p), expected);
+    }
+}
+
 KERNEL_TEST(a_batch_is_packed_member_by_member) {
-    for (int format = FORMAT_FLOAT32; format <= FORMAT_INT16; format++) {
+    for (int format = FORMAT_FLOAT32; format <= FORMAT_INT8; format++) {
         matmul_problem p =
             float32_problem(20, 3 * 21, 50, ROW_MAJOR, COLUMN_MAJOR, (operand_format)format);
         p.n = 21, p.b.step = p.n * p.b.col;
@@ -177,8 +190,8 @@ KERNEL_TEST(a_batch_is_packed_member_by_member) {
 
 TEST(a_team_that_shares_blocks_gives_the_same_bits) {
     orthic_context *many = context_in_domains(16, 8);
-    for (int i = 0; i < 3 * 2; i++) { /* more blocks than a team has slots for, in float32 */
-        matmul_problem p = float32_problem(200, 70, 3500, (layout)(i % 2), (layout)(i / 3),
+    for (int i = 0; i < 4 * 2; i++) { /* more blocks than a team has slots for, in float32 */
+        matmul_problem p = float32_problem(200, 70, 3500, (layout)(i % 2), (layout)(i / 3 % 2),
                                            (operand_format)(i / 2));
         partition_all(many, &p, 1);
         assert_true(p.parts.shares_b);

@@ -161,7 +161,7 @@ TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
 }
 
 TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with_recomputing) {
-    static const double bounds[PRECISION_COUNT] = {0, 0.04, 0.005, 0.35, 0.35, 0.35};
+    static const double bounds[PRECISION_COUNT] = {0, 0.04, 0.005, 0.1, 0.1, 0.35, 0.35, 0.35};
     for (int i = 0; i < VARIANTS; i++) {
         const token_batch batch = equal_batch();
         const float *exact = NULL;

@@ -23,7 +23,7 @@ static void assert_same_gradients(const model_config *config, const parameter_ta
 }
 
 TEST(copies_keep_the_bits_and_follow_an_update) {
-    for (int i = 0; i < 3 * VARIANTS; i++) {
+    for (int i = 0; i < (PRECISION_AUTO + 1) * VARIANTS; i++) {
         model_config config = config_variant(i % VARIANTS);
         config.precision = (precision_kind)(i / VARIANTS);
         parameter_table plain = table_of(&config, NULL, NULL),

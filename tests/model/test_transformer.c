@@ -258,7 +258,7 @@ KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
 }
 
 TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {
-    static const double bounds[PRECISION_COUNT] = {0, 0.02, 0.005, 0.35, 0.35, 0.35};
+    static const double bounds[PRECISION_COUNT] = {0, 0.02, 0.001, 0.06, 0.05, 0.35, 0.35, 0.35};
     for (int i = 0; i < VARIANTS; i++) {
         model_config config = config_variant(i);
         parameter_table table = table_of(&config, NULL, NULL);
@@ -275,6 +275,31 @@ TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with
         parameter_table_destroy(&table);
         release_arrays();
     }
+}
+
+TEST(a_validation_leaves_out_the_noise_of_int8) {
+    model_config config = config_variant(0);
+    config.precision = PRECISION_INT8;
+    parameter_table table = table_of(&config, NULL, NULL);
+    const token_batch batch = equal_batch();
+    const transformer_request request = {
+        .config = &config, .use = USE_TRAINING, .sequences = batch.sequences, .rows = batch_rows(&batch)};
+    transformer *net;
+    assert_ok(transformer_create(context, &request, &table, &net, &error));
+    const int64_t count = request.rows * config.model_dim;
+    transformer_output output = transformer_forward(net, &batch);
+    const float *trained = as_floats(output.hidden.data, count, ORTHIC_BFLOAT16);
+    output = transformer_forward_no_grad(net, &batch);
+    const float *validated = as_floats(output.hidden.data, count, ORTHIC_BFLOAT16);
+    assert_int_equal(output.head_precision, PRECISION_FP32);
+    transformer_destroy(net);
+    config.precision = PRECISION_FP32;
+    assert_ok(transformer_create(context, &request, &table, &net, &error));
+    const float *exact = transformer_forward_no_grad(net, &batch).hidden.data;
+    assert_true(relative_distance(validated, exact, count) <
+                0.7 * relative_distance(trained, exact, count));
+    transformer_destroy(net);
+    parameter_table_destroy(&table);
 }
 
 TEST(bfloat16_and_recomputing_save_memory_at_shape_m) {

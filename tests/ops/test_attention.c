@@ -180,21 +180,25 @@ KERNEL_TEST(ragged_lengths_and_windows_match_float64) {
 }
 
 /* The float32 passes get the same numbers, with their output rounded in between. */
+static void check_bfloat16(attention_case *c) {
+        attention_problem bf16 = c->problem;
+        point_at(&bf16, ORTHIC_BFLOAT16, converted(c->qkv, c->qkv_count, ORTHIC_BFLOAT16));
+        point_at(&c->problem, ORTHIC_FLOAT32, as_floats(bf16.q, c->qkv_count, ORTHIC_BFLOAT16));
+        bf16 = forward(context, bf16);
+        attention_problem plain = forward(context, c->problem);
+        assert_memory_equal(bf16.out, converted(plain.out, c->out_count, ORTHIC_BFLOAT16),
+                            2 * (size_t)c->out_count);
+        plain.out = as_floats(bf16.out, c->out_count, ORTHIC_BFLOAT16);
+        assert_same_bits(backward(context, &bf16, c->dout), backward(context, &plain, c->dout),
+                         c->qkv_count);
+}
+
 KERNEL_TEST(bfloat16_gives_the_bits_of_float32_with_a_rounded_output) {
     for (int i = 0; i < COUNT_OF(windows); i += 2) {
         attention_shape shape = ragged(1 << i % 3, windows[i]);
         shape.size = 3 + 5 * i;
         attention_case c = random_case(shape);
-        attention_problem bf16 = c.problem;
-        point_at(&bf16, ORTHIC_BFLOAT16, converted(c.qkv, c.qkv_count, ORTHIC_BFLOAT16));
-        point_at(&c.problem, ORTHIC_FLOAT32, as_floats(bf16.q, c.qkv_count, ORTHIC_BFLOAT16));
-        bf16 = forward(context, bf16);
-        attention_problem plain = forward(context, c.problem);
-        assert_memory_equal(bf16.out, converted(plain.out, c.out_count, ORTHIC_BFLOAT16),
-                            2 * (size_t)c.out_count);
-        plain.out = as_floats(bf16.out, c.out_count, ORTHIC_BFLOAT16);
-        assert_same_bits(backward(context, &bf16, c.dout), backward(context, &plain, c.dout),
-                         c.qkv_count);
+        check_bfloat16(&c);
         release_arrays();
     }
 }
@@ -206,6 +210,46 @@ KERNEL_TEST(scores_in_the_hundreds_do_not_overflow) {
         for (int64_t i = 0; i < c.qkv_count; i++)
             c.qkv[i] *= 10;
         check(&c, 2e-4);
+    }
+}
+
+/* The later keys' scores are far higher or lower than the earlier ones. */
+KERNEL_TEST(the_online_softmax_corrects_the_earlier_keys) {
+    for (int i = 0; i < 4; i++) {
+        attention_case c = random_case(equal_lengths(1, 1, 4, 650, 1));
+        c.problem.window = i / 2 * 290;
+        for (int64_t row = 0; row < c.rows; row++) {
+            float *q = c.qkv + row * c.problem.q_stride, *k = q + c.problem.head_size;
+            q[0] = i % 2 ? 8 : -8, k[0] += (float)row / 50;
+        }
+        check(&c, 5e-5);
+        release_arrays();
+    }
+}
+
+KERNEL_TEST(sixteen_bits_stay_close_and_no_query_depends_on_a_later_token) {
+    for (int i = 0; i < 4; i++) {
+        const operand_format format = i % 2 ? FORMAT_BF16 : FORMAT_INT16;
+        attention_case c = random_case(equal_lengths(1, 2, i < 2 ? 70 : 10, 200, 2));
+        c.problem.window = i / 2 * 99;
+        const attention_problem plain = forward(context, c.problem);
+        c.problem.arithmetic = format;
+        check(&c, format == FORMAT_BF16 ? 1e-2 : 5e-4);
+        const attention_problem rounded = forward(context, c.problem);
+        assert_true((relative_distance(rounded.out, plain.out, c.out_count) > 1e-5) ==
+                    (microkernel_of(context, format)->format == format));
+        for (int64_t at = 150 * c.problem.q_stride; at < c.qkv_count; at++)
+            c.qkv[at] *= 3;
+        assert_same_bits(forward(context, c.problem).out, rounded.out, c.out_count / c.rows * 150);
+        release_arrays();
+    }
+}
+
+KERNEL_TEST(sixteen_bits_read_bfloat16_as_they_read_float32) {
+    for (operand_format format = FORMAT_BF16; format <= FORMAT_INT16; format++) {
+        attention_case c = random_case(equal_lengths(1, 1, 64, 130, 1));
+        c.problem.arithmetic = format;
+        check_bfloat16(&c);
     }
 }
 

@@ -45,6 +45,12 @@ orthic_context *context_in_domains(int threads, int threads_per_domain) {
     return made;
 }
 
+void allow_extras(orthic_context *on, unsigned allowed) {
+    on->extras = allowed & isa_extras(on->isa);
+    for (int i = 0; i < on->threads; i++)
+        on->workers[i].extras = on->extras;
+}
+
 int main(int count, char **arguments) {
     const bool has_many = count > 1 && strcmp(arguments[1], "--16-threads") == 0;
     int failures = 0, sets = 0;

@@ -29,6 +29,10 @@ extern orthic_context *context, *single;
 /* A further context of that instruction set, with pretended cache domains. */
 orthic_context *context_in_domains(int threads, int threads_per_domain);
 
+/* As on a processor that lacks the other extra instructions. */
+#define ALL_EXTRAS (~0U)
+void allow_extras(orthic_context *on, unsigned allowed);
+
 /* For the calls under test to fill in. */
 extern orthic_error error;
 

@@ -19,6 +19,7 @@ linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, mat
                             .bias = values_of(layer.bias),
                             .precision = precision,
                             .is_gated = w->parts[0].module == MODULE_GATE,
+                            .is_head = w->role == ROLE_HEAD,
                             .groups = w->stack,
                             .packed = w->packed};
 }

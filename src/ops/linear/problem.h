@@ -20,6 +20,9 @@ typedef struct {
     precision_kind precision;
     /* The first half of the outputs is the z of FINISH_ACTIVATION, and the second its factor. */
     bool is_gated;
+    /* Its dy is the loss's gradient, with one large element in each row. Beside that, int8 would
+     * round all the others to zero, which biases dx; so dx takes 16 bits. */
+    bool is_head;
     /* NULL, or [groups]: each run of so many rows has a weight of its own, as experts do. */
     const int64_t *lengths;
     int64_t groups;

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "linalg/newton_schulz.h"
 #include "matmul/blocking.h"
 #include "ops/head_loss.h"
 
@@ -10,7 +9,8 @@
 #define WORTHWHILE_TIME 0.9
 #define MUCH_FASTER_TIME 0.6
 
-enum { LAYER_KINDS = 5, PRODUCTS = 3 };
+enum { LAYER_QKV, LAYER_OUT, LAYER_UP, LAYER_DOWN, LAYER_HEAD, LAYER_KINDS };
+enum { PRODUCT_Y, PRODUCT_DX, PRODUCT_DW, PRODUCTS };
 
 /* A linear layer as one of its products sees it, and how many such a micro-batch has. */
 typedef struct {
@@ -45,23 +45,29 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .count = layers[kind].count};
 }
 
-/* The int8_time of y, dx or dW. A gated layer computes y in two halves. */
-static double product_time(const trainer *t, const layer_shape *layer, int product) {
-    const bool is_gated = t->model.config.family->is_gated && strcmp(layer->name, "up") == 0;
-    const int64_t sides[PRODUCTS][3] = {{layer->rows, layer->outputs / (1 + is_gated), layer->inputs},
-                                        {layer->rows, layer->inputs, layer->outputs},
-                                        {layer->outputs, layer->inputs, layer->rows}};
-    return int8_time(t->context, sides[product][0], sides[product][1], sides[product][2]);
+static bool is_in_16_bits(int kind, int product) {
+    return kind == LAYER_HEAD && product == PRODUCT_DX;
 }
 
-/* Of all linear layers with `auto`, as a multiple of that in float32. */
+/* With `auto`, as a multiple of that in float32. A gated layer computes y in two halves. */
+static double product_time(const trainer *t, int kind, int product) {
+    const layer_shape l = layer_shape_of(t, kind);
+    const int halves = kind == LAYER_UP && t->model.config.family->is_gated ? 2 : 1;
+    const int64_t sides[PRODUCTS][3] = {[PRODUCT_Y] = {l.rows, l.outputs / halves, l.inputs},
+                                        [PRODUCT_DX] = {l.rows, l.inputs, l.outputs},
+                                        [PRODUCT_DW] = {l.outputs, l.inputs, l.rows}},
+                  *s = sides[product];
+    return is_in_16_bits(kind, product) ? 1 : fmin(1, int8_time(t->context, s[0], s[1], s[2]));
+}
+
+/* Likewise, of all linear layers. */
 static double auto_time(const trainer *t) {
     double time = 0, work = 0;
-    for (int i = 0; i < LAYER_KINDS * PRODUCTS; i++) {
-        const layer_shape layer = layer_shape_of(t, i / PRODUCTS);
-        const double own =
-            layer.count * (double)layer.rows * (double)layer.inputs * (double)layer.outputs;
-        time += own * fmin(1, product_time(t, &layer, i % PRODUCTS)), work += own;
+    for (int kind = 0; kind < LAYER_KINDS; kind++) {
+        const layer_shape l = layer_shape_of(t, kind);
+        const double each = l.count * (double)l.rows * (double)l.inputs * (double)l.outputs;
+        for (int product = 0; product < PRODUCTS; product++)
+            time += each * product_time(t, kind, product), work += each;
     }
     return time / work;
 }
@@ -73,18 +79,29 @@ static void append(remark_text *to, const char *first, const char *second) {
     snprintf(to->text + used, sizeof to->text - used, "%s%s", first, second);
 }
 
+static operand_format product_format(const trainer *t, int kind, int product) {
+    const layer_shape l = layer_shape_of(t, kind);
+    if (is_in_16_bits(kind, product))
+        return sixteen_bit_format(t->context, min_i64(l.rows, min_i64(l.inputs, l.outputs)));
+    return t->model.config.precision == PRECISION_INT8 || product_time(t, kind, product) < 1
+               ? FORMAT_INT8
+               : FORMAT_FLOAT32;
+}
+
 static void describe_linear_layers(const trainer *t, remark_text *to) {
     static const char *const products[PRODUCTS] = {".y", ".dx", ".dW"};
-    const char *before = ", but float32 for ";
     append(to, "linear layers in int8 with ", microkernel_of(t->context, FORMAT_INT8)->instructions);
-    for (int i = 0; t->model.config.precision == PRECISION_AUTO && i < LAYER_KINDS * PRODUCTS; i++) {
-        const layer_shape layer = layer_shape_of(t, i / PRODUCTS);
-        if (product_time(t, &layer, i % PRODUCTS) < 1)
-            continue;
-        append(to, before, layer.name);
-        append(to, products[i % PRODUCTS], "");
-        before = ", ";
-    }
+    for (operand_format other = FORMAT_FLOAT32; other < FORMAT_INT8; other++)
+        for (int i = 0, named = 0; i < LAYER_KINDS * PRODUCTS; i++) {
+            if (product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
+                continue;
+            if (named++ == 0) {
+                append(to, ", ", format_name(other));
+                append(to, " for", "");
+            }
+            append(to, " ", layer_shape_of(t, i / PRODUCTS).name);
+            append(to, products[i % PRODUCTS], "");
+        }
 }
 
 void plan_precision(trainer *t) {
@@ -109,7 +126,7 @@ void plan_precision(trainer *t) {
         const bool selects = algorithm == ORTHIC_DION2 || algorithm == ORTHIC_NORDION2;
         const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
         append(to, "; Newton-Schulz in ",
-               format_name(newton_schulz_format(t->context, (int64_t)ceil(side))));
+               format_name(sixteen_bit_format(t->context, (int64_t)ceil(side))));
     }
     append(to, "; activations in ", c->precision == PRECISION_FP32 ? "float32" : "bfloat16");
 }
