@@ -1,4 +1,4 @@
-"""Each precision against float32: speed and activation memory at M, and the loss on a real text."""
+"""Each precision against float32: speed and memory at M, and the loss on real texts."""
 
 import argparse
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from method import SHAPES, orthic, print_heading, print_row, take_turns
 
-PRECISIONS = "fp32,bf16,int16,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
+PRECISIONS = "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
 SEEDS = range(3)
 BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 3}
 
@@ -19,7 +19,7 @@ def label(precision: str) -> str:
     return precision + " (emulated)" * precision.startswith("float8")
 
 
-def at_m(precision: str, key: str, **changes: int) -> float:
+def at_m(precision: str, key: str, **changes: object) -> float:
     keys = asdict(SHAPES["M"]) | BENCH_KEYS | changes
     flags = (f"--{name}={value}" for name, value in keys.items())
     return float(
@@ -29,68 +29,49 @@ def at_m(precision: str, key: str, **changes: int) -> float:
     )
 
 
-def activation_mib(precision: str) -> float:
-    """What one more batch of M adds to the process's peak."""
-    batch = SHAPES["M"].batch_size
-    small, large = (
-        at_m(precision, "peak_memory_gib", steps=2, batch_size=n * batch) for n in (1, 2)
-    )
-    return 1024 * (large - small)
-
-
 def compare_speed(precisions: list[str], rounds: int) -> None:
-    print_heading(
-        "shape M with Muon", "Precision", "Tokens/s", "Ratio", "Activations, MiB", "Share"
-    )
+    columns = "Tokens/s", "Ratio", "Peak MiB", "Share", "Share with `--mixed_precision`"
+    print_heading("shape M with Muon", "Precision", *columns)
     rates = take_turns([partial(at_m, name, "median_tps") for name in precisions], rounds)
-    sizes = list(map(activation_mib, precisions))
-    for name, rate, size in zip(precisions, rates, sizes, strict=True):
-        print_row(
-            label(name),
-            f"{rate:,.0f}",
-            f"{rate / rates[0]:.2f}",
-            f"{size:.0f}",
-            f"{size / sizes[0]:.0%}",
-        )
+    peaks = [at_m(name, "peak_memory_gib", steps=2) for name in precisions]
+    for name, rate, peak in zip(precisions, rates, peaks, strict=True):
+        mixed = at_m(name, "peak_memory_gib", steps=2, mixed_precision="true")
+        memory = f"{1024 * peak:.0f}", f"{peak / peaks[0]:.0%}", f"{mixed / peaks[0]:.0%}"
+        print_row(label(name), f"{rate:,.0f}", f"{rate / rates[0]:.2f}", *memory)
 
 
-def final_loss(text: Path, config: str, precision: str, seed: int) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        orthic(
-            "train",
-            "--config",
-            config,
-            "--data",
-            text,
-            "--out",
-            out,
-            "--precision",
-            precision,
-            "--seed",
-            seed,
-        )
-        return float(json.loads((Path(out) / "state.json").read_text())["val_loss"])
+def mean_loss(*flags: object) -> float:
+    losses = []
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as out:
+            orthic("train", "--out", out, "--seed", seed, *flags)
+            losses.append(float(json.loads(Path(out, "state.json").read_text())["val_loss"]))
+    return statistics.mean(losses)
 
 
-def compare_loss(precisions: list[str], text: Path, config: str) -> None:
-    print_heading(config, "Precision", "Validation losses", "Mean", "Over the first")
-    means = []
+def compare_loss(precisions: list[str], texts: list[Path], config: str, arch: str) -> None:
+    print_heading(f"{config}, arch {arch}", "Precision", *(text.stem for text in texts))
+    first: list[float] = []
     for name in precisions:
-        losses = [final_loss(text, config, name, seed) for seed in SEEDS]
-        means.append(statistics.mean(losses))
-        cells = ", ".join(f"{loss:.4f}" for loss in losses)
-        print_row(label(name), cells, f"{means[-1]:.4f}", f"{means[-1] - means[0]:+.4f}")
+        flags = "--config", config, "--arch", arch, "--precision", name
+        means = [mean_loss("--data", text, *flags) for text in texts]
+        if first:
+            print_row(label(name), *(f"{a - b:+.4f}" for a, b in zip(means, first, strict=True)))
+        else:
+            print_row(label(name), *(f"{mean:.4f}" for mean in means))
+            first = means
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text", type=Path, help="compare the losses on it, in place of the speed")
+    parser.add_argument("--text", type=Path, nargs="+", help="compare the losses, not the speed")
     parser.add_argument("--config", default="tiny", help="for the losses")
+    parser.add_argument("--arch", default="dion", help="likewise")
     parser.add_argument("--precision", default=PRECISIONS)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if options.text:
-        compare_loss(options.precision.split(","), options.text, options.config)
+        compare_loss(options.precision.split(","), options.text, options.config, options.arch)
     else:
         compare_speed(options.precision.split(","), options.rounds)
 

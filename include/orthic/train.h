@@ -38,9 +38,9 @@ typedef struct {
     int64_t step, total_steps;
     double loss, grad_norm, lr;
     double tokens_per_second, flops_per_second; /* since the last event of the kind */
-    double peak_flops_per_second;               /* of the run's fastest arithmetic, measured at the start */
-    int64_t memory_bytes, total_memory_bytes;   /* the process's peak, and the machine's */
-    int32_t ranks;                              /* under MPI; the rates above are those of one */
+    double peak_flops_per_second; /* of the run's fastest arithmetic, measured at the start */
+    int64_t memory_bytes, total_memory_bytes; /* the process's peak, and the machine's */
+    int32_t ranks;                            /* under MPI; the rates above are those of one */
 } orthic_event;
 
 /* Each may be NULL. They run on the calling thread. */

@@ -55,7 +55,7 @@ const microkernel *microkernel_of(const orthic_context *context, operand_format 
             return extra_kernels[i].kernel;
     const gemm_kernels *own = kernels_of(context)->gemm;
     return format == FORMAT_INT16     ? &own->int16
-           : format == FORMAT_INT8 ? own->int8
+           : format == FORMAT_INT8    ? own->int8
            : format == FORMAT_FLOAT64 ? &own->float64
                                       : &own->float32;
 }

@@ -105,9 +105,9 @@ typedef struct {
                    float direction);
 
     /* On scores[keys, QUERY_GROUP] with stride QUERY_BLOCK. Query j sees the keys below
-     * visible + j: the last `window` of them, or all if that is 0. Raises each query's max, overwrites the scores with
-     * exp(score - max), 0 where unseen, and adds them to its sum. Earlier weights need the factor
-     * `correction`, which the sum has got. */
+     * visible + j: the last `window` of them, or all if that is 0. Raises each query's max,
+     * overwrites the scores with exp(score - max), 0 where unseen, and adds them to its sum.
+     * Earlier weights need the factor `correction`, which the sum has got. */
     void (*causal_softmax)(float *scores, int64_t keys, int64_t visible, int64_t window, float *max,
                            float *sum, float *correction);
     /* Same layout. Overwrites scores with P = exp(score - logsumexp), and dp with P * (dp - delta).

@@ -84,7 +84,7 @@ typedef struct {
     const float *gain, *bias;
     void *to;
     int64_t panel_stride; /* of B, in steps */
-    float *scales;        /* with integers, receives what 1 stands for in each row, up to a whole nr */
+    float *scales; /* with integers, receives what 1 stands for in each row, up to a whole nr */
 } packing;
 
 /* What a microkernel multiplies. */
@@ -103,10 +103,10 @@ typedef struct microkernel {
     operand_format format;
     const char *instructions; /* for people; only those of int8 have it, and the next field */
     double speedup;           /* over float32, by the instructions' nominal rates */
-    int64_t mr, nr; /* the tile of C that stays in registers */
-    int64_t mc;     /* rows of A to pack at once: whole tiles, and at most MAX_MC */
-    int64_t kc;     /* the depth of a block; bf16 and int8 may have twice that */
-    int64_t kr;     /* packing pads the depth with zeros to a multiple of this power of two */
+    int64_t mr, nr;           /* the tile of C that stays in registers */
+    int64_t mc;               /* rows of A to pack at once: whole tiles, and at most MAX_MC */
+    int64_t kc;               /* the depth of a block; bf16 and int8 may have twice that */
+    int64_t kr; /* packing pads the depth with zeros to a multiple of this power of two */
     /* Above 0 if `run` also reads float32 in place, A with any strides and B with contiguous rows.
      * It is the depth of a block whose A is transposed. */
     int64_t kc_transposed;
@@ -118,7 +118,7 @@ typedef struct microkernel {
 
 static inline int64_t format_steps(operand_format format, int64_t kr, int64_t depth) {
     const int64_t padded = (depth + kr - 1) & -kr;
-    return format == FORMAT_INT8                              ? padded / 4
+    return format == FORMAT_INT8                             ? padded / 4
            : format == FORMAT_BF16 || format == FORMAT_INT16 ? padded / 2
                                                              : padded;
 }

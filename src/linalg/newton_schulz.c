@@ -253,7 +253,9 @@ static int run_in_float32(orthic_context *context, const newton_schulz_recipe *r
 float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe,
                      const float *input, const newton_schulz_buffers *buffers) {
     const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO;
-    const operand_format kind = may_round ? sixteen_bit_format(context, min_i64(buffers->rows, buffers->cols)) : FORMAT_FLOAT32;
+    const operand_format kind =
+        may_round ? sixteen_bit_format(context, min_i64(buffers->rows, buffers->cols))
+                  : FORMAT_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);
     for (int step = 0; step < recipe->steps; exchange(&x, &next))

@@ -18,9 +18,7 @@ enum {
 #define QUANTIZING_COST 24.0
 #define SCALING_COST 4.0
 
-static bool can_pack(const matrix *x) {
-    return has_unit_stride(x) && x->dtype != ORTHIC_FLOAT16;
-}
+static bool can_pack(const matrix *x) { return has_unit_stride(x) && x->dtype != ORTHIC_FLOAT16; }
 
 double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k) {
     if (m <= ROWS_WORTH_PACKING || n == 0 || k == 0)
@@ -66,7 +64,8 @@ static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
                                   : DEPTH_IN_PLACE;
     /* Rows of A are cheap to pack again, and a bfloat16 C of one block needs no staging. */
     const operand_format format = b->kernel->format;
-    return b->kernel->kc * ((format == FORMAT_BF16 || format == FORMAT_INT8) && p->a.col == 1 ? 2 : 1);
+    return b->kernel->kc *
+           ((format == FORMAT_BF16 || format == FORMAT_INT8) && p->a.col == 1 ? 2 : 1);
 }
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
@@ -88,9 +87,11 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     b.end = min_i64(p->k, blocks * (p->sum_part + 1) / parts * b.depth);
     b.stages_c = !has_contiguous_c(p) || (p->c.dtype != sum_dtype(kernel) && b.depth < p->k);
 
-    /* A block of B fills half of the second-level cache. */
+    /* A block of B fills half of the second-level cache. Integers take more, since each strip
+     * quantizes A anew. */
     const int64_t column_bytes = packed_steps(kernel, b.depth) * dtype_bytes(sum_dtype(kernel)),
-                  cols = min_i64(context->l2_bytes / 2, MAX_B_BYTES) / column_bytes,
+                  room = context->l2_bytes / 4 * (is_integer_format(kernel->format) ? 3 : 2),
+                  cols = min_i64(room, MAX_B_BYTES) / column_bytes,
                   most = b.is_shallow ? SHALLOW_WIDTH
                          : b.stages_c ? STAGED_WIDTH
                                       : MAX_STRIP_COLS;

@@ -12,8 +12,8 @@ enum {
     SMALL_SIDE = 128,
 };
 
-/* The time of such a product in int8, as a multiple of that in float32. It comes from a model of the
- * costs and never from a timing, so that runs repeat. */
+/* The time of such a product in int8, as a multiple of that in float32. It comes from a model of
+ * the costs and never from a timing, so that runs repeat. */
 double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k);
 
 static inline operand_format auto_format(const orthic_context *context, int64_t m, int64_t n,

@@ -38,7 +38,8 @@ remark_text precision_remark(const orthic_context *context, precision_kind preci
     if (!may_use_int8(precision))
         snprintf(remark.text, sizeof remark.text, "%s", remark_without_int8(context, precision));
     else if (int8->speedup <= 1)
-        snprintf(remark.text, sizeof remark.text, "%s, since this instruction set has no products of bytes",
+        snprintf(remark.text, sizeof remark.text,
+                 "%s, since this instruction set has no products of bytes",
                  precision == PRECISION_AUTO ? "float32" : "slower than float32");
     else if (precision == PRECISION_INT8)
         snprintf(remark.text, sizeof remark.text, "16-bit activations, and 8-bit products with %s",

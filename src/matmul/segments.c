@@ -74,8 +74,8 @@ static void *member_data(const matrix *batch, int64_t index) {
 }
 
 /* Turns the template, or another segment's product, into this one's. */
-static void aim_at_segment(const orthic_context *context, const segment_problem *p, int64_t segment, int64_t row,
-                           matmul_problem *product) {
+static void aim_at_segment(const orthic_context *context, const segment_problem *p, int64_t segment,
+                           int64_t row, matmul_problem *product) {
     void *left = matrix_element(&p->left, row, 0), *right = matrix_element(&p->right, row, 0),
          *own = member_data(&p->stack, segment);
     if (p->writes_stack) {

@@ -67,7 +67,8 @@ static inline precision_kind model_head_precision(const model_config *c) {
 
 /* Of the activations in a block, apart from the residual stream, and of the key-value cache. */
 static inline orthic_dtype activation_dtype(const model_config *c) {
-    return c->precision == PRECISION_BF16 || may_use_int8(c->precision) ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
+    return c->precision == PRECISION_BF16 || may_use_int8(c->precision) ? ORTHIC_BFLOAT16
+                                                                        : ORTHIC_FLOAT32;
 }
 
 /* The widths of q, of k or v, and of all three. */

@@ -9,7 +9,8 @@
 #include "ops/embedding.h"
 
 static pass pass_over(transformer *net, const token_batch *batch) {
-    return (pass){.net = net, .batch = batch, .rows = batch_rows(batch), .precision = net->config.precision};
+    return (pass){
+        .net = net, .batch = batch, .rows = batch_rows(batch), .precision = net->config.precision};
 }
 
 static embedding_problem lookup_of(const pass *p) {
@@ -49,7 +50,8 @@ static transformer_output forward(const pass *p) {
                                 .hidden = stream_norm_forward(p, &norm, net->stream),
                                 .d_hidden = p->no_grad ? NULL : net->work.d_norm_output,
                                 .head = net->parameters->head,
-                                .head_precision = is_float8(p->precision) ? model_head_precision(c) : p->precision,
+                                .head_precision = is_float8(p->precision) ? model_head_precision(c)
+                                                                          : p->precision,
                                 .logits = net->work.logits};
 }
 

@@ -5,14 +5,17 @@
 #pragma once
 
 #ifdef X86_REGISTER
-#define X86_PRODUCT(instruction, intrinsic)                                                   \
-    vf products;                                                                              \
-    __asm__ volatile(instruction " %2, %1, %0"                                                \
-                     : "=" X86_REGISTER(products)                                             \
-                     : X86_REGISTER(a), X86_REGISTER(b));                                     \
+#define X86_PRODUCT(instruction, intrinsic)               \
+    vf products;                                          \
+    __asm__ volatile(instruction " %2, %1, %0"            \
+                     : "=" X86_REGISTER(products)         \
+                     : X86_REGISTER(a), X86_REGISTER(b)); \
     return products
-#define X86_SUM(instruction, intrinsic)                                                           \
-    __asm__ volatile(instruction " %1, %0, %0" : "+" X86_REGISTER(a) : X86_REGISTER(b) : "memory"); \
+#define X86_SUM(instruction, intrinsic)        \
+    __asm__ volatile(instruction " %1, %0, %0" \
+                     : "+" X86_REGISTER(a)     \
+                     : X86_REGISTER(b)         \
+                     : "memory");              \
     return a
 #else /* under emulation */
 #define X86_PRODUCT(instruction, intrinsic) return X86_INTEGERS(intrinsic, a, b)

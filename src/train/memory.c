@@ -42,7 +42,9 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
                     transformer_bytes(&request, threads));
 }
 
-static int64_t needed_bytes(const trainer *t) { return bytes_with(t, trainer_sequences_at_once(t)); }
+static int64_t needed_bytes(const trainer *t) {
+    return bytes_with(t, trainer_sequences_at_once(t));
+}
 
 static int64_t available_bytes(const trainer *t) {
     return size_add(system_memory_available() / t->ranks.on_this_machine,

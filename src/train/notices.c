@@ -79,7 +79,9 @@ void trainer_describe(const trainer *t) {
                s->replicate_mesh_grad_sync ? ", which exchange Dion's factors" : "");
     if (s->precision != PRECISION_FP32)
         notice(&t->callbacks, "precision %s: %s", setting_text(s, "precision").text,
-               t->state.arithmetic.text[0] ? t->state.arithmetic.text : precision_remark(t->context, (precision_kind)s->precision).text);
+               t->state.arithmetic.text[0]
+                   ? t->state.arithmetic.text
+                   : precision_remark(t->context, (precision_kind)s->precision).text);
     else if (!t->folder.has_run && auto_gains_much(t))
         notice(&t->callbacks,
                "--precision auto would train this model much faster here, in int8 with %s",

@@ -97,7 +97,8 @@ static inline simde__m512 emulated_dot_bfloat16(simde__m512 sums, simde__m512 a,
                                 simde_mm512_castsi512_ps(simde_mm512_slli_epi32(y, 16)), sums);
 }
 
-/* Adds the four products of bytes in each lane. Those of `a` are signed unless it says otherwise. */
+/* Adds the four products of bytes in each lane. Those of `a` are signed unless it says otherwise.
+ */
 static inline simde__m512i emulated_dot_bytes(simde__m512i sums, simde__m512i a, int is_a_unsigned,
                                               simde__m512i b) {
     typedef int16_t shorts __attribute__((vector_size(64)));
@@ -114,8 +115,10 @@ static inline simde__m512i emulated_dot_bytes(simde__m512i sums, simde__m512i a,
 #undef _mm512_dpbusd_epi32
 #undef _mm256_dpbusd_avx_epi32
 #define _mm512_dpbusd_epi32(sums, a, b) emulated_dot_bytes(sums, a, 1, b)
-#define _mm256_dpbusd_avx_epi32(sums, a, b) \
-    simde_mm512_castsi512_si256(emulated_dot_bytes(simde_mm512_castsi256_si512(sums), simde_mm512_castsi256_si512(a), 1, simde_mm512_castsi256_si512(b)))
+#define _mm256_dpbusd_avx_epi32(sums, a, b)                                           \
+    simde_mm512_castsi512_si256(emulated_dot_bytes(simde_mm512_castsi256_si512(sums), \
+                                                   simde_mm512_castsi256_si512(a), 1, \
+                                                   simde_mm512_castsi256_si512(b)))
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_dpbf16_ps

@@ -13,7 +13,7 @@ FUSED = re.compile(
     r"|f?ml[as]|fn?m(add|sub)|madd|[su]maddl|(bf|s|u|us|su)(dot|mmla)|(bf|f|s|u)mlal[2bt]?"
 )
 MULTIPLY = re.compile(r"v?mul[ps][sd]|v?pmadd\w+|v?pmul\w+|imul|f?mul|[su]mull2?")
-ADD = re.compile(r"v?add[ps][sd]|v?padd[wdq]|lea|f?add|[su]adalp|[su]addw2?")
+ADD = re.compile(r"v?add[ps][sd]|v?padd[wdq]|lea|f?add|[su]adalp|[su]addw2?|ssra")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def x86_instruction(address: int, text: str) -> Instruction:
 
 ARM_BRANCH = re.compile(r"b|b\.\w+|[ct]bn?z")
 ARM_NO_DESTINATION = re.compile(r"st\w+|f?c?cm[pn]e?|tst|prfu?m|br|blr?|ret")
-ARM_ADDS_TO_DESTINATION = re.compile(r"\w*(ml[as]|mlal[2bt]?|dot|adalp)|movk|bi[tf]|bsl")
+ARM_ADDS_TO_DESTINATION = re.compile(r"\w*(ml[as]|mlal[2bt]?|dot|adalp|sra)|movk|bi[tf]|bsl")
 ARM_CALL_CLOBBERS = frozenset(f"x{number}" for number in range(19))
 
 

@@ -35,7 +35,9 @@ KERNEL_TEST(a_matrix_shared_among_threads_has_the_same_bits) {
                      orthogonalized(single, x, rows, cols, NULL), rows * cols);
 }
 
-static bool rounds(void) { return sixteen_bit_format(context, LEAST_16_BIT_SIDE) != FORMAT_FLOAT32; }
+static bool rounds(void) {
+    return sixteen_bit_format(context, LEAST_16_BIT_SIDE) != FORMAT_FLOAT32;
+}
 
 KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
     static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}};

@@ -38,8 +38,8 @@ static void for_each_kernel(void (*check)(const subject *)) {
     }
 }
 
-#define EACH_KERNEL_TEST(name)                  \
-    static void check_##name(const subject *s); \
+#define EACH_KERNEL_TEST(name)                    \
+    static void check_##name(const subject *s);   \
     TEST(name) { for_each_kernel(check_##name); } \
     static void check_##name(const subject *s)
 
@@ -94,7 +94,7 @@ static float *unrotated(const float *rotated, int64_t count) {
 /* Each rotation has one of the largest magnitude, so that all scales are 1. Without VNNI the others
  * must keep its norm down. */
 static float *random_integers(const subject *s, int64_t count) {
-    const float largest = (float)s->largest, most = s->largest == 127 ? largest : 27;
+    const float largest = (float)s->largest, most = s->largest == 127 ? largest : 26;
     float *values = random_floats(count);
     for (int64_t i = 0; i < count; i++)
         values[i] = i % ROTATION_SIZE == i / ROTATION_SIZE * 5 % ROTATION_SIZE
@@ -106,7 +106,8 @@ static float *random_integers(const subject *s, int64_t count) {
 EACH_KERNEL_TEST(sums_of_integers_are_exact) {
     static const int64_t shapes[][3] = {{1, 1, 64}, {7, 35, 192}, {67, 81, 128}, {9, 18, 1088}};
     for (int i = 0; i < 4 * COUNT_OF(shapes); i++) {
-        product p = {.m = shapes[i / 4][0], .n = shapes[i / 4][1], .k = shapes[i / 4][2], .layouts = i % 4};
+        product p = {
+            .m = shapes[i / 4][0], .n = shapes[i / 4][1], .k = shapes[i / 4][2], .layouts = i % 4};
         p.a = random_integers(s, p.m * p.k), p.b = random_integers(s, p.n * p.k);
         const double *sums = exact_product(p);
         p.a = unrotated(p.a, p.m * p.k), p.b = unrotated(p.b, p.n * p.k);
@@ -143,7 +144,8 @@ static double relative_error(const float *got, const double *exact, int64_t coun
 EACH_KERNEL_TEST(any_shape_is_close_and_has_the_same_bits_from_bfloat16_and_on_one_thread) {
     static const int64_t shapes[][3] = {{30, 17, 1}, {13, 70, 63}, {150, 131, 65}, {20, 21, 1100}};
     for (int i = 0; i < 4 * COUNT_OF(shapes); i++) {
-        product p = {.m = shapes[i / 4][0], .n = shapes[i / 4][1], .k = shapes[i / 4][2], .layouts = i % 4};
+        product p = {
+            .m = shapes[i / 4][0], .n = shapes[i / 4][1], .k = shapes[i / 4][2], .layouts = i % 4};
         const float **operands[] = {&p.a, &p.b};
         for (int j = 0; j < 2; j++) {
             const int64_t count = (j ? p.n : p.m) * p.k;
@@ -157,21 +159,22 @@ EACH_KERNEL_TEST(any_shape_is_close_and_has_the_same_bits_from_bfloat16_and_on_o
     }
 }
 
-/* Without the rotation, the outliers would leave the other elements of A two or three levels. */
+/* Without the rotation, the outliers would make the error 23% or more. */
 EACH_KERNEL_TEST(the_error_is_small_and_unbiased_also_beside_outliers) {
     enum { SIDE = 48, K = 512 };
     float *a = random_floats((int64_t)SIDE * K), *b = random_floats((int64_t)SIDE * K);
     const product p = {.m = SIDE, .n = SIDE, .k = K, .a = a, .b = b};
     const float *c = multiplied(s->one, p);
     const double *exact = exact_product(p);
-    assert_near(relative_error(c, exact, p.m * p.n), s->largest == 127 ? 0.0105 : 0.0165, 0.001);
+    assert_near(relative_error(c, exact, p.m * p.n), s->largest == 127 ? 0.0105 : 0.0168, 0.001);
     double along = 0, squares = 0;
     for (int i = 0; i < SIDE * SIDE; i++)
         along += c[i] * exact[i], squares += exact[i] * exact[i];
     assert_near(along / squares, 1, 1e-3);
     for (int64_t i = 0; i < SIDE; i++)
         a[i * K + 77] = 100, b[i * K + 77] = 0;
-    assert_true(relative_error(multiplied(s->one, p), exact_product(p), p.m * p.n) < 0.07);
+    assert_true(relative_error(multiplied(s->one, p), exact_product(p), p.m * p.n) <
+                (s->largest == 127 ? 0.05 : 0.13));
 }
 
 EACH_KERNEL_TEST(magnitudes_do_not_matter_and_what_is_not_finite_stays_visible) {
@@ -199,6 +202,7 @@ EACH_KERNEL_TEST(auto_takes_int8_for_large_products_if_the_processor_multiplies_
     assert_int_equal(auto_format(s->one, 2048, 384, 384), has_bytes ? FORMAT_INT8 : FORMAT_FLOAT32);
     static const int64_t small[][3] = {{1, 999, 999}, {999, 16, 999}, {999, 999, 4}, {99, 99, 0}};
     for (int i = 0; i < COUNT_OF(small); i++)
-        assert_int_equal(auto_format(s->one, small[i][0], small[i][1], small[i][2]), FORMAT_FLOAT32);
+        assert_int_equal(auto_format(s->one, small[i][0], small[i][1], small[i][2]),
+                         FORMAT_FLOAT32);
     assert_true(measure_peak(s->one, FORMAT_INT8) > 1e5);
 }

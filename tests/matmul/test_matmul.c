@@ -171,11 +171,9 @@ static void allow_in_both(unsigned extras) {
 static void make_exact(matrix x, int64_t rows, int64_t depth, operand_format kind) {
     for (int64_t i = 0; i < rows * depth; i++) {
         float *value = (float *)x.data + i / depth * x.row + i % depth * x.col;
-        *value =
-            kind == FORMAT_BF16
-                ? bfloat16_to_float(float_to_bfloat16(*value))
-                : ldexpf(i % depth % 384 ? roundf(*value * 1000) : -32767,
-                         (int)(i / depth % 5) - 13);
+        *value = kind == FORMAT_BF16 ? bfloat16_to_float(float_to_bfloat16(*value))
+                                     : ldexpf(i % depth % 384 ? roundf(*value * 1000) : -32767,
+                                              (int)(i / depth % 5) - 13);
     }
 }
 

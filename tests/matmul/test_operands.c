@@ -161,7 +161,8 @@ KERNEL_TEST(preferring_a_packed_copy_keeps_the_bits_at_any_number_of_rows) {
 
 KERNEL_TEST(a_packed_copy_in_int8_serves_only_products_that_would_take_int8) {
     for (int i = 0; i < 3; i++) {
-        matmul_problem p = float32_problem(i ? 90 : 20, 200, 128, ROW_MAJOR, COLUMN_MAJOR, FORMAT_AUTO);
+        matmul_problem p =
+            float32_problem(i ? 90 : 20, 200, 128, ROW_MAJOR, COLUMN_MAJOR, FORMAT_AUTO);
         const matrix packed =
             pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
         p.arithmetic = i == 2 ? FORMAT_FLOAT32 : FORMAT_AUTO;

@@ -282,8 +282,10 @@ TEST(a_validation_leaves_out_the_noise_of_int8) {
     config.precision = PRECISION_INT8;
     parameter_table table = table_of(&config, NULL, NULL);
     const token_batch batch = equal_batch();
-    const transformer_request request = {
-        .config = &config, .use = USE_TRAINING, .sequences = batch.sequences, .rows = batch_rows(&batch)};
+    const transformer_request request = {.config = &config,
+                                         .use = USE_TRAINING,
+                                         .sequences = batch.sequences,
+                                         .rows = batch_rows(&batch)};
     transformer *net;
     assert_ok(transformer_create(context, &request, &table, &net, &error));
     const int64_t count = request.rows * config.model_dim;

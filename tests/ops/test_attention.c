@@ -53,8 +53,8 @@ static attention_problem forward(orthic_context *on, attention_problem p) {
     const int64_t count = rows * p.heads * p.head_size;
     p.out = converted(filled_floats(count, NAN), count, p.dtype);
     p.logsumexp = filled_floats(rows * p.heads, NAN);
-    assert_ok(context_reserve_workers(
-        on, attention_worker_bytes(p.head_size, p.arithmetic), &error));
+    assert_ok(
+        context_reserve_workers(on, attention_worker_bytes(p.head_size, p.arithmetic), &error));
     attention_forward(on, &p);
     return p;
 }
@@ -181,16 +181,16 @@ KERNEL_TEST(ragged_lengths_and_windows_match_float64) {
 
 /* The float32 passes get the same numbers, with their output rounded in between. */
 static void check_bfloat16(attention_case *c) {
-        attention_problem bf16 = c->problem;
-        point_at(&bf16, ORTHIC_BFLOAT16, converted(c->qkv, c->qkv_count, ORTHIC_BFLOAT16));
-        point_at(&c->problem, ORTHIC_FLOAT32, as_floats(bf16.q, c->qkv_count, ORTHIC_BFLOAT16));
-        bf16 = forward(context, bf16);
-        attention_problem plain = forward(context, c->problem);
-        assert_memory_equal(bf16.out, converted(plain.out, c->out_count, ORTHIC_BFLOAT16),
-                            2 * (size_t)c->out_count);
-        plain.out = as_floats(bf16.out, c->out_count, ORTHIC_BFLOAT16);
-        assert_same_bits(backward(context, &bf16, c->dout), backward(context, &plain, c->dout),
-                         c->qkv_count);
+    attention_problem bf16 = c->problem;
+    point_at(&bf16, ORTHIC_BFLOAT16, converted(c->qkv, c->qkv_count, ORTHIC_BFLOAT16));
+    point_at(&c->problem, ORTHIC_FLOAT32, as_floats(bf16.q, c->qkv_count, ORTHIC_BFLOAT16));
+    bf16 = forward(context, bf16);
+    attention_problem plain = forward(context, c->problem);
+    assert_memory_equal(bf16.out, converted(plain.out, c->out_count, ORTHIC_BFLOAT16),
+                        2 * (size_t)c->out_count);
+    plain.out = as_floats(bf16.out, c->out_count, ORTHIC_BFLOAT16);
+    assert_same_bits(backward(context, &bf16, c->dout), backward(context, &plain, c->dout),
+                     c->qkv_count);
 }
 
 KERNEL_TEST(bfloat16_gives_the_bits_of_float32_with_a_rounded_output) {

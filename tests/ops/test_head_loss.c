@@ -66,6 +66,34 @@ KERNEL_TEST(loss_and_gradients_match_float64) {
 
 KERNEL_TEST(logits_in_the_hundreds_do_not_overflow) { check(20, 16, 45, 50); }
 
+/* All rows of the weight share a large part, as a trained model's do. It cancels in dx only if the
+ * small probabilities are kept, which int8 would round to zero beside the target's. */
+KERNEL_TEST(int8_leaves_the_input_gradient_unbiased) {
+    enum { ROWS = 64, WIDTH = 64, VOCAB = 1024 };
+    float *w = random_floats((int64_t)VOCAB * WIDTH), *dx[2];
+    int32_t targets[ROWS];
+    for (int i = 0; i < VOCAB * WIDTH; i++)
+        w[i] += 5;
+    for (int i = 0; i < ROWS; i++)
+        targets[i] = i * 13;
+    for (int i = 0; i < 2; i++) {
+        const head_loss_problem p = {
+            .head = {.rows = ROWS,
+                     .inputs = WIDTH,
+                     .outputs = VOCAB,
+                     .x = by_rows(filled_floats((int64_t)ROWS * WIDTH, 0), WIDTH),
+                     .y = by_rows(filled_floats((int64_t)ROWS * VOCAB, NAN), VOCAB),
+                     .weight = by_rows(w, WIDTH),
+                     .precision = i ? PRECISION_INT8 : PRECISION_FP32,
+                     .is_head = true},
+            .targets = targets,
+            .gradient_weight = 1,
+            .dx = dx[i] = filled_floats((int64_t)ROWS * WIDTH, NAN)};
+        head_loss(context, &p);
+    }
+    assert_true(relative_distance(dx[1], dx[0], (int64_t)ROWS * WIDTH) < 0.03);
+}
+
 TEST(chunks_stay_small_when_all_logits_would_pass_32_bits) {
     const int64_t rows = 64 * INT64_C(1024), vocab = 50257;
     assert_true(rows * vocab > INT32_MAX);

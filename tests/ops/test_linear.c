@@ -63,7 +63,8 @@ static void add_unit(const linear_problem *up, const linear_problem *down, int64
 }
 
 static void check(int64_t width, precision_kind precision, double tolerance) {
-    const orthic_dtype dtype = precision == PRECISION_BF16 || may_use_int8(precision) ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
+    const orthic_dtype dtype =
+        precision == PRECISION_BF16 || may_use_int8(precision) ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
     const matrix h = random_rows(dtype, ROWS, HIDDEN, NAN),
                  z = random_rows(dtype, ROWS, 2 * (int64_t)HIDDEN, NAN);
     linear_problem up = grouped(random_rows(dtype, ROWS, width, 1), h, z.row, precision);

@@ -182,4 +182,6 @@ void *__wrap_memcpy(void *restrict to, const void *restrict from, size_t bytes) 
 }
 // NOLINTEND(misc-use-internal-linkage,readability-redundant-parentheses)
 
-operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side) { return FORMAT_FLOAT32; }
+operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side) {
+    return FORMAT_FLOAT32;
+}

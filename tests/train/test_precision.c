@@ -5,7 +5,8 @@
 #include "kernels/kernels.h"
 #include "support/runs.h"
 
-#define WIDE "model_dim=256 n_layer=1 sequence_length=128 batch_size=8 device_batch_size=8 val_tokens=128 "
+#define WIDE \
+    "model_dim=256 n_layer=1 sequence_length=128 batch_size=8 device_batch_size=8 val_tokens=128 "
 #define BRIEF WIDE "optimizer=adamw lr=0.001 num_iterations=2 "
 
 static void enter_folder_if_int8_is_fast(void) {

@@ -54,10 +54,11 @@ TEST(the_bits_follow_the_seed_and_not_the_threads) {
 
 /* Wide enough for the optimizer to form teams. */
 TEST(a_run_has_the_same_bits_on_16_threads_in_several_cache_domains) {
-    static const char *const runs[] = {"optimizer=muon", "arch=gpt2 optimizer=dion",
+    static const char *const runs[] = {"optimizer=muon",
+                                       "arch=gpt2 optimizer=dion",
                                        "arch=llama precision=int16",
-"precision=auto sequence_length=130",
-"precision=int8 n_expert=3 n_active_expert=2",
+                                       "precision=auto sequence_length=130",
+                                       "precision=int8 n_expert=3 n_active_expert=2",
                                        "n_expert=3 n_active_expert=2"};
     for (int i = 0; i < COUNT_OF(runs); i++) {
         enter_folder_with_text();

@@ -14,7 +14,7 @@
 /* Rounding adds at most sqrt(512) / 2 to this norm of a row of int16. By the Cauchy-Schwarz
  * inequality the sum of two such rows' products then fits 32 bits. */
 #define LARGEST_INT16_NORM 46300.0f
-#define LEAST_SCALE 1e-37f      /* its inverse is finite */
+#define LEAST_SCALE 1e-37f /* its inverse is finite */
 
 enum {
     PAIR_KC = 512,
@@ -53,8 +53,8 @@ ALWAYS_INLINE vf paired(conversion c, vf first, vf second, vf factor) {
     return vf_of_bits(upper_half(c, first, factor) >> 16 | upper_half(c, second, factor));
 }
 
-/* At least the norm of `count` elements with that sum of squares and that largest magnitude, even if
- * the squares have underflowed or overflowed. */
+/* At least the norm of `count` elements with that sum of squares and that largest magnitude, even
+ * if the squares have underflowed or overflowed. */
 static inline vf norm_bound(vf squares, vf largest, int64_t count) {
     return vf_min(vf_sqrt(vf_add(squares, vf_splat((float)count * FLT_MIN))),
                   vf_mul(largest, vf_splat(sqrtf((float)count))));
@@ -80,10 +80,11 @@ ALWAYS_INLINE vf int16_scale_of_row(conversion c, const void *from, int64_t dept
             largest[i] = vf_max(largest[i], vf_magnitude(x)), squares[i] = vf_fma(x, x, squares[i]);
         }
     }
-    return int16_scale(
-        vf_splat(vf_sum_lanes(vf_add(vf_add(squares[0], squares[1]), vf_add(squares[2], squares[3])))),
-        vf_splat(vf_max_lanes(vf_max(vf_max(largest[0], largest[1]), vf_max(largest[2], largest[3])))),
-        depth);
+    return int16_scale(vf_splat(vf_sum_lanes(
+                           vf_add(vf_add(squares[0], squares[1]), vf_add(squares[2], squares[3])))),
+                       vf_splat(vf_max_lanes(
+                           vf_max(vf_max(largest[0], largest[1]), vf_max(largest[2], largest[3])))),
+                       depth);
 }
 
 /* All steps of one contiguous row, up to a whole vector. */
@@ -101,8 +102,7 @@ ALWAYS_INLINE void pack_row(conversion c, const packing *p, int64_t row, float *
         for (int64_t i = 0; i < 2 * steps; i += VF_LANES)
             vh_store((uint16_t *)to + i, vf_to_bfloat16(load_source(c, from, i, depth - i)));
     } else {
-        const vf scale = int16_scale_of_row(c, from, depth),
-                 factor = vf_div(vf_splat(1), scale);
+        const vf scale = int16_scale_of_row(c, from, depth), factor = vf_div(vf_splat(1), scale);
         vf_store_upto(p->scales + row, scale, 1);
         for (int64_t i = 0; i < steps; i += VF_LANES)
             vf_store(to + i,

@@ -35,13 +35,13 @@ ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int
 }
 
 static __attribute__((noinline)) void microkernel_packed(const block_product *p,
-                                                        const tile_place *at) {
+                                                         const tile_place *at) {
     packed_tile(p, at, TILE_VECTORS);
 }
 
 /* At the diagonal and the last columns. */
 static __attribute__((noinline)) void microkernel_packed_half(const block_product *p,
-                                                             const tile_place *at) {
+                                                              const tile_place *at) {
     packed_tile(p, at, (TILE_VECTORS + 1) / 2);
 }
 
@@ -52,7 +52,8 @@ static void run_packed(const block_product *p) {
         for (const int64_t cols = needed_cols(p, row, TILE_ROWS); at.col < cols;
              at.col += TILE_COLS, at.b += p->b_panel) {
             fetch_upcoming(&upcoming);
-            (2 * (cols - at.col) > TILE_COLS ? microkernel_packed : microkernel_packed_half)(p, &at);
+            (2 * (cols - at.col) > TILE_COLS ? microkernel_packed : microkernel_packed_half)(p,
+                                                                                             &at);
         }
     }
 }

@@ -7,8 +7,8 @@
 
 #include "kernels/gemm/epilogue.h"
 
-/* Compilers spill an unrolled loop, except around the one instruction of VNNI or BF16. */
-#if defined(__AVX2__) && !defined(ADDS_APART)
+/* Compilers spill an unrolled loop, except around x86's single instructions for pairs. */
+#if defined(__AVX2__) && defined(PAIR_FORMAT) && !defined(ADDS_APART)
 #define UNROLL_STEPS _Pragma("GCC unroll 2")
 #else
 #define UNROLL_STEPS _Pragma("GCC unroll 1")

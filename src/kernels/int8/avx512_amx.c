@@ -9,4 +9,5 @@
 #include "kernels/gemm/amx_tile.h"
 #include "kernels/int8/quantize.h"
 
-const microkernel int8_amx = {BYTE_PACKING, AMX_TILE, .pack_b = pack_b_bytes, .instructions = "AMX", .speedup = 32};
+const microkernel int8_amx = {BYTE_PACKING, AMX_TILE, .pack_b = pack_b_bytes, .instructions = "AMX",
+                              .speedup = 32};

@@ -18,4 +18,5 @@ static inline vf accumulate_step(vf a, vf b, vf sums) {
 
 #include "kernels/int8/long_sums.h"
 
-const microkernel int8_avx_vnni = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes, .instructions = "AVX-VNNI", .speedup = 4};
+const microkernel int8_avx_vnni = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes,
+                                   .instructions = "AVX-VNNI", .speedup = 4};

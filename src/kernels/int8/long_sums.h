@@ -1,5 +1,5 @@
-/* The int8 tile for instructions that sum in 32 bits. The file that includes it defines what steps.h
- * needs. */
+/* The int8 tile for instructions that sum in 32 bits. The file that includes it defines what
+ * steps.h needs. */
 #pragma once
 
 #include "kernels/gemm/steps.h"

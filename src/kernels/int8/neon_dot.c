@@ -12,4 +12,5 @@ static inline vf accumulate_step(vf a, vf b, vf sums) {
 
 #include "kernels/int8/long_sums.h"
 
-const microkernel int8_neon_dot = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes, .instructions = "Arm's dot products", .speedup = 4};
+const microkernel int8_neon_dot = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes,
+                                   .instructions = "Arm's dot products", .speedup = 4};

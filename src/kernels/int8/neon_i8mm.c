@@ -33,8 +33,8 @@ ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
     const int rows = TILE_ROWS;
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
-    _Pragma("GCC unroll 1")
-    for (const float *end = a + steps; a < end; a += 2, b += 2 * (int64_t)TILE_COLS) {
+    _Pragma("GCC unroll 1") for (const float *end = a + steps; a < end;
+                                 a += 2, b += 2 * (int64_t)TILE_COLS) {
         vf pairs[TILE_ROWS / 2];
         UNROLL
         for (int64_t i = 0; i < TILE_ROWS; i += 2)
@@ -57,4 +57,5 @@ ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
 
 #include "kernels/gemm/packed_tile.h"
 
-const microkernel int8_neon_i8mm = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_in_pairs, .instructions = "Arm's i8mm", .speedup = 8};
+const microkernel int8_neon_i8mm = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_in_pairs,
+                                    .instructions = "Arm's i8mm", .speedup = 8};

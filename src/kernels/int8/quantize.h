@@ -23,8 +23,9 @@ enum { INT8_KC = 512, ROTATION_STEPS = ROTATION_SIZE / 4 };
 _Static_assert(MAX_A_STEPS + 2 * INT8_KC / ROTATION_SIZE <= PACKED_A_STRIDE, "room for the starts");
 
 /* Rounding adds at most sqrt(32) / 2 to this norm of half a rotation, which leaves it below 181. By
- * the Cauchy-Schwarz inequality the sum of two such halves' products then fits 16 bits. */
-#define LARGEST_NORM 178.0f
+ * the Cauchy-Schwarz inequality the sum of two such halves' products then fits 16 bits. It is
+ * 31 sqrt(32), so that a lone outlier, whose rotation is flat, needs no rounding. */
+#define LARGEST_NORM 175.3625f
 
 ALWAYS_INLINE vf byte_scale(row_extent extent) {
     vf scale = vf_mul(extent.largest, vf_splat(1.0f / LARGEST_BYTE));
@@ -117,5 +118,6 @@ static void pack_a_bytes(const packing *block) { quantize(block, true); }
 static void pack_b_bytes(const packing *block) { quantize(block, false); }
 
 /* The fields of a descriptor that the packing decides, but for pack_b: i8mm has its own. */
-#define BYTE_PACKING \
-    .format = FORMAT_INT8, .nr = TILE_COLS, .kc = INT8_KC, .kr = ROTATION_SIZE, .pack_a = pack_a_bytes
+#define BYTE_PACKING                                                            \
+    .format = FORMAT_INT8, .nr = TILE_COLS, .kc = INT8_KC, .kr = ROTATION_SIZE, \
+    .pack_a = pack_a_bytes

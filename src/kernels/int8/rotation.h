@@ -112,8 +112,8 @@ ALWAYS_INLINE void first_passes_at_edge(orthic_dtype dtype, const packing *p, in
     if (p->from.row == 1) {
         const row_group g = row_group_at(c, p, row);
         for (int64_t i = 0; i < ROTATION_SIZE; i++) {
-            const vf x = load_source(c, g.from, (start + i) * g.stride,
-                                     start + i < g.depth ? g.left : 0);
+            const vf x =
+                load_source(c, g.from, (start + i) * g.stride, start + i < g.depth ? g.left : 0);
             vf_store(copy + i * VF_LANES,
                      g.has_gain && start + i < g.depth ? vf_fma(x, g.gain, g.bias) : x);
         }
@@ -161,8 +161,8 @@ ALWAYS_INLINE void second_passes(vf *rotation, bool sums_squares, row_extent *ex
         }
     }
     extent->largest = vf_max(largest[0], largest[1]);
-    extent->squares = vf_max(extent->squares, vf_max(vf_add(squares[0], squares[1]),
-                                                     vf_add(squares[2], squares[3])));
+    extent->squares = vf_max(
+        extent->squares, vf_max(vf_add(squares[0], squares[1]), vf_add(squares[2], squares[3])));
     /* Each result is a sum over all elements, so one tells of them all. */
     extent->poison = vf_fma(rotation[0], vf_zero(), extent->poison);
 }

@@ -6,7 +6,8 @@
 
 #define TILE_VECTORS 1
 
-/* A product of two bytes fits 16 bits, so the even and the odd bytes each take one multiplication. */
+/* A product of two bytes fits 16 bits, so the even and the odd bytes each take one multiplication.
+ */
 static inline vf accumulate_step(vf a, vf b, vf sums) {
     typedef int16_t shorts __attribute__((vector_size(sizeof(vf))));
     const shorts even = ((shorts)((vu)a << 8) >> 8) * ((shorts)((vu)b << 8) >> 8),
@@ -17,4 +18,5 @@ static inline vf accumulate_step(vf a, vf b, vf sums) {
 
 #include "kernels/int8/long_sums.h"
 
-const microkernel int8_scalar = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes, .instructions = "plain C", .speedup = 0.5};
+const microkernel int8_scalar = {BYTE_PACKING, PACKED_TILE, .pack_b = pack_b_bytes,
+                                 .instructions = "plain C", .speedup = 0.5};

@@ -10,9 +10,9 @@ typedef struct {
     const token_batch *batch;
     int64_t rows;
     precision_kind precision; /* of the blocks' linear layers */
-    const kv_cache *cache; /* NULL, or already extended by the batch */
-    bool no_grad;          /* all blocks use the buffers of the first, which stay in cache */
-    bool recomputes;       /* a forward pass that only fills the saved buffers again */
+    const kv_cache *cache;    /* NULL, or already extended by the batch */
+    bool no_grad;             /* all blocks use the buffers of the first, which stay in cache */
+    bool recomputes;          /* a forward pass that only fills the saved buffers again */
     backward_options backward;
 } pass;
 

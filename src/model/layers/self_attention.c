@@ -37,21 +37,22 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const saved_block *saved = saved_of(p, layer);
     const matrix *qkv = &saved->qkv;
-    return (attention_problem){.sequences = p->batch->sequences,
-                               .cu_seqlens = p->batch->cu_seqlens,
-                               .heads = c->n_head,
-                               .kv_heads = model_kv_heads(c),
-                               .head_size = model_head_dim(c),
-                               .window = model_layer_options(c, layer).window,
-                               .dtype = qkv->dtype,
-                               .arithmetic = attention_format(p->net->context, p->precision, model_head_dim(c)),
-                               .q = qkv->data,
-                               .k = matrix_element(qkv, 0, model_q_dim(c)),
-                               .v = matrix_element(qkv, 0, model_q_dim(c) + model_kv_dim(c)),
-                               .q_stride = qkv->row,
-                               .kv_stride = qkv->row,
-                               .out = saved->attended.data,
-                               .logsumexp = saved->logsumexp};
+    return (attention_problem){
+        .sequences = p->batch->sequences,
+        .cu_seqlens = p->batch->cu_seqlens,
+        .heads = c->n_head,
+        .kv_heads = model_kv_heads(c),
+        .head_size = model_head_dim(c),
+        .window = model_layer_options(c, layer).window,
+        .dtype = qkv->dtype,
+        .arithmetic = attention_format(p->net->context, p->precision, model_head_dim(c)),
+        .q = qkv->data,
+        .k = matrix_element(qkv, 0, model_q_dim(c)),
+        .v = matrix_element(qkv, 0, model_q_dim(c) + model_kv_dim(c)),
+        .q_stride = qkv->row,
+        .kv_stride = qkv->row,
+        .out = saved->attended.data,
+        .logsumexp = saved->logsumexp};
 }
 
 /* Stores the problem's keys and values in the cache, and points the problem there. */

@@ -1,6 +1,6 @@
 /* Causal softmax attention over packed sequences, with scale 1 / sqrt(head_size). Scores exist for
- * one block of queries and a few hundred keys at a time; the backward pass computes them again. A sequence's results
- * depend neither on the threads nor on the other sequences. */
+ * one block of queries and a few hundred keys at a time; the backward pass computes them again. A
+ * sequence's results depend neither on the threads nor on the other sequences. */
 #pragma once
 
 #include "kernels/kernels.h"

@@ -92,7 +92,8 @@ static void backward_block(const backward_job *job, attention_task task, orthic_
         scatter_chunk(&block, c, buffers->dp, &buffers->queries, block.scale, g->dk);
         if (job->locks)
             release_keys(job, task, &block, c);
-        gather_chunk(&block, c, buffers->dp, k, block.scale, by_rows(g->dq + block.q_at, block.q_stride));
+        gather_chunk(&block, c, buffers->dp, k, block.scale,
+                     by_rows(g->dq + block.q_at, block.q_stride));
     }
 }
 

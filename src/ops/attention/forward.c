@@ -67,10 +67,12 @@ static void forward_block(void *argument, int64_t index, orthic_context *worker)
         return;
     query_block block = locate(p, worker, task);
     const bool is_bf16 = p->dtype == ORTHIC_BFLOAT16;
-    running_softmax s = {.weighted = is_bf16 ? by_rows(block.buffers.out, block.size)
-                                             : by_rows((float *)p->out + block.out_at, block.out_stride)};
+    running_softmax s = {.weighted =
+                             is_bf16 ? by_rows(block.buffers.out, block.size)
+                                     : by_rows((float *)p->out + block.out_at, block.out_stride)};
     for (int i = 0; i < QUERY_BLOCK; i++)
-        s.max[i] = -FLT_MAX; /* finite, since a window may hide all of the first keys from a query */
+        s.max[i] =
+            -FLT_MAX; /* finite, since a window may hide all of the first keys from a query */
 
     prepare_operand(&block, load_queries(&block, p->q), false, &block.buffers.queries);
     for (int64_t first = block.first_key, end; first < block.position + block.count; first = end) {

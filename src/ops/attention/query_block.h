@@ -11,8 +11,8 @@ enum { SOFTMAX_KEYS = 4 * QUERY_BLOCK }; /* between two corrections of the onlin
 
 /* The block's rows of q or of dout, in each form that a product reads. */
 typedef struct {
-    matrix rows;       /* float32 */
-    float *transposed; /* [head_size, QUERY_BLOCK] */
+    matrix rows;                                 /* float32 */
+    float *transposed;                           /* [head_size, QUERY_BLOCK] */
     packed_block packed_rows, packed_transposed; /* if the block rounds */
 } query_operand;
 

@@ -34,7 +34,9 @@ matmul_problem linear_input_product(const linear_problem *layer, const linear_gr
                             .b = layer->weight,
                             .c = g->dx,
                             .epilogue = g->dx_epilogue,
-                            .arithmetic = layer->is_head && may_use_int8(layer->precision) ? FORMAT_16_BITS : arithmetic_of(layer->precision)};
+                            .arithmetic = layer->is_head && may_use_int8(layer->precision)
+                                              ? FORMAT_16_BITS
+                                              : arithmetic_of(layer->precision)};
 }
 
 matmul_problem linear_weight_product(const linear_problem *layer, const linear_gradients *g) {

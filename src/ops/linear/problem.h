@@ -10,7 +10,8 @@ typedef struct {
     matrix backward;   /* W */
 } packed_weight;
 
-/* Activations have contiguous rows. They are float32, or bfloat16 unless the precision is float8. */
+/* Activations have contiguous rows. They are float32, or bfloat16 unless the precision is float8.
+ */
 typedef struct {
     int64_t rows, inputs, outputs;
     matrix x;          /* [rows, inputs] */
