@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", default="SM", help="of S, M, E and L")
     parser.add_argument("--optimizer", default="muon", choices=["muon", "adamw"])
-    parser.add_argument("--precision", default="fp32,int16,auto")
+    parser.add_argument("--precision", default="fp32,bf16,int16")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     columns = "Tokens/s", "Ratio to the faster float32 peer", "Peak MiB", "Share of the smaller"

@@ -13,20 +13,20 @@ typedef struct {
     double operations;         /* of a task */
 } peak_job;
 
-/* One tile again and again, whose operands stay in the first cache. */
+/* One tile again and again, so that its operands stay in cache. */
 static double repeat_tile(const microkernel *kernel, pack_buffers *buffers) {
-    const int64_t steps = TILE_STEPS;
     memset(buffers->a, 0, (size_t)kernel->mr * PACKED_A_STRIDE * sizeof(float));
-    memset(buffers->own_b, 0, (size_t)(steps * kernel->nr) * sizeof(float));
+    memset(buffers->own_b, 0, (size_t)kernel->nr * TILE_STEPS * sizeof(float));
     const block_product product = {.m = kernel->mr,
                                    .n = kernel->nr * TILES_PER_TASK,
-                                   .k = steps,
+                                   .k = TILE_STEPS,
                                    .a = buffers->a,
                                    .b = buffers->own_b,
                                    .c = buffers->staged_c,
                                    .epilogue = overwrite()};
     kernel->run(&product);
-    return 2 * (double)(product.m * product.n * steps) * (kernel->format == FORMAT_INT8 ? 4 : 2);
+    return 2 * (double)(product.m * product.n * TILE_STEPS) *
+           (kernel->format == FORMAT_INT8 ? 4 : 2);
 }
 
 static void run_task(void *argument, int64_t task, orthic_context *worker) {

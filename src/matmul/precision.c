@@ -4,7 +4,10 @@
 
 operand_format attention_format(const orthic_context *context, precision_kind precision,
                                 int64_t head_size) {
-    return may_use_int8(precision) ? sixteen_bit_format(context, head_size) : FORMAT_FLOAT32;
+    const operand_format format = sixteen_bit_format(context, head_size);
+    return may_use_int8(precision) && head_size <= microkernel_of(context, format)->kc
+               ? format
+               : FORMAT_FLOAT32;
 }
 
 const char *format_name(operand_format format) {

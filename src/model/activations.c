@@ -169,7 +169,7 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
 
 static int64_t scratch_per_thread(const model_config *c) {
     const int64_t head_dim = model_head_dim(c);
-    return max_i64(max_i64(attention_worker_bytes(head_dim, arithmetic_of(c->precision)),
+    return max_i64(max_i64(attention_worker_bytes(head_dim, may_use_int8(c->precision)),
                            rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
                    affine_norm_worker_bytes(c->model_dim));
 }

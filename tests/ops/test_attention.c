@@ -53,8 +53,8 @@ static attention_problem forward(orthic_context *on, attention_problem p) {
     const int64_t count = rows * p.heads * p.head_size;
     p.out = converted(filled_floats(count, NAN), count, p.dtype);
     p.logsumexp = filled_floats(rows * p.heads, NAN);
-    assert_ok(
-        context_reserve_workers(on, attention_worker_bytes(p.head_size, p.arithmetic), &error));
+    assert_ok(context_reserve_workers(
+        on, attention_worker_bytes(p.head_size, p.arithmetic != FORMAT_FLOAT32), &error));
     attention_forward(on, &p);
     return p;
 }
@@ -245,10 +245,11 @@ KERNEL_TEST(sixteen_bits_stay_close_and_no_query_depends_on_a_later_token) {
     }
 }
 
-KERNEL_TEST(sixteen_bits_read_bfloat16_as_they_read_float32) {
-    for (operand_format format = FORMAT_BF16; format <= FORMAT_INT16; format++) {
-        attention_case c = random_case(equal_lengths(1, 1, 64, 130, 1));
-        c.problem.arithmetic = format;
+KERNEL_TEST(sixteen_bits_take_the_widest_head_and_read_bfloat16_as_they_read_float32) {
+    for (int i = 0; i < 4; i++) {
+        attention_case c = random_case(equal_lengths(1, 1, i < 2 ? 64 : 512, 130, 1));
+        c.problem.arithmetic = i % 2 ? FORMAT_BF16 : FORMAT_INT16;
+        check(&c, 1e-2);
         check_bfloat16(&c);
     }
 }

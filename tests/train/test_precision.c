@@ -24,7 +24,7 @@ TEST(auto_says_and_stores_what_it_chose) {
     assert_contains(report.notices, " for head.dx; attention in ");
     assert_null(strstr(report.notices, "up.y"));
     assert_contains(read_text("wide/state.json"), "\"arithmetic\": \"linear layers in int8 with ");
-    assert_ok(train("mixed", BRIEF "precision=auto ffn_dim=16"));
+    assert_ok(train("mixed", BRIEF "precision=auto ffn_dim=8"));
     assert_contains(report.notices, "float32 for up.y up.dx up.dW down.y down.dx down.dW");
 }
 
@@ -36,6 +36,14 @@ TEST(auto_is_float32_for_a_model_too_small_to_gain) {
     assert_ok(train("auto", "precision=auto"));
     assert_contains(report.notices, "linear layers in float32");
     assert_true(same_contents("auto/model.safetensors", "plain/model.safetensors"));
+}
+
+TEST(int8_says_when_it_is_slower) {
+    enter_folder_with_text();
+    setenv("ORTHIC_ISA", "scalar", 1);
+    assert_ok(train("run", "precision=int8"));
+    unsetenv("ORTHIC_ISA");
+    assert_contains(report.notices, "(slower than float32)");
 }
 
 TEST(a_float32_run_says_when_auto_would_be_much_faster) {

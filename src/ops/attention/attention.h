@@ -14,7 +14,7 @@ typedef struct {
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
     orthic_dtype dtype; /* of q, k, v and out: float32 or bfloat16 */
     /* Float32, or the 16-bit format of the products between a whole block of queries and the keys
-     * before it. */
+     * before it. A head is then no wider than that microkernel's kc. */
     operand_format arithmetic;
     const void *q, *k, *v;
     int64_t q_stride, kv_stride;
@@ -32,8 +32,8 @@ typedef struct {
     float *dq, *dk, *dv; /* like q, k and v; overwritten */
 } attention_gradients;
 
-/* What both passes need of each worker's scratch. */
-int64_t attention_worker_bytes(int64_t head_size, operand_format arithmetic);
+/* What both passes need of each worker's scratch. `may_round` allows any arithmetic. */
+int64_t attention_worker_bytes(int64_t head_size, bool may_round);
 /* What the backward pass needs of the context's scratch. */
 int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads);
 

@@ -3,9 +3,9 @@
 #include "ops/attention/products.h"
 #include "threads/parallel.h"
 
-int64_t attention_worker_bytes(int64_t head_size, operand_format arithmetic) {
+int64_t attention_worker_bytes(int64_t head_size, bool may_round) {
     arena size = {0};
-    lay_out(&size, head_size, arithmetic != FORMAT_FLOAT32);
+    lay_out(&size, head_size, may_round);
     return size.used;
 }
 

@@ -86,8 +86,7 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
                   key_row = p->cache_lengths ? task.sequence * p->cache_capacity : start,
                   position = keys - length + task.first;
     const microkernel *kernel = microkernel_of(worker, p->arithmetic);
-    const bool rounds = kernel->format != FORMAT_FLOAT32 && p->head_size <= kernel->kc &&
-                        count == QUERY_BLOCK && position > 0;
+    const bool rounds = kernel->format != FORMAT_FLOAT32 && count == QUERY_BLOCK && position > 0;
     return (query_block){
         .kernels = kernels_of(worker),
         .rounding = rounds ? kernel : NULL,

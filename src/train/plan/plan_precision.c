@@ -90,8 +90,9 @@ static operand_format product_format(const trainer *t, int kind, int product) {
 
 static void describe_linear_layers(const trainer *t, remark_text *to) {
     static const char *const products[PRODUCTS] = {".y", ".dx", ".dW"};
-    append(to, "linear layers in int8 with ",
-           microkernel_of(t->context, FORMAT_INT8)->instructions);
+    const microkernel *kernel = microkernel_of(t->context, FORMAT_INT8);
+    append(to, "linear layers in int8 with ", kernel->instructions);
+    append(to, kernel->speedup <= 1 ? " (slower than float32)" : "", "");
     for (operand_format other = FORMAT_FLOAT32; other < FORMAT_INT8; other++)
         for (int i = 0, named = 0; i < LAYER_KINDS * PRODUCTS; i++) {
             if (product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
