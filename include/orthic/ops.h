@@ -62,6 +62,9 @@ typedef struct {
      * Results then move by up to 4%. */
     bool allows_bfloat16;
     double least_norm; /* the table's divisor is at least this, as with torch.optim.Muon's eps */
+    /* Beside allows_bfloat16, where that leads to integers: the Gram form does not start again, and
+     * the symmetric form takes its last two steps in int8. Results then move by up to 15%. */
+    bool allows_int8;
 } orthic_newton_schulz_options;
 
 static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {

@@ -11,7 +11,12 @@
 #include "linalg/arrays.h"
 #include "matmul/matmul.h"
 
-enum { MAX_STEPS = 100 };
+enum {
+    MAX_STEPS = 100,
+    LONGEST_RUN = 5, /* on one R, if errors of a few percent are allowed */
+    INT8_STEPS = 2,  /* the last ones; the steps after an error amplify it */
+    LEAST_INT8_SIDE = 128,
+};
 
 static const double polar_express[][3] = {
     {8.156554524902461, -22.48329292557795, 15.878769915207462},
@@ -55,7 +60,8 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
     *recipe = (newton_schulz_recipe){
-        polar_express, 5, 1, o.epsilon, o.form, o.is_normalized, o.allows_bfloat16, o.least_norm};
+        polar_express, 5, 1, o.epsilon, o.form, o.is_normalized, o.allows_bfloat16, o.least_norm,
+        o.allows_int8};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -211,18 +217,26 @@ static float center_diagonal(float *z, int64_t side) {
     return mean;
 }
 
-/* Returns the steps taken. A run on R diverges in 16 bits, so its small products stay in float32;
- * beside AMX those are too slow to pay. */
+bool newton_schulz_takes_int8(const orthic_context *context, int64_t side) {
+    return side >= LEAST_INT8_SIDE && sixteen_bit_format(context, side) == FORMAT_INT16;
+}
+
+/* Returns the steps taken. A run on R loses too much in 16 bits, so its small products stay in
+ * float32; beside AMX those are too slow to pay. */
 static int run_in_16_bits(orthic_context *context, operand_format kind,
                           const newton_schulz_recipe *recipe, int step,
                           const newton_schulz_buffers *buffers, const float *x, float *next) {
     const double (*coefficients)[3] = recipe->coefficients + step;
+    const int left = recipe->steps - step;
     matmul_problem gram = gram_of(buffers, x);
+    int run = 1;
+    if (kind == FORMAT_INT16 && gram.k > 2 * gram.m)
+        run = recipe->allows_int8 ? (int)min_i64(left, LONGEST_RUN)
+                                  : newton_schulz_run_length(recipe, gram.m, gram.k, step);
+    else if (recipe->allows_int8 && left <= INT8_STEPS && newton_schulz_takes_int8(context, gram.m))
+        kind = FORMAT_INT8;
     gram.arithmetic = kind;
     matmul(context, gram);
-    const int run = kind == FORMAT_INT16 && gram.k > 2 * gram.m
-                        ? newton_schulz_run_length(recipe, gram.m, gram.k, step)
-                        : 1;
     float *rest = buffers->squares[1];
     double diagonal = coefficients[0][0];
     if (run > 1) {

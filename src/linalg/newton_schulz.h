@@ -12,6 +12,7 @@ typedef struct {
     bool is_normalized; /* it has been already */
     bool allows_bfloat16;
     double least_norm; /* of that divisor */
+    bool allows_int8;
 } newton_schulz_recipe;
 
 /* Checks the options, which may be NULL, and looks up their table. */
@@ -38,6 +39,9 @@ typedef struct {
 } newton_schulz_buffers;
 
 newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t cols);
+
+/* Whether `allows_int8` leads to int8 here, for a square matrix of that side. */
+bool newton_schulz_takes_int8(const orthic_context *context, int64_t side);
 
 /* Orthogonalizes `input`, which may be buffers->x. Returns the one of x and spare that holds the
  * result; the other is then free. */

@@ -169,6 +169,7 @@ orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, ort
         o->precision == PRECISION_INT16 || may_use_int8(o->precision) ||
         (o->precision == PRECISION_BF16 &&
          sixteen_bit_format(context, LEAST_16_BIT_SIDE) == FORMAT_BF16);
+    o->newton_schulz.allows_int8 = may_use_int8(o->precision);
     TRY(optimizer_reserve(context, o->owned.items, o->owned.count, error));
     TRY(optimizer_reserve(context, o->replicated.items, o->replicated.count, error));
     TRY(optimizer_reserve_phases(context, o->replicated.items, o->replicated.count, error));

@@ -54,18 +54,42 @@ KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
     }
 }
 
+/* The measure is the cosine between X and the result, which the polar factor makes largest. */
+KERNEL_TEST(int8_orthogonalizes_nearly_as_well) {
+    enum { SIDE = 128 };
+    orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
+    options.allows_bfloat16 = true;
+    for (int64_t cols = SIDE; cols <= 3 * (int64_t)SIDE; cols *= 3) {
+        float *x = random_floats(SIDE * cols), *results[2];
+        double traces[2] = {0}, squares[2] = {0};
+        for (int i = 0; i < 2; i++) {
+            options.allows_int8 = i;
+            results[i] = orthogonalized(context, x, SIDE, cols, &options);
+            for (int64_t j = 0; j < SIDE * cols; j++)
+                traces[i] += x[j] * results[i][j], squares[i] += results[i][j] * results[i][j];
+        }
+        assert_near(traces[1] / sqrt(squares[1]) / (traces[0] / sqrt(squares[0])), 1, 0.01);
+        assert_near(squares[1] / squares[0], 1, 0.05);
+        const double off = relative_distance(results[1], results[0], SIDE * cols);
+        const bool is_int8 = cols == SIDE && sixteen_bit_format(context, SIDE) == FORMAT_INT16;
+        assert_true(is_int8 ? off > 0.01 && off < 0.12 : off < 0.01);
+        assert_same_bits(results[1], orthogonalized(single, x, SIDE, cols, &options), SIDE * cols);
+    }
+}
+
 /* At rank one a singular value starts at the edge of the first step's range, and among equal
  * elements the rounding errors add up. */
 KERNEL_TEST(sixteen_bits_do_not_diverge_at_rank_one) {
     enum { SIDE = 64 };
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;
-    for (options.table = 0; options.table <= ORTHIC_CLASSIC; options.table++)
+    for (int i = 0; i < 2 * (ORTHIC_CLASSIC + 1); i++)
         for (int64_t filled = 1; filled <= SIDE; filled += rounds() ? 1 : SIDE)
             for (int64_t cols = SIDE; cols < 4 * (int64_t)SIDE; cols *= 3) {
+                options.table = (orthic_coefficient_table)(i / 2), options.allows_int8 = i % 2;
                 float *x = filled_floats(SIDE * cols, 0);
-                for (int64_t i = 0; i < filled * cols; i++)
-                    x[i] = 1;
+                for (int64_t j = 0; j < filled * cols; j++)
+                    x[j] = 1;
                 const double value = orthogonalized(single, x, SIDE, cols, &options)[0] *
                                      sqrt((double)(filled * cols));
                 assert_true(value > 0.6 && value < 1.2);

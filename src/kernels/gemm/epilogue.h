@@ -115,6 +115,17 @@ ALWAYS_INLINE void finish_stored_as(orthic_dtype dtype, finish_kind finish, cons
     const int64_t rows = t->rows, cols = t->cols, stride = p->c_stride;
     void *c = p->c;
     int64_t c_at = t->row * stride + t->col, z_at = t->row * e.z_stride + t->col;
+    if (dtype == ORTHIC_BFLOAT16 && !finish_has_z(finish) && cols == TILE_COLS) {
+        for (int64_t i = 0; i < rows; i++, c_at += stride) { /* so cheap that tests of edges show */
+            UNROLL
+            for (int64_t j = 0; j < TILE_COLS; j += VF_LANES)
+                vf_store_as(
+                    dtype, c, c_at + j,
+                    finished(dtype, finish, &e, vf_load(&t->sums[i][j]), c_at + j, 0, VF_LANES),
+                    VF_LANES, false);
+        }
+        return;
+    }
     for (int64_t i = 0; i < rows; i++, c_at += stride, z_at += e.z_stride)
         for (int64_t j = 0; j < cols; j += VF_LANES)
             vf_store_as(

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "linalg/newton_schulz.h"
 #include "matmul/blocking.h"
 #include "ops/head_loss.h"
 
@@ -129,6 +130,8 @@ void plan_precision(trainer *t) {
         const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
         append(to, "; Newton-Schulz in ",
                format_name(sixteen_bit_format(t->context, (int64_t)ceil(side))));
+        append(to, newton_schulz_takes_int8(t->context, (int64_t)ceil(side)) ? " and int8" : "",
+               "");
     }
     append(to, "; activations in ", c->precision == PRECISION_FP32 ? "float32" : "bfloat16");
 }
