@@ -10,6 +10,10 @@ cd "$work"
 PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name orthic.pc)")
 libraries=$(dirname "$PKG_CONFIG_PATH")
 export PKG_CONFIG_PATH
+for header in prefix/include/orthic/*.h; do
+    echo "#include <orthic/${header##*/}>" |
+        cc -std=c11 -Wall -Wextra -Wpedantic -Werror -Iprefix/include -fsyntax-only -x c -
+done
 # shellcheck disable=SC2046 # the flags are separate words
 cc -std=c11 -Wall -Wextra -Werror "$source/examples/train.c" -o train \
     $(pkg-config --cflags --libs orthic-train) -Wl,-rpath,"$libraries"

@@ -69,7 +69,8 @@ typedef struct {
 
 static inline orthic_newton_schulz_options orthic_newton_schulz_defaults(void) {
     orthic_newton_schulz_options options = {
-        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false, false, 0};
+        sizeof options, ORTHIC_POLAR_EXPRESS, ORTHIC_FORM_AUTO, 1e-7, 0, NULL, false, false, 0,
+        false};
     return options;
 }
 

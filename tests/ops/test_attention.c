@@ -217,7 +217,7 @@ KERNEL_TEST(scores_in_the_hundreds_do_not_overflow) {
 KERNEL_TEST(the_online_softmax_corrects_the_earlier_keys) {
     for (int i = 0; i < 4; i++) {
         attention_case c = random_case(equal_lengths(1, 1, 4, 650, 1));
-        c.problem.window = i / 2 * 290;
+        c.problem.window = i < 2 ? 0 : 290;
         for (int64_t row = 0; row < c.rows; row++) {
             float *q = c.qkv + row * c.problem.q_stride, *k = q + c.problem.head_size;
             q[0] = i % 2 ? 8 : -8, k[0] += (float)row / 50;
@@ -231,7 +231,7 @@ KERNEL_TEST(sixteen_bits_stay_close_and_no_query_depends_on_a_later_token) {
     for (int i = 0; i < 4; i++) {
         const operand_format format = i % 2 ? FORMAT_BF16 : FORMAT_INT16;
         attention_case c = random_case(equal_lengths(1, 2, i < 2 ? 70 : 10, 200, 2));
-        c.problem.window = i / 2 * 99;
+        c.problem.window = i < 2 ? 0 : 99;
         const attention_problem plain = forward(context, c.problem);
         c.problem.arithmetic = format;
         check(&c, format == FORMAT_BF16 ? 1e-2 : 5e-4);

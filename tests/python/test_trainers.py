@@ -108,12 +108,14 @@ def test_the_norms_of_transformers_are_swapped(family, count, dtype):
     assert sum(type(own) is not type(other) for own, other in pairs) == count
     assert all(isinstance(own, type(other)) for own, other in pairs)
     results = []
-    for model in (ours, theirs):
+    for model in (ours, theirs, copy.deepcopy(theirs).float()):
         output = model(tokens, labels=tokens)
         results.append((output.logits, *torch.autograd.grad(output.loss, model.parameters())))
-    for own, other in zip(*results, strict=True):
+    share = 1e-4 if dtype == torch.float32 else 0.02
+    for own, other, exact in zip(*results, strict=True):
         assert own.dtype == other.dtype
-        assert torch.dist(own, other) < (1e-4 if dtype == torch.float32 else 0.1) * other.norm()
+        # A gradient whose terms nearly cancel is far off in transformers' bfloat16 too.
+        assert (own - exact).norm() < share * exact.norm() + 2 * (other - exact).norm()
 
 
 def test_all_norms_of_smollm2s_shape_are_swapped_before_it_has_weights():

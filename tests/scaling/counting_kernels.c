@@ -163,6 +163,10 @@ const microkernel *microkernel_of(const orthic_context *context, operand_format 
 }
 
 bool multiplies_bf16(const orthic_context *context) { return false; }
+
+operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side) {
+    return FORMAT_FLOAT32;
+}
 // NOLINTEND(misc-unused-parameters)
 
 // NOLINTBEGIN(misc-use-internal-linkage,readability-redundant-parentheses): for the linker
@@ -181,7 +185,3 @@ void *__wrap_memcpy(void *restrict to, const void *restrict from, size_t bytes) 
     return __real_memcpy(to, from, bytes);
 }
 // NOLINTEND(misc-use-internal-linkage,readability-redundant-parentheses)
-
-operand_format sixteen_bit_format(const orthic_context *context, int64_t least_side) {
-    return FORMAT_FLOAT32;
-}

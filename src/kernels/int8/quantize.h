@@ -39,12 +39,13 @@ ALWAYS_INLINE vf byte_scale(row_extent extent) {
 ALWAYS_INLINE vf quantize_step(const vf *rotated, vf factor, bool is_a, vbits totals[2]) {
     /* Adding 2^23 leaves the nearest integer in the low bits, here from 0 to 255. */
     const bool is_signed = is_a || B_OFFSET == 0;
-    const vf shifter = vf_splat(0x1p23f + (is_signed ? 128 : B_OFFSET));
+    const int offset = is_signed ? 128 : B_OFFSET; // NOLINT(bugprone-branch-clone)
+    const vf shifter = vf_splat(0x1p23f + (float)offset);
     vbits step = {0};
     UNROLL
-    for (int i = 0; i < 4; i++) {
+    for (int64_t i = 0; i < 4; i++) {
         const vbits byte = vf_bits(vf_fma(rotated[i * ROTATION_STEPS], factor, shifter));
-        step += byte << 8 * i, totals[i / 2] += byte;
+        step += byte << 8 * (int)i, totals[i / 2] += byte;
     }
     /* The lowest byte brought the exponent of 2^23 along. */
     step = step - vf_bits(vf_splat(0x1p23f));
