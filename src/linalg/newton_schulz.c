@@ -16,6 +16,7 @@ enum {
     LONGEST_RUN = 5, /* on one R, if errors of a few percent are allowed */
     INT8_STEPS = 2,  /* the last ones; the steps after an error amplify it */
     LEAST_INT8_SIDE = 128,
+    LEAST_SIDE_WITHOUT_VNNI = 96, /* below it, int16 does not repay its packing */
 };
 
 static const double polar_express[][3] = {
@@ -217,6 +218,13 @@ static float center_diagonal(float *z, int64_t side) {
     return mean;
 }
 
+operand_format newton_schulz_format(const orthic_context *context, int64_t side) {
+    const operand_format format = sixteen_bit_format(context, side);
+    const bool is_slower =
+        format == FORMAT_INT16 && !(context->extras & EXTRA_VNNI) && side < LEAST_SIDE_WITHOUT_VNNI;
+    return is_slower ? FORMAT_FLOAT32 : format;
+}
+
 bool newton_schulz_takes_int8(const orthic_context *context, int64_t side) {
     return side >= LEAST_INT8_SIDE && sixteen_bit_format(context, side) == FORMAT_INT16;
 }
@@ -268,7 +276,7 @@ float *newton_schulz(orthic_context *context, const newton_schulz_recipe *recipe
                      const float *input, const newton_schulz_buffers *buffers) {
     const bool may_round = recipe->allows_bfloat16 && recipe->form == ORTHIC_FORM_AUTO;
     const operand_format kind =
-        may_round ? sixteen_bit_format(context, min_i64(buffers->rows, buffers->cols))
+        may_round ? newton_schulz_format(context, min_i64(buffers->rows, buffers->cols))
                   : FORMAT_FLOAT32;
     float *x = buffers->x, *next = buffers->spare;
     normalize(context, recipe, input, x, buffers->rows * buffers->cols);

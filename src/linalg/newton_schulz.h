@@ -40,6 +40,9 @@ typedef struct {
 
 newton_schulz_buffers newton_schulz_lay_out(arena *memory, int64_t rows, int64_t cols);
 
+/* What `allows_bfloat16` leads to here, for a matrix whose shorter side is `side`. */
+operand_format newton_schulz_format(const orthic_context *context, int64_t side);
+
 /* Whether `allows_int8` leads to int8 here, for a square matrix of that side. */
 bool newton_schulz_takes_int8(const orthic_context *context, int64_t side);
 

@@ -35,12 +35,13 @@ KERNEL_TEST(a_matrix_shared_among_threads_has_the_same_bits) {
                      orthogonalized(single, x, rows, cols, NULL), rows * cols);
 }
 
-static bool rounds(void) {
-    return sixteen_bit_format(context, LEAST_16_BIT_SIDE) != FORMAT_FLOAT32;
+static bool rounds(int64_t side) {
+    const bool is_plain_avx2 = context->isa == ISA_AVX2 && !(context->extras & EXTRA_VNNI);
+    return is_plain_avx2 ? side >= 96 : sixteen_bit_format(context, side) != FORMAT_FLOAT32;
 }
 
 KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
-    static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}};
+    static const int64_t shapes[][2] = {{70, 70}, {65, 530}, {200, 110}, {300, 66}, {97, 97}};
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;
     for (int i = 0; i < COUNT_OF(shapes); i++) {
@@ -49,7 +50,7 @@ KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
         const float *rounded = orthogonalized(context, x, rows, cols, &options);
         const double off =
             relative_distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
-        assert_true(rounds() ? off > 1e-4 && off < 0.05 : off == 0);
+        assert_true(rounds(min_i64(rows, cols)) ? off > 1e-4 && off < 0.05 : off == 0);
         assert_same_bits(rounded, orthogonalized(single, x, rows, cols, &options), rows * cols);
     }
 }
@@ -80,11 +81,11 @@ KERNEL_TEST(int8_orthogonalizes_nearly_as_well) {
 /* At rank one a singular value starts at the edge of the first step's range, and among equal
  * elements the rounding errors add up. */
 KERNEL_TEST(sixteen_bits_do_not_diverge_at_rank_one) {
-    enum { SIDE = 64 };
+    enum { SIDE = 96 };
     orthic_newton_schulz_options options = orthic_newton_schulz_defaults();
     options.allows_bfloat16 = true;
     for (int i = 0; i < 2 * (ORTHIC_CLASSIC + 1); i++)
-        for (int64_t filled = 1; filled <= SIDE; filled += rounds() ? 1 : SIDE)
+        for (int64_t filled = 1; filled <= SIDE; filled += rounds(SIDE) ? 1 : SIDE)
             for (int64_t cols = SIDE; cols < 4 * (int64_t)SIDE; cols *= 3) {
                 options.table = (orthic_coefficient_table)(i / 2), options.allows_int8 = i % 2;
                 float *x = filled_floats(SIDE * cols, 0);

@@ -129,7 +129,7 @@ void plan_precision(trainer *t) {
         const bool selects = algorithm == ORTHIC_DION2 || algorithm == ORTHIC_NORDION2;
         const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
         append(to, "; Newton-Schulz in ",
-               format_name(sixteen_bit_format(t->context, (int64_t)ceil(side))));
+               format_name(newton_schulz_format(t->context, (int64_t)ceil(side))));
         append(to, newton_schulz_takes_int8(t->context, (int64_t)ceil(side)) ? " and int8" : "",
                "");
     }
