@@ -13,6 +13,7 @@ extern const char *const tokenizer_file_names[TOKENIZER_FILE_COUNT];
 typedef struct {
     path_text path; /* of the first, for messages */
     byte_buffer texts[TOKENIZER_FILE_COUNT];
+    bool follows_release_0_1; /* set after reading, for a run that must keep that release's ids */
 } tokenizer_files;
 
 static inline bool has_tokenizer(const tokenizer_files *files) {
