@@ -31,6 +31,8 @@ for purpose in "$@"; do
         need libyaml-dev libyaml pkg-config --exists yaml-0.1
         need libjansson-dev jansson pkg-config --exists jansson
         need libpcre2-dev pcre2 pkg-config --exists libpcre2-8
+        need libarchive-dev libarchive pkg-config --exists libarchive
+        need libcsv-dev libcsv has_header "${CC:-cc}" csv.h
         ;;
     unit)
         need libcmocka-dev cmocka pkg-config --exists cmocka

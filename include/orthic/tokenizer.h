@@ -30,14 +30,18 @@ ORTHIC_API orthic_status orthic_tokenizer_decode(orthic_tokenizer *tokenizer, co
 typedef struct {
     size_t struct_size;
     const char *val_data;   /* NULL, or text for validation shards */
-    const char *text_field; /* of JSON Lines */
+    const char *text_field; /* of rows */
     const char *name;       /* the shards are NAME_train_000001.bin and so on */
     int64_t shard_tokens;   /* the most in one shard */
     int32_t threads;        /* as in a context */
+    int32_t reserved;       /* ignored: it was padding */
+    bool skip_bad_rows;     /* count them in place of refusing the data */
+    bool reads_columns;     /* of CSV, even if text_field is "text"; otherwise that is plain text */
 } orthic_tokenize_options;
 
 static inline orthic_tokenize_options orthic_tokenize_defaults(void) {
-    orthic_tokenize_options options = {sizeof options, NULL, "text", "data", 100000000, 0};
+    orthic_tokenize_options options = {sizeof options, NULL, "text", "data", 100000000, 0, 0,
+                                       false,          false};
     return options;
 }
 

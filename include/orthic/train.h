@@ -83,16 +83,18 @@ typedef struct {
     int64_t sequence_length; /* 0: that of training, or if that is unknown, up to 1024 */
     int64_t max_tokens;      /* 0: all; otherwise the first so many */
     bool raw_bytes;          /* read text as it is; also on if the model was trained so */
-    const char *text_field;  /* of JSON Lines; NULL is "text" */
+    const char *text_field;  /* of rows; NULL is "text", and reads CSV as plain text */
+    bool skip_bad_rows;      /* count them in place of refusing the data */
 } orthic_eval_options;
 
 static inline orthic_eval_options orthic_eval_defaults(void) {
-    orthic_eval_options options = {sizeof options, 0, 0, false, NULL};
+    orthic_eval_options options = {sizeof options, 0, 0, false, NULL, false};
     return options;
 }
 
-/* The mean loss per token over consecutive windows of the text or shards at `data`; of the
- * validation shards alone, if there are any. `options` and `callbacks` may be NULL. */
+/* The mean loss per token over consecutive windows of `data`. Of a folder with splits, it takes
+ * the validation split, or else the test split. A loss that is not finite is ORTHIC_NOT_FINITE.
+ * `options` and `callbacks` may be NULL. */
 ORTHIC_API orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                                                const orthic_eval_options *options,
                                                const orthic_callbacks *callbacks, double *loss,

@@ -61,7 +61,7 @@ orthic_status options_read(void *defaults, size_t size, const void *given, const
         return ORTHIC_OK;
     size_t given_size;
     memcpy(&given_size, given, sizeof given_size);
-    if (given_size < sizeof given_size || given_size > size)
+    if (given_size < sizeof given_size || given_size > size || given_size % sizeof given_size != 0)
         return FAIL(error, ORTHIC_INVALID,
                     "%s has struct_size %zu, but this library knows %zu bytes; start from the "
                     "_defaults function of this release's header",

@@ -3,6 +3,8 @@
 #include "cli/command.h"
 #include "settings/settings_sources.h"
 
+const char default_text_field[] = "text";
+
 static const option config_flag = {.name = "config", .kind = OPTION_STRING};
 
 static bool is_flag(const char *argument) { return strncmp(argument, "--", 2) == 0; }

@@ -5,6 +5,7 @@
 
 #include "orthic/train.h"
 #include "settings/options.h"
+#include "settings/shared_help.h"
 
 typedef struct command {
     const char *name;     /* one word, or two as in "bench matmul" */
@@ -24,6 +25,14 @@ extern const command train_command, eval_command, sample_command, tokenize_comma
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
+/* The flag points here unless it is given. */
+extern const char default_text_field[];
+#define ROW_FLAGS(type)                                                                         \
+    {FLAG(type, text_field, OPTION_STRING), .preset = default_text_field,                       \
+     .help = TEXT_FIELD_HELP},                                                                  \
+    {                                                                                           \
+        FLAG(type, skip_bad_rows, OPTION_SWITCH), .preset = "false", .help = SKIP_BAD_ROWS_HELP \
+    }
 #define THREADS_FLAG(type)                                                    \
     {FLAG(type, threads, OPTION_INTEGER), .most = MAX_THREADS, .preset = "0", \
      .help = "0 takes OMP_NUM_THREADS, or else all cores."}

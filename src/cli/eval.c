@@ -7,15 +7,15 @@
 typedef struct {
     const char *data, *text_field;
     int64_t sequence_length, val_tokens, threads;
-    bool raw_bytes;
+    bool raw_bytes, skip_bad_rows;
 } eval_flags;
 
 static const option flags[] = {
     {FLAG(eval_flags, data, OPTION_STRING), .alias = "data_dir",
-     .help = "A file of text or JSON Lines, a folder of them, or token shards. All of it counts, "
-             "or its validation shards if it has any."},
-    {FLAG(eval_flags, text_field, OPTION_STRING), .preset = "text",
-     .help = "The key of the document in each line of JSON."},
+     .help =
+         "Data as for train. All of it counts, or a folder's validation split, or else its test "
+         "split."},
+    ROW_FLAGS(eval_flags),
     {FLAG(eval_flags, sequence_length, OPTION_INTEGER), .least = 1, .most = MAX_SEQUENCE_LENGTH,
      .help =
          "Tokens per window. Unless given, as in training; 1024 at most for other tools' models."},
@@ -35,7 +35,8 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     const orthic_context_options threads = {sizeof threads, (int32_t)given.threads};
     orthic_eval_options options = orthic_eval_defaults();
     options.sequence_length = given.sequence_length, options.max_tokens = given.val_tokens;
-    options.raw_bytes = given.raw_bytes, options.text_field = given.text_field;
+    options.raw_bytes = given.raw_bytes, options.skip_bad_rows = given.skip_bad_rows;
+    options.text_field = given.text_field == default_text_field ? NULL : given.text_field;
     display screen = display_open();
     orthic_callbacks callbacks = orthic_callbacks_defaults();
     callbacks.on_event = display_event, callbacks.user = &screen;

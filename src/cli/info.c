@@ -1,9 +1,12 @@
+#include <archive.h>
+#include <csv.h>
 #include <jansson.h>
 #include <yaml.h>
 
 #include "base/system.h"
 #include "cli/command.h"
 #include "cuda/api.h"
+#include "data/rows/duckdb_api.h"
 #include "distributed/ranks.h"
 #include "matmul/matmul.h"
 #include "matmul/precision.h"
@@ -61,10 +64,16 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
             printf("%s: %s\n", names[precision], precision_remark(context, precision).text);
     printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
            bytes_text(system_memory_total()).text);
-    printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d\n",
-           yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR);
-    const transport *mpi;
+    printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d, %s, libcsv %d.%d\n",
+           yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR, archive_version_string(), CSV_MAJOR,
+           CSV_MINOR);
+    duckdb_api duckdb;
     orthic_error cause;
+    if (duckdb_load(&duckdb, &cause) == ORTHIC_OK)
+        printf("Parquet: through DuckDB %s\n", duckdb.library_version());
+    else
+        printf("Parquet: none (%s)\n", cause.message);
+    const transport *mpi;
     if (transport_load(&mpi, &cause) == ORTHIC_OK)
         puts("MPI: available under a launcher");
     else

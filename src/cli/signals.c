@@ -9,7 +9,7 @@ static _Atomic int received; /* any thread may run the handler */
 static void note(int number) { atomic_store(&received, number); }
 
 void signals_catch(void) {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
     /* Without SA_RESTART, so that a read from an idle pipe ends too. */
     const struct sigaction action = {.sa_handler = note};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {

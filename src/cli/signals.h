@@ -1,4 +1,4 @@
-/* Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop. */
+/* Turns Ctrl-C, SIGTERM, SIGHUP and SIGUSR1, which mpirun passes on, into a request to stop. */
 #pragma once
 
 #include <stdbool.h>

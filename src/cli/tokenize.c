@@ -7,17 +7,17 @@
 typedef struct {
     const char *tokenizer, *data, *val_data, *out, *text_field, *name;
     int64_t shard_tokens, threads;
+    bool skip_bad_rows;
 } tokenize_flags;
 
 static const option flags[] = {
     {FLAG(tokenize_flags, tokenizer, OPTION_STRING), .help = "A tokenizer.json, or its folder."},
     {FLAG(tokenize_flags, data, OPTION_STRING),
-     .help = "A file of text or JSON Lines, a folder of them, or a pipe."},
+     .help = "A file, a folder or a pipe: text, JSON, CSV or Parquet, compressed or not."},
     {FLAG(tokenize_flags, val_data, OPTION_STRING), .help = "The same, for validation shards."},
     {FLAG(tokenize_flags, out, OPTION_STRING),
      .help = "The folder for the shards and a copy of the tokenizer."},
-    {FLAG(tokenize_flags, text_field, OPTION_STRING), .preset = "text",
-     .help = "The key of the document in each line of JSON."},
+    ROW_FLAGS(tokenize_flags),
     {FLAG(tokenize_flags, name, OPTION_STRING), .preset = "data",
      .help = "The shards are NAME_train_000001.bin and so on."},
     {FLAG(tokenize_flags, shard_tokens, OPTION_INTEGER), .least = 1, .most = INT32_MAX,
@@ -34,9 +34,15 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
                     : given.data     ? "out"
                                      : "data",
                     self->name, self->synopsis);
-    const orthic_tokenize_options options = {sizeof options,     given.val_data,
-                                             given.text_field,   given.name,
-                                             given.shard_tokens, (int32_t)given.threads};
+    const orthic_tokenize_options options = {.struct_size = sizeof options,
+                                             .val_data = given.val_data,
+                                             .text_field = given.text_field,
+                                             .name = given.name,
+                                             .shard_tokens = given.shard_tokens,
+                                             .threads = (int32_t)given.threads,
+                                             .skip_bad_rows = given.skip_bad_rows,
+                                             .reads_columns =
+                                                 given.text_field != default_text_field};
     display screen = display_open();
     const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
                                         &screen};

@@ -1,11 +1,10 @@
 #include "data/shard.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/sizes.h"
@@ -36,19 +35,14 @@ bool shard_is_one(const char *path, const char *start, int64_t count) {
             (name_has_word(path, "train") || shard_is_validation(path)));
 }
 
-static size_t file_bytes(const token_array *shard) {
-    return (size_t)(HEADER_BYTES + shard->count * shard->token_bytes);
-}
-
-static orthic_status map_open_file(int file, const char *path, token_array *shard,
-                                   orthic_error *error) {
+static orthic_status read_header(int file, token_shard *shard, orthic_error *error) {
     struct {
         int32_t magic, version, count;
     } header = {0};
-    struct stat info;
-    if (fstat(file, &info) != 0 || read(file, &header, sizeof header) < 0)
+    const char *path = shard->path;
+    if (fstat(file, &shard->info) != 0 || read(file, &header, sizeof header) < 0)
         return IO_FAILURE(error, "read", path);
-    if (info.st_size < HEADER_BYTES)
+    if (shard->info.st_size < HEADER_BYTES)
         return FAIL(error, ORTHIC_BAD_DATA, "the shard %s is truncated: it ends inside its header",
                     path);
     if (!(header.magic == GPT2_MAGIC && header.version == 1) &&
@@ -56,32 +50,47 @@ static orthic_status map_open_file(int file, const char *path, token_array *shar
         return FAIL(error, ORTHIC_BAD_DATA,
                     "%s starts with %d, %d, but a token shard starts with %d, 1 or %d, 7", path,
                     header.magic, header.version, GPT2_MAGIC, LLAMA3_MAGIC);
-    *shard = (token_array){NULL, header.count, header.magic == GPT2_MAGIC ? 2 : 4};
-    const int64_t held = (info.st_size - HEADER_BYTES) / shard->token_bytes;
-    if (header.count < 0 || (size_t)info.st_size != file_bytes(shard))
+    shard->count = header.count, shard->token_bytes = header.magic == GPT2_MAGIC ? 2 : 4;
+    const int64_t held = (shard->info.st_size - HEADER_BYTES) / shard->token_bytes;
+    if (shard->info.st_size != HEADER_BYTES + shard->count * shard->token_bytes)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "the shard %s is %s: its header counts %d tokens, and it holds %" PRId64, path,
                     held < header.count ? "truncated" : "too long", header.count, held);
-    const char *mapped = mmap(NULL, file_bytes(shard), PROT_READ, MAP_SHARED, file, 0);
-    if (mapped == MAP_FAILED)
-        return IO_FAILURE(error, "map", path);
-    madvise((void *)mapped, file_bytes(shard), MADV_RANDOM);
-    shard->tokens = mapped + HEADER_BYTES;
     return ORTHIC_OK;
 }
 
-orthic_status shard_map(const char *path, token_array *shard, orthic_error *error) {
+orthic_status shard_open(const char *path, token_shard *shard, orthic_error *error) {
+    *shard = (token_shard){.path = path};
     const int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return IO_FAILURE(error, "read", path);
-    const orthic_status status = map_open_file(file, path, shard, error);
+    const orthic_status status = read_header(file, shard, error);
     close(file);
     return status;
 }
 
-void shard_unmap(const token_array *shard) {
-    if (shard->tokens)
-        munmap((char *)shard->tokens - HEADER_BYTES, file_bytes(shard));
+static const char *read_unchanged(int file, const token_shard *shard, int64_t offset, int64_t count,
+                                  void *bytes) {
+    struct stat now;
+    const ssize_t got = pread(file, bytes, (size_t)count, HEADER_BYTES + offset);
+    if (got < 0 || fstat(file, &now) != 0)
+        return strerror(errno);
+    if (got < count || now.st_size < shard->info.st_size)
+        return "it was truncated";
+    /* A new time alone is no change: people touch files to keep them from being purged. */
+    const bool is_other = now.st_ino != shard->info.st_ino && now.st_mtime != shard->info.st_mtime;
+    return is_other || now.st_size != shard->info.st_size ? "it was replaced" : NULL;
+}
+
+orthic_status shard_read(const token_shard *shard, int64_t offset, int64_t count, void *bytes,
+                         orthic_error *error) {
+    const int file = open(shard->path, O_RDONLY | O_CLOEXEC);
+    const char *cause =
+        file < 0 ? strerror(errno) : read_unchanged(file, shard, offset, count, bytes);
+    if (file >= 0)
+        close(file);
+    return cause ? FAIL(error, ORTHIC_BAD_DATA, "cannot read the shard %s: %s", shard->path, cause)
+                 : ORTHIC_OK;
 }
 
 static path_text shard_path(const shard_writer *w, int64_t index, bool is_hidden) {

@@ -1,9 +1,11 @@
 /* Token shards as dion and llm.c write them: 256 int32 values of header, then the tokens. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "files/files.h"
 
-/* Tokens in memory: a mapped shard, or the bytes of a text. */
+/* Tokens in memory. */
 typedef struct {
     const void *tokens;
     int64_t count;
@@ -20,8 +22,20 @@ static inline uint32_t token_at(const token_array *array, int64_t index) {
 bool shard_is_one(const char *path, const char *start, int64_t count);
 bool shard_is_validation(const char *path);
 
-orthic_status shard_map(const char *path, token_array *shard, orthic_error *error);
-void shard_unmap(const token_array *shard);
+/* It holds no descriptor, since a corpus may have thousands, and no mapping, since truncating the
+ * file would then end the process with SIGBUS. */
+typedef struct {
+    const char *path;
+    int64_t count;
+    int token_bytes; /* 2 or 4 */
+    struct stat info;
+} token_shard;
+
+orthic_status shard_open(const char *path, token_shard *shard, orthic_error *error);
+/* `offset` and `count` are in bytes of the tokens. A file that has changed since it was opened, or
+ * that cannot be read, is ORTHIC_BAD_DATA. */
+orthic_status shard_read(const token_shard *shard, int64_t offset, int64_t count, void *bytes,
+                         orthic_error *error);
 
 /* Writes NAME_KIND_NUMBER.bin, each of up to `most` tokens. They have hidden names until the end,
  * so that a folder never shows a part of the data. Set the first five fields, and zero the rest. */

@@ -1,163 +1,194 @@
 #include "data/token_stream.h"
 
+#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "threads/parallel.h"
 
 enum { PIECES_PER_THREAD = 8 };
 
 typedef struct {
-    text_piece piece;
-    byte_buffer tokens;
-    int64_t documents, leading; /* the tokens of the separator that it starts with */
+    data_file *file;
+    file_piece piece;
+    piece_tokens made;
     orthic_status status;
     orthic_error error;
 } piece_task;
 
 typedef struct {
+    piece_task *tasks;
+    int64_t count;
+} task_batch;
+
+/* While the threads encode one batch, the calling thread first reads the next, so decompressing
+ * costs no more than its share of all cores. */
+typedef struct {
     const stream_options *options;
+    data_files *list;
+    file_use use;
     token_sink *sink;
     void *user;
-    stream_counts *counts;
-    piece_task *tasks;
+
+    row_reader reader;
+    data_file *file; /* being read, or the next to look at */
+    bool is_open;
+    task_batch encoding, ahead;
+    int64_t capacity; /* of each */
+    pthread_t caller;
+    bool has_read_ahead;
+    orthic_status read_status;
+    orthic_error read_error;
+
     tokenizer_memory *memories; /* by thread */
-    int64_t count, capacity, documents;
+    int64_t documents;
     bool has_tokens;
+    orthic_error first_bad_row;
 } stream;
 
-typedef struct {
-    const text_tokenizer *tokenizer;
-    tokenizer_memory *memory;
-    piece_task *task;
-} task_view;
+static orthic_status open_file(stream *s, orthic_error *error) {
+    const text_rules *rules = &s->options->rules;
+    data_file *file = s->file;
+    const bool was_taken_for_text = file->kind == FILE_TEXT; /* as a pipe is */
+    TRY(reader_open(&s->reader, file->path, !s->list->is_folder, error));
+    file->kind = s->reader.kind, file->compression = s->reader.source.input.compression;
+    if (file->kind != FILE_TEXT && !has_rows(file->kind) && !rules->raw_bytes &&
+        !(rules->follows_release_0_1 && was_taken_for_text))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s is neither text, rows nor a file of a token shard; if it is an archive, "
+                    "unpack it, or set raw_bytes to use its bytes",
+                    file->path);
+    s->is_open = true;
+    return *s->reader.remark.message ? data_files_remark(s->list, s->reader.remark.message, error)
+                                     : ORTHIC_OK;
+}
 
-static orthic_status add_text(const task_view *v, const char *text, int64_t count, bool opens,
-                              bool closes, orthic_error *error) {
-    const text_tokenizer *t = v->tokenizer;
-    byte_buffer *tokens = &v->task->tokens;
-    if (opens && closes && count == 0)
-        return ORTHIC_OK;
-    v->task->documents += opens;
-    if (opens && (t ? t->end_of_text != NO_TOKEN : v->task->piece.is_json)) {
-        if (tokens->count == 0)
-            v->task->leading = t ? 1 : 2;
-        TRY(t ? buffer_append(tokens, &t->end_of_text, sizeof(int32_t), error)
-              : buffer_append(tokens, "\n\n", 2, error));
+static orthic_status read_batch(stream *s, task_batch *batch, orthic_error *error) {
+    int64_t bytes = 0;
+    batch->count = 0;
+    while (s->file < s->list->files + s->list->count && batch->count < s->capacity &&
+           bytes < 16 * s->capacity * PIECE_BYTES) {
+        if (s->file->use != s->use) {
+            s->file++;
+            continue;
+        }
+        if (!s->is_open)
+            TRY(open_file(s, error));
+        piece_task *task = &batch->tasks[batch->count];
+        TRY(reader_next(&s->reader, &task->piece, error));
+        task->file = s->file, batch->count++, bytes += task->piece.bytes;
+        if (task->piece.closes)
+            s->is_open = false, s->file++;
     }
-    if (!t)
-        return buffer_append(tokens, text, count, error);
-    if (opens)
-        TRY(marks_append(&t->before, tokens, error));
-    TRY(tokenizer_encode(t, v->memory, text, count, tokens, error));
-    return closes ? marks_append(&t->after, tokens, error) : ORTHIC_OK;
+    return ORTHIC_OK;
 }
 
-static orthic_status add_document(const char *text, int64_t count, void *view,
-                                  orthic_error *error) {
-    return add_text(view, text, count, true, true, error);
-}
-
-static void shorten_ids(byte_buffer *ids) {
-    for (int64_t i = 0; i < ids->count / 4; i++)
-        memmove(ids->data + 2 * i, ids->data + 4 * i, 2); /* little-endian */
-    ids->count /= 2;
+/* Only on the calling thread, where a signal can end the wait on a pipe. */
+static void read_ahead(stream *s) {
+    if (!pthread_equal(pthread_self(), s->caller) || s->has_read_ahead)
+        return;
+    s->has_read_ahead = true, s->ahead.count = 0;
+    if (s->read_status == ORTHIC_OK)
+        s->read_status = read_batch(s, &s->ahead, &s->read_error);
 }
 
 static void encode_piece(void *argument, int64_t index, orthic_context *worker) {
-    const stream *s = argument;
-    const text_rules *rules = &s->options->rules;
-    piece_task *task = &s->tasks[index];
-    const text_piece *piece = &task->piece;
-    task_view view = {rules->tokenizer, &s->memories[worker - s->options->context->workers], task};
-    task->tokens.count = task->documents = task->leading = 0;
+    stream *s = argument;
+    piece_task *task = &s->encoding.tasks[index];
     task->status =
-        piece->is_json
-            ? piece_each_document(piece, rules->text_field, add_document, &view, &task->error)
-            : error_prefix(&task->error,
-                           add_text(&view, piece->text.data, piece->text.count, piece->opens,
-                                    piece->closes, &task->error),
-                           "%s: ", piece->path);
-    if (token_bytes_of(rules->tokenizer) == 2)
-        shorten_ids(&task->tokens);
+        documents_encode(&s->options->rules, &s->memories[worker - s->options->context->workers],
+                         &task->piece, &task->made, &task->error);
+    read_ahead(s);
 }
 
-static orthic_status flush(stream *s, orthic_error *error) {
-    const orthic_callbacks *callbacks = s->options->callbacks;
+static orthic_status take_note(stream *s, const piece_task *task, orthic_error *error) {
+    const piece_tokens *made = &task->made;
+    data_file *file = task->file;
+    orthic_error remark = made->first_bad_row;
+    if (made->counts.bad_rows > 0 && !*s->first_bad_row.message)
+        s->first_bad_row = remark;
+    if (made->counts.bad_rows > 0 && file->counts.bad_rows == 0) {
+        error_prefix(&remark, ORTHIC_BAD_DATA, "warning: the first bad row of a file is ");
+        TRY(data_files_remark(s->list, remark.message, error));
+    }
+    if (made->is_not_utf8 && !file->is_not_utf8 && !s->options->rules.raw_bytes) {
+        error_set(&remark, ORTHIC_BAD_DATA,
+                  "warning: %s is not UTF-8, so its accents and other signs become the wrong "
+                  "tokens; convert it, as with iconv -f windows-1252 -t utf-8",
+                  file->path);
+        TRY(data_files_remark(s->list, remark.message, error));
+    }
+    file->is_not_utf8 |= made->is_not_utf8;
+    read_counts_add(&file->counts, &made->counts);
+    return ORTHIC_OK;
+}
+
+static orthic_status deliver(stream *s, const piece_task *task, orthic_error *error) {
     const text_tokenizer *t = s->options->rules.tokenizer;
+    if (task->status != ORTHIC_OK)
+        return FAIL(error, task->status, "%s", task->error.message);
+    TRY(take_note(s, task, error));
+    s->documents += task->made.counts.documents;
+    if (t && t->end_of_text == NO_TOKEN && s->documents > 1)
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "the tokenizer has no end-of-text token to put between documents; name one "
+                    "as eos_token in a tokenizer_config.json beside its " TOKENIZER_FILE);
     const int size = token_bytes_of(t);
-    if (callbacks && callbacks->should_stop && callbacks->should_stop(callbacks->user))
-        return FAIL(error, ORTHIC_INTERRUPTED, "stopped while reading the data");
-    parallel_for(s->options->context, s->count, encode_piece, s);
-    for (const piece_task *task = s->tasks; task < s->tasks + s->count; task++) {
-        if (task->status != ORTHIC_OK)
-            return FAIL(error, task->status, "%s", task->error.message);
-        s->documents += task->documents, s->counts->documents += task->documents;
-        if (t && t->end_of_text == NO_TOKEN && s->documents > 1)
-            return FAIL(error, ORTHIC_BAD_DATA,
-                        "the tokenizer has no end-of-text token to put between documents; name one "
-                        "as eos_token in a tokenizer_config.json beside its " TOKENIZER_FILE);
-        const int64_t skipped = s->has_tokens ? 0 : task->leading,
-                      count = task->tokens.count / size - skipped;
-        s->has_tokens |= count > 0;
-        if (count > 0)
-            TRY(s->sink((token_array){task->tokens.data + skipped * size, count, size}, s->user,
-                        error));
-    }
-    s->count = 0;
+    const int64_t skipped = s->has_tokens ? 0 : task->made.leading,
+                  count = task->made.tokens.count / size - skipped;
+    s->has_tokens |= count > 0;
+    return count > 0 ? s->sink((token_array){task->made.tokens.data + skipped * size, count, size},
+                               s->user, error)
+                     : ORTHIC_OK;
+}
+
+/* A fault in reading counts only after the pieces before it, so the first fault is named. */
+static orthic_status run(stream *s, orthic_error *error) {
+    const orthic_callbacks *callbacks = s->options->callbacks;
+    do {
+        if (callbacks && callbacks->should_stop && callbacks->should_stop(callbacks->user))
+            return FAIL(error, ORTHIC_INTERRUPTED, "stopped while reading the data");
+        const task_batch spent = s->encoding;
+        s->encoding = s->ahead, s->ahead = spent, s->has_read_ahead = false;
+        parallel_for(s->options->context, s->encoding.count, encode_piece, s);
+        read_ahead(s);
+        for (int64_t i = 0; i < s->encoding.count; i++)
+            TRY(deliver(s, &s->encoding.tasks[i], error));
+    } while (s->ahead.count > 0);
+    if (s->read_status != ORTHIC_OK)
+        return FAIL(error, s->read_status, "%s", s->read_error.message);
+    if (s->documents == 0 && *s->first_bad_row.message)
+        return FAIL(error, ORTHIC_BAD_DATA, "no row is good: %s", s->first_bad_row.message);
     return ORTHIC_OK;
 }
 
-static orthic_status read_files(stream *s, const data_files *list, piece_reader *reader,
-                                orthic_error *error) {
-    for (const data_file *file = list->files; file < list->files + list->count; file++) {
-        if (file->kind != FILE_TEXT && list->is_folder)
-            continue;
-        TRY(piece_reader_open(reader, file->path, !list->is_folder, error));
-        while (reader->stream) {
-            if (s->count == s->capacity)
-                TRY(flush(s, error));
-            TRY(piece_reader_next(reader, &s->tasks[s->count].piece, error));
-            s->counts->bytes += s->tasks[s->count++].piece.text.count;
-        }
-        s->counts->files++, s->counts->json_files += reader->is_json;
-    }
-    return flush(s, error);
-}
-
-static orthic_status check_list(const char *path, const data_files *list, bool raw_bytes,
-                                orthic_error *error) {
-    if (!list->is_folder && list->count_of[FILE_BINARY] > 0 && !raw_bytes)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is neither text nor a token shard; %s", path,
-                    path_has_extension(path, ".gz") || path_has_extension(path, ".zst")
-                        ? "unpack it first"
-                        : "set raw_bytes to use its bytes");
-    if (list->is_folder && list->count_of[FILE_TEXT] == 0)
-        return FAIL(error, ORTHIC_BAD_DATA, "the folder %s holds no text files or token shards",
-                    path);
-    return ORTHIC_OK;
-}
-
-orthic_status token_stream_run(const char *path, const data_files *list,
-                               const stream_options *options, token_sink *sink, void *user,
-                               stream_counts *counts, orthic_error *error) {
-    TRY(check_list(path, list, options->rules.raw_bytes, error));
+orthic_status token_stream_run(data_files *list, file_use use, const stream_options *options,
+                               token_sink *sink, void *user, orthic_error *error) {
     const int threads = options->context->threads;
-    stream s = {options, sink, user, counts, .capacity = (int64_t)threads * PIECES_PER_THREAD};
-    piece_reader reader = {&options->rules};
-    s.tasks = calloc((size_t)s.capacity, sizeof *s.tasks);
-    s.memories = calloc((size_t)threads, sizeof *s.memories);
-    const orthic_status status = s.tasks && s.memories
-                                     ? read_files(&s, list, &reader, error)
-                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", path);
-    piece_reader_free(&reader);
-    for (int64_t i = 0; s.tasks && i < s.capacity; i++) {
-        free(s.tasks[i].piece.text.data);
-        free(s.tasks[i].tokens.data);
+    const int64_t capacity = (int64_t)threads * PIECES_PER_THREAD;
+    piece_task *tasks = calloc(2 * (size_t)capacity, sizeof *tasks);
+    stream s = {.options = options,
+                .list = list,
+                .use = use,
+                .sink = sink,
+                .user = user,
+                .reader = {.rules = &options->rules},
+                .file = list->files,
+                .encoding = {.tasks = tasks},
+                .ahead = {.tasks = tasks ? tasks + capacity : NULL},
+                .capacity = capacity,
+                .caller = pthread_self(),
+                .memories = calloc((size_t)threads, sizeof(tokenizer_memory))};
+    const orthic_status status =
+        tasks && s.memories ? run(&s, error)
+                            : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", list->path);
+    reader_free(&s.reader);
+    for (int64_t i = 0; tasks && i < 2 * capacity; i++) {
+        piece_free(&tasks[i].piece);
+        free(tasks[i].made.tokens.data);
     }
     for (int i = 0; s.memories && i < threads; i++)
         tokenizer_memory_free(&s.memories[i]);
-    free(s.tasks);
+    free(tasks);
     free(s.memories);
     return status;
 }

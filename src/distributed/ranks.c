@@ -1,6 +1,7 @@
 #include "distributed/ranks.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,14 +9,26 @@
 #include "threads/context.h"
 #include "threads/topology.h"
 
+#define OR_ALONE "; to train in this process alone, set --dp_size 1"
+
+/* `srun --pty` counts its shell as one of the step's tasks. The ranks of an srun in that shell
+ * inherit its variables, but have no terminal, and get a rank from PMI. */
+static bool is_in_slurm_shell(void) {
+    if (!getenv("SLURM_PTY_PORT"))
+        return false;
+    const int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    if (terminal >= 0)
+        close(terminal);
+    return terminal >= 0 || (!getenv("PMIX_RANK") && !getenv("PMI_RANK"));
+}
+
 int launcher_ranks(void) {
-    static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-        if (value)
-            return (int)max_i64(1, min_i64(INT32_MAX, strtol(value, NULL, 10)));
-    }
-    return 1;
+    const char *value = getenv("OMPI_COMM_WORLD_SIZE");
+    if (!value)
+        value = getenv("PMI_SIZE");
+    if (!value && !is_in_slurm_shell())
+        value = getenv("SLURM_STEP_NUM_TASKS");
+    return value ? (int)max_i64(1, min_i64(INT32_MAX, strtol(value, NULL, 10))) : 1;
 }
 
 /* It stays loaded, since it ends MPI when the process ends. MPI's own modules need its symbols. */
@@ -101,8 +114,14 @@ orthic_status ranks_join(rank_group *group, orthic_error *error) {
                      "Orthic has no MPI (",
                      launched);
         return error_suffix(error, ORTHIC_INVALID,
-                            "); install Open MPI's headers and build it again");
+                            "); install Open MPI's headers and build it again" OR_ALONE);
     }
+    const thread_grant grant = mpi->start();
+    if (grant == GRANTS_NO_CALLS)
+        return FAIL(error, ORTHIC_INVALID,
+                    "MPI allows calls only from the thread that started it; train on that thread, "
+                    "or start MPI with MPI_THREAD_SERIALIZED");
+    group->is_single_threaded = grant == GRANTS_ONE_THREAD;
     group->link = mpi->open(&group->rank, &group->count);
     if (!group->link)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory to start MPI");
@@ -110,7 +129,7 @@ orthic_status ranks_join(rank_group *group, orthic_error *error) {
     if (group->count != launched)
         return FAIL(error, ORTHIC_INVALID,
                     "the launcher started %d ranks, but MPI joined %d; use the mpirun of the MPI "
-                    "that Orthic was built with, or srun --mpi=pmix",
+                    "that Orthic was built with, or srun --mpi=pmix" OR_ALONE,
                     launched, group->count);
     return share_cores(group, error);
 }

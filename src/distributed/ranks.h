@@ -12,6 +12,7 @@ typedef struct {
     int on_this_machine, cores; /* this rank's share of them */
     const transport *mpi;       /* NULL if the rank is alone, or only plans for others */
     transport_link *link;
+    bool is_single_threaded; /* MPI allows the process no other thread */
     bool has_shared_failure; /* the last ranks_agree returned a failure */
 } rank_group;
 

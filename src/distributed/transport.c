@@ -15,16 +15,25 @@ static void end_mpi(void) {
         MPI_Finalize();
 }
 
+/* Only the calling thread uses MPI, but a later run may be called from another. */
+static thread_grant start(void) {
+    int has_started, level, is_main;
+    MPI_Initialized(&has_started);
+    if (!has_started) {
+        MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level);
+        atexit(end_mpi);
+    }
+    MPI_Query_thread(&level);
+    MPI_Is_thread_main(&is_main);
+    return !is_main && level < MPI_THREAD_SERIALIZED ? GRANTS_NO_CALLS
+           : level < MPI_THREAD_FUNNELED             ? GRANTS_ONE_THREAD
+                                                     : GRANTS_THREADS;
+}
+
 static transport_link *open_link(int *rank, int *count) {
-    int has_started, level;
     transport_link *link = calloc(1, sizeof *link);
     if (!link)
         return NULL;
-    MPI_Initialized(&has_started);
-    if (!has_started) {
-        MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
-        atexit(end_mpi);
-    }
     MPI_Comm_dup(MPI_COMM_WORLD, &link->ranks);
     MPI_Comm_set_errhandler(link->ranks, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(link->ranks, rank);
@@ -84,7 +93,7 @@ static void wait_for(transport_link *link, int first_slot, int count) {
         MPI_Wait(&link->slots[slot], MPI_STATUS_IGNORE);
 }
 
-extern __attribute__((visibility("default"))) const transport orthic_transport_1;
-const transport orthic_transport_1 = {open_link, close_link, all_reduce_sum, all_reduce_min,
-                                      broadcast, all_gather, reserve,        send,
-                                      receive,   is_done,    wait_for};
+extern __attribute__((visibility("default"))) const transport orthic_transport_2;
+const transport orthic_transport_2 = {start,          open_link, close_link, all_reduce_sum,
+                                      all_reduce_min, broadcast, all_gather, reserve,
+                                      send,           receive,   is_done,    wait_for};

@@ -6,13 +6,18 @@
 #include <stdint.h>
 
 #define TRANSPORT_MODULE "liborthic-mpi.so"
-#define TRANSPORT_SYMBOL "orthic_transport_1"
+#define TRANSPORT_SYMBOL "orthic_transport_2"
 
 typedef struct transport_link transport_link;
 
+/* What the thread level that MPI granted allows the calling thread. */
+typedef enum { GRANTS_NO_CALLS, GRANTS_ONE_THREAD, GRANTS_THREADS } thread_grant;
+
 /* Sizes are below 2^31. Messages from one rank to another arrive in their order. */
 typedef struct {
-    /* Starts MPI unless the program has; it then ends with the process. NULL without memory. */
+    /* Starts MPI unless the program has; it then ends with the process. */
+    thread_grant (*start)(void);
+    /* NULL without memory. */
     transport_link *(*open)(int *rank, int *count);
     void (*close)(transport_link *link);
 

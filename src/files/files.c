@@ -77,6 +77,14 @@ void buffer_drop_start(byte_buffer *buffer, int64_t count) {
         memmove(buffer->data, buffer->data + count, (size_t)buffer->count + 1);
 }
 
+void buffer_reuse(byte_buffer *buffer, int64_t most) {
+    buffer->count = 0;
+    if (buffer->capacity > most) {
+        free(buffer->data);
+        *buffer = (byte_buffer){0};
+    }
+}
+
 static orthic_status append_all(byte_buffer *buffer, int file, const char *path, int64_t limit,
                                 orthic_error *error) {
     enum { CHUNK = 1 << 16 };
@@ -196,6 +204,23 @@ orthic_status path_remove(const char *path, orthic_error *error) {
     if (lstat(path, &info) == 0 && S_ISDIR(info.st_mode))
         TRY(folder_visit(path, remove_entry, NULL, error));
     return remove(path) == 0 || errno == ENOENT ? ORTHIC_OK : IO_FAILURE(error, "remove", path);
+}
+
+static orthic_status add_bytes(const char *folder, const char *name, void *sum,
+                               orthic_error *error) {
+    (void)error;
+    *(int64_t *)sum += path_bytes(path_join(folder, name).text);
+    return ORTHIC_OK;
+}
+
+int64_t path_bytes(const char *path) {
+    struct stat info;
+    int64_t sum = 0;
+    if (lstat(path, &info) != 0)
+        return 0;
+    if (S_ISDIR(info.st_mode))
+        folder_visit(path, add_bytes, &sum, NULL);
+    return S_ISREG(info.st_mode) ? info.st_size : sum;
 }
 
 orthic_status folder_create(const char *path, orthic_error *error) {

@@ -19,6 +19,8 @@ bool path_has_extension(const char *path, const char *extension);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+/* Of a file, or of all in a folder. Links are not followed, and what cannot be read is 0. */
+int64_t path_bytes(const char *path);
 
 /* "cannot VERB PATH: what errno says". */
 #define IO_FAILURE(error, verb, path) (io_failure(error, verb, path), ORTHIC_IO)
@@ -33,6 +35,8 @@ orthic_status buffer_reserve(byte_buffer *buffer, int64_t more, orthic_error *er
 orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t count,
                             orthic_error *error);
 void buffer_drop_start(byte_buffer *buffer, int64_t count);
+/* Empties it, and frees its memory if that has grown beyond `most` bytes. */
+void buffer_reuse(byte_buffer *buffer, int64_t most);
 /* Appends all of a file or a pipe; more than `limit` bytes are an error. */
 orthic_status buffer_append_file(byte_buffer *buffer, const char *path, int64_t limit,
                                  orthic_error *error);

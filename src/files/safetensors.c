@@ -29,46 +29,49 @@ static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t cou
     return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
 }
 
-static char *header_text(const tensor_source *source) {
-    json_t *header = json_object();
-    json_int_t start = 0;
-    int failures = 0;
-    for (int64_t i = 0; i < source->count; i++) {
-        const named_tensor *t = source->describe(source->user, i);
-        if (!t)
-            continue;
-        const json_int_t end = start + tensor_bytes(&t->tensor);
-        json_t *shape = json_array();
-        for (int axis = 0; axis < t->tensor.rank; axis++)
-            failures |= json_array_append_new(shape, json_integer(t->tensor.shape[axis]));
-        failures |=
-            json_object_set_new(header, t->name,
-                                json_pack("{ss so s[II]}", "dtype", code_of(t->tensor.dtype),
-                                          "shape", shape, "data_offsets", start, end));
-        start = end;
-    }
-    failures |= json_object_set_new(header, "__metadata__",
-                                    json_pack("{ss so ss}", "format", "pt", "orthic_format_version",
-                                              json_sprintf("%d", FORMAT_VERSION), "orthic_checksum",
-                                              checksum_text(0).text));
-    char *text = failures ? NULL : json_text(header, JSON_COMPACT);
-    json_decref(header);
-    return text;
+static int format_entry(const named_tensor *t, int64_t start, char *text, size_t room) {
+    int used = snprintf(text, room, "\"%s\":{\"dtype\":\"%s\",\"shape\":[", t->name,
+                        code_of(t->tensor.dtype));
+    for (int axis = 0; axis < t->tensor.rank; axis++)
+        used += snprintf(text + used, room - (size_t)used, "%s%" PRId64, axis ? "," : "",
+                         t->tensor.shape[axis]);
+    return used + snprintf(text + used, room - (size_t)used,
+                           "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", start,
+                           start + tensor_bytes(&t->tensor));
 }
 
-typedef struct {
-    const char *header; /* ends with a checksum of zeros, a quote and two braces */
-    const tensor_source *source;
-} file_contents;
+/* Without jansson, whose tree would take ten times the text. Returns the length, and only counts if
+ * `stream` is NULL. It ends with a checksum of zeros, a quote and two braces. */
+static int64_t write_header(FILE *stream, const tensor_source *source) {
+    char text[512];
+    int64_t length = 0, start = 0;
+    for (int64_t i = 0; i <= source->count; i++) {
+        const named_tensor *t = i < source->count ? source->describe(source->user, i) : NULL;
+        int used = snprintf(text, sizeof text, length ? "," : "{");
+        if (t)
+            used += format_entry(t, start, text + used, sizeof text - (size_t)used);
+        else if (i < source->count)
+            continue;
+        else
+            used += snprintf(text + used, sizeof text - (size_t)used,
+                             "\"__metadata__\":{\"format\":\"pt\",\"orthic_format_version\":\"%d\","
+                             "\"orthic_checksum\":\"%s\"}}",
+                             FORMAT_VERSION, checksum_text(0).text);
+        start += t ? tensor_bytes(&t->tensor) : 0, length += used;
+        if (stream)
+            fputs(text, stream);
+    }
+    return length;
+}
 
 /* Each tensor is fetched once, so the checksum is filled in last. */
 static void write_contents(FILE *stream, const void *argument) {
-    const file_contents *contents = argument;
-    const tensor_source *source = contents->source;
-    const int64_t used = (int64_t)strlen(contents->header), length = round_up(used, 8);
+    const tensor_source *source = argument;
+    const int64_t used = write_header(NULL, source), length = round_up(used, 8);
     uint64_t sum = 0;
     fwrite(&length, sizeof length, 1, stream);
-    fprintf(stream, "%-*s", (int)length, contents->header);
+    write_header(stream, source);
+    fprintf(stream, "%*s", (int)(length - used), "");
     for (int64_t i = 0; i < source->count && !ferror(stream); i++) {
         const named_tensor *t = source->describe(source->user, i);
         if (!t)
@@ -85,13 +88,7 @@ static void write_contents(FILE *stream, const void *argument) {
 
 orthic_status safetensors_save_from(const char *path, const tensor_source *source,
                                     orthic_error *error) {
-    char *header = header_text(source);
-    if (!header)
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write %s", path);
-    const orthic_status status =
-        file_replace(path, write_contents, &(file_contents){header, source}, error);
-    free(header);
-    return status;
+    return file_replace(path, write_contents, source, error);
 }
 
 typedef struct {

@@ -5,8 +5,12 @@
 
 #include "base/tensor.h"
 
+/* A header with more could not be read again: each takes eight of the values that a JSON text may
+ * have. Reading it takes about so much memory for each. */
+enum { MAX_STORED_TENSORS = 499000, HEADER_BYTES_PER_TENSOR = 1100 };
+
 typedef struct {
-    char name[96];
+    char name[96];        /* needs no escapes in JSON */
     orthic_tensor tensor; /* dense, or float32 */
 } named_tensor;
 

@@ -105,6 +105,13 @@ int64_t utf8_valid_length(const char *text, int64_t count) {
     int64_t valid = 0;
     while (valid < count) {
         const unsigned char *at = (const unsigned char *)text + valid;
+        uint64_t word = UINT64_MAX;
+        if (count - valid >= (int64_t)sizeof word)
+            memcpy(&word, at, sizeof word);
+        if (!(word & 0x8080808080808080u)) { /* all ASCII */
+            valid += sizeof word;
+            continue;
+        }
         const int length = character_length(*at);
         if (length == 0 || length > count - valid)
             break;

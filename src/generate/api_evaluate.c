@@ -1,8 +1,10 @@
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "generate/evaluation.h"
 #include "generate/loaded_model.h"
+#include "report/data_report.h"
 #include "report/events.h"
 
 enum { TOKENS_AT_ONCE = 1024 };
@@ -10,14 +12,13 @@ enum { TOKENS_AT_ONCE = 1024 };
 static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
                                      int64_t length, double *loss, orthic_error *error) {
     model_config config = model->description.config;
-    if (job.data->main.is_text)
+    if (is_text(&job.data->val_files))
         TRY(model_check_reads_text(&model->description, path, error));
-    job.first = job.data->has_own_held_out ? job.data->train_count : 0, job.end = job.data->count;
-    if (job.end - job.first < 2)
+    job.end = job.data->count;
+    if (job.end < 2)
         return FAIL(error, ORTHIC_BAD_DATA, "the data %s is too short: a loss needs two tokens",
                     path);
-    config.sequence_length =
-        min_i64(length ? length : config.sequence_length, job.end - job.first - 1);
+    config.sequence_length = min_i64(length ? length : config.sequence_length, job.end - 1);
     TRY(model_config_check(&config, error));
     const int64_t sequences = ceil_div(TOKENS_AT_ONCE, config.sequence_length);
     const transformer_request request = {.config = &config,
@@ -36,8 +37,11 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
     free(memory.base);
     transformer_destroy(job.net);
     TRY(status);
-    notice(job.callbacks, "%s tokens of %s%s, in windows of %" PRId64, count_text(tokens).text,
-           job.data->has_own_held_out ? "the validation shards in " : "", path,
+    if (!isfinite(*loss))
+        return FAIL(error, ORTHIC_NOT_FINITE,
+                    "the loss on %s is not finite: the model's output has a NaN or an infinity",
+                    path);
+    notice(job.callbacks, "%s tokens of %s, in windows of %" PRId64, count_text(tokens).text, path,
            config.sequence_length);
     return ORTHIC_OK;
 }
@@ -59,15 +63,21 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                     "; neither may be negative, and the first is at most %d",
                     o.sequence_length, o.max_tokens, MAX_SEQUENCE_LENGTH);
     corpus tokens;
-    const text_rules rules = {NULL, o.text_field ? o.text_field : "text",
-                              o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES};
+    const text_rules rules = {.text_field = o.text_field ? o.text_field : "text",
+                              .raw_bytes =
+                                  o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES,
+                              .names_field = o.text_field != NULL,
+                              .skip_bad_rows = o.skip_bad_rows};
     tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
     orthic_status status =
-        corpus_open(&(corpus_request){data, .stream = {rules, model->context, &calls},
+        corpus_open(&(corpus_request){.val_path = data,
+                                      .stream = {rules, model->context, &calls},
                                       .tokenizer = has_tokenizer(own) ? own : &of_shards,
                                       .vocab_size = model->description.config.vocab_size},
                     &tokens, error);
     tokenizer_files_free(&of_shards);
+    if (status == ORTHIC_OK)
+        data_report(&calls, &tokens.val_files, rules.text_field);
     if (status == ORTHIC_OK)
         status = evaluate_corpus(model, data,
                                  (evaluation){.data = &tokens,

@@ -92,6 +92,8 @@ void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *p
     const int64_t bytes = task_scratch_bytes(&u, &first, all_phases);
     scratch->largest = max_i64(scratch->largest, bytes);
     scratch->total = size_add(scratch->total, size_mul(update_job_count(&u), bytes));
+    scratch->plan =
+        size_add(scratch->plan, size_add(sizeof u, size_mul(update_job_count(&u), sizeof first)));
 }
 
 orthic_status optimizer_reserve_phases(orthic_context *context, orthic_parameter *parameters,

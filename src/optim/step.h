@@ -11,6 +11,7 @@ orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *param
 /* Of the jobs of some parameters. Starts with zeros. */
 typedef struct {
     int64_t largest, total;
+    int64_t plan; /* the bytes of the descriptions of all parameters and jobs */
 } optimizer_scratch;
 
 /* Adds a parameter, whose tensors need not have data yet. */
@@ -18,7 +19,7 @@ void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *p
 
 /* About the most that so many threads need: a job each, and no job twice. */
 static inline int64_t optimizer_scratch_bytes(optimizer_scratch scratch, int threads) {
-    return min_i64(size_mul(threads, scratch.largest), scratch.total);
+    return size_add(scratch.plan, min_i64(size_mul(threads, scratch.largest), scratch.total));
 }
 
 /* About the multiply-adds of a parameter's update. Its tensors need no data. */

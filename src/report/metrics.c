@@ -69,7 +69,7 @@ orthic_status metrics_append(const char *path, const metric *line, orthic_error 
 typedef orthic_status line_function(const metric *line, const char *text, int64_t length,
                                     void *argument, orthic_error *error);
 
-/* Skips incomplete lines. A missing file has no lines. */
+/* Skips an incomplete last line. One that is not ours has the step -1. A missing file has none. */
 static orthic_status each_line(const char *path, line_function *visit, void *argument,
                                orthic_error *error) {
     byte_buffer file = {0};
@@ -85,10 +85,10 @@ static orthic_status each_line(const char *path, line_function *visit, void *arg
         const json_t *step = json_object_get(object, "step"),
                      *held_out = json_object_get(object, "val_loss");
         const metric line = {
-            .step = json_integer_value(step),
+            .step = json_is_integer(step) ? json_integer_value(step) : -1,
             .is_validation = held_out,
             .loss = json_to_double(held_out ? held_out : json_object_get(object, "loss"))};
-        if (json_is_integer(step))
+        if (status == ORTHIC_OK)
             status = visit(&line, text, length, argument, error);
         json_decref(object);
     }
@@ -105,7 +105,7 @@ static orthic_status keep_if_early(const metric *line, const char *text, int64_t
                                    void *argument, orthic_error *error) {
     rewind_job *job = argument;
     const bool early = line->step <= (line->is_validation ? job->validated_step : job->step);
-    return early ? buffer_append(&job->kept, text, length, error) : ORTHIC_OK;
+    return early && line->step >= 0 ? buffer_append(&job->kept, text, length, error) : ORTHIC_OK;
 }
 
 orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_step,
@@ -118,17 +118,39 @@ orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_s
     return status;
 }
 
+static orthic_status note_foreign(const metric *line, const char *text, int64_t length,
+                                  void *has_foreign, orthic_error *error) {
+    (void)text, (void)length, (void)error;
+    *(bool *)has_foreign |= line->step < 0;
+    return ORTHIC_OK;
+}
+
+orthic_status metrics_find_foreign(const char *path, bool *has_foreign, orthic_error *error) {
+    *has_foreign = false;
+    return each_line(path, note_foreign, has_foreign, error);
+}
+
+typedef struct {
+    int64_t last_step;
+    byte_buffer points[2]; /* of training, and of validation */
+} plot_job;
+
 static orthic_status add_point(const metric *line, const char *text, int64_t length, void *argument,
                                orthic_error *error) {
     (void)text, (void)length;
-    return buffer_append((byte_buffer *)argument + line->is_validation,
+    plot_job *job = argument;
+    if (line->step < 0 || line->step > job->last_step)
+        return ORTHIC_OK;
+    return buffer_append(&job->points[line->is_validation],
                          &(plot_point){(double)line->step, line->loss}, sizeof(plot_point), error);
 }
 
-orthic_status metrics_plot(const char *path, const char *svg_path, orthic_error *error) {
-    byte_buffer points[2] = {{0}};
+orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_path,
+                           orthic_error *error) {
+    plot_job job = {.last_step = last_step};
+    const byte_buffer *points = job.points;
     plot_series series[2] = {{.name = "training"}, {.name = "validation", .marked = true}};
-    orthic_status status = each_line(path, add_point, points, error);
+    orthic_status status = each_line(path, add_point, &job, error);
     for (int i = 0; i < 2; i++) {
         series[i].points = (const plot_point *)points[i].data;
         series[i].count = points[i].count / (int64_t)sizeof(plot_point);

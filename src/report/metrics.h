@@ -25,4 +25,8 @@ orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_s
                              orthic_error *error);
 
 /* Draws the training and the validation loss. */
-orthic_status metrics_plot(const char *path, const char *svg_path, orthic_error *error);
+/* Whether a whole line is none of ours. Rewinding drops such lines. */
+orthic_status metrics_find_foreign(const char *path, bool *has_foreign, orthic_error *error);
+
+orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_path,
+                           orthic_error *error);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/select.h"
-#include "data/pieces.h"
+#include "data/rows/source.h"
 #include "report/metrics.h"
 #include "settings/options.h"
 
@@ -93,22 +93,28 @@ static orthic_status take_byte(line_window *line, char byte, orthic_error *error
     return ORTHIC_OK;
 }
 
+static orthic_status take_source(text_source *source, line_window *line, orthic_error *error) {
+    TRY(source_clean(source, error));
+    for (;;) {
+        for (int64_t i = 0; i < source_left(source); i++)
+            TRY(take_byte(line, source_rest(source)[i], error));
+        source_take(source, source_left(source));
+        if (source->input.has_ended)
+            return take_byte(line, '\n', error);
+        TRY(source_fill(source, "a line", error));
+    }
+}
+
 orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error *error) {
     const path_text file =
         path_is_folder(path) ? path_join(path, METRICS_FILE) : path_join("", path);
     line_window line = {.records = records};
-    piece_reader reader = {&(text_rules){0}};
-    text_piece piece = {0};
-    orthic_status status = piece_reader_open(&reader, file.text, false, error);
-    while (status == ORTHIC_OK && reader.stream) {
-        status = piece_reader_next(&reader, &piece, error);
-        for (int64_t i = 0; status == ORTHIC_OK && i < piece.text.count; i++)
-            status = take_byte(&line, piece.text.data[i], error);
-    }
-    free(piece.text.data);
-    piece_reader_free(&reader);
-    TRY(status);
-    return take_byte(&line, '\n', error);
+    text_source source = {0};
+    orthic_status status = source_open(&source, file.text, true, false, error);
+    if (status == ORTHIC_OK)
+        status = take_source(&source, &line, error);
+    source_free(&source);
+    return status;
 }
 
 orthic_status step_log_summarize(const char *name, const byte_buffer *records,

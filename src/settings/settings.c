@@ -2,6 +2,7 @@
 
 #include "model/families/family.h"
 #include "ops/routing.h"
+#include "settings/shared_help.h"
 #include "threads/context.h"
 
 #define FIELD(key, type) .name = #key, .kind = (type), .offset = offsetof(run_settings, key)
@@ -27,11 +28,12 @@
 // clang-format off
 static const option table[] = {
     {.heading = "Data", FIELD(data, OPTION_TEXT), OF_THIS_START, .alias = "data_dir",
-     .help = "A file of text or JSON Lines, a folder of them, or token shards."},
+     .help = "A file, a folder or a pipe: text, JSON, CSV or Parquet, compressed or not; or token "
+             "shards."},
     {FIELD(val_data, OPTION_TEXT), OF_THIS_START,
-     .help = "Held-out data of the same kinds, in place of the last tenth."},
-    {FIELD(text_field, OPTION_TEXT), .preset = "text",
-     .help = "The key of the document in each line of JSON."},
+     .help = "Held-out data of the same kinds, in place of a validation split or the last tenth."},
+    {FIELD(text_field, OPTION_TEXT), .preset = "text", .help = TEXT_FIELD_HELP},
+    {SWITCH(skip_bad_rows), .preset = "false", MAY_CHANGE, .help = SKIP_BAD_ROWS_HELP},
     {FIELD(tokenizer, OPTION_TEXT), OF_THIS_START,
      .help = "A tokenizer.json or its folder. Without one, a token is a byte."},
     {FIELD(out, OPTION_TEXT), OF_THIS_START, .alias = "checkpoint_dir",
@@ -44,7 +46,8 @@ static const option table[] = {
     {INTEGER(vocab_size, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
      .help = "0 takes the tokenizer's, or else 256 for text, and 50304 or 128256 for shards."},
     {SWITCH(raw_bytes), .preset = "false",
-     .help = "Keep byte order marks, CRLF and UTF-16 as they are, and accept a binary file."},
+     .help = "Take files as they are stored, with their byte order marks, CRLF, JSON and "
+             "compression, and accept a binary file."},
 
     {.heading = "Model", CHOICE(arch, FAMILY_NAMES), .preset = "dion", SHAPES_TENSORS,
      .help = "The architecture."},
@@ -180,8 +183,9 @@ static const option table[] = {
      .help = "Minutes between checkpoints; 0 for none by the clock."},
     {INTEGER(checkpoint_freq, 0, MAX_STEPS), .preset = "0", MAY_CHANGE,
      .help = "Steps between checkpoints; 0 for none by steps."},
-    {INTEGER(keep_checkpoints, 1, MAX_STEPS), .preset = "2", MAY_CHANGE,
-     .help = "How many of the latest to keep, beside the best and the cooldown's."},
+    {INTEGER(keep_checkpoints, 0, MAX_STEPS), .preset = "2", MAY_CHANGE,
+     .help = "How many of the latest to keep, beside the best and the cooldown's. With 0, a "
+             "finished run keeps only its final model."},
     {SWITCH(debug), .preset = "false", OF_THIS_START,
      .help = "A trial: 20 steps of two sequences, one at a time, and validation on two."},
     {SWITCH(time_optimizer), .preset = "false", OF_THIS_START,

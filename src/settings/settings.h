@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     option_text data, val_data, text_field, tokenizer, out, from, init;
     int64_t vocab_size;
-    bool raw_bytes;
+    bool raw_bytes, skip_bad_rows;
 
     int64_t model_dim, n_layer, n_head, sequence_length;
     int64_t ffn_dim, n_expert, n_active_expert;

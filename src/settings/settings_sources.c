@@ -116,19 +116,38 @@ orthic_status orthic_settings_set(orthic_settings *settings, const char *key, co
     return layer_set(settings->flags, key, value, error);
 }
 
+json_t *option_text_to_json(const option_text *value) {
+    const int64_t length = (int64_t)strlen(value->text);
+    if (utf8_valid_length(value->text, length) == length)
+        return json_string(value->text);
+    json_t *bytes = json_array();
+    for (int64_t i = 0; bytes && i < length; i++)
+        if (json_array_append_new(bytes, json_integer((unsigned char)value->text[i])) != 0)
+            json_decref(bytes), bytes = NULL;
+    return bytes;
+}
+
+option_text option_text_from_json(const json_t *value) {
+    option_text result = {""};
+    if (json_is_string(value))
+        snprintf(result.text, sizeof result.text, "%s", json_string_value(value));
+    for (size_t i = 0; i < json_array_size(value) && i + 1 < sizeof result.text; i++)
+        result.text[i] = (char)json_integer_value(json_array_get(value, i));
+    return result;
+}
+
 static orthic_status apply(const json_t *layer, run_settings *settings, orthic_error *error) {
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)layer, key, value) {
         const option *setting = option_find(settings_table(), key);
-        char number[64] = {0};
+        option_text text = option_text_from_json(value);
         if (!setting)
             return refuse_key(key, error);
-        if (!json_is_string(value) &&
-            json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY) == 0)
+        if (!json_is_string(value) && !json_is_array(value) &&
+            json_dumpb(value, text.text, sizeof text.text - 1, JSON_ENCODE_ANY) == 0)
             return no_memory(error);
-        TRY(option_parse(setting, json_is_string(value) ? json_string_value(value) : number,
-                         settings, error));
+        TRY(option_parse(setting, text.text, settings, error));
         char *names = settings->ignored_keys.text;
         if (setting->traits & SETTING_IGNORED && !strstr(names, setting->name))
             snprintf(names + strlen(names), OPTION_TEXT_BYTES - strlen(names), "%s%s",
@@ -209,6 +228,7 @@ static json_t *value_to_json(const option *setting, const run_settings *settings
     case OPTION_INTEGER: return json_integer(*(const int64_t *)field);
     case OPTION_REAL: return json_real(*(const double *)field);
     case OPTION_SWITCH: return json_boolean(*(const bool *)field);
+    case OPTION_TEXT: return option_text_to_json(field);
     default: return json_string(option_format(setting, settings).text);
     }
 }

@@ -27,3 +27,7 @@ const option *settings_first_change(const run_settings *before, const run_settin
 
 /* Name number `index` of the configurations that are built in, or NULL. */
 const char *built_in_config_name(int index);
+
+/* A string or, since a path need not be UTF-8, the list of its bytes. Anything else reads as "". */
+json_t *option_text_to_json(const option_text *value);
+option_text option_text_from_json(const json_t *value);

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "model/initialize.h"
 #include "report/metrics.h"
+#include "train/checkpoint/user_files.h"
 #include "train/loop.h"
 #include "train/memory.h"
 #include "train/notices.h"
@@ -21,7 +22,7 @@ static orthic_status resume(trainer *t, orthic_error *error) {
     if (is_first(&t->ranks) && new_length &&
         (t->state.step < newest->step || run_is_finished(newest))) {
         path_text archive;
-        TRY(checkpoint_archive(t->out.text, newest, t->state.step, &archive, error));
+        TRY(checkpoint_archive(t->out.text, newest, t->state.step, &t->callbacks, &archive, error));
         notice(&t->callbacks, "the model of step %" PRId64 " and its metrics are kept in %s",
                newest->step, archive.text);
     }
@@ -91,6 +92,9 @@ static orthic_status start(trainer *t, orthic_error *error) {
     if (is_first(&t->ranks))
         TRY(run_folder_acquire(&t->folder, error));
     trainer_describe(t);
+    if (is_first(&t->ranks))
+        TRY(user_files_keep_logs(t->out.text, t->folder.newest.step, &t->callbacks, error));
+    make_absolute(&s->out);
     make_absolute(&s->data);
     make_absolute(&s->val_data);
     if (t->folder.has_run)
@@ -104,8 +108,11 @@ static orthic_status start(trainer *t, orthic_error *error) {
                "warning: the cooldown begins at step %.0f, so the run joins it midway", cooldown);
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
-    return metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
-                          t->state.validated_step, error);
+    const path_text metrics = path_join(t->out.text, METRICS_FILE);
+    TRY(metrics_rewind(metrics.text, t->state.step, t->state.validated_step, error));
+    return t->folder.has_run ? metrics_plot(metrics.text, t->state.step,
+                                            path_join(t->out.text, LOSS_PLOT_FILE).text, error)
+                             : ORTHIC_OK;
 }
 
 static orthic_status confirm_finished(trainer *t, orthic_error *error) {
@@ -115,11 +122,21 @@ static orthic_status confirm_finished(trainer *t, orthic_error *error) {
                      t->folder.has_checkpoint
                          ? "; remove it, and this command restores it from the last checkpoint"
                          : ""));
+    const bool keeps_checkpoints = t->state.settings.keep_checkpoints > 0;
     notice(&t->callbacks,
-           "the run in %s has already finished its %" PRId64 " steps, with validation loss %.4f; "
-           "nothing changed. To train longer, raise --num_iterations",
-           t->out.text, t->state.step, t->state.val_loss);
+           "the run in %s has already finished its %" PRId64 " steps, with validation loss %.4f%s",
+           t->out.text, t->state.step, t->state.val_loss,
+           keeps_checkpoints ? "; nothing changed. To train longer, raise --num_iterations" : "");
+    if (keeps_checkpoints)
+        return ORTHIC_OK;
+    TRY(checkpoints_remove_all(t->out.text, &t->callbacks, error));
+    trainer_describe_folder(t);
     return ORTHIC_OK;
+}
+
+static orthic_status write_model(const char *folder, const void *run, orthic_error *error) {
+    const trainer *t = run;
+    return model_save(folder, &t->model, &t->parameters, error);
 }
 
 static orthic_status train(trainer *t, orthic_error *error) {
@@ -134,8 +151,10 @@ static orthic_status train(trainer *t, orthic_error *error) {
     TRY(trainer_loop(t, error));
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
-    TRY(model_save(t->out.text, &t->model, &t->parameters, error));
+    TRY(user_files_write_beside(t->out.text, write_model, t, &t->callbacks, error));
     TRY(run_state_write(t->out.text, &t->state, error)); /* last: it marks the run complete */
+    if (t->state.settings.keep_checkpoints == 0)
+        TRY(checkpoints_remove_all(t->out.text, &t->callbacks, error));
     trainer_conclude(t);
     return ORTHIC_OK;
 }
@@ -165,6 +184,8 @@ static orthic_status trainer_create(const orthic_settings *settings,
     if (!dry_run)
         TRY(join(t, settings, error));
     TRY(ranks_agree(&t->ranks, trainer_plan(t, settings, dry_run, error), error));
+    if (t->out.text[0])
+        TRY(ranks_agree(&t->ranks, trainer_check_tensor_count(t, error), error));
     trainer_plan_packing(t);
     return ORTHIC_OK;
 }

@@ -1,6 +1,7 @@
 #include "train/loop.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/system.h"
 #include "generate/evaluation.h"
@@ -11,6 +12,7 @@
 #include "train/update.h"
 
 enum { MAX_BAD_STEPS = 10 };
+#define SAFE_LR 0.002
 
 typedef struct {
     trainer *t;
@@ -124,6 +126,19 @@ static void all_reduce_metrics(loop *l) {
     l->balance = sums[2];
 }
 
+/* A run cannot change its rate, so the advice is a new one. */
+static orthic_status refuse_divergence(const trainer *t, const char *cause, orthic_error *error) {
+    size_t length = strlen(t->out.text);
+    while (length > 1 && t->out.text[length - 1] == '/')
+        length--;
+    error_set(error, ORTHIC_NOT_FINITE,
+              "training diverged: %s; start again at a lower lr, as by adding --lr %.3g", cause,
+              fmin(t->state.settings.lr / 10, SAFE_LR));
+    return length
+               ? error_suffix(error, ORTHIC_NOT_FINITE, " --out %.*s-2", (int)length, t->out.text)
+               : ORTHIC_NOT_FINITE;
+}
+
 static orthic_status train_step(loop *l, orthic_error *error) {
     trainer *t = l->t;
     run_state *state = l->state;
@@ -161,9 +176,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
                state->step);
     emit(&t->callbacks, event_of(l, ORTHIC_EVENT_PROGRESS, loss, tokens, seconds));
     if (l->bad_steps == MAX_BAD_STEPS)
-        return FAIL(error, ORTHIC_NOT_FINITE,
-                    "training diverged: %d gradients in a row were not finite; lower lr",
-                    MAX_BAD_STEPS);
+        return refuse_divergence(t, "10 gradients in a row were not finite", error);
     return ORTHIC_OK;
 }
 
@@ -200,25 +213,33 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
         l, event_of(l, ORTHIC_EVENT_VALIDATION, loss, (double)tokens, system_seconds() - start),
         error));
     if (last && !isfinite(loss))
-        return FAIL(error, ORTHIC_NOT_FINITE,
-                    "training diverged: the last validation loss is not finite; lower lr");
+        return refuse_divergence(t, "the last validation loss is not finite", error);
     return ORTHIC_OK;
+}
+
+static orthic_status plot_losses(const loop *l, orthic_error *error) {
+    return is_first(&l->t->ranks)
+               ? metrics_plot(l->metrics.text, l->state->step,
+                              path_join(l->t->out.text, LOSS_PLOT_FILE).text, error)
+               : ORTHIC_OK;
 }
 
 static orthic_status save(loop *l, orthic_error *error) {
     const checkpoint_tensors tensors = tensors_of(l->t);
-    TRY(checkpoint_save(l->t->out.text, l->state, &tensors, error));
+    TRY(checkpoint_save(l->t->out.text, l->state, &tensors, &l->t->callbacks, error));
     l->saved_at = system_seconds();
-    if (!is_first(&l->t->ranks))
-        return ORTHIC_OK;
-    return metrics_plot(l->metrics.text, path_join(l->t->out.text, LOSS_PLOT_FILE).text, error);
+    return plot_losses(l, error);
 }
 
+/* A run that keeps no checkpoints saves only those that let it resume. */
 static bool is_save_due(const loop *l, bool validated) {
     const run_state *state = l->state;
     const double minutes = l->settings->checkpoint_minutes;
-    if (run_is_finished(state) || state->step == state->cooldown_step ||
-        (validated && state->best_step == state->step))
+    const bool keeps = l->settings->keep_checkpoints > 0;
+    if (run_is_finished(state))
+        return keeps;
+    if (keeps &&
+        (state->step == state->cooldown_step || (validated && state->best_step == state->step)))
         return true;
     /* Weights that may have diverged must not cause good checkpoints to be pruned. */
     return state->step > 0 && l->bad_steps == 0 &&
@@ -236,7 +257,7 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
         if (is_due)
             TRY(save(l, error));
         if (run_is_finished(l->state))
-            return ORTHIC_OK;
+            return is_due ? ORTHIC_OK : plot_losses(l, error);
         TRY(train_step(l, error));
     }
 }

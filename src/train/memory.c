@@ -30,13 +30,24 @@ static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     return memory.used;
 }
 
+/* What grows with the number of tensors, which counts for many small experts: their lists, and the
+ * header of a stored file while it is read. */
+static int64_t bookkeeping_bytes(const trainer *t) {
+    const int64_t tensors = t->parameters.tensor_count;
+    const int64_t header = t->source.text[0] ? max_i64(tensors, t->optimizer.state_count)
+                           : t->init.text[0] ? tensors
+                                             : 0;
+    return tensors * (int64_t)(sizeof *t->trained.items + sizeof(named_tensor)) +
+           header * HEADER_BYTES_PER_TENSOR;
+}
+
 static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int threads = t->context->threads;
     trainer sized = *t;
     const int64_t tensors = lay_out(&sized, sequences, NULL);
     const int64_t scratch = optimizer_scratch_bytes(sized.optimizer.scratch, threads);
-    const int64_t rest =
-        PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + corpus_heap_bytes(&t->data);
+    const int64_t rest = PROGRAM_BYTES + threads * (int64_t)PACK_BYTES +
+                         corpus_heap_bytes(&t->data) + bookkeeping_bytes(&sized);
     const transformer_request request = request_for(t, sequences);
     return size_add(size_add(tensors, size_add(scratch, rest)),
                     transformer_bytes(&request, threads));
@@ -68,6 +79,18 @@ void trainer_plan_packing(trainer *t) {
 }
 
 int64_t trainer_bytes(const trainer *t) { return size_add(needed_bytes(t), t->packed_bytes); }
+
+orthic_status trainer_check_tensor_count(const trainer *t, orthic_error *error) {
+    trainer sized = *t;
+    lay_out(&sized, 1, NULL);
+    const int64_t count = max_i64(t->parameters.tensor_count, sized.optimizer.state_count);
+    if (count <= MAX_STORED_TENSORS)
+        return ORTHIC_OK;
+    return FAIL(error, ORTHIC_INVALID,
+                "a checkpoint of this run would have %s tensors in one file, and at most %s can be "
+                "read again; lower n_expert or n_layer",
+                count_text(count).text, count_text(MAX_STORED_TENSORS).text);
+}
 
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const int64_t needed = needed_bytes(t), available = available_bytes(t);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "report/data_report.h"
 #include "train/memory.h"
 #include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
@@ -10,30 +11,14 @@
 static void describe_data(const trainer *t) {
     const run_settings *s = &t->state.settings;
     const corpus *data = &t->data;
-    const corpus_source *source = &data->main;
-    const stream_counts *read = &source->counts;
-    const int64_t unread = source->files.count - read->files;
-    char skipped[80] = "", documents[80] = "";
-    if (unread > 0)
-        snprintf(skipped, sizeof skipped, " (skipped %s %s)", count_text(unread).text,
-                 source->is_text ? "binary" : "others");
-    if (read->json_files > 0)
-        snprintf(documents, sizeof documents, "%s document%s in ", count_text(read->documents).text,
-                 plural(read->documents));
-    const bool is_per_rank = s->val_data.text[0];
-    notice(&t->callbacks, "data: %s %s from %s%s %s%s%s in %s; %s%s held out%s%s",
-           count_text(is_per_rank ? data->train_count : data->count).text,
-           t->model.tokens < TOKENS_IDS ? "bytes" : "tokens", documents,
-           count_text(read->files).text,
-           !source->is_text   ? "shard"
-           : read->json_files ? "file"
-                              : "text file",
-           plural(read->files), skipped, s->data.text,
-           is_per_rank              ? ""
-           : data->has_own_held_out ? "the validation shards' "
-                                    : "the last ",
-           count_text(data->count - data->train_count).text, is_per_rank ? " in " : "",
-           s->val_data.text);
+    data_report(&t->callbacks, &data->files, s->text_field.text);
+    data_report(&t->callbacks, &data->val_files, s->text_field.text);
+    if (t->state.data_rules == DATA_RULES_OF_0_1)
+        notice(&t->callbacks, "this run began with release 0.1, so it reads its data as that did");
+    notice(&t->callbacks, "data: %s %s to train on, and %s%s held out",
+           count_text(data->train_count).text, t->model.tokens < TOKENS_IDS ? "bytes" : "tokens",
+           data->has_own_held_out ? "" : "the last ",
+           count_text(data->count - data->train_count).text);
 }
 
 static void mention_dropout(const trainer *t) {
@@ -77,6 +62,9 @@ void trainer_describe(const trainer *t) {
         notice(&t->callbacks, "ranks: %d%s; threads and memory are those of the first",
                t->ranks.count,
                s->replicate_mesh_grad_sync ? ", which exchange Dion's factors" : "");
+    if (t->ranks.is_single_threaded)
+        notice(&t->callbacks, "warning: MPI grants MPI_THREAD_SINGLE, so each rank has one thread; "
+                              "start it with MPI_Init_thread and MPI_THREAD_FUNNELED");
     if (s->precision != PRECISION_FP32)
         notice(&t->callbacks, "precision %s: %s", setting_text(s, "precision").text,
                t->state.arithmetic.text[0]
@@ -91,15 +79,35 @@ void trainer_describe(const trainer *t) {
     warn_of_schedule(s, &t->schedule, &t->callbacks);
 }
 
+void trainer_describe_folder(const trainer *t) {
+    const char *run = t->out.text;
+    int64_t count = 0, bytes = 0;
+    for (int64_t step = INT64_MAX; !checkpoint_before(run, step, &step, NULL) && step != NO_STEP;)
+        count++, bytes += path_bytes(checkpoint_path(run, step).text);
+    const int64_t all = path_bytes(run), model = path_bytes(path_join(run, MODEL_FILE).text);
+    if (count == 0)
+        notice(&t->callbacks, "%s holds %s, of which the model is %s", run, bytes_text(all).text,
+               bytes_text(model).text);
+    else
+        notice(&t->callbacks,
+               "%s holds %s: the model is %s, and %s checkpoint%s for training further %s. The "
+               "same command with --keep_checkpoints 0 removes %s",
+               run, bytes_text(all).text, bytes_text(model).text, count_text(count).text,
+               plural(count), bytes_text(bytes).text, count == 1 ? "it" : "them");
+}
+
 void trainer_conclude(const trainer *t) {
     const run_state *state = &t->state;
     const run_settings *s = &state->settings;
     notice(&t->callbacks, "done in %s: validation loss %.4f; the model is in %s",
            seconds_text(system_seconds() - t->started).text, state->val_loss, t->out.text);
+    const path_text best = checkpoint_path(t->out.text, state->best_step);
+    const bool has_best = path_exists(best.text);
     if (state->best_step != state->step && state->best_step != NO_STEP)
-        notice(&t->callbacks, "the lowest validation loss was %.4f%s, in %s", state->best_val_loss,
-               s->val_sample_tokens ? " on a sample" : "",
-               checkpoint_path(t->out.text, state->best_step).text);
+        notice(&t->callbacks, "the lowest validation loss was %.4f%s, %s%s", state->best_val_loss,
+               s->val_sample_tokens ? " on a sample" : "", has_best ? "in " : "at step ",
+               has_best ? best.text : count_text(state->best_step).text);
+    trainer_describe_folder(t);
     if (s->time_optimizer && t->timed_steps > 0)
         notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
                1e3 * t->gradient_seconds / (double)t->timed_steps,
@@ -108,9 +116,9 @@ void trainer_conclude(const trainer *t) {
     if (t->loss_at_step_0 > 0 && state->val_loss > t->loss_at_step_0)
         notice(&t->callbacks,
                "warning: the validation loss was lower before training, at %.4f; try a lower lr or "
-               "fewer steps",
+               "fewer steps, with another out",
                t->loss_at_step_0);
-    else if (s->num_iterations < pass)
+    else if (s->num_iterations < pass && s->keep_checkpoints > 0)
         notice(
             &t->callbacks,
             "this run saw %.2g%% of one pass over its data; to train longer, run the same command "

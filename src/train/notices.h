@@ -4,4 +4,6 @@
 #include "train/trainer.h"
 
 void trainer_describe(const trainer *t);
+/* What the run's folder holds. */
+void trainer_describe_folder(const trainer *t);
 void trainer_conclude(const trainer *t);

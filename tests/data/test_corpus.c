@@ -37,7 +37,7 @@ TEST(every_encoding_gives_the_tokens_of_clean_utf8) {
     for (int i = 0; i < COUNT_OF(files); i++) {
         write_bytes("a.txt", files[i].bytes, files[i].count);
         assert_ok(open_data("a.txt", false));
-        assert_string_equal(data.main.tokens.data, files[0].bytes);
+        assert_string_equal(data.tokens->data, files[0].bytes);
         assert_ok(open_data("a.txt", true));
         assert_int_equal(data.count, files[i].count);
     }
@@ -57,8 +57,8 @@ TEST(a_folder_is_read_in_order_without_what_is_no_text) {
     write_bytes("books/cover.png", "PNG\0\0", 5);
     assert_true(symlink("..", "books/a/loop") == 0 && symlink("gone", "books/broken") == 0);
     assert_ok(open_data("books", false));
-    assert_string_equal(data.main.tokens.data, "one two three and four");
-    assert_true(data.main.counts.files == 4 && data.main.files.count == 5 &&
+    assert_string_equal(data.tokens->data, "one two three and four");
+    assert_true(data_files_count(&data.files, READ_FOR_TRAINING, NULL) == 4 &&
                 data.train_count == 19);
 }
 
@@ -70,7 +70,7 @@ TEST(shards_of_both_formats_form_one_stream) {
         write_shard("d/web_train_15.bin", bytes, 0, 1);
         write_text("d/README", "not tokens");
         assert_ok(open_data("d", false));
-        assert_true(data.count == 100 && data.train_count == 90 && !data.main.is_text);
+        assert_true(data.count == 100 && data.train_count == 90 && !is_text(&data.files));
         assert_int_equal(data.vocab_size, bytes == 2 ? 50304 : 128256);
         int32_t across[4];
         assert_ok(corpus_read(&data, 38, 4, 40, across, &error));
@@ -86,7 +86,7 @@ TEST(shards_of_both_formats_form_one_stream) {
     }
 }
 
-TEST(a_shard_over_4_gib_is_mapped) {
+TEST(a_shard_over_4_gib_is_read) {
     enter_fresh_folder();
     const int32_t count = 1200000000, last = 128255;
     write_shard("big.bin", 4, 1, 1);
@@ -101,11 +101,11 @@ TEST(a_shard_over_4_gib_is_mapped) {
 TEST(bad_data_is_named) {
     enter_fresh_folder();
     assert_fails(open_data("nothing.txt", false), ORTHIC_IO, "nothing.txt: No such file");
-    assert_fails(open_data(".", false), ORTHIC_BAD_DATA, "no text files or token shards");
+    assert_fails(open_data(".", false), ORTHIC_BAD_DATA, "no text files, rows or token shards");
     write_text("empty.txt", "");
     assert_fails(open_data("empty.txt", false), ORTHIC_BAD_DATA, "empty.txt is empty");
     write_bytes("a.zip", "PK\0\0", 4);
-    assert_fails(open_data("a.zip", false), ORTHIC_BAD_DATA, "neither text nor a token shard");
+    assert_fails(open_data("a.zip", false), ORTHIC_BAD_DATA, "neither text, rows nor");
     write_shard("d/x_train_1.bin", 2, 50, 9);
     write_shard("d/x_train_2.bin", 4, 50, 9);
     assert_fails(open_data("d", false), ORTHIC_BAD_DATA, "different formats");
@@ -138,8 +138,8 @@ TEST(json_lines_read_the_same_however_they_were_saved) {
     for (int i = 0; i < COUNT_OF(files); i++) {
         write_text(files[i][0], files[i][1]);
         assert_ok(open_data(files[i][0], false));
-        assert_string_equal(data.main.tokens.data, "one\n\n\ntwo");
-        assert_int_equal(data.main.counts.documents, 2);
+        assert_string_equal(data.tokens->data, "one\n\n\ntwo");
+        assert_int_equal(data.files.files->counts.documents, 2);
     }
 }
 
@@ -148,7 +148,7 @@ TEST(a_bad_line_is_named) {
         {"{\"text\": \"a\"}\n\n{\"text\": \"b}", "a.jsonl, line 3: broken JSON"},
         {"{\"id\": 1, \"body\": \"a\"}",
          "line 1: it has no 'text'; set text_field to one of its keys: 'id' 'body'"},
-        {"\n{\"text\": null}", "line 2: 'text' is null"},
+        {"\n{\"text\": 5}", "line 2: 'text' is 5"},
         {"[\"a\"]", "line 1: it must be an object"}};
     enter_fresh_folder();
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -170,7 +170,7 @@ TEST(pairs_are_whole_across_the_blocks_of_a_long_file) {
     assert_ok(open_data("a.txt", false));
     assert_int_equal(data.count, 6 * REPEATS);
     for (size_t i = 0; i < REPEATS; i++)
-        assert_memory_equal(data.main.tokens.data + 6 * i,
+        assert_memory_equal(data.tokens->data + 6 * i,
                             "\n\xf0\x9f\x98\x80"
                             "a",
                             6);

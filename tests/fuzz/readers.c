@@ -142,7 +142,7 @@ static bool read_log(const char *bytes, size_t count) {
     const plot_series series = {"all numbers", (const plot_point *)records.data,
                                 records.count / (int64_t)sizeof(plot_point)};
     if (plot_write("a.svg", &(plot){"", "", "", &series, 1, count % 2}, 1, &error) ||
-        metrics_plot(path, "a.svg", &error) || metrics_rewind(path, 5, 5, &error))
+        metrics_plot(path, INT64_MAX, "a.svg", &error) || metrics_rewind(path, 5, 5, &error))
         abort();
     free(records.data);
     return is_read;

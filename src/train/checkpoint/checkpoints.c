@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "files/file_sums.h"
 #include "formats/config_file.h"
 #include "report/metrics.h"
+#include "train/checkpoint/manifest.h"
+#include "train/checkpoint/user_files.h"
 
 /* A checkpoint is written here and then renamed, or renamed to here and then removed. A crash may
  * leave one behind. */
@@ -15,23 +18,41 @@ static orthic_status clear_temporary_folder(const char *run, path_text *place,
     return path_remove(place->text, error);
 }
 
-static orthic_status checkpoint_remove(const char *run, int64_t step, orthic_error *error) {
+/* One that the user has added to or changed is theirs, and only gets out of the way. */
+static orthic_status checkpoint_remove(const char *run, int64_t step,
+                                       const orthic_callbacks *callbacks, orthic_error *error) {
+    const path_text path = checkpoint_path(run, step);
     path_text place;
+    bool is_untouched;
+    TRY(manifest_check(path.text, &is_untouched, error));
+    if (!is_untouched)
+        return user_file_set_aside(path.text, callbacks, error);
     TRY(clear_temporary_folder(run, &place, error));
-    TRY(path_rename(checkpoint_path(run, step).text, place.text, error));
+    TRY(path_rename(path.text, place.text, error));
     return path_remove(place.text, error);
 }
 
-static orthic_status prune(const char *run, const run_state *state, orthic_error *error) {
+static orthic_status prune(const char *run, const run_state *state,
+                           const orthic_callbacks *callbacks, orthic_error *error) {
+    const int64_t kept = state->settings.keep_checkpoints;
     int64_t step = state->step;
     for (int64_t later = 1;; later++) {
         TRY(checkpoint_before(run, step, &step, error));
         if (step == NO_STEP)
             return ORTHIC_OK;
-        if (later >= state->settings.keep_checkpoints && step != state->best_step &&
-            step != state->cooldown_step)
-            TRY(checkpoint_remove(run, step, error));
+        if (kept == 0 ||
+            (later >= kept && step != state->best_step && step != state->cooldown_step))
+            TRY(checkpoint_remove(run, step, callbacks, error));
     }
+}
+
+orthic_status checkpoints_remove_all(const char *run, const orthic_callbacks *callbacks,
+                                     orthic_error *error) {
+    path_text place;
+    TRY(prune(run, &(run_state){.step = INT64_MAX}, callbacks, error));
+    TRY(clear_temporary_folder(run, &place, error));
+    rmdir(path_join(run, CHECKPOINTS_FOLDER).text); /* unless something else is there */
+    return ORTHIC_OK;
 }
 
 static orthic_status write_files(const char *folder, const run_state *state,
@@ -39,11 +60,13 @@ static orthic_status write_files(const char *folder, const run_state *state,
     TRY(folder_create(folder, error));
     TRY(model_save(folder, tensors->model, tensors->parameters, error));
     TRY(optimizer_save(folder, &tensors->state, error));
+    TRY(manifest_write(folder, error));
     return run_state_write(folder, state, error);
 }
 
 static orthic_status save_as_first(const char *run, const run_state *state,
-                                   const checkpoint_tensors *tensors, orthic_error *error) {
+                                   const checkpoint_tensors *tensors,
+                                   const orthic_callbacks *callbacks, orthic_error *error) {
     const path_text path = checkpoint_path(run, state->step);
     if (path_exists(path.text)) { /* it has these tensors: the run saved it, or resumed from it */
         TRY(run_state_write(path.text, state, error));
@@ -56,16 +79,17 @@ static orthic_status save_as_first(const char *run, const run_state *state,
         TRY(status);
         TRY(path_rename(place.text, path.text, error));
     }
-    return prune(run, state, error);
+    return prune(run, state, callbacks, error);
 }
 
 orthic_status checkpoint_save(const char *run, const run_state *state,
-                              const checkpoint_tensors *tensors, orthic_error *error) {
+                              const checkpoint_tensors *tensors, const orthic_callbacks *callbacks,
+                              orthic_error *error) {
     if (!is_first(tensors->state.ranks)) {
         optimizer_send_state(&tensors->state);
         return ORTHIC_OK;
     }
-    const orthic_status status = save_as_first(run, state, tensors, error);
+    const orthic_status status = save_as_first(run, state, tensors, callbacks, error);
     optimizer_end_save(&tensors->state);
     return status;
 }
@@ -95,8 +119,18 @@ static orthic_status copy_into(const char *folder, const char *name, void *targe
     return file_copy(from.text, to.text, error);
 }
 
+/* Removes a file of the final model if the archive has the same. Any other is the user's. */
+static orthic_status remove_if_archived(const char *archive, const char *name, void *run,
+                                        orthic_error *error) {
+    const path_text path = path_join(run, name);
+    bool is_same;
+    TRY(files_compare(path.text, path_join(archive, name).text, &is_same, error));
+    return is_same && strcmp(name, METRICS_FILE) != 0 ? path_remove(path.text, error) : ORTHIC_OK;
+}
+
 orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
-                                 path_text *archive, orthic_error *error) {
+                                 const orthic_callbacks *callbacks, path_text *archive,
+                                 orthic_error *error) {
     path_text place;
     TRY(clear_temporary_folder(run, &place, error));
     TRY(folder_create(place.text, error));
@@ -118,18 +152,16 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     TRY(path_rename(place.text, archive->text, error));
 
     TRY(path_remove(path_join(run, STATE_FILE).text, error));
-    TRY(path_remove(path_join(run, MODEL_FILE).text, error));
+    TRY(folder_visit(archive->text, remove_if_archived, (void *)run, error));
     /* The newest goes last: until then, a crash leaves a run that this function can start on. */
     for (int64_t later = newest->step;;) {
         TRY(checkpoint_before(run, later, &later, error));
         if (later <= step)
             return newest->step > step && has_checkpoint
-                       ? checkpoint_remove(run, newest->step, error)
+                       ? checkpoint_remove(run, newest->step, callbacks, error)
                        : ORTHIC_OK;
-        if (later == newest->best_step)
-            TRY(path_rename(checkpoint_path(run, later).text, path_join(archive->text, "best").text,
-                            error));
-        else
-            TRY(checkpoint_remove(run, later, error));
+        const path_text path = checkpoint_path(run, later);
+        const char *name = later == newest->best_step ? "best" : path_name(path.text);
+        TRY(path_rename(path.text, path_join(archive->text, name).text, error));
     }
 }

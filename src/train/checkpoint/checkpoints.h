@@ -3,6 +3,7 @@
 
 #include "files/files.h"
 #include "formats/model_files.h"
+#include "orthic/train.h"
 #include "train/checkpoint/optimizer_files.h"
 #include "train/checkpoint/run_state.h"
 
@@ -15,11 +16,16 @@ typedef struct {
 /* All ranks call it, and the first writes. It also removes the checkpoints that the state's
  * settings do not keep. */
 orthic_status checkpoint_save(const char *run, const run_state *state,
-                              const checkpoint_tensors *tensors, orthic_error *error);
+                              const checkpoint_tensors *tensors, const orthic_callbacks *callbacks,
+                              orthic_error *error);
+/* Archives stay, and so does a checkpoint with files of the user's. */
+orthic_status checkpoints_remove_all(const char *run, const orthic_callbacks *callbacks,
+                                     orthic_error *error);
 orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
                               orthic_error *error);
 
 /* Sets the newest checkpoint aside with the run's metrics, in a folder that is never removed, and
- * clears the way for going on from `step`. The best checkpoint after that step moves there too. */
+ * clears the way for going on from `step`. The other checkpoints after that step move there too. */
 orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
-                                 path_text *archive, orthic_error *error);
+                                 const orthic_callbacks *callbacks, path_text *archive,
+                                 orthic_error *error);

@@ -6,7 +6,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "data/data_files.h"
 #include "report/metrics.h"
 #include "train/checkpoint/checkpoints.h"
 
@@ -46,14 +45,24 @@ static orthic_status check_unused(const char *path, bool is_marked, orthic_error
     return ORTHIC_OK;
 }
 
+/* In or below a folder such as checkpoints/step-00000100. */
+static bool is_checkpoint_place(const char *path) {
+    static const char start[] = CHECKPOINTS_FOLDER "/step-";
+    for (const char *at = path; (at = strstr(at, start)); at++) {
+        const char *step = at + strlen(start), *end = step + strspn(step, "0123456789");
+        if ((at == path || at[-1] == '/') && end - step >= 8 && (!*end || *end == '/'))
+            return true;
+    }
+    return false;
+}
+
 orthic_status run_folder_open(const char *path, bool hold, run_folder *folder,
                               orthic_error *error) {
     *folder = (run_folder){.path = path, .lock = -1};
     const bool is_marked = path_exists(path_join(path, RUN_MARKER).text);
     if (is_marked && hold)
         TRY(lock(folder, 0, error));
-    if (path_exists(path_join(path, OPTIMIZER_FILE).text) ||
-        strstr(path, CHECKPOINTS_FOLDER "/step-"))
+    if (path_exists(path_join(path, OPTIMIZER_FILE).text) || is_checkpoint_place(path))
         return FAIL(error, ORTHIC_INVALID, "%s is a checkpoint's place; out must be a run's folder",
                     path);
     int64_t step;

@@ -1,6 +1,5 @@
 #include "train/checkpoint/run_state.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "files/checksum.h"
@@ -8,7 +7,7 @@
 #include "formats/model_files.h"
 #include "train/checkpoint/optimizer_files.h"
 
-static const document_format state_format = {"orthic-run", 1, true};
+static const document_format state_format = {"orthic-run", 2, true};
 
 #define STATE_LAYOUT "{sI sI sI so sI so sI sf so ss so}"
 
@@ -54,13 +53,6 @@ static void add_member(json_t **members, const char *key, json_t *value) {
     *members = NULL;
 }
 
-/* Null unless it is UTF-8. */
-static json_t *path_value(const char *path) {
-    errno = 0;
-    json_t *value = json_string(path);
-    return value || errno == ENOMEM ? value : json_null();
-}
-
 orthic_status run_state_write(const char *folder, const run_state *s, orthic_error *error) {
     uint64_t texts = 0;
     if (is_checkpoint(folder))
@@ -70,10 +62,13 @@ orthic_status run_state_write(const char *folder, const run_state *s, orthic_err
         "validated_step", (json_int_t)s->validated_step, "val_loss", json_from_double(s->val_loss),
         "best_step", (json_int_t)s->best_step, "best_val_loss", json_from_double(s->best_val_loss),
         "cooldown_step", (json_int_t)s->cooldown_step, "warmup_steps", s->warmup_steps, "data",
-        path_value(s->settings.data.text), "data_fingerprint",
+        option_text_to_json(&s->settings.data), "data_fingerprint",
         checksum_text(s->data_fingerprint).text, "settings", settings_to_json(&s->settings));
+    add_member(&members, "out", option_text_to_json(&s->settings.out));
+    add_member(&members, "data_rules", json_integer(s->data_rules));
+    add_member(&members, "names_field", json_boolean(s->names_field));
     if (s->settings.val_data.text[0])
-        add_member(&members, "val_data", path_value(s->settings.val_data.text));
+        add_member(&members, "val_data", option_text_to_json(&s->settings.val_data));
     if (s->arithmetic.text[0])
         add_member(&members, "arithmetic", json_string(s->arithmetic.text));
     if (is_checkpoint(folder))
@@ -98,10 +93,13 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
     s->data_fingerprint = strtoull(fingerprint, NULL, 16);
     if (settings_from_json(settings, &s->settings, error) != ORTHIC_OK)
         return ORTHIC_BAD_DATA;
-    snprintf(s->settings.data.text, OPTION_TEXT_BYTES, "%s",
-             json_is_string(data) ? json_string_value(data) : "");
-    const char *val_data = json_string_value(json_object_get(document, "val_data"));
-    snprintf(s->settings.val_data.text, OPTION_TEXT_BYTES, "%s", val_data ? val_data : "");
+    s->settings.data = option_text_from_json(data);
+    s->settings.val_data = option_text_from_json(json_object_get(document, "val_data"));
+    s->settings.out = option_text_from_json(json_object_get(document, "out"));
+    s->data_rules = json_integer_value(json_object_get(document, "data_rules")) == DATA_RULES
+                        ? DATA_RULES
+                        : DATA_RULES_OF_0_1;
+    s->names_field = json_is_true(json_object_get(document, "names_field"));
     const char *arithmetic = json_string_value(json_object_get(document, "arithmetic"));
     snprintf(s->arithmetic.text, sizeof s->arithmetic.text, "%s", arithmetic ? arithmetic : "");
     return ORTHIC_OK;

@@ -4,8 +4,13 @@
 #include "formats/run_layout.h"
 #include "settings/settings_sources.h"
 
+/* How files become tokens. A run keeps the rules that it began with. */
+enum { DATA_RULES_OF_0_1 = 1, DATA_RULES = 2 };
+
 typedef struct {
-    run_settings settings; /* `out` and `tokenizer` are not stored */
+    run_settings settings; /* `tokenizer` is not stored */
+    int data_rules;
+    bool names_field; /* text_field was given */
     uint64_t data_fingerprint;
     int64_t step, skipped_steps;
     int64_t validated_step, best_step; /* or NO_STEP */

@@ -59,8 +59,11 @@ static orthic_status choose_start(trainer *t, orthic_error *error) {
         if (newest->step > newest->cooldown_step && path_exists(cooldown.text))
             TRY(run_state_read(cooldown.text, &t->state, error));
         else if (!t->folder.has_checkpoint)
-            return FAIL(error, ORTHIC_BAD_DATA, "the run in %s cannot go further: %s is missing",
-                        t->out.text, checkpoint_path(t->out.text, newest->step).text);
+            return FAIL(
+                error, ORTHIC_BAD_DATA,
+                "the run in %s cannot go further: %s is missing; a new run can start from its "
+                "model, with --init %s and another out",
+                t->out.text, checkpoint_path(t->out.text, newest->step).text, t->out.text);
     }
     t->state.settings = settings;
     t->source = checkpoint_path(t->out.text, t->state.step);
@@ -159,16 +162,48 @@ static orthic_status read_past_model(trainer *t, orthic_error *error) {
         error);
 }
 
-/* The model that a run started from may have been removed by the time that it resumes. */
-static void settle_origin(const trainer *t, option_text *path, const option_text *stored) {
-    if (!make_absolute(path) && t->folder.has_run && stored->text[0])
+/* Whether `path` lies from the run's folder as the stored path lay from the stored folder. */
+static bool moved_with_run(const char *path, const char *run, const char *stored_path,
+                           const char *stored_run) {
+    size_t shared = 0;
+    for (size_t i = 0; stored_path[i] && stored_path[i] == stored_run[i]; i++)
+        shared = stored_path[i] == '/' ? i : shared;
+    const size_t below = strlen(stored_run + shared), length = strlen(run);
+    return below > 0 && below <= length && strcmp(run + length - below, stored_run + shared) == 0 &&
+           strncmp(path, run, length - below) == 0 &&
+           strcmp(path + length - below, stored_path + shared) == 0;
+}
+
+/* The model that a run started from may have been removed or moved by the time that it resumes,
+ * or have been copied along with the run. It is still the same run. */
+static void settle_origin(trainer *t, option_text *path, option_text *stored) {
+    const bool exists = make_absolute(path);
+    if (!t->folder.has_run || !stored->text[0])
+        return;
+    option_text run = t->out;
+    make_absolute(&run);
+    const bool has_moved =
+        !path_exists(stored->text) && strcmp(path_name(path->text), path_name(stored->text)) == 0;
+    if (!exists)
         *path = *stored;
+    else if (has_moved ||
+             moved_with_run(path->text, run.text, stored->text, t->folder.newest.settings.out.text))
+        *stored = *path;
+}
+
+/* A run reads its data as it did before, and so does a branch that is given no other. */
+static void settle_data_rules(trainer *t, const orthic_settings *given, const run_state *trunk) {
+    const run_state *past = t->folder.has_run ? &t->folder.newest : trunk;
+    const bool has_past_data = t->folder.has_run || !settings_give(given, "data");
+    t->state.data_rules = has_past_data && past->data_rules ? past->data_rules : DATA_RULES;
+    t->state.names_field = past->names_field || settings_give(given, "text_field") ||
+                           strcmp(t->state.settings.text_field.text, "text") != 0;
 }
 
 static orthic_status resolve_settings(trainer *t, const orthic_settings *given, bool dry_run,
                                       run_state *trunk, orthic_error *error) {
     run_settings *s = &t->state.settings;
-    const run_settings *stored = &t->folder.newest.settings;
+    run_settings *stored = &t->folder.newest.settings;
     TRY(settings_resolve(given, NULL, s, error));
     t->out = s->out;
     if (!t->out.text[0] && !dry_run)
@@ -191,6 +226,8 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
     } else if (s->init.text[0]) {
         TRY(plan_fine_tuning(t, given, error));
     }
+    s->out = t->out;
+    settle_data_rules(t, given, trunk);
     settle_origin(t, &s->from, &stored->from);
     settle_origin(t, &s->init, &stored->init);
     if (dry_run && s->dp_size > 0)
@@ -214,6 +251,8 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     TRY(resolve_settings(t, given, dry_run, &trunk, error));
     orthic_context_options options = orthic_context_defaults();
     options.threads = s->threads || threads_in_environment() ? (int32_t)s->threads : t->ranks.cores;
+    if (t->ranks.is_single_threaded)
+        options.threads = 1;
     TRY(orthic_context_create(&options, &t->context, error));
     TRY(plan_model_and_data(t, error));
     if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))

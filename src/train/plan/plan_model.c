@@ -83,16 +83,20 @@ static orthic_status check_enough(const run_settings *s, const corpus *data, ort
 
 static orthic_status open_data(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
-    TRY(corpus_open(
-        &(corpus_request){s->data.text,
-                          s->val_data.text[0] ? s->val_data.text : NULL,
-                          s->out.text,
-                          {{NULL, s->text_field.text, s->raw_bytes}, t->context, &t->callbacks},
-                          &t->model.tokenizer,
-                          t->init.text[0] ? s->vocab_size : 0},
-        &t->data, error));
+    const text_rules rules = {.text_field = s->text_field.text,
+                              .raw_bytes = s->raw_bytes,
+                              .names_field = t->state.names_field,
+                              .skip_bad_rows = s->skip_bad_rows,
+                              .follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1};
+    TRY(corpus_open(&(corpus_request){.path = s->data.text,
+                                      .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
+                                      .own_folder = s->out.text,
+                                      .stream = {rules, t->context, &t->callbacks},
+                                      .tokenizer = &t->model.tokenizer,
+                                      .vocab_size = t->init.text[0] ? s->vocab_size : 0},
+                    &t->data, error));
     t->state.data_fingerprint = t->data.fingerprint;
-    if (t->init.text[0] && t->data.main.is_text)
+    if (t->init.text[0] && is_text(&t->data.files))
         TRY(error_suffix(error, model_check_reads_text(&t->model, s->data.text, error),
                          "; set tokenizer"));
     return check_enough(s, &t->data, error);
@@ -124,7 +128,7 @@ orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
         s->vocab_size = t->data.vocab_size;
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
     model->tokens = has_tokenizer(&model->tokenizer) ? TOKENS_TOKENIZER
-                    : !t->data.main.is_text          ? TOKENS_IDS
+                    : !is_text(&t->data.files)       ? TOKENS_IDS
                     : s->raw_bytes                   ? TOKENS_RAW_BYTES
                                                      : TOKENS_TEXT_BYTES;
     return corpus_check_vocabulary(&t->data, s->vocab_size, error);

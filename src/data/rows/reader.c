@@ -1,0 +1,178 @@
+#include "data/rows/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "data/rows/fields.h"
+#include "data/shard.h"
+
+enum { BINARY_SAMPLE_BYTES = 8192 };
+
+void reader_free(row_reader *r) {
+    parquet_reader_free(&r->parquet);
+    csv_reader_free(&r->csv);
+    text_cutter_free(&r->cutter);
+    source_free(&r->source);
+}
+
+static bool is_json_lines_name(const char *name) {
+    return path_has_extension(name, ".jsonl") || path_has_extension(name, ".ndjson");
+}
+
+static file_kind kind_by_name(const char *name) {
+    return is_json_lines_name(name) || path_has_extension(name, ".json")          ? FILE_JSON
+           : path_has_extension(name, ".csv") || path_has_extension(name, ".tsv") ? FILE_CSV
+           : path_has_extension(name, ".parquet")                                 ? FILE_PARQUET
+                                                                                  : FILE_TEXT;
+}
+
+/* Release 0.1 knew only JSON Lines: by their extension, or in a named file by the first line. */
+static orthic_status recognize_as_release_0_1(row_reader *r, bool is_named, orthic_error *error) {
+    const char *path = r->source.input.path,
+               *line = source_rest(&r->source) + strspn(source_rest(&r->source), " \t\n");
+    json_t *row = NULL;
+    if (is_named && !path_has_extension(path, ".txt"))
+        TRY(json_parse("the line", line, (int64_t)strcspn(line, "\n"),
+                       JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &row, NULL, error));
+    r->kind = is_json_lines_name(path) || (is_named && path_has_extension(path, ".json")) ||
+                      json_is_string(json_object_get(row, r->rules->text_field))
+                  ? FILE_JSON
+                  : FILE_TEXT;
+    r->json = (json_reader){.is_lines = true};
+    json_decref(row);
+    return ORTHIC_OK;
+}
+
+/* A folder may hold JSON that is no data. There the first row decides, unless the name does. */
+static orthic_status recognize_json(row_reader *r, const char *name, bool is_named,
+                                    orthic_error *error) {
+    const bool has_json_name = r->kind == FILE_JSON,
+               is_text_name = path_has_extension(name, ".txt");
+    r->json = json_reader_start(&r->source);
+    r->kind = is_text_name ? FILE_TEXT : FILE_JSON;
+    if (!is_text_name && !is_named && !is_json_lines_name(name)) {
+        json_t *row;
+        bool is_alone;
+        TRY(json_peek_row(r->json, &r->source, &row, &is_alone, error));
+        if (row_text(row, r->rules->text_field, &(const char *){0}, &(int64_t){0}, NULL))
+            r->kind = !has_json_name                              ? FILE_TEXT
+                      : row && (is_alone || !json_is_object(row)) ? FILE_METADATA
+                                                                  : FILE_JSON;
+        json_decref(row);
+    }
+    if (r->kind == FILE_TEXT)
+        error_set(&r->remark, ORTHIC_BAD_DATA,
+                  "warning: %s looks like JSON, but is read as plain text, keys and all; %s",
+                  r->source.input.path,
+                  is_text_name ? "if it has rows, name it .jsonl"
+                               : "its first row lacks the key that text_field names");
+    return ORTHIC_OK;
+}
+
+/* A pipe has no extension, so there a header with the named column makes a table. */
+static orthic_status recognize_csv(row_reader *r, const char *name, orthic_error *error) {
+    const bool has_csv_name = r->kind == FILE_CSV;
+    const char *path = r->source.input.path;
+    TRY(csv_find_header(&r->csv, &r->source, r->rules->text_field, path_has_extension(name, ".tsv"),
+                        error));
+    const bool is_table = has_csv_name ? r->csv.named > 0 : r->csv.column >= 0;
+    r->kind = is_table && r->rules->names_field ? FILE_CSV : FILE_TEXT;
+    if (is_table && r->kind == FILE_TEXT &&
+        (has_csv_name || (r->csv.named > 1 && r->csv.header_offset == 0))) {
+        error_set(&r->remark, ORTHIC_BAD_DATA,
+                  "%s is read as plain text, header and all; to take one column, set text_field to "
+                  "one of:",
+                  path);
+        csv_list_columns(&r->csv, &r->remark);
+    }
+    const char *rest = source_rest(&r->source);
+    if (r->kind == FILE_CSV && (int64_t)strspn(rest, " \t\n,;") < r->csv.header_offset)
+        error_set(&r->remark, ORTHIC_BAD_DATA, "%s: what stands above the header is left out: %.*s",
+                  path, (int)min_i64(80, r->csv.header_offset - 1), rest);
+    return ORTHIC_OK;
+}
+
+static orthic_status recognize_text(row_reader *r, const char *name, bool is_named,
+                                    orthic_error *error) {
+    if (r->kind == FILE_JSON || (r->kind != FILE_CSV && json_resembles_rows(&r->source)))
+        return recognize_json(r, name, is_named, error);
+    if (r->kind == FILE_CSV || (is_named && !path_has_extension(name, ".txt")))
+        TRY(recognize_csv(r, name, error));
+    if (r->kind == FILE_TEXT && is_named && r->rules->names_field)
+        error_set(&r->remark, ORTHIC_BAD_DATA,
+                  "warning: %s is read as plain text, since it has no rows with '%.200s'",
+                  r->source.input.path, r->rules->text_field);
+    return ORTHIC_OK;
+}
+
+orthic_status reader_open(row_reader *r, const char *path, bool is_named, orthic_error *error) {
+    const text_rules *rules = r->rules;
+    const bool is_plain = rules->raw_bytes || rules->follows_release_0_1;
+    const path_text name = path_uncompressed(path);
+    const byte_buffer *start = &r->source.raw;
+    r->kind = is_plain ? FILE_TEXT : kind_by_name(name.text);
+    r->remark = (orthic_error){0}, r->has_begun = false, r->cutter.tokenizer = rules->tokenizer;
+    TRY(source_open(&r->source, path, !is_plain, rules->raw_bytes, error));
+    if (is_named || !rules->follows_release_0_1)
+        TRY(check_not_pointer(path, start->data, start->count, error));
+    const bool is_binary = text_is_binary(start->data, min_i64(start->count, BINARY_SAMPLE_BYTES)),
+               is_shard = shard_is_one(path, start->data, start->count);
+    if (!is_plain && (r->kind == FILE_PARQUET || (is_binary && !strncmp(start->data, "PAR1", 4)))) {
+        r->kind = FILE_PARQUET;
+        return ORTHIC_OK;
+    }
+    if (is_binary && r->kind != FILE_TEXT)
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s has zero bytes, so it is damaged, or is UTF-16 without a byte order mark; "
+                    "save it as UTF-8",
+                    path);
+    TRY(source_clean(&r->source, error));
+    if (is_shard || is_binary)
+        r->kind = is_shard && !r->source.input.compression ? FILE_SHARD : FILE_BINARY;
+    else if (!rules->raw_bytes)
+        return rules->follows_release_0_1 ? recognize_as_release_0_1(r, is_named, error)
+                                          : recognize_text(r, name.text, is_named, error);
+    return ORTHIC_OK;
+}
+
+static orthic_status take_from_source(row_reader *r, file_piece *piece, orthic_error *error) {
+    text_source *source = &r->source;
+    const int64_t before = source_left(source);
+    TRY(r->kind == FILE_JSON  ? json_take_rows(&r->json, source, piece, error)
+        : r->kind == FILE_CSV ? csv_take_rows(&r->csv, source, r->rules->text_field, piece, error)
+                              : text_take_piece(&r->cutter, source, piece, error));
+    piece->bytes = before - source_left(source), piece->closes = source->input.has_ended;
+    return piece->closes
+               ? ORTHIC_OK
+               : source_fill(source, piece->unit ? "a row" : "text without a break between words",
+                             error);
+}
+
+orthic_status reader_next(row_reader *r, file_piece *piece, orthic_error *error) {
+    piece_clear(piece);
+    piece->path = r->source.input.path, piece->opens = !r->has_begun;
+    piece->unit = r->kind == FILE_PARQUET ? "row" : has_rows(r->kind) ? "line" : NULL;
+    r->has_begun = true;
+    if (piece->opens && r->kind == FILE_CSV)
+        TRY(csv_take_header(&r->csv, &r->source, r->rules->text_field, error));
+    if (piece->opens && r->kind == FILE_PARQUET)
+        TRY(parquet_start(&r->parquet, &r->source, r->rules->text_field, error));
+    if (r->kind == FILE_PARQUET)
+        return parquet_take_rows(&r->parquet, piece, error);
+    do /* until something is whole */
+        TRY(take_from_source(r, piece, error));
+    while (piece->bytes == 0 && !piece->closes);
+    return ORTHIC_OK;
+}
+
+orthic_status piece_parse_row(const file_piece *piece, int64_t index, json_t **row,
+                              orthic_error *error) {
+    const piece_row *stored = piece_row_at(piece, index);
+    *row = json_incref(stored->value);
+    if (*row)
+        return ORTHIC_OK;
+    const char *text = piece->text.data + stored->start;
+    return stored->is_bad ? FAIL(error, ORTHIC_BAD_DATA, "%.*s", (int)stored->count, text)
+                          : json_parse_row(text, stored->count, row, error);
+}

@@ -1,0 +1,7 @@
+/* The split that a file's path names, with the keywords of the Hugging Face Hub. */
+#pragma once
+
+#include "data/data_files.h"
+
+/* Sets `split` for each file of a folder that is to be read. */
+void splits_assign(data_files *list, const text_rules *rules);

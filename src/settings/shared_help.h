@@ -1,0 +1,7 @@
+/* The help of those keys that other commands have as flags. */
+#pragma once
+
+#define TEXT_FIELD_HELP                                                                          \
+    "The key or column of each row's document, or a path to it such as meta.text. CSV is plain " \
+    "text unless this is given."
+#define SKIP_BAD_ROWS_HELP "Skip and count broken rows, in place of refusing the data."

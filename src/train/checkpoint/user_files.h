@@ -1,0 +1,20 @@
+/* Keeps the files that Orthic did not write, or that were changed since, from being overwritten. */
+#pragma once
+
+#include "files/files.h"
+#include "orthic/train.h"
+
+/* Renames a file or a folder to kept-NAME, or kept-2-NAME and so on, and tells the user. */
+orthic_status user_file_set_aside(const char *path, const orthic_callbacks *callbacks,
+                                  orthic_error *error);
+
+/* Has `write` fill a temporary folder, and moves its files into `folder`. A different file that has
+ * one of their names is set aside first. */
+typedef orthic_status folder_writer(const char *folder, const void *argument, orthic_error *error);
+orthic_status user_files_write_beside(const char *folder, folder_writer *write,
+                                      const void *argument, const orthic_callbacks *callbacks,
+                                      orthic_error *error);
+
+/* Before a run rewrites its metrics and their plot, which it last saved at `step`. */
+orthic_status user_files_keep_logs(const char *run, int64_t step, const orthic_callbacks *callbacks,
+                                   orthic_error *error);
