@@ -82,6 +82,7 @@ abuse: all
 
 fuzz:
 	@scripts/packages.sh build unit fuzz
+	scripts/duckdb.sh
 	cmake --preset fuzz
 	cmake --build build/fuzz --target fuzzer
 	scripts/fuzz.sh

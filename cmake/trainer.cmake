@@ -5,6 +5,7 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive>=3.5)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 find_path(csv_headers csv.h REQUIRED) # libcsv has no file for pkg-config
 find_library(csv_library csv REQUIRED)
 
@@ -27,7 +28,8 @@ list(FILTER trainer_sources EXCLUDE REGEX "/transport\\.c$")
 add_library(trainer_objects OBJECT ${trainer_sources})
 target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson
-                                             PkgConfig::pcre2 PkgConfig::archive ${csv_library})
+                                             PkgConfig::pcre2 PkgConfig::archive
+                                             PkgConfig::zlib ${csv_library})
 target_include_directories(trainer_objects SYSTEM PUBLIC ${csv_headers})
 
 add_library(trainer_static STATIC)

@@ -18,6 +18,7 @@ fuzz() {
 }
 export -f fuzz
 export fuzzer found
+export LD_LIBRARY_PATH=$PWD/build/duckdb/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
 "$fuzzer" | grep -E "^($(IFS='|' && echo "${*:-[a-z]+}")) " |
     xargs -L 1 -P "$(getconf _NPROCESSORS_ONLN)" bash -c 'fuzz "$@"' fuzz

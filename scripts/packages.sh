@@ -32,6 +32,7 @@ for purpose in "$@"; do
         need libjansson-dev jansson pkg-config --exists jansson
         need libpcre2-dev pcre2 pkg-config --exists libpcre2-8
         need libarchive-dev libarchive pkg-config --exists libarchive
+        need zlib1g-dev zlib pkg-config --exists zlib
         need libcsv-dev libcsv has_header "${CC:-cc}" csv.h
         ;;
     unit)

@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 unset PYTHONDONTWRITEBYTECODE
 # The package itself is built anew each time; what it depends on stays.
 build/python/bin/pip install --quiet --disable-pip-version-check --no-compile ".[dev]"
+scripts/duckdb.sh
 [ "${1-}" != --install-only ] || exit 0
 # Tests start more threads than there are cores.
 OMP_WAIT_POLICY=passive build/python/bin/pytest -q --durations=5

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/memory.h"
 
@@ -14,8 +15,7 @@ enum { STORED_BLOCK_BYTES = 64 << 10, FREE_EXPANSION_BYTES = 256 << 20, MAX_EXPA
 static const struct {
     int code;
     const char *name;
-} filters[] = {{ARCHIVE_FILTER_GZIP, "gzip"},
-               {ARCHIVE_FILTER_ZSTD, "zstd"},
+} filters[] = {{ARCHIVE_FILTER_ZSTD, "zstd"},
                {ARCHIVE_FILTER_XZ, "xz"},
                {ARCHIVE_FILTER_BZIP2, "bzip2"},
                {ARCHIVE_FILTER_LZ4, "lz4"}};
@@ -30,24 +30,37 @@ path_text path_uncompressed(const char *path) {
     return bare;
 }
 
-/* libarchive's own reader of files waits on after a signal. */
+static bool has_failed(const input_stream *input) { return input->read_errno || input->gzip_fault; }
+
+/* zlib takes gzip and passes all else through. libarchive would not verify gzip's checksum, and so
+ * would turn a damaged file into wrong text. */
 static la_ssize_t read_stored(struct archive *archive, void *user, const void **block) {
     (void)archive;
     input_stream *input = user;
-    const ssize_t got = read(input->file, input->stored.data, STORED_BLOCK_BYTES);
-    if (got < 0)
-        input->read_errno = errno;
-    input->stored_bytes += max_i64(got, 0);
+    const int got = gzread(input->gzip, input->stored.data, STORED_BLOCK_BYTES), cause = errno;
+    int fault;
+    const char *message = gzerror(input->gzip, &fault);
     *block = input->stored.data;
-    return got;
+    if (fault == Z_ERRNO || fault == Z_MEM_ERROR)
+        input->read_errno = fault == Z_ERRNO ? cause : ENOMEM;
+    else if (fault != Z_OK) /* its message starts with the descriptor */
+        input->gzip_fault = strchr(message, ' ') + 1;
+    else if (got == 0 && !gzdirect(input->gzip) && read(input->file, &(char){0}, 1) > 0)
+        input->gzip_fault = "other data follows its last gzip member";
+    const int64_t offset = gzoffset(input->gzip); /* a pipe has none */
+    input->stored_bytes = offset >= 0 ? offset : input->stored_bytes + max_i64(got, 0);
+    return has_failed(input) ? -1 : got;
 }
 
 static orthic_status refuse(const input_stream *input, orthic_error *error) {
+    if (input->read_errno == ENOMEM)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", input->path);
     if (input->read_errno) {
         errno = input->read_errno;
         return IO_FAILURE(error, "read", input->path);
     }
-    const char *cause = archive_error_string(input->archive);
+    const char *cause =
+        input->gzip_fault ? input->gzip_fault : archive_error_string(input->archive);
     return FAIL(error, archive_errno(input->archive) == ENOMEM ? ORTHIC_NO_MEMORY : ORTHIC_BAD_DATA,
                 "cannot decompress %s: %s", input->path, cause ? cause : "it is damaged");
 }
@@ -55,8 +68,10 @@ static orthic_status refuse(const input_stream *input, orthic_error *error) {
 static orthic_status start_archive(input_stream *input, orthic_error *error) {
     TRY(buffer_reserve(&input->stored, STORED_BLOCK_BYTES, error));
     struct archive *archive = input->archive = archive_read_new();
-    if (!archive)
+    input->gzip = gzdopen(input->file, "rb");
+    if (!archive || !input->gzip)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", input->path);
+    gzbuffer(input->gzip, STORED_BLOCK_BYTES / 4);
     for (int i = 0; i < COUNT_OF(filters); i++)
         archive_read_support_filter_by_code(archive, filters[i].code);
     archive_read_support_format_raw(archive);
@@ -66,8 +81,9 @@ static orthic_status start_archive(input_stream *input, orthic_error *error) {
     struct archive_entry *entry;
     const int found = archive_read_next_header(archive, &entry);
     input->has_ended = found == ARCHIVE_EOF;
-    if (input->read_errno || (found != ARCHIVE_OK && found != ARCHIVE_EOF))
+    if (has_failed(input) || (found != ARCHIVE_OK && found != ARCHIVE_EOF))
         return refuse(input, error);
+    input->compression = gzdirect(input->gzip) ? NULL : "gzip";
     for (int i = 0; i < COUNT_OF(filters); i++)
         if (archive_filter_code(archive, 0) == filters[i].code)
             input->compression = filters[i].name;
@@ -87,7 +103,10 @@ void input_close(input_stream *input) {
     if (!input->path)
         return;
     archive_read_free(input->archive);
-    close(input->file);
+    if (input->gzip)
+        gzclose_r(input->gzip);
+    else
+        close(input->file);
     free(input->stored.data);
     *input = (input_stream){0};
 }
@@ -110,7 +129,7 @@ orthic_status input_read(input_stream *input, int64_t count, byte_buffer *to, or
                                            : read(input->file, place, (size_t)count);
         if (got < 0 && !input->archive)
             return IO_FAILURE(error, "read", input->path);
-        if (got < 0 || input->read_errno)
+        if (got < 0 || has_failed(input))
             return refuse(input, error);
         input->has_ended = got == 0, input->bytes += got, count -= got;
         to->data[to->count += got] = '\0';

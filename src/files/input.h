@@ -7,11 +7,13 @@
 typedef struct {
     const char *path; /* NULL while closed */
     int file;
-    struct archive *archive; /* NULL if the bytes are taken as they are stored */
+    struct gzFile_s *gzip;   /* owns the descriptor, and feeds the archive */
+    struct archive *archive; /* both are NULL if the bytes are taken as they are stored */
     const char *compression; /* such as "gzip", or NULL; it outlives the stream */
     byte_buffer stored;      /* the block that libarchive is working on */
     int64_t stored_bytes, bytes;
     int read_errno;
+    const char *gzip_fault;
     bool has_ended;
 } input_stream;
 

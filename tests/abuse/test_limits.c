@@ -53,6 +53,36 @@ TEST(yaml_has_limits) {
     assert_refused_cheaply("train --config laughs.yaml", "aliases expand to over 4000 keys");
 }
 
+/* A gzip file of `start`, and then `megabytes` of one byte. Its members simply join. */
+static void write_bomb(const char *path, const char *start, const char *byte, int megabytes) {
+    char line[512];
+    snprintf(
+        line, sizeof line,
+        "printf '%s' | gzip > %s && head -c 4194304 /dev/zero | tr '\\0' '%s' | gzip -9 > part && "
+        "for i in $(seq %d); do cat part; done >> %s",
+        start, path, byte, megabytes / 4, path);
+    shell(line);
+}
+
+TEST(compressed_data_has_limits) {
+    static const char *const rows[][2] = {{"a.jsonl.gz", "{\"text\": \""},
+                                          {"a.json.gz", "[{\"text\": \""},
+                                          {"a.csv.gz", "text\\n\""},
+                                          {"a.txt.gz", "a"}};
+    enter_fresh_folder();
+    shell("cp -r " STORED "llama m");
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        char arguments[128];
+        write_bomb(rows[i][0], rows[i][1], "a", 1000);
+        snprintf(arguments, sizeof arguments, "eval m --text_field text --data %s", rows[i][0]);
+        assert_refused_cheaply(arguments, "over 64.0 MiB, which is the limit in a compressed file");
+    }
+#ifndef __SANITIZE_ADDRESS__ /* it would take too long */
+    write_bomb("blank.jsonl.gz", "", "\\n", 1000);
+    assert_refused_cheaply("eval m --data blank.jsonl.gz", "expands to over 1000 times its size");
+#endif
+}
+
 TEST(json_and_its_users_have_limits) {
     enter_fresh_folder();
     shell("cp -r " STORED "llama m");
@@ -60,7 +90,7 @@ TEST(json_and_its_users_have_limits) {
     assert_refused_cheaply("eval m --data deep.jsonl", "maximum parsing depth");
     write_repeated("wide.jsonl", "{\"text\": [", "{},", 4000000, "{}]}\n");
     assert_refused_cheaply("eval m --data wide.jsonl",
-                           "line 1: the line has over 4,000,000 JSON values");
+                           "line 1: the row has over 4,000,000 JSON values");
     assert_refused_cheaply("tokenize --tokenizer wide.jsonl --data deep.jsonl --out s",
                            "over 4,000,000 JSON values");
 #ifndef __SANITIZE_ADDRESS__

@@ -2,19 +2,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "data/corpus.h"
-#include "files/text.h"
-#include "support/folders.h"
-
-static corpus data;
-static const char *val_path;
+#include "formats/run_layout.h"
+#include "support/corpora.h"
 
 static orthic_status open_data(const char *path, bool raw_bytes) {
-    corpus_close(&data);
-    tokenizer_files none = {0};
-    return corpus_open(
-        &(corpus_request){path, val_path, "books/out", {{NULL, "text", raw_bytes}, context}, &none},
-        &data, &error);
+    return open_corpus(path, NULL, (text_rules){.raw_bytes = raw_bytes});
 }
 
 static int32_t token(int64_t position) {
@@ -128,35 +120,6 @@ TEST(the_filter_passes_only_whole_characters) {
     assert_string_equal(out, "a\u20ac\ufffdz\ufffd\ufffd\ufffd");
 }
 
-TEST(json_lines_read_the_same_however_they_were_saved) {
-    static const char *const files[][2] = {
-        {"a.jsonl", "{\"text\": \"one\\n\"}\n{\"id\": 99999999999999999999, \"text\": \"two\"}\n"},
-        {"b.JSONL", "\xef\xbb\xbf\r\n{\"text\": \"one\\n\"}\r\n \r\n{\"text\": \"\"}\r\n"
-                    "\xef\xbb\xbf{\"text\": \"tw\\u006f\"}"},
-        {"unnamed", "{\"text\": \"one\\n\"}\n\n{\"text\": \"two\"}\n\n"}};
-    enter_fresh_folder();
-    for (int i = 0; i < COUNT_OF(files); i++) {
-        write_text(files[i][0], files[i][1]);
-        assert_ok(open_data(files[i][0], false));
-        assert_string_equal(data.tokens->data, "one\n\n\ntwo");
-        assert_int_equal(data.files.files->counts.documents, 2);
-    }
-}
-
-TEST(a_bad_line_is_named) {
-    static const char *const cases[][2] = {
-        {"{\"text\": \"a\"}\n\n{\"text\": \"b}", "a.jsonl, line 3: broken JSON"},
-        {"{\"id\": 1, \"body\": \"a\"}",
-         "line 1: it has no 'text'; set text_field to one of its keys: 'id' 'body'"},
-        {"\n{\"text\": 5}", "line 2: 'text' is 5"},
-        {"[\"a\"]", "line 1: it must be an object"}};
-    enter_fresh_folder();
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        write_text("a.jsonl", cases[i][0]);
-        assert_fails(open_data("a.jsonl", false), ORTHIC_BAD_DATA, cases[i][1]);
-    }
-}
-
 TEST(pairs_are_whole_across_the_blocks_of_a_long_file) {
     enum { REPEATS = 200000 };
     static const char unit[] = "\r\0\n\0\x3d\xd8\0\xde"
@@ -181,9 +144,7 @@ TEST(a_second_path_is_held_out_whole) {
     write_text("a.txt", "to train on");
     write_text("b.txt", "held");
     write_shard("c.bin", 2, 50, 9);
-    val_path = "b.txt";
-    assert_ok(open_data("a.txt", false));
+    assert_ok(open_corpus("a.txt", "b.txt", (text_rules){0}));
     assert_true(data.train_count == 11 && data.count == 15 && token(11) == 'h');
-    assert_fails(open_data("c.bin", false), ORTHIC_INVALID, "set tokenizer");
-    val_path = NULL;
+    assert_fails(open_corpus("c.bin", "b.txt", (text_rules){0}), ORTHIC_INVALID, "set tokenizer");
 }

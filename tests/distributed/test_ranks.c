@@ -1,11 +1,14 @@
 /* Real ranks under Open MPI, over TCP on loopback. To save launches, this program also is a rank:
  * it then does all the runs that a variable lists. */
+#include <dlfcn.h>
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "distributed/transport.h"
 #include "formats/model_files.h"
 #include "model/initialize.h"
 #include "report/step_log.h"
@@ -34,6 +37,27 @@ static void do_runs(char *list, bool is_first) {
         if (train(run, changes) != (stop_at ? ORTHIC_INTERRUPTED : ORTHIC_OK))
             fail_msg("%s: %s", run, error.message);
     }
+}
+
+static void *train_on_another_thread(void *unused) {
+    puts(train("other", "") == ORTHIC_OK ? "it trained" : error.message);
+    return unused;
+}
+
+/* As a program does that calls plain MPI_Init, which grants MPI_THREAD_SINGLE. */
+__attribute__((constructor)) static void start_mpi_and_train(void) {
+    if (!getenv("STARTS_MPI"))
+        return;
+    void *module = dlopen(TRANSPORT_MODULE, RTLD_NOW | RTLD_GLOBAL);
+    int (*start)(int *, char ***) = dlsym(module, "MPI_Init"),
+                             (*end)(void) = dlsym(module, "MPI_Finalize");
+    pthread_t thread;
+    start(NULL, NULL);
+    assert_ok(train("run", "threads=2"));
+    puts(report.notices);
+    pthread_create(&thread, NULL, train_on_another_thread, NULL);
+    pthread_join(thread, NULL);
+    exit(end());
 }
 
 __attribute__((constructor)) static void be_a_rank(void) {
@@ -234,6 +258,41 @@ TEST(a_signal_to_one_rank_saves_and_a_killed_rank_ends_the_job) {
         assert_matches(done.out, "step:  1 .* tps: [0-9,]+ .* total_tps: [0-9,]+\n");
         assert_contains(output_of("eval run --data text.txt --val_tokens 9"), "loss: ");
     }
+}
+
+TEST(mpirun_passes_sigusr1_on_and_leaves_time_to_save) {
+    pid_t job;
+    need_mpi();
+    start_long_job(&job);
+    kill(job, SIGUSR1);
+    assert_contains(finish_command(job).err, "stopped and saved at step");
+}
+
+#define IN_SLURM "SLURM_STEP_NUM_TASKS=4 "
+
+TEST(a_shell_inside_srun_is_no_rank) {
+    enter_folder_with_text();
+    assert_int_equal(finish_command(start_program("env", IN_SLURM "SLURM_PTY_PORT=1 " RANK
+                                                                  "--num_iterations 2 --out shell"))
+                         .code,
+                     0);
+    const outcome done = finish_command(start_program("env", IN_SLURM RANK "--out task"));
+    assert_contains(done.err, "--dp_size 1");
+    assert_true(done.code == 2 && !exists("task"));
+    assert_int_equal(finish_command(start_program("env", IN_SLURM RANK
+                                                  "--num_iterations 2 --out task --dp_size 1"))
+                         .code,
+                     0);
+}
+
+TEST(ranks_keep_to_the_thread_level_that_mpi_grants) {
+    need_mpi();
+    const outcome done = launch(MPIRUN_FLAGS "-n 2 -x STARTS_MPI=1 '" OWN_PATH "'");
+    if (done.code != 0)
+        fail_msg("mpirun gave %d: %s%s", done.code, done.out, done.err);
+    assert_contains(done.out, "; 1 thread, ");
+    assert_contains(done.out, "MPI grants MPI_THREAD_SINGLE");
+    assert_contains(done.out, "only from the thread that started it");
 }
 
 TEST(without_the_module_a_launcher_is_refused) {

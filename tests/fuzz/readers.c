@@ -14,6 +14,7 @@
 #define STORED "tests/data/version-1/"
 
 static orthic_error error;
+static const text_rules plain = {.text_field = "text"};
 
 static const char *as_file(const char *path, const char *bytes, size_t count) {
     FILE *file = fopen(path, "wb");
@@ -83,7 +84,7 @@ static bool read_safetensors(const char *bytes, size_t count) {
     return is_read;
 }
 
-static bool read_corpus(const char *path, tokenizer_files *tokenizer) {
+static bool read_corpus(const char *path, text_rules rules, tokenizer_files *tokenizer) {
     static orthic_context *context;
     if (!context &&
         orthic_context_create(&(orthic_context_options){sizeof(orthic_context_options), 1},
@@ -93,8 +94,8 @@ static bool read_corpus(const char *path, tokenizer_files *tokenizer) {
     int32_t last;
     const orthic_callbacks none = orthic_callbacks_defaults();
     const bool is_read =
-        !corpus_open(&(corpus_request){path, .stream = {{NULL, "text"}, context, &none}, tokenizer},
-                     &data, &error) &&
+        !corpus_open(&(corpus_request){path, .stream = {rules, context, &none}, tokenizer}, &data,
+                     &error) &&
         !corpus_check_vocabulary(&data, 60000, &error) &&
         !corpus_read(&data, data.count - 1, 1, 60000, &last, &error);
     corpus_close(&data);
@@ -102,7 +103,7 @@ static bool read_corpus(const char *path, tokenizer_files *tokenizer) {
 }
 
 static bool read_shard(const char *bytes, size_t count) {
-    return read_corpus(as_file("a_train_000.bin", bytes, count), &(tokenizer_files){0});
+    return read_corpus(as_file("a_train_000.bin", bytes, count), plain, &(tokenizer_files){0});
 }
 
 static bool read_text(const char *bytes, size_t count) {
@@ -110,8 +111,41 @@ static bool read_text(const char *bytes, size_t count) {
     if (!has_tokenizer(&stored) &&
         tokenizer_files_read(SOURCE_FOLDER "/" STORED "shards", &stored, &error))
         abort();
-    return read_corpus(as_file(count % 2 ? "a.jsonl" : "a", bytes, count),
+    return read_corpus(as_file(count % 2 ? "a.jsonl" : "a", bytes, count), plain,
                        count % 8 < 2 ? &stored : &(tokenizer_files){0});
+}
+
+/* In a folder and by its name, with and without skipping bad rows. */
+static bool read_rows(const char *name, const char *bytes, size_t count) {
+    text_rules rules = {.text_field = "text", .names_field = true, .skip_bad_rows = true};
+    const path_text path = path_join("rows", name);
+    if (folder_create("rows", &error))
+        abort();
+    as_file(path.text, bytes, count);
+    read_corpus("rows", rules, &(tokenizer_files){0});
+    rules.skip_bad_rows = false;
+    const bool is_read = read_corpus(path.text, rules, &(tokenizer_files){0});
+    remove(path.text);
+    return is_read;
+}
+
+static bool read_json(const char *bytes, size_t count) { return read_rows("a.json", bytes, count); }
+
+static bool read_table(const char *bytes, size_t count) {
+    return read_rows(count % 2 ? "a.csv" : "a.tsv", bytes, count);
+}
+
+/* Its content alone tells the compression and the format. */
+static bool read_unnamed(const char *bytes, size_t count) { return read_rows("a", bytes, count); }
+
+/* Without DuckDB, only the way to it is tried. */
+static bool read_parquet(const char *bytes, size_t count) {
+    duckdb_api api;
+    if (duckdb_load(&api, &error) != ORTHIC_OK)
+        return !read_rows("a.parquet", bytes, count) && count >= 4 &&
+               !memcmp(bytes + count - 4, "PAR1", 4);
+    return read_corpus(as_file("a.parquet", bytes, count),
+                       (text_rules){.text_field = "meta.parts.0"}, &(tokenizer_files){0});
 }
 
 /* Its own file serves as a text to encode. */
@@ -155,5 +189,9 @@ const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"shards", read_shard, STORED "shards/*.bin"},
     {"tokenizer", read_tokenizer, STORED "shards/tokenizer.json"},
     {"corpora", read_text, STORED "notes.jsonl"},
+    {"json", read_json, "tests/data/rows/*.json"},
+    {"tables", read_table, "tests/data/rows/*.[ct]sv"},
+    {"compressed", read_unnamed, "tests/data/rows/*.{gz,xz,bz2,zst}"},
+    {"parquet", read_parquet, "tests/data/rows/*.parquet"},
     {"logs", read_log, "{tests/data/logs/[rt]*.log," STORED "*/metrics.jsonl}"},
 };

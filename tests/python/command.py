@@ -11,9 +11,15 @@ import numpy as np
 COMMAND = os.environ.get("ORTHIC_COMMAND", Path(sys.executable).with_name("orthic"))
 
 
-def run(*arguments, **flags):
+# Where scripts/duckdb.sh puts the library. Only the command may see its neighbours.
+DUCKDB = Path(__file__).parents[2] / "build/duckdb/lib"
+LIBRARIES = os.pathsep.join(filter(None, [str(DUCKDB), os.environ.get("LD_LIBRARY_PATH")]))
+
+
+def run(*arguments, stdin=None, **flags):
     words = [*map(str, arguments), *(f"--{key}={value}" for key, value in flags.items())]
-    done = subprocess.run([COMMAND, *words], capture_output=True)
+    variables = os.environ | {"LD_LIBRARY_PATH": LIBRARIES}
+    done = subprocess.run([COMMAND, *words], input=stdin, env=variables, capture_output=True)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()  # keeps any CR
     return done
 

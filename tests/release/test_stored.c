@@ -22,3 +22,27 @@ TEST(runs_of_version_1_are_evaluated_sampled_reported_and_resumed) {
                              "step:  8  loss:"),
                 5.76087, 2e-4);
 }
+
+/* The fingerprint would refuse other tokens; the counts show which rules gave them. */
+TEST(a_run_goes_on_with_the_tokens_that_it_began_with) {
+    static const struct {
+        const char *version, *run, *counts;
+    } cases[] = {{"version-1", "folder", "499 bytes to train on, and the last 56 held out"},
+                 {"version-1", "table", "72 bytes to train on, and the last 8 held out"},
+                 {"version-1", "shards", "600 tokens to train on, and 200 held out"},
+                 {"version-2", "folder", "308 bytes to train on, and 88 held out"},
+                 {"version-2", "table", "54 bytes to train on, and the last 7 held out"},
+                 {"version-2", "shards", "200 tokens to train on, and 400 held out"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        enter_fresh_folder();
+        shell(text_of("cp -r '" SOURCE_FOLDER "/tests/data/%s/data-runs/'* .", cases[i].version));
+        for (int steps = 3; steps <= 5; steps++) { /* then from today's state, and in a branch */
+            const outcome done =
+                run_command(text_of("train --%s %s --num_iterations %d",
+                                    steps < 5 ? "out" : "out branch --from", cases[i].run, steps));
+            assert_int_equal(done.code, 0);
+            assert_contains(done.err, cases[i].counts);
+            assert_null(strstr(done.err, "kept-"));
+        }
+    }
+}

@@ -24,7 +24,7 @@ TEST(every_optimizer_learns) {
 TEST(the_folder_holds_the_model_the_metrics_and_a_plot) {
     enter_folder_with_text();
     assert_ok(train("a/b", "val_loss_every=4"));
-    assert_contains(report.notices, "6,000 bytes from 1 text file");
+    assert_contains(report.notices, "1 text file: text.txt\ndata: 5,400 bytes to train on");
     assert_contains(report.notices, "--num_iterations 113");
     assert_string_equal(metric_steps("a/b"), "0v 1 4v 5 8v 10 10v");
     assert_true(
@@ -145,7 +145,8 @@ TEST(shards_are_trained_on_and_their_tokens_checked) {
     write_shard("d/x_val_0.bin", 2, 500, 300);
     assert_fails(train("run", "data=d vocab_size=299"), ORTHIC_BAD_DATA, "vocab_size is 299");
     assert_ok(train("run", "data=d vocab_size=300 num_iterations=200"));
-    assert_contains(report.notices, "the validation shards' 500 held out");
+    assert_contains(report.notices,
+                    "x_val_0.bin\ndata: 3,000 tokens to train on, and 500 held out");
     assert_true(report.val_loss < 1);
 }
 

@@ -107,7 +107,9 @@ static orthic_status add_record(const csv_reader *r, int64_t line, const char *f
     if (record->state == RECORD_MISQUOTED)
         return piece_add_bad_row(
             piece, line, "a quoted cell is not closed, or has a quote that is not doubled", error);
-    if (record->used == 0 || repeats_header(r))
+    const bool is_blank =
+        record->used == 0 || (record->cells == 1 && r->named > 1 && is_name(record->text.data, ""));
+    if (is_blank || repeats_header(r))
         return ORTHIC_OK;
     if (record->cells < r->named || record->used > r->columns) {
         char cause[200];

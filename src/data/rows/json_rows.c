@@ -28,7 +28,7 @@ bool json_resembles_rows(const text_source *source) {
 /* Lines are preferred, since a broken one then spoils no other. */
 json_reader json_reader_start(const text_source *source) {
     const char *first = after_blanks(source_rest(source)), *last = first + strcspn(first, "\n");
-    const bool next_is_row = *last && last[1] == '{';
+    const bool next_is_row = !*after_blanks(last) || last[1] == '{'; /* or nothing follows */
     while (last > first && (!*last || isspace((unsigned char)*last)))
         last--;
     const bool goes_on = *last == '{' || *last == '[' || *last == ',',

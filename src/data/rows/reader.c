@@ -74,6 +74,8 @@ static orthic_status recognize_json(row_reader *r, const char *name, bool is_nam
 static orthic_status recognize_csv(row_reader *r, const char *name, orthic_error *error) {
     const bool has_csv_name = r->kind == FILE_CSV;
     const char *path = r->source.input.path;
+    if (r->rules->names_field) /* as Excel for Mac saves it, with LF only inside cells */
+        source_follow_first_line_end(&r->source);
     TRY(csv_find_header(&r->csv, &r->source, r->rules->text_field, path_has_extension(name, ".tsv"),
                         error));
     const bool is_table = has_csv_name ? r->csv.named > 0 : r->csv.column >= 0;

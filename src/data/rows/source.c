@@ -29,6 +29,13 @@ orthic_status source_clean(text_source *s, orthic_error *error) {
     return ORTHIC_OK;
 }
 
+void source_follow_first_line_end(text_source *s) {
+    s->form.cr_ends_lines |= s->text.data[strcspn(s->text.data, "\r\n")] == '\r';
+    for (int64_t i = 0; s->form.cr_ends_lines && i < s->text.count; i++)
+        if (s->text.data[i] == '\r')
+            s->text.data[i] = '\n';
+}
+
 orthic_status source_fill(text_source *s, const char *what, orthic_error *error) {
     const int64_t limit = s->input.compression ? MAX_EXPANDED_ROW_BYTES : MAX_ROW_BYTES;
     buffer_drop_start(&s->text, s->taken);

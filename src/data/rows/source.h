@@ -20,6 +20,8 @@ orthic_status source_open(text_source *source, const char *path, bool decompress
                           orthic_error *error);
 /* Moves `raw` into the window. */
 orthic_status source_clean(text_source *source, orthic_error *error);
+/* Takes each CR for a line end if the first line ends with one, even if LF occurs later. */
+void source_follow_first_line_end(text_source *source);
 void source_free(text_source *source);
 
 /* Reads on. What was not taken at least doubles, so a reader may scan it anew each time. `what`
