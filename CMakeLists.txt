@@ -5,7 +5,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(orthic VERSION ${version} LANGUAGES C)
 
 option(ORTHIC_OPENMP "Let liborthic and the pip package share OpenMP's threads" ON)
-option(ORTHIC_TRAINER "Build liborthic-train and the command (the README lists their libraries)" ON)
+option(ORTHIC_TRAINER "Build liborthic-train and the command (docs/c-api.md lists their libraries)" ON)
 option(ORTHIC_MPI "Build the module that trains under mpirun, if MPI is found" ON)
 option(ORTHIC_PYTHON "Build the parts of the wheel in place of the installed libraries" OFF)
 option(ORTHIC_TESTS "Build the tests (needs cmocka)" OFF)

@@ -22,6 +22,7 @@ NOT_RUN = {
     r"make && cmake --install": "tests/install.sh does that",
     r"pip install": "scripts/python-tests.sh has done that",
     r"hf download": "it needs the network",
+    r"micromamba|LD_LIBRARY_PATH": "scripts/duckdb.sh and test_data.py do that",
     r"srun": "it needs Slurm",
     r"torchrun": "test_train_script.py runs it",
     r"TORCHTITAN_ROOT": "test_gpu_benchmark.py runs it",
@@ -60,6 +61,7 @@ def files(tmp_path_factory):
         (folder / name).mkdir()
     for name in ("book.txt", "other-book.txt", "sequel.txt", "corpus/a.txt"):
         (folder / name).write_text(name + (ROOT / "LICENSE").read_text())
+    (folder / "tickets.csv").write_text("id,body\n" + "7,My card has not arrived.\n" * 99)
     for name in ("SmolLM2", "SmolLM2-135M", "runs/a", "runs/b"):
         shutil.copytree(STORED / "llama", folder / name)
     shutil.copytree(STORED / "shards", folder / "fineweb10B")
