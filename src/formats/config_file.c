@@ -3,17 +3,21 @@
 #include <math.h>
 #include <string.h>
 
+#include "formats/run_layout.h"
+
 static const document_format config_format = {"orthic-model", 1, false};
 static const char *const token_names[] = {"bytes", "raw_bytes", "ids", "tokenizer"};
 static const char *const norm_names[] = {"rms", "layer"};
 
 enum { LONGEST_WINDOW = 1024 }; /* for a model that does not say what it was trained on */
 
+#define ORIGINAL_LENGTH "original_max_position_embeddings"
+#define WEIGHTS_KEY "transformers_weights"
+
 static const config_key scaling_keys[] = {
     CONFIG_KEY("factor", rope.factor, KEY_REAL, NAN),
     CONFIG_KEY("low_freq_factor", rope.low_turns, KEY_REAL, NAN),
     CONFIG_KEY("high_freq_factor", rope.high_turns, KEY_REAL, NAN),
-    CONFIG_KEY("original_max_position_embeddings", rope.original_length, KEY_COUNT, NAN),
     {0},
 };
 
@@ -30,9 +34,22 @@ static const fixed_key fixed_transformers_keys[] = {
     {0},
 };
 
+/* These change any model of transformers, whatever its own keys say. */
+static const fixed_key fixed_overrides[] = {
+    {.name = "is_causal", .values = "true"},
+    {.name = "is_encoder_decoder", .values = "false"},
+    {.name = "sliding_window", .values = "null"},
+    {.name = "attention_chunk_size", .values = "null"},
+    {.name = "kv_sharing_modes", .values = "null"},
+    {.name = "per_layer_config", .values = "{}"},
+    {.name = "configuration_files", .values = "[]"},
+    {0},
+};
+
 static orthic_status read_key(const json_t *object, const config_key *key, model_config *config,
                               orthic_error *error) {
-    const json_t *value = json_object_get(object, key->name);
+    const char *name = key->alias && json_object_get(object, key->alias) ? key->alias : key->name;
+    const json_t *value = json_object_get(object, name);
     const double number = json_is_unset(value)     ? key->preset
                           : json_is_boolean(value) ? json_is_true(value)
                                                    : json_to_double(value);
@@ -44,7 +61,7 @@ static orthic_status read_key(const json_t *object, const config_key *key, model
     static const char *const kinds[] = {"a positive whole number", "a positive number",
                                         "true or false"};
     if (!fits)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is %s; it must be %s", key->name,
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is %s; it must be %s", name,
                     json_describe(value).text, kinds[key->kind]);
     void *place = (char *)config + key->offset;
     if (key->kind == KEY_COUNT)
@@ -81,22 +98,67 @@ static orthic_status check_fixed(const json_t *object, const fixed_key *keys, or
     return ORTHIC_OK;
 }
 
+static orthic_status check_overrides(const json_t *document, orthic_error *error) {
+    TRY(check_fixed(document, fixed_overrides, error));
+    if (json_is_null(json_object_get(document, "is_causal")))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "is_causal is null, which transformers takes for false; it may be true");
+    const json_t *types = json_object_get(document, "layer_types");
+    for (size_t i = 0; i < json_array_size(types); i++)
+        if (!json_is_text(json_array_get(types, i), "full_attention"))
+            return FAIL(
+                error, ORTHIC_BAD_DATA,
+                "layer_types has %s, which is not supported; it may have \"full_attention\"",
+                json_describe(json_array_get(types, i)).text);
+    return ORTHIC_OK;
+}
+
 /* transformers 4 has rope_theta and rope_scaling; 5 joins them as rope_parameters. */
 static orthic_status read_rope(const json_t *document, model_config *config, orthic_error *error) {
-    const json_t *rope = json_object_get(document, "rope_scaling");
-    if (json_is_unset(rope))
+    json_t *rope = json_object_get(document, "rope_scaling"), *member;
+    if (json_is_unset(rope) || (json_is_object(rope) && json_object_size(rope) == 0))
         rope = json_object_get(document, "rope_parameters");
     if (!json_is_unset(rope) && !json_is_object(rope))
         return FAIL(error, ORTHIC_BAD_DATA, "the rotary scaling is %s; it must be an object",
                     json_describe(rope).text);
+    const char *name;
+    json_object_foreach (rope, name, member)
+        if (json_is_object(member))
+            return FAIL(error, ORTHIC_BAD_DATA,
+                        "the rotary scaling has a part for %.60s; only one for all layers is "
+                        "supported",
+                        name);
     TRY(check_fixed(rope, fixed_rope_keys, error));
     TRY(read_key(rope,
                  &(config_key)CONFIG_KEY("rope_theta", rope.theta, KEY_REAL, config->rope.theta),
                  config, error));
     const json_t *type = json_object_get(rope, "rope_type");
-    return json_is_text(type ? type : json_object_get(rope, "type"), "llama3")
-               ? read_keys(rope, scaling_keys, config, error)
-               : ORTHIC_OK;
+    if (!json_is_text(type ? type : json_object_get(rope, "type"), "llama3"))
+        return ORTHIC_OK;
+    TRY(read_keys(rope, scaling_keys, config, error));
+    return read_key(json_object_get(document, ORIGINAL_LENGTH) ? document : rope,
+                    &(config_key)CONFIG_KEY(ORIGINAL_LENGTH, rope.original_length, KEY_COUNT,
+                                            (double)config->max_positions),
+                    config, error);
+}
+
+/* Removes the keys that would overrule those that we write. */
+static void drop_overrides(json_t *document, const model_family *family) {
+    static const char *const names[] = {ORIGINAL_LENGTH, WEIGHTS_KEY, "layer_types"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        json_object_del(document, names[i]);
+    for (const fixed_key *key = fixed_overrides; key->name; key++)
+        json_object_del(document, key->name);
+    for (const config_key *key = family->config_file.keys; key->name; key++)
+        if (key->alias)
+            json_object_del(document, key->alias);
+}
+
+/* Release 0.1 handed such keys on without obeying them, so in a run they do not count. */
+static bool is_of_run(const char *path, const json_t *document) {
+    return json_object_get(document, "format_version") &&
+           !json_object_get(document, "transformers_version") &&
+           path_exists(path_beside(path, STATE_FILE).text);
 }
 
 /* Leaves `choice` as it is if the key is absent. */
@@ -133,11 +195,11 @@ static orthic_status read_family(const json_t *document, bool of_transformers, m
 
 static orthic_status read_config(const json_t *document, bool of_transformers, model_config *config,
                                  orthic_error *error) {
-    TRY(read_family(document, of_transformers, config, error));
     const config_schema *schema = &config->family->config_file;
     TRY(check_fixed(document, schema->fixed_keys, error));
     if (of_transformers) {
         TRY(check_fixed(document, fixed_transformers_keys, error));
+        TRY(check_overrides(document, error));
     } else {
         int norm = NORM_RMS;
         TRY(read_choice(document, "norm", norm_names, COUNT_OF(norm_names), &norm, error));
@@ -151,11 +213,15 @@ static orthic_status read_config(const json_t *document, bool of_transformers, m
     return config->family->allows & ALLOWS_ROPE ? read_rope(document, config, error) : ORTHIC_OK;
 }
 
-static orthic_status describe(json_t *document, model_description *model, orthic_error *error) {
+static orthic_status describe(const char *path, json_t *document, model_description *model,
+                              orthic_error *error) {
     int tokens = TOKENS_IDS;
     model->config = (model_config){0};
     const bool of_transformers =
         !json_object_get(document, "arch") || json_object_get(document, "model_type");
+    TRY(read_family(document, of_transformers, &model->config, error));
+    if (is_of_run(path, document))
+        drop_overrides(document, model->config.family);
     TRY(read_config(document, of_transformers, &model->config, error));
     if (of_transformers)
         model->inherited = json_incref(document);
@@ -171,8 +237,36 @@ orthic_status config_file_read(const char *path, model_description *model, orthi
                                ? document_check(path, &config_format, document, error)
                                : ORTHIC_OK;
     if (status == ORTHIC_OK)
-        status = blame_memory(error_prefix(error, describe(document, model, error), "%s: ", path),
-                              path, error);
+        status = blame_memory(
+            error_prefix(error, describe(path, document, model, error), "%s: ", path), path, error);
+    json_decref(document);
+    return status;
+}
+
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+orthic_status config_file_find_weights(const char *folder, path_text *name, orthic_error *error) {
+    const path_text path = path_join(folder, CONFIG_FILE);
+    const bool is_sharded = !path_exists(path_join(folder, MODEL_FILE).text) &&
+                            path_exists(path_join(folder, INDEX_FILE).text);
+    *name = path_join("", is_sharded ? INDEX_FILE : MODEL_FILE);
+    json_t *document;
+    orthic_status status = json_read_object(path.text, &document, error);
+    if (status != ORTHIC_OK) /* config_file_read reports a file that is absent or damaged */
+        return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
+    const json_t *value =
+        is_of_run(path.text, document) ? NULL : json_object_get(document, WEIGHTS_KEY);
+    const char *text = json_string_value(value);
+    if (text && *text != '/' && !strstr(text, "../") &&
+        (ends_with(text, ".safetensors") || ends_with(text, ".safetensors.index.json")))
+        *name = path_join("", text);
+    else if (!json_is_unset(value))
+        status = FAIL(error, ORTHIC_BAD_DATA,
+                      "%s: " WEIGHTS_KEY
+                      " is %s; it must name safetensors or their index in that folder",
+                      path.text, json_describe(value).text);
     json_decref(document);
     return status;
 }
@@ -207,6 +301,7 @@ static int write_transformers(json_t *object, const model_description *model) {
                                            "transformers_version", "_name_or_path"};
     for (int i = 0; i < COUNT_OF(outdated); i++)
         json_object_del(object, outdated[i]);
+    drop_overrides(object, family);
     failures |= merge(object, json_pack("{ss s[s] ss ss}", "model_type", family->name,
                                         "architectures", family->config_file.transformers_class,
                                         "dtype", "float32", "torch_dtype", "float32"));
@@ -218,7 +313,10 @@ static int write_transformers(json_t *object, const model_description *model) {
 
 static int write_rope_scaling(json_t *object, const model_config *c) {
     json_t *scaling = c->rope.factor ? json_pack("{ss}", "rope_type", "llama3") : json_null();
-    const int failures = c->rope.factor ? write_keys(scaling, scaling_keys, c) : 0;
+    const int failures =
+        c->rope.factor &&
+        (write_keys(scaling, scaling_keys, c) ||
+         json_object_set_new(scaling, ORIGINAL_LENGTH, json_integer(c->rope.original_length)));
     return failures | json_object_set_new(object, "rope_scaling", scaling);
 }
 

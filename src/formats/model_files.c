@@ -3,17 +3,38 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/text.h"
 #include "formats/config_file.h"
+#include "formats/export.h"
 #include "model/tensors.h"
+
+enum { MAX_GENERATION_BYTES = 16 << 20 };
+
+/* A model whose vocab.json we cannot use still takes token ids. */
+static orthic_status try_tokenizer(const char *folder, model_description *model,
+                                   orthic_error *error) {
+    orthic_error problem = {0};
+    const orthic_status status = tokenizer_files_read(folder, &model->tokenizer, &problem);
+    if (status == ORTHIC_BAD_DATA && !path_exists(path_join(folder, TOKENIZER_FILE).text)) {
+        tokenizer_files_free(&model->tokenizer);
+        model->unread_vocab = problem;
+        return ORTHIC_OK;
+    }
+    model->tokens = TOKENS_TOKENIZER;
+    return status == ORTHIC_OK ? ORTHIC_OK : FAIL(error, status, "%s", problem.message);
+}
 
 orthic_status model_read_description(const char *folder, model_description *model,
                                      orthic_error *error) {
     TRY(config_file_read(path_join(folder, CONFIG_FILE).text, model, error));
-    const path_text tokenizer = path_join(folder, TOKENIZER_FILE);
-    if (model->tokens == TOKENS_IDS && path_exists(tokenizer.text))
-        model->tokens = TOKENS_TOKENIZER;
-    return model->tokens == TOKENS_TOKENIZER
-               ? tokenizer_files_read(tokenizer.text, &model->tokenizer, error)
+    if (model->tokens == TOKENS_TOKENIZER)
+        return tokenizer_files_read(folder, &model->tokenizer, error);
+    if (model->tokens == TOKENS_IDS && tokenizer_is_in(folder))
+        TRY(try_tokenizer(folder, model, error));
+    const path_text path = path_join(folder, tokenizer_file_names[FILE_OF_GENERATION]);
+    byte_buffer *generation = &model->tokenizer.texts[FILE_OF_GENERATION];
+    return !generation->data && path_exists(path.text)
+               ? text_read(path.text, MAX_GENERATION_BYTES, generation, error)
                : ORTHIC_OK;
 }
 
@@ -29,8 +50,8 @@ orthic_status model_check_reads_text(const model_description *model, const char 
         model->config.vocab_size > UINT8_MAX + 1)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "%s is text, but the model has no " TOKENIZER_FILE
-                    ", and takes only token shards",
-                    path);
+                    ", and takes only token shards%s%s",
+                    path, *model->unread_vocab.message ? ": " : "", model->unread_vocab.message);
     return ORTHIC_OK;
 }
 
@@ -67,15 +88,15 @@ static orthic_status list_tensors(const parameter_table *table, tensor_list *lis
     return ORTHIC_OK;
 }
 
-static orthic_status save_tokenizer(const char *folder, const model_description *model,
-                                    orthic_error *error) {
-    if (model->tokens >= TOKENS_IDS || !family_is_in_transformers(model->config.family))
-        return tokenizer_files_write(&model->tokenizer, folder, error);
-    tokenizer_files bytes = {0};
-    orthic_status status = tokenizer_files_of_bytes(&bytes, error);
+static orthic_status save_description(const char *folder, const model_description *model,
+                                      orthic_error *error) {
+    model_description exported;
+    orthic_status status = export_description(model, &exported, error);
     if (status == ORTHIC_OK)
-        status = tokenizer_files_write(&bytes, folder, error);
-    tokenizer_files_free(&bytes);
+        status = tokenizer_files_write(&exported.tokenizer, folder, error);
+    if (status == ORTHIC_OK)
+        status = config_file_write(path_join(folder, CONFIG_FILE).text, &exported, error);
+    model_description_free(&exported);
     return status;
 }
 
@@ -87,8 +108,7 @@ orthic_status model_save(const char *folder, const model_description *model,
         safetensors_save(path_join(folder, MODEL_FILE).text, list.tensors, list.count, error);
     free(list.tensors);
     TRY(status);
-    TRY(save_tokenizer(folder, model, error));
-    return config_file_write(path_join(folder, CONFIG_FILE).text, model, error);
+    return save_description(folder, model, error);
 }
 
 /* Older releases of transformers saved their masks and rotary tables. */
@@ -107,6 +127,15 @@ static named_tensor as_named_in(const json_t *names, const named_tensor *tensor)
     const char *bare = strchr(tensor->name, '.') + 1;
     if (!json_object_get(names, found.name) && json_object_get(names, bare))
         snprintf(found.name, sizeof found.name, "%s", bare);
+    return found;
+}
+
+/* A tied model's file may have the embedding only under the head's name. */
+static named_tensor stored_tensor(const json_t *names, const tensor_list *list, int64_t index) {
+    named_tensor found = as_named_in(names, &list->tensors[index]);
+    if (index == 0 && !json_object_get(names, found.name) && list->tied_head[0] &&
+        json_object_get(names, list->tied_head))
+        snprintf(found.name, sizeof found.name, "%s", list->tied_head);
     return found;
 }
 
@@ -139,7 +168,7 @@ static orthic_status read_file(const char *folder, const char *name, const json_
     safetensors_file file;
     orthic_status status = safetensors_open(path.text, &file, error);
     for (int64_t i = 0; i < list->count && status == ORTHIC_OK; i++) {
-        const named_tensor tensor = as_named_in(places ? places : file.header, &list->tensors[i]);
+        const named_tensor tensor = stored_tensor(places ? places : file.header, list, i);
         if (!places || json_is_text(json_object_get(places, tensor.name), name))
             status = safetensors_take(&file, &tensor, error);
     }
@@ -151,49 +180,60 @@ static orthic_status read_file(const char *folder, const char *name, const json_
     return status;
 }
 
-/* `done` collects the names of the files that were read. */
-static orthic_status read_once(const char *folder, const json_t *file, const json_t *places,
-                               json_t *done, const tensor_list *list, orthic_error *error) {
+typedef struct {
+    const char *folder, *index_path;
+    json_t *places; /* from tensors to files */
+    json_t *done;   /* the names of the files that were read */
+} shard_index;
+
+static orthic_status read_once(const shard_index *index, const json_t *file,
+                               const tensor_list *list, orthic_error *error) {
     const char *name = json_string_value(file);
     if (!name || strchr(name, '/'))
         return FAIL(error, ORTHIC_BAD_DATA, "%s names %s, which is no file beside it",
-                    path_join(folder, INDEX_FILE).text, json_describe(file).text);
-    if (json_object_get(done, name))
+                    index->index_path, json_describe(file).text);
+    if (json_object_get(index->done, name))
         return ORTHIC_OK;
-    if (json_object_set_new(done, name, json_true()) != 0)
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", folder);
-    return read_file(folder, name, places, list, error);
+    if (json_object_set_new(index->done, name, json_true()) != 0)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", index->folder);
+    return read_file(index->folder, name, index->places, list, error);
 }
 
 /* The embedding's file comes first, since a tied head is compared with it. */
-static orthic_status read_shards(const char *folder, json_t *places, json_t *done,
-                                 const tensor_list *list, orthic_error *error) {
+static orthic_status read_shards(const shard_index *index, const tensor_list *list,
+                                 orthic_error *error) {
+    json_t *places = index->places;
     for (int64_t i = 0; i < list->count; i++) {
-        const json_t *file = json_object_get(places, as_named_in(places, &list->tensors[i]).name);
+        const json_t *file = json_object_get(places, stored_tensor(places, list, i).name);
         if (!file)
-            return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s",
-                        path_join(folder, INDEX_FILE).text, list->tensors[i].name);
-        TRY(read_once(folder, file, places, done, list, error));
+            return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s", index->index_path,
+                        list->tensors[i].name);
+        TRY(read_once(index, file, list, error));
     }
     for (void *at = json_object_iter(places); at; at = json_object_iter_next(places, at))
-        TRY(read_once(folder, json_object_iter_value(at), places, done, list, error));
+        TRY(read_once(index, json_object_iter_value(at), list, error));
     return ORTHIC_OK;
 }
 
 orthic_status model_read_weights(const char *folder, const parameter_table *parameters,
                                  orthic_error *error) {
-    const path_text index_path = path_join(folder, INDEX_FILE);
-    json_t *index = NULL, *done = NULL;
-    if (!path_exists(path_join(folder, MODEL_FILE).text) && path_exists(index_path.text))
-        TRY(json_read_object(index_path.text, &index, error));
+    path_text name;
+    TRY(config_file_find_weights(folder, &name, error));
+    const path_text path = path_join(folder, name.text);
+    json_t *document = NULL;
+    if (path_has_extension(name.text, ".json"))
+        TRY(json_read_object(path.text, &document, error));
+    const shard_index index = {.folder = folder,
+                               .index_path = path.text,
+                               .places = json_object_get(document, "weight_map"),
+                               .done = document ? json_object() : NULL};
     tensor_list list;
     orthic_status status = list_tensors(parameters, &list, error);
     if (status == ORTHIC_OK)
-        status = index ? read_shards(folder, json_object_get(index, "weight_map"),
-                                     done = json_object(), &list, error)
-                       : read_file(folder, MODEL_FILE, NULL, &list, error);
+        status = document ? read_shards(&index, &list, error)
+                          : read_file(folder, name.text, NULL, &list, error);
     free(list.tensors);
-    json_decref(done);
-    json_decref(index);
+    json_decref(index.done);
+    json_decref(document);
     return status;
 }

@@ -18,7 +18,8 @@ typedef struct {
     model_config config;
     token_kind tokens;
     tokenizer_files tokenizer;
-    json_t *inherited; /* NULL, or keys for transformers that config.json hands on */
+    orthic_error unread_vocab; /* why a vocab.json gave no tokenizer, if so */
+    json_t *inherited;         /* NULL, or keys for transformers that config.json hands on */
 } model_description;
 
 /* Free the description after a failure too. */
@@ -33,5 +34,6 @@ orthic_status model_check_reads_text(const model_description *model, const char 
 orthic_status model_read_weights(const char *folder, const parameter_table *parameters,
                                  orthic_error *error);
 
+/* The files tell transformers to stop at the tokenizer's end-of-text token too. */
 orthic_status model_save(const char *folder, const model_description *model,
                          const parameter_table *parameters, orthic_error *error);

@@ -2,8 +2,12 @@
 
 #include <string.h>
 
-#include "formats/model_files.h"
+#include "formats/config_file.h"
 #include "formats/run_layout.h"
+
+/* .json, .jinja, .safetensors and .txt. huggingface_hub 0.36 keeps only the last of several
+ * --include, and later releases take only one pattern after each. */
+#define NEEDED_FILES "*.[jst][aisx]*"
 
 /* Like "owner/name", where no folder `owner` is here; or like "gpt2". */
 static bool may_be_hub_name(const char *path) {
@@ -24,7 +28,7 @@ static orthic_status refuse_path(const char *path, orthic_error *error) {
         error_suffix(
             error, ORTHIC_IO,
             ". If it is a model on Hugging Face, fetch it with: hf download %s --local-dir "
-            "%s --include '*.json' --include '*.jinja' --include '*.safetensors'",
+            "%s --include '" NEEDED_FILES "'",
             path, path_name(path));
     return ORTHIC_IO;
 }
@@ -41,6 +45,16 @@ static orthic_status refuse_pickle(const char *folder, const char *name, void *a
     return ORTHIC_OK;
 }
 
+/* transformers would apply it to the weights. */
+static orthic_status refuse_adapter(const char *folder, orthic_error *error) {
+    if (path_exists(path_join(folder, "adapter_config.json").text))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s has an adapter_config.json, and PEFT's adapters are not supported; merge "
+                    "the adapter into the weights, or remove that file to leave it out",
+                    folder);
+    return ORTHIC_OK;
+}
+
 orthic_status model_folder_find(const char *path, path_text *folder, orthic_error *error) {
     *folder = path_join("", path);
     const char *name = path_name(path);
@@ -51,15 +65,20 @@ orthic_status model_folder_find(const char *path, path_text *folder, orthic_erro
         folder->text[name - path] = '\0';
         if (name == path)
             *folder = path_join("", ".");
-        return ORTHIC_OK;
+        return refuse_adapter(folder->text, error);
     }
     int64_t step;
     TRY(checkpoint_before(path, INT64_MAX, &step, error));
     if (step != NO_STEP && !path_exists(path_join(path, STATE_FILE).text))
         *folder = checkpoint_path(path, step);
-    if (path_exists(path_join(folder->text, MODEL_FILE).text) ||
-        path_exists(path_join(folder->text, INDEX_FILE).text))
+    TRY(refuse_adapter(folder->text, error));
+    path_text weights;
+    TRY(config_file_find_weights(folder->text, &weights, error));
+    if (path_exists(path_join(folder->text, weights.text).text))
         return ORTHIC_OK;
+    if (strcmp(weights.text, MODEL_FILE) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s holds no %s, which transformers_weights names",
+                    folder->text, weights.text);
     TRY(folder_visit(path, refuse_pickle, NULL, error));
     return FAIL(error, ORTHIC_BAD_DATA, "%s holds no " MODEL_FILE " and no checkpoint%s",
                 folder->text, path_exists(path_join(path, RUN_MARKER).text) ? " yet" : "");

@@ -5,13 +5,17 @@
 #include <string.h>
 
 #include "data/corpus.h"
+#include "formats/stop_ids.h"
 
 orthic_status codec_open(const model_description *model, text_codec *codec, orthic_error *error) {
     *codec = (text_codec){model, model->config.vocab_size};
     if (model->tokens == TOKENS_TOKENIZER) {
         TRY(tokenizer_open(&model->tokenizer, &codec->opened, error));
         TRY(tokenizer_check_fits(&codec->opened, &model->tokenizer, codec->vocab_size, error));
+        TRY(tokenizer_check_decoder(&codec->opened, &model->tokenizer, error));
     }
+    TRY(stop_ids_read(model->inherited, &model->tokenizer.texts[FILE_OF_GENERATION],
+                      &codec->stop_ids, error));
     if (model->tokens != TOKENS_IDS)
         codec->vocab_size =
             min_i64(codec->vocab_size, codec->opened.size ? codec->opened.size : BYTE_VOCAB);
@@ -22,6 +26,7 @@ orthic_status codec_open(const model_description *model, text_codec *codec, orth
 
 void codec_close(text_codec *codec) {
     tokenizer_close(&codec->opened);
+    json_decref(codec->stop_ids);
     free(codec->bytes.data);
     free(codec->text.data);
 }
@@ -31,14 +36,16 @@ static orthic_status add_id(byte_buffer *ids, long long id, orthic_error *error)
                          sizeof(int32_t), error);
 }
 
-static orthic_status read_numbers(const char *prompt, byte_buffer *ids, orthic_error *error) {
+static orthic_status read_numbers(const model_description *model, const char *prompt,
+                                  byte_buffer *ids, orthic_error *error) {
     for (char *end; *(prompt += strspn(prompt, " \t\r\n,")); prompt = end) {
         const long long id = strtoll(prompt, &end, 10);
         if (end == prompt)
             return FAIL(error, ORTHIC_INVALID,
                         "the model has no " TOKENIZER_FILE
                         ", so the prompt must be token ids, as in "
-                        "'464 3290'");
+                        "'464 3290'%s%s",
+                        *model->unread_vocab.message ? ": " : "", model->unread_vocab.message);
         TRY(add_id(ids, id, error));
     }
     return ORTHIC_OK;
@@ -60,9 +67,10 @@ orthic_status codec_read_prompt(const text_codec *codec, const char *prompt, byt
     int32_t start = 0; /* of an empty prompt: as after a document, or a line */
     if (kind == TOKENS_TOKENIZER) {
         TRY(read_words(&codec->opened, prompt, ids, error));
-        start = (int32_t)max_i64(0, codec->opened.end_of_text);
+        if (codec->opened.end_of_text < codec->vocab_size)
+            start = (int32_t)max_i64(0, codec->opened.end_of_text);
     } else if (kind == TOKENS_IDS) {
-        TRY(read_numbers(prompt, ids, error));
+        TRY(read_numbers(codec->model, prompt, ids, error));
     } else {
         for (; *prompt; prompt++)
             if (kind == TOKENS_RAW_BYTES || strncmp(prompt, "\r\n", 2) != 0)
@@ -83,14 +91,8 @@ orthic_status codec_read_prompt(const text_codec *codec, const char *prompt, byt
 }
 
 bool codec_ends_text(const text_codec *codec, int32_t token) {
-    if (codec->model->tokens != TOKENS_TOKENIZER)
-        return false;
-    const json_t *ends = json_object_get(codec->model->inherited, "eos_token_id");
-    for (size_t i = 0; i < json_array_size(ends); i++)
-        if (json_integer_value(json_array_get(ends, i)) == token)
-            return true;
-    return token == codec->opened.end_of_text ||
-           (json_is_integer(ends) && json_integer_value(ends) == token);
+    return stop_ids_have(codec->stop_ids, token) ||
+           (codec->model->tokens == TOKENS_TOKENIZER && token == codec->opened.end_of_text);
 }
 
 void codec_write(text_codec *codec, int32_t token) {

@@ -9,6 +9,7 @@ typedef struct {
     const model_description *model;
     int64_t vocab_size; /* of the tokens that stand for something */
     text_tokenizer opened;
+    json_t *stop_ids; /* an array */
     utf8_filter filter;
     byte_buffer bytes, text;
 } text_codec;

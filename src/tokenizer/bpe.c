@@ -26,13 +26,21 @@ int64_t bpe_spell(const char *bytes, int64_t count, char *spelling) {
 int64_t bpe_unspell(const char *spelling, char *bytes) {
     int64_t count = 0;
     for (const unsigned char *at = (const unsigned char *)spelling; *at; at++) {
-        int code = *at;
+        uint32_t code = *at;
         if (code >= 0xc2 && code <= 0xc5 && at[1])
             code = (code & 0x1f) << 6 | (*++at & 0x3f);
-        bytes[count++] = (char)(code < 256    ? code
-                                : code <= 288 ? code - 256
-                                : code <= 322 ? code - 289 + 127
-                                              : 173);
+        else if (code >= 0x80)
+            code = UINT32_MAX;
+        const unsigned char byte = (unsigned char)(code < 256    ? code
+                                                   : code <= 288 ? code - 256
+                                                   : code <= 322 ? code - 289 + 127
+                                                                 : 173);
+        if (character_of(byte) != code) {
+            count = (int64_t)strlen(spelling);
+            memcpy(bytes, spelling, (size_t)count);
+            break;
+        }
+        bytes[count++] = (char)byte;
     }
     return count;
 }

@@ -35,6 +35,7 @@ orthic_status bpe_encode(const bpe_model *model, bpe_memory *memory, const char 
                          int64_t count, byte_buffer *ids, orthic_error *error);
 
 /* A vocabulary spells each byte as a printable character. These return the bytes written: at most
- * twice `count`, and at most the spelling's. The first adds a zero. */
+ * twice `count`, and at most the spelling's. The first adds a zero. A spelling with any other
+ * character stands for itself. */
 int64_t bpe_spell(const char *bytes, int64_t count, char *spelling);
 int64_t bpe_unspell(const char *spelling, char *bytes);

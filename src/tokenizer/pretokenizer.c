@@ -1,48 +1,15 @@
 #include "tokenizer/pretokenizer.h"
 
-#include <ctype.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/sizes.h"
 #include "files/text.h"
+#include "tokenizer/pattern.h"
+#include "tokenizer/tokenizer_json.h"
 
 /* GPT-2's, which a ByteLevel step implies. */
 #define BYTE_LEVEL_PATTERN \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-
-/* Unicode's White_Space. PCRE2's own \s has U+180E too. */
-#define SPACES "\\t-\\r\\x{85}\\p{Z}"
-
-/* Patterns are written for Oniguruma. These are the places where PCRE2 would read them otherwise.
- */
-static bool differs_in_pcre2(const char *at, bool in_class) {
-    if (*at == '\\')
-        return !at[1] || (isalnum((unsigned char)at[1]) && !strchr("pPsSdDrnt", at[1])) ||
-               (in_class && at[1] == 'S');
-    if (in_class)
-        return *at == '[' || strncmp(at, "&&", 2) == 0;
-    return *at == '^' || *at == '$' || strncmp(at, "{,", 2) == 0 || strncmp(at, "(?m", 3) == 0 ||
-           ((isdigit((unsigned char)*at) || *at == ',') && strncmp(at + 1, "}+", 2) == 0);
-}
-
-static orthic_status translate(const char *pattern, byte_buffer *out, orthic_error *error) {
-    bool in_class = false;
-    TRY(buffer_reserve(out, 0, error));
-    for (const char *at = pattern; *at; at += 1 + (*at == '\\')) {
-        if (differs_in_pcre2(at, in_class))
-            return FAIL(error, ORTHIC_BAD_DATA, "its pattern has '%.3s', which is not supported",
-                        at);
-        const char *other = strncmp(at, "\\S", 2) == 0   ? "[^" SPACES "]"
-                            : strncmp(at, "\\s", 2) != 0 ? NULL
-                            : in_class                   ? SPACES
-                                                         : "[" SPACES "]";
-        TRY(buffer_append(out, other ? other : at,
-                          other ? (int64_t)strlen(other) : 1 + (*at == '\\'), error));
-        in_class = *at == '[' || (in_class && *at != ']');
-    }
-    return ORTHIC_OK;
-}
 
 static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool is_literal,
                                orthic_error *error) {
@@ -51,13 +18,18 @@ static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool i
     pcre2_code **stage = &cutter->stages[cutter->count++];
     if (!pattern)
         return ORTHIC_OK;
-    byte_buffer own = {0};
+    byte_buffer given = {0}, own = {0};
     int problem = 0;
-    const orthic_status status = is_literal ? ORTHIC_OK : translate(pattern, &own, error);
+    orthic_status status = tokenizer_json_unescape(pattern, &given, error);
+    if (status == ORTHIC_OK && !is_literal)
+        status = cutter->follows_release_0_1 ? pattern_translate_as_0_1(&given, &own, error)
+                                             : pattern_translate(&given, &own, error);
+    const byte_buffer *text = is_literal ? &given : &own;
     if (status == ORTHIC_OK)
-        *stage = pcre2_compile((PCRE2_SPTR)(is_literal ? pattern : own.data), PCRE2_ZERO_TERMINATED,
+        *stage = pcre2_compile((PCRE2_SPTR)text->data, (PCRE2_SIZE)text->count,
                                PCRE2_UTF | (is_literal ? PCRE2_LITERAL : PCRE2_UCP), &problem,
                                &(PCRE2_SIZE){0}, NULL);
+    free(given.data);
     free(own.data);
     TRY(status);
     if (!*stage) {
@@ -69,6 +41,7 @@ static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool i
     return ORTHIC_OK;
 }
 
+/* `invert` swaps the matches and the rest, which changes nothing where both are isolated. */
 static orthic_status read_split(const json_t *step, pretokenizer *cutter, orthic_error *error) {
     const json_t *pattern = json_object_get(step, "pattern"),
                  *behavior = json_object_get(step, "behavior");
@@ -113,8 +86,9 @@ static orthic_status read_step(const json_t *step, pretokenizer *cutter, orthic_
                      false, error);
 }
 
-orthic_status pretokenizer_read(const json_t *json, pretokenizer *cutter, orthic_error *error) {
-    *cutter = (pretokenizer){0};
+orthic_status pretokenizer_read(const json_t *json, bool follows_release_0_1, pretokenizer *cutter,
+                                orthic_error *error) {
+    *cutter = (pretokenizer){.follows_release_0_1 = follows_release_0_1};
     TRY(read_step(json, cutter, error));
     return cutter->is_byte_level
                ? ORTHIC_OK
@@ -153,11 +127,12 @@ static orthic_status cut(const cutting *c, int stage, const char *text, int64_t 
         text = spaced->data, count++;
     }
     const pcre2_code *pattern = c->cutter->stages[stage];
+    const uint32_t flags =
+        PCRE2_NO_UTF_CHECK | (c->cutter->follows_release_0_1 ? PCRE2_NOTEMPTY : 0);
     int64_t done = 0;
-    while (pattern && done < count) {
-        const int found =
-            pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)done,
-                        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, c->memory->match, NULL);
+    for (int64_t from = 0; pattern && from < count;) {
+        const int found = pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count,
+                                      (PCRE2_SIZE)from, flags, c->memory->match, NULL);
         if (found == PCRE2_ERROR_NOMATCH)
             break;
         if (found < 0)
@@ -168,7 +143,11 @@ static orthic_status cut(const cutting *c, int stage, const char *text, int64_t 
         const int64_t start = (int64_t)ends[0], end = (int64_t)ends[1];
         TRY(cut(c, stage + 1, text + done, start - done));
         TRY(cut(c, stage + 1, text + start, end - start));
-        done = end;
+        from = done = end;
+        if (start == end) /* an empty match cuts too; the search goes on a character later */
+            do
+                from++;
+            while (from < count && (text[from] & 0xc0) == 0x80);
     }
     return cut(c, stage + 1, text + done, count - done);
 }

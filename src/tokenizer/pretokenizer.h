@@ -13,10 +13,12 @@ typedef struct {
     pcre2_code *stages[MAX_STAGES]; /* the last is the byte-level one, and may be NULL */
     int count;
     bool is_byte_level, adds_space;
+    bool follows_release_0_1; /* PCRE2 reads the patterns its own way, and none matches empty */
 } pretokenizer;
 
 /* Free it after a failure too. */
-orthic_status pretokenizer_read(const json_t *json, pretokenizer *cutter, orthic_error *error);
+orthic_status pretokenizer_read(const json_t *json, bool follows_release_0_1, pretokenizer *cutter,
+                                orthic_error *error);
 void pretokenizer_free(pretokenizer *cutter);
 
 /* One thread's memory. Start from {0}. */

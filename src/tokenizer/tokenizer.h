@@ -8,10 +8,12 @@
 enum { MAX_MARKS = 8 };
 
 typedef struct {
-    const char *text;
+    const char *text;  /* as tokenizer_json.h escapes it */
+    const char *bytes; /* [length] */
     int64_t length;
     int32_t id;
     bool is_special, is_late; /* late ones are sought only between the others */
+    bool is_own;              /* tokenizer.json lists it */
 } added_token;
 
 /* The ids that go before or after each document. */
@@ -27,6 +29,9 @@ typedef struct {
     pretokenizer cutter;
     added_token *added; /* sorted by their text */
     int64_t added_count;
+    byte_buffer added_bytes;
+    bool differs_from_class;   /* as in tokenizer_documents */
+    bool splits_special;       /* the text of a special token is ordinary text */
     bool starts_added[2][256]; /* by is_late, and a first byte */
     token_marks before, after;
     int32_t size;
@@ -43,6 +48,10 @@ void tokenizer_close(text_tokenizer *self);
 /* Refuses a model that lacks some of its words. Models often lack added tokens, such as padding. */
 orthic_status tokenizer_check_fits(const text_tokenizer *self, const tokenizer_files *files,
                                    int64_t vocab_size, orthic_error *error);
+
+/* Refuses a decoder that would give other text than tokenizer_decode does. */
+orthic_status tokenizer_check_decoder(const text_tokenizer *self, const tokenizer_files *files,
+                                      orthic_error *error);
 
 /* One thread's memory. Start from {0}. */
 typedef struct {

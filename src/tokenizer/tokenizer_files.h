@@ -1,12 +1,22 @@
 /* A tokenizer's files as text, to be parsed or handed on into a model's folder. */
 #pragma once
 
-#include "files/document.h"
+#include "tokenizer/tokenizer_options.h"
 
 #define TOKENIZER_FILE "tokenizer.json"
 
-/* The others are those that transformers keeps beside it. */
-enum { FILE_OF_TOKENIZER, FILE_OF_OPTIONS, FILE_OF_GENERATION = 5, TOKENIZER_FILE_COUNT };
+/* The others are those that transformers keeps beside it. A checkpoint's checksum follows this
+ * order. */
+enum {
+    FILE_OF_TOKENIZER,
+    FILE_OF_OPTIONS,
+    FILE_OF_SPECIAL_TOKENS,
+    FILE_OF_ADDED_TOKENS,
+    FILE_OF_CHAT_TEMPLATE,
+    FILE_OF_GENERATION,
+    FILE_OF_PROCESSOR_TEMPLATE,
+    TOKENIZER_FILE_COUNT
+};
 extern const char *const tokenizer_file_names[TOKENIZER_FILE_COUNT];
 
 /* Start from {0}, which is no tokenizer. */
@@ -20,22 +30,32 @@ static inline bool has_tokenizer(const tokenizer_files *files) {
     return files->texts[FILE_OF_TOKENIZER].data;
 }
 
-/* `path` is a folder with a tokenizer.json, or such a file; under another name it is read alone.
- * Replaces what `files` held. Free them after a failure too. */
+/* Whether the folder has a tokenizer.json, or a vocab.json and a merges.txt. */
+bool tokenizer_is_in(const char *folder);
+
+/* `path` is such a folder, or its tokenizer.json or vocab.json; a file of another name is read
+ * alone. Replaces what `files` held. Free them after a failure too.
+ *
+ * The texts then mean the same in any folder: vocab.json and merges.txt become a tokenizer.json,
+ * and the options take in the class that config.json implies and any additional_chat_templates. */
 orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, orthic_error *error);
 void tokenizer_files_free(tokenizer_files *files);
+
+/* Free the copy after a failure too. */
+orthic_status tokenizer_files_copy(const tokenizer_files *files, tokenizer_files *copy,
+                                   orthic_error *error);
 
 /* Those of a tokenizer whose ids are the bytes themselves. */
 orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *error);
 
+/* The tokenizer with its options applied. Free `documents` after a failure too. */
+orthic_status tokenizer_files_parse(const tokenizer_files *files, tokenizer_documents *documents,
+                                    orthic_error *error);
+
 /* Makes transformers take the tokenizer as it is written, whatever the architecture beside it.
- * `end_of_text` may be NULL. */
+ * `end_of_text` is the `text` of an added token, or NULL. */
 orthic_status tokenizer_files_detach(tokenizer_files *files, const char *end_of_text,
                                      orthic_error *error);
-
-/* The options in tokenizer_config.json: a new reference, to an empty object if there are none. */
-orthic_status tokenizer_files_options(const tokenizer_files *files, json_t **options,
-                                      orthic_error *error);
 
 /* Refuses two tokenizers whose tokens have different ids. */
 orthic_status tokenizer_files_check_same(const tokenizer_files *a, const tokenizer_files *b,

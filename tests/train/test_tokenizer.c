@@ -1,9 +1,12 @@
 /* The Python tests compare ids with the package `tokenizers`; these cover the API and its memory.
  */
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "orthic/tokenizer.h"
 #include "support/runs.h"
+#include "tokenizer/tokenizer.h"
 
 static void write_tokenizer(void) {
     write_text(
@@ -41,6 +44,105 @@ TEST(ids_follow_the_ranks_and_lead_back_to_the_bytes) {
                                       &count, &error));
     assert_true(count == LONG / 2 && ids[count - 1] == 7);
     orthic_tokenizer_close(tokenizer);
+}
+
+/* `expected` lists the ids, and then the end-of-text token. */
+static void check_ids(bool follows_release_0_1, const char *text, const char *expected) {
+    tokenizer_files files = {0};
+    text_tokenizer opened;
+    tokenizer_memory memory = {0};
+    byte_buffer ids = {0};
+    assert_ok(tokenizer_files_read("t", &files, &error));
+    files.follows_release_0_1 = follows_release_0_1;
+    assert_ok(tokenizer_open(&files, &opened, &error));
+    assert_ok(tokenizer_encode(&opened, &memory, text, (int64_t)strlen(text), &ids, &error));
+    char got[200];
+    int length = 0;
+    for (int64_t at = 0; at < ids.count; at += sizeof(int32_t))
+        length += snprintf(got + length, 16, "%d ", *(const int32_t *)(ids.data + at));
+    snprintf(got + length, 16, "end %d", opened.end_of_text);
+    assert_string_equal(got, expected);
+    free(ids.data);
+    tokenizer_memory_free(&memory);
+    tokenizer_close(&opened);
+    tokenizer_files_free(&files);
+}
+
+static void write_splitter(const char *pattern) {
+    char text[600];
+    snprintf(
+        text, sizeof text,
+        "{\"added_tokens\": [{\"id\": 9, \"content\": \"</s>\", \"special\": true}],"
+        " \"pre_tokenizer\": {\"type\": \"Sequence\", \"pretokenizers\": [{\"type\": \"Split\","
+        " \"pattern\": {\"Regex\": \"%s\"}, \"behavior\": \"Isolated\"},"
+        " {\"type\": \"ByteLevel\", \"use_regex\": false}]}, \"model\": {\"vocab\":"
+        " {\"a\": 0, \"s\": 1, \"as\": 2, \"ss\": 3}, \"merges\": [\"a s\", \"s s\"]}}",
+        pattern);
+    write_text("t/tokenizer.json", text);
+}
+
+/* With `true`, the ids are those that the release's `orthic tokenize` wrote. */
+TEST(a_run_of_release_0_1_keeps_its_ids) {
+    enter_fresh_folder();
+    write_splitter("x*");
+    check_ids(false, "as</s>", "0 1 4 end 4");
+    check_ids(true, "as</s>", "2 9 end 9");
+    write_splitter("a(?i)x|s");
+    check_ids(false, "ssas", "3 2 end 4");
+    check_ids(true, "ssas", "1 1 0 1 end 9");
+
+    write_splitter("x");
+    write_text("t/tokenizer_config.json", "{\"split_special_tokens\": true}");
+    write_text("t/special_tokens_map.json", "{\"eos_token\": \"<e>\"}");
+    write_text("t/added_tokens.json", "{\"sa\": 5}");
+    check_ids(false, "sas</s>", "5 3 end 6");
+    check_ids(true, "sas</s>", "1 2 9 end 9");
+
+    write_splitter("(?i)ss|\\\\pL");
+    write_text("t/tokenizer_config.json",
+               "{\"tokenizer_class\": \"Other\", \"eos_token\": \"<e>\"}");
+    write_text("t/special_tokens_map.json", "{");
+    check_ids(true, "ssas", "3 0 1 end 9");
+}
+
+static int allocations_left;
+
+/* jansson 2.14 does not survive a failure to double the buffer of a token. */
+static void *allocate_or_fail(size_t bytes) {
+    const bool may_double_a_token = bytes >= 32 && (bytes & (bytes - 1)) == 0;
+    if (may_double_a_token || --allocations_left != 0)
+        return malloc(bytes);
+    errno = ENOMEM;
+    return NULL;
+}
+
+TEST(a_folder_is_converted_whole_or_not_at_all) {
+    enter_fresh_folder();
+    write_text("t/vocab.json", "{\"a\": 0, \"s\": 1, \"as\": 2}");
+    write_text("t/merges.txt", "#version: 0.2\na s\n");
+    write_text("t/added_tokens.json", "{\"\\u0000\": 3}");
+    write_text("t/special_tokens_map.json", "{\"extra_special_tokens\": [\"<x>\"]}");
+    write_text("t/tokenizer_config.json",
+               "{\"add_bos_token\": true, \"add_prefix_space\": true, \"x_token\": \"<y>\","
+               " \"additional_special_tokens\": [\"<z>\"]}");
+    write_text("t/additional_chat_templates/tools.jinja", "tools");
+    tokenizer_files whole = {0}, files = {0};
+    assert_ok(tokenizer_files_read("t", &whole, &error));
+    assert_ok(tokenizer_files_detach(&whole, NULL, &error));
+    json_set_alloc_funcs(allocate_or_fail, free);
+    for (int failing = 1; allocations_left <= 0; failing++) {
+        allocations_left = failing;
+        orthic_status status = tokenizer_files_read("t", &files, &error);
+        if (status == ORTHIC_OK)
+            status = tokenizer_files_detach(&files, NULL, &error);
+        if (status != ORTHIC_OK)
+            assert_fails(status, ORTHIC_NO_MEMORY, "memory");
+        for (int i = 0; status == ORTHIC_OK && i <= FILE_OF_OPTIONS; i++)
+            assert_string_equal(files.texts[i].data, whole.texts[i].data);
+    }
+    json_set_alloc_funcs(malloc, free);
+    tokenizer_files_free(&files);
+    tokenizer_files_free(&whole);
 }
 
 static bool check_characters(const char *text, size_t bytes, void *count) {

@@ -58,11 +58,17 @@ typedef struct {
     const char *name;
     size_t offset;
     config_key_kind kind;
-    double preset; /* if the key is absent or null; NAN refuses that */
+    double preset;     /* if the key is absent or null; NAN refuses that */
+    const char *alias; /* NULL, or a second name in transformers, which overrules the first */
 } config_key;
 
-#define CONFIG_KEY(key, member, type, value) \
-    {.name = (key), .offset = offsetof(model_config, member), .kind = (type), .preset = (value)}
+#define ALIASED_KEY(key, other, member, type, value) \
+    {.name = (key),                                  \
+     .offset = offsetof(model_config, member),       \
+     .kind = (type),                                 \
+     .preset = (value),                              \
+     .alias = (other)}
+#define CONFIG_KEY(key, member, type, value) ALIASED_KEY(key, NULL, member, type, value)
 
 /* A key that changes what a model computes, with the values that are supported, as JSON. */
 typedef struct {

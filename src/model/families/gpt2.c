@@ -3,11 +3,11 @@
 
 static const config_key keys[] = {
     CONFIG_KEY("vocab_size", vocab_size, KEY_COUNT, 50257),
-    CONFIG_KEY("n_embd", model_dim, KEY_COUNT, 768),
+    ALIASED_KEY("n_embd", "hidden_size", model_dim, KEY_COUNT, 768),
     CONFIG_KEY("n_inner", ffn_dim, KEY_COUNT, 0),
-    CONFIG_KEY("n_layer", n_layer, KEY_COUNT, 12),
-    CONFIG_KEY("n_head", n_head, KEY_COUNT, 12),
-    CONFIG_KEY("n_positions", max_positions, KEY_COUNT, 1024),
+    ALIASED_KEY("n_layer", "num_hidden_layers", n_layer, KEY_COUNT, 12),
+    ALIASED_KEY("n_head", "num_attention_heads", n_head, KEY_COUNT, 12),
+    ALIASED_KEY("n_positions", "max_position_embeddings", max_positions, KEY_COUNT, 1024),
     CONFIG_KEY("sequence_length", sequence_length, KEY_COUNT, 0),
     CONFIG_KEY("layer_norm_epsilon", norm_eps, KEY_REAL, 1e-5),
     CONFIG_KEY("tie_word_embeddings", tie_word_embeddings, KEY_SWITCH, true),

@@ -25,7 +25,6 @@ static const fixed_key fixed_keys[] = {
     {.name = "hidden_act", .values = "\"silu\", \"swish\""},
     {.name = "rope_interleaved", .values = "false"},
     {.name = "partial_rotary_factor", .values = "1, 1.0"},
-    {.name = "sliding_window", .values = "null"},
     {0},
 };
 

@@ -1,0 +1,28 @@
+/* What transformers 5 makes of a tokenizer.json, given the files beside it. */
+#pragma once
+
+#include "tokenizer/tokenizer_json.h"
+
+#define GPT2_CLASS "GPT2Tokenizer"
+
+/* Start from {0}. A file that is absent is an empty object. */
+typedef struct {
+    json_t *tokenizer;
+    json_t *options;        /* tokenizer_config.json */
+    json_t *special_tokens; /* special_tokens_map.json; read only without added_tokens_decoder */
+    json_t *added_tokens;   /* added_tokens.json; likewise */
+    bool is_converted;      /* `tokenizer` was made from vocab.json and merges.txt */
+    /* Results. */
+    size_t own_added; /* so many of the added tokens, the first ones, were in `tokenizer` before */
+    bool is_changed;
+    /* For GPT-2's class, transformers 5 puts GPT-2's steps in the place of the file's. We keep the
+     * file's, as transformers 4 does: models were trained with those. This says that they differ.
+     */
+    bool differs_from_class;
+} tokenizer_documents;
+
+void tokenizer_documents_free(tokenizer_documents *documents);
+
+/* Changes `tokenizer` so that it alone gives transformers' ids, and gathers the names of the
+ * special tokens in `options`. Applying the same files to the result changes nothing more. */
+orthic_status tokenizer_options_apply(tokenizer_documents *documents, orthic_error *error);
