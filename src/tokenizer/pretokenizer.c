@@ -114,6 +114,20 @@ typedef struct {
     orthic_error *error;
 } cutting;
 
+/* A group that repeats thousands of times overflows the compiled matcher's stack; the interpreter
+ * uses the heap. */
+static int find(const cutting *c, const pcre2_code *pattern, const char *text, int64_t count,
+                int64_t from) {
+    const uint32_t flags =
+        PCRE2_NO_UTF_CHECK | (c->cutter->follows_release_0_1 ? PCRE2_NOTEMPTY : 0);
+    const int found = pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)from,
+                                  flags, c->memory->match, NULL);
+    return found != PCRE2_ERROR_JIT_STACKLIMIT
+               ? found
+               : pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)from,
+                             flags | PCRE2_NO_JIT, c->memory->match, NULL);
+}
+
 static orthic_status cut(const cutting *c, int stage, const char *text, int64_t count) {
     if (count == 0)
         return ORTHIC_OK;
@@ -127,12 +141,9 @@ static orthic_status cut(const cutting *c, int stage, const char *text, int64_t 
         text = spaced->data, count++;
     }
     const pcre2_code *pattern = c->cutter->stages[stage];
-    const uint32_t flags =
-        PCRE2_NO_UTF_CHECK | (c->cutter->follows_release_0_1 ? PCRE2_NOTEMPTY : 0);
     int64_t done = 0;
     for (int64_t from = 0; pattern && from < count;) {
-        const int found = pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count,
-                                      (PCRE2_SIZE)from, flags, c->memory->match, NULL);
+        const int found = find(c, pattern, text, count, from);
         if (found == PCRE2_ERROR_NOMATCH)
             break;
         if (found < 0)

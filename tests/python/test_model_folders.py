@@ -8,7 +8,7 @@ import torch
 import transformers
 from command import loss_of, output, refusal, write_lines, write_shard
 from safetensors.torch import load_file, save_file
-from small_tokenizers import trained
+from small_tokenizers import PROSE, trained
 from test_transformers import LENGTH, VOCAB, loaded, random_model, their_loss
 
 TOKENS = torch.randint(VOCAB, (LENGTH + 1,), generator=torch.Generator().manual_seed(0))
@@ -165,7 +165,7 @@ def test_a_result_stops_at_the_token_between_its_documents(tokenizer, old_ids, t
 
 @pytest.mark.parametrize("form", ["smollm2", "llama3"])
 def test_a_result_keeps_the_steps_that_the_class_would_drop(form, tmp_path):
-    folder, tokenizer, text = saved("gpt2", tmp_path), trained(form, 400), "the  1234567890 I'LL"
+    folder, tokenizer, text = saved("gpt2", tmp_path), trained(form, 400), PROSE + "  1"
     tokenizer.save(str(folder / "tokenizer.json"))
     expected = tokenizer.encode(text).ids
     assert transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids != expected

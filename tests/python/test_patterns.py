@@ -90,6 +90,10 @@ def test_sets_of_characters(characters, tmp_path):
     check(Regex(characters + "+"), tmp_path, [OLD_CHARACTERS])
 
 
+def test_a_group_may_repeat_many_times(tmp_path):
+    check(Regex(r"\p{N}{1,3}+"), tmp_path, ["a" + "7" * 50_000 + "b"])
+
+
 @pytest.mark.parametrize("text", ["a", "", "\0", "{,2}"])
 def test_an_inverted_split_on_a_string(text, tmp_path):
     check(text, tmp_path, invert=True)
