@@ -1,6 +1,7 @@
 #include "tokenizer/pretokenizer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/sizes.h"
 #include "files/text.h"
@@ -10,6 +11,13 @@
 /* GPT-2's, which a ByteLevel step implies. */
 #define BYTE_LEVEL_PATTERN \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+/* With an atomic group, the JIT of PCRE2 10.42 may skip an alternative that would have matched. */
+static uint32_t flags_of(const pretokenizer *cutter, const char *translated) {
+    const bool is_atomic = strstr(translated, "(?>") || strstr(translated, ")?+") ||
+                           strstr(translated, ")*+") || strstr(translated, ")++");
+    return PCRE2_UCP | (is_atomic && !cutter->follows_release_0_1 ? PCRE2_NO_START_OPTIMIZE : 0);
+}
 
 static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool is_literal,
                                orthic_error *error) {
@@ -26,9 +34,10 @@ static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool i
                                              : pattern_translate(&given, &own, error);
     const byte_buffer *text = is_literal ? &given : &own;
     if (status == ORTHIC_OK)
-        *stage = pcre2_compile((PCRE2_SPTR)text->data, (PCRE2_SIZE)text->count,
-                               PCRE2_UTF | (is_literal ? PCRE2_LITERAL : PCRE2_UCP), &problem,
-                               &(PCRE2_SIZE){0}, NULL);
+        *stage =
+            pcre2_compile((PCRE2_SPTR)text->data, (PCRE2_SIZE)text->count,
+                          PCRE2_UTF | (is_literal ? PCRE2_LITERAL : flags_of(cutter, own.data)),
+                          &problem, &(PCRE2_SIZE){0}, NULL);
     free(given.data);
     free(own.data);
     TRY(status);

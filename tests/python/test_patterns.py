@@ -67,7 +67,7 @@ def check(pattern, folder, texts=TEXTS, invert=False):
         *("\0+|\x01", r"[:a:]+", r"\é\-"),
         # Anchors and groups.
         *(r"^.", r".$", r"\n^", r"\A.|.\z", r".\Z", r"\b", r"\B.", r"(?<!a|st)b", r"(?>a+)b"),
-        *(r"(?<name>a)(?'other'b)", r"(a)?(?(1)b|c)", r"a(*FAIL)|b"),
+        *(r"(?<name>a)(?'other'b)", r"(a)?(?(1)b|c)", r"a(*FAIL)|b", r"(?>\S+1?|.)]"),
         # GPT-4's, as tiktoken spells it.
         r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
         r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
