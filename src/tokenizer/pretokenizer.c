@@ -12,11 +12,15 @@
 #define BYTE_LEVEL_PATTERN \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
-/* With an atomic group, the JIT of PCRE2 10.42 may skip an alternative that would have matched. */
+/* Turns off two faulty optimizations of PCRE2 10.42 where they matter: its JIT may skip an
+ * alternative of an atomic group, and it takes two negated properties for disjoint sets. */
 static uint32_t flags_of(const pretokenizer *cutter, const char *translated) {
+    if (cutter->follows_release_0_1)
+        return PCRE2_UCP;
     const bool is_atomic = strstr(translated, "(?>") || strstr(translated, ")?+") ||
                            strstr(translated, ")*+") || strstr(translated, ")++");
-    return PCRE2_UCP | (is_atomic && !cutter->follows_release_0_1 ? PCRE2_NO_START_OPTIMIZE : 0);
+    return PCRE2_UCP | (is_atomic ? PCRE2_NO_START_OPTIMIZE : 0) |
+           (strstr(translated, "\\P{") ? PCRE2_NO_AUTO_POSSESS : 0);
 }
 
 static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool is_literal,

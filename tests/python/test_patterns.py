@@ -60,6 +60,7 @@ def check(pattern, folder, texts=TEXTS, invert=False):
         *("(?x) a [ b] + # c\n | \x0b", r"a(?#\))+", r"(?i)'s|s+t|(s)s|[sdt]é"),
         # Quantifiers.
         *(r"\d{1,2}+", r"ba{2}?", r"a{,2}", r"a{1,2}?b?", r"a++a|b*+c|s?+s", r"\{,}|{|a{x}"),
+        *(r"\P{N}+\P{P}", r"\p{Alphabetic}+\p{Lower}"),
         # Empty matches.
         *(r"a*", r"|a", r"(?=b)", r"(?<=a)|b+", r"\s*?", ""),
         # Brackets and escapes.
