@@ -1,47 +1,26 @@
 #include "tokenizer/pretokenizer.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
 #include "files/text.h"
+#include "tokenizer/pattern.h"
+#include "tokenizer/tokenizer_json.h"
 
 /* GPT-2's, which a ByteLevel step implies. */
 #define BYTE_LEVEL_PATTERN \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
-/* Unicode's White_Space. PCRE2's own \s has U+180E too. */
-#define SPACES "\\t-\\r\\x{85}\\p{Z}"
-
-/* Patterns are written for Oniguruma. These are the places where PCRE2 would read them otherwise.
- */
-static bool differs_in_pcre2(const char *at, bool in_class) {
-    if (*at == '\\')
-        return !at[1] || (isalnum((unsigned char)at[1]) && !strchr("pPsSdDrnt", at[1])) ||
-               (in_class && at[1] == 'S');
-    if (in_class)
-        return *at == '[' || strncmp(at, "&&", 2) == 0;
-    return *at == '^' || *at == '$' || strncmp(at, "{,", 2) == 0 || strncmp(at, "(?m", 3) == 0 ||
-           ((isdigit((unsigned char)*at) || *at == ',') && strncmp(at + 1, "}+", 2) == 0);
-}
-
-static orthic_status translate(const char *pattern, byte_buffer *out, orthic_error *error) {
-    bool in_class = false;
-    TRY(buffer_reserve(out, 0, error));
-    for (const char *at = pattern; *at; at += 1 + (*at == '\\')) {
-        if (differs_in_pcre2(at, in_class))
-            return FAIL(error, ORTHIC_BAD_DATA, "its pattern has '%.3s', which is not supported",
-                        at);
-        const char *other = strncmp(at, "\\S", 2) == 0   ? "[^" SPACES "]"
-                            : strncmp(at, "\\s", 2) != 0 ? NULL
-                            : in_class                   ? SPACES
-                                                         : "[" SPACES "]";
-        TRY(buffer_append(out, other ? other : at,
-                          other ? (int64_t)strlen(other) : 1 + (*at == '\\'), error));
-        in_class = *at == '[' || (in_class && *at != ']');
-    }
-    return ORTHIC_OK;
+/* Turns off two faulty optimizations of PCRE2 10.42 where they matter: its JIT may skip an
+ * alternative of an atomic group, and it takes two negated properties for disjoint sets. */
+static uint32_t flags_of(const pretokenizer *cutter, const char *translated) {
+    if (cutter->follows_release_0_1)
+        return PCRE2_UCP;
+    const bool is_atomic = strstr(translated, "(?>") || strstr(translated, ")?+") ||
+                           strstr(translated, ")*+") || strstr(translated, ")++");
+    return PCRE2_UCP | (is_atomic ? PCRE2_NO_START_OPTIMIZE : 0) |
+           (strstr(translated, "\\P{") ? PCRE2_NO_AUTO_POSSESS : 0);
 }
 
 static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool is_literal,
@@ -51,13 +30,19 @@ static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool i
     pcre2_code **stage = &cutter->stages[cutter->count++];
     if (!pattern)
         return ORTHIC_OK;
-    byte_buffer own = {0};
+    byte_buffer given = {0}, own = {0};
     int problem = 0;
-    const orthic_status status = is_literal ? ORTHIC_OK : translate(pattern, &own, error);
+    orthic_status status = tokenizer_json_unescape(pattern, &given, error);
+    if (status == ORTHIC_OK && !is_literal)
+        status = cutter->follows_release_0_1 ? pattern_translate_as_0_1(&given, &own, error)
+                                             : pattern_translate(&given, &own, error);
+    const byte_buffer *text = is_literal ? &given : &own;
     if (status == ORTHIC_OK)
-        *stage = pcre2_compile((PCRE2_SPTR)(is_literal ? pattern : own.data), PCRE2_ZERO_TERMINATED,
-                               PCRE2_UTF | (is_literal ? PCRE2_LITERAL : PCRE2_UCP), &problem,
-                               &(PCRE2_SIZE){0}, NULL);
+        *stage =
+            pcre2_compile((PCRE2_SPTR)text->data, (PCRE2_SIZE)text->count,
+                          PCRE2_UTF | (is_literal ? PCRE2_LITERAL : flags_of(cutter, own.data)),
+                          &problem, &(PCRE2_SIZE){0}, NULL);
+    free(given.data);
     free(own.data);
     TRY(status);
     if (!*stage) {
@@ -69,6 +54,7 @@ static orthic_status add_stage(pretokenizer *cutter, const char *pattern, bool i
     return ORTHIC_OK;
 }
 
+/* `invert` swaps the matches and the rest, which changes nothing where both are isolated. */
 static orthic_status read_split(const json_t *step, pretokenizer *cutter, orthic_error *error) {
     const json_t *pattern = json_object_get(step, "pattern"),
                  *behavior = json_object_get(step, "behavior");
@@ -113,8 +99,9 @@ static orthic_status read_step(const json_t *step, pretokenizer *cutter, orthic_
                      false, error);
 }
 
-orthic_status pretokenizer_read(const json_t *json, pretokenizer *cutter, orthic_error *error) {
-    *cutter = (pretokenizer){0};
+orthic_status pretokenizer_read(const json_t *json, bool follows_release_0_1, pretokenizer *cutter,
+                                orthic_error *error) {
+    *cutter = (pretokenizer){.follows_release_0_1 = follows_release_0_1};
     TRY(read_step(json, cutter, error));
     return cutter->is_byte_level
                ? ORTHIC_OK
@@ -140,6 +127,20 @@ typedef struct {
     orthic_error *error;
 } cutting;
 
+/* A group that repeats thousands of times overflows the compiled matcher's stack; the interpreter
+ * uses the heap. */
+static int find(const cutting *c, const pcre2_code *pattern, const char *text, int64_t count,
+                int64_t from) {
+    const uint32_t flags =
+        PCRE2_NO_UTF_CHECK | (c->cutter->follows_release_0_1 ? PCRE2_NOTEMPTY : 0);
+    const int found = pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)from,
+                                  flags, c->memory->match, NULL);
+    return found != PCRE2_ERROR_JIT_STACKLIMIT
+               ? found
+               : pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)from,
+                             flags | PCRE2_NO_JIT, c->memory->match, NULL);
+}
+
 static orthic_status cut(const cutting *c, int stage, const char *text, int64_t count) {
     if (count == 0)
         return ORTHIC_OK;
@@ -154,10 +155,8 @@ static orthic_status cut(const cutting *c, int stage, const char *text, int64_t 
     }
     const pcre2_code *pattern = c->cutter->stages[stage];
     int64_t done = 0;
-    while (pattern && done < count) {
-        const int found =
-            pcre2_match(pattern, (PCRE2_SPTR)text, (PCRE2_SIZE)count, (PCRE2_SIZE)done,
-                        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, c->memory->match, NULL);
+    for (int64_t from = 0; pattern && from < count;) {
+        const int found = find(c, pattern, text, count, from);
         if (found == PCRE2_ERROR_NOMATCH)
             break;
         if (found < 0)
@@ -168,7 +167,11 @@ static orthic_status cut(const cutting *c, int stage, const char *text, int64_t 
         const int64_t start = (int64_t)ends[0], end = (int64_t)ends[1];
         TRY(cut(c, stage + 1, text + done, start - done));
         TRY(cut(c, stage + 1, text + start, end - start));
-        done = end;
+        from = done = end;
+        if (start == end) /* an empty match cuts too; the search goes on a character later */
+            do
+                from++;
+            while (from < count && (text[from] & 0xc0) == 0x80);
     }
     return cut(c, stage + 1, text + done, count - done);
 }
