@@ -1,4 +1,4 @@
-"""`orthic tokenize` on the same rows in each format: its rate, and its memory at ten times the size."""
+"""`orthic tokenize` on the same rows in each format: its rate, and how its memory grows."""
 
 import argparse
 import bz2

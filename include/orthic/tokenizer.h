@@ -11,7 +11,7 @@ extern "C" {
 /* For one call at a time. orthic_tokenizer_close accepts NULL. */
 typedef struct orthic_tokenizer orthic_tokenizer;
 
-/* `path` is a tokenizer.json, or a folder with one. */
+/* `path` is a tokenizer.json, or a folder with one or with vocab.json and merges.txt. */
 ORTHIC_API orthic_status orthic_tokenizer_open(const char *path, orthic_tokenizer **tokenizer,
                                                orthic_error *error);
 ORTHIC_API void orthic_tokenizer_close(orthic_tokenizer *tokenizer);

@@ -11,7 +11,8 @@ typedef struct {
 } tokenize_flags;
 
 static const option flags[] = {
-    {FLAG(tokenize_flags, tokenizer, OPTION_STRING), .help = "A tokenizer.json, or its folder."},
+    {FLAG(tokenize_flags, tokenizer, OPTION_STRING),
+     .help = "A tokenizer.json, or a folder with a tokenizer."},
     {FLAG(tokenize_flags, data, OPTION_STRING),
      .help = "A file, a folder or a pipe: text, JSON, CSV or Parquet, compressed or not."},
     {FLAG(tokenize_flags, val_data, OPTION_STRING), .help = "The same, for validation shards."},

@@ -105,19 +105,20 @@ static orthic_status read_all(const stream_options *options, corpus *data, orthi
 }
 
 static orthic_status find_files(const corpus_request *request, const char *path,
-                                data_purpose purpose, data_files *list, orthic_error *error) {
+                                data_purpose purpose, data_files *list, byte_buffer *ends,
+                                orthic_error *error) {
     if (!path)
         return ORTHIC_OK;
     TRY(data_files_select(path, request->own_folder, &request->stream.rules, purpose, list, error));
-    return shard_tokenizers_read(list, &request->stream.rules, request->tokenizer, error);
+    return shard_tokenizers_read(list, &request->stream.rules, request->tokenizer, ends, error);
 }
 
 orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_error *error) {
     const char *path = request->path ? request->path : request->val_path;
     *data = (corpus){0};
     TRY(find_files(request, request->path, request->val_path ? FOR_TRAINING_ALONE : FOR_TRAINING,
-                   &data->files, error));
-    TRY(find_files(request, request->val_path, FOR_EVALUATION, &data->val_files, error));
+                   &data->files, &data->shard_ends, error));
+    TRY(find_files(request, request->val_path, FOR_EVALUATION, &data->val_files, NULL, error));
     data->parts =
         calloc((size_t)(data->files.count + data->val_files.count) + 2, sizeof *data->parts);
     if (!data->parts)
@@ -125,7 +126,6 @@ orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_er
     text_tokenizer opened = {0};
     stream_options options = request->stream;
     orthic_status status = ORTHIC_OK;
-    request->tokenizer->follows_release_0_1 = options.rules.follows_release_0_1;
     if (has_tokenizer(request->tokenizer) && (is_text(&data->files) || is_text(&data->val_files))) {
         status = tokenizer_open(request->tokenizer, &opened, error);
         if (status == ORTHIC_OK && request->vocab_size)
@@ -161,6 +161,7 @@ orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, 
 
 void corpus_close(corpus *data) {
     free(data->parts);
+    free(data->shard_ends.data);
     for (int i = 0; i < COUNT_OF(data->tokens); i++)
         free(data->tokens[i].data);
     data_files_free(&data->files);

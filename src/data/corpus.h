@@ -20,6 +20,7 @@ typedef struct {
     uint64_t fingerprint;
     data_files files, val_files;              /* of each path */
     byte_buffer tokens[READ_AS_HELD_OUT + 1]; /* of text, by its use */
+    byte_buffer shard_ends; /* int32_t: the end-of-text tokens of the training shards' tokenizers */
 } corpus;
 
 typedef struct {

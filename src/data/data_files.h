@@ -72,4 +72,4 @@ orthic_status data_files_remark(data_files *list, const char *remark, orthic_err
 int64_t data_files_count(const data_files *list, file_use use, read_counts *sum);
 
 #define FOR_EACH_FILE(file, list) \
-    for (data_file * (file) = (list)->files; (file) < (list)->files + (list)->count; (file)++)
+    for (data_file *file = (list)->files; file && file < (list)->files + (list)->count; file++)

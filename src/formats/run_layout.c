@@ -41,3 +41,19 @@ orthic_status checkpoint_before(const char *run, int64_t limit, int64_t *step,
     *step = search.latest;
     return ORTHIC_OK;
 }
+
+int data_rules_of(const json_t *state) {
+    return json_is_text(json_object_get(state, "format"), STATE_FORMAT) &&
+                   json_integer_value(json_object_get(state, "data_rules")) != DATA_RULES
+               ? DATA_RULES_OF_0_1
+               : DATA_RULES;
+}
+
+orthic_status data_rules_read(const char *folder, int *rules, orthic_error *error) {
+    json_t *state;
+    const orthic_status status =
+        json_read_object(path_join(folder, STATE_FILE).text, &state, error);
+    *rules = data_rules_of(state);
+    json_decref(state);
+    return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
+}

@@ -1,13 +1,21 @@
 /* The names inside a run's folder. */
 #pragma once
 
-#include "files/files.h"
+#include "files/document.h"
 
 #define RUN_MARKER ".orthic-lock" /* marks a run's folder, which is never data */
 #define STATE_FILE "state.json"
+#define STATE_FORMAT "orthic-run"
 #define CHECKPOINTS_FOLDER "checkpoints"
 
 enum { NO_STEP = -1 };
+
+/* How files become tokens. A run keeps the rules that it began with. */
+enum { DATA_RULES_OF_0_1 = 1, DATA_RULES = 2 };
+/* Those of a parsed state.json. */
+int data_rules_of(const json_t *state);
+/* Those of the model in `folder`; today's if it is of no run. */
+orthic_status data_rules_read(const char *folder, int *rules, orthic_error *error);
 
 /* checkpoints/KIND-STEP, with the number of the copy from the second on. */
 path_text checkpoint_entry_path(const char *run, const char *kind, int64_t step, int copy);

@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "formats/model_folder.h"
+#include "formats/run_layout.h"
 #include "settings/options.h"
 
 orthic_status model_check(const orthic_model *model, orthic_error *error) {
@@ -34,6 +35,9 @@ static orthic_status load(orthic_model *model, const char *path,
     TRY(orthic_context_create(options, &model->context, error));
     TRY(model_folder_find(path, &folder, error));
     TRY(model_read_description(folder.text, &model->description, error));
+    int rules;
+    TRY(data_rules_read(folder.text, &rules, error));
+    model->description.tokenizer.follows_release_0_1 = rules == DATA_RULES_OF_0_1;
     const int64_t bytes =
         size_mul(model_parameter_count(&model->description.config), sizeof(float));
     TRY(check_memory(bytes, "the weights", "", error));

@@ -35,7 +35,7 @@ static const option table[] = {
     {FIELD(text_field, OPTION_TEXT), .preset = "text", .help = TEXT_FIELD_HELP},
     {SWITCH(skip_bad_rows), .preset = "false", MAY_CHANGE, .help = SKIP_BAD_ROWS_HELP},
     {FIELD(tokenizer, OPTION_TEXT), OF_THIS_START,
-     .help = "A tokenizer.json or its folder. Without one, a token is a byte."},
+     .help = "A tokenizer.json, or a folder with a tokenizer. Without one, a token is a byte."},
     {FIELD(out, OPTION_TEXT), OF_THIS_START, .alias = "checkpoint_dir",
      .help = "The run's folder."},
     {FIELD(from, OPTION_TEXT),

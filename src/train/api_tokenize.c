@@ -54,7 +54,7 @@ static orthic_status check_out(const char *out, const tokenizer_files *own, orth
     tokenizer_files there = {0};
     orthic_status status =
         path_is_folder(out) ? folder_visit(out, refuse_other_work, NULL, error) : ORTHIC_OK;
-    if (status == ORTHIC_OK && path_exists(path_join(out, TOKENIZER_FILE).text))
+    if (status == ORTHIC_OK && tokenizer_is_in(out))
         status = tokenizer_files_read(out, &there, error);
     if (status == ORTHIC_OK && has_tokenizer(&there))
         status = error_suffix(error, tokenizer_files_check_same(own, &there, error),

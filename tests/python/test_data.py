@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -220,3 +221,13 @@ def test_memory_does_not_grow_with_the_data(form, tmp_path, request):
         )
         peaks.append(int(printed.split()[-1]))
     assert peaks[1] - peaks[0] < 10_000  # KiB; the data grows by 30,000
+
+
+def test_a_model_stops_at_the_token_between_the_documents_of_its_shards(tmp_path):
+    other = shutil.copytree(MODEL, tmp_path / "other")
+    (other / "tokenizer_config.json").write_text('{"eos_token": "e"}')
+    (tmp_path / "a.jsonl").write_bytes(FORMATS["jsonl"](ROWS[:50]))
+    output("tokenize", tokenizer=other, data=tmp_path / "a.jsonl", out=tmp_path / "shards")
+    output("train", init=MODEL, data=tmp_path / "shards", out=tmp_path / "run", num_iterations=1)
+    end = Tokenizer.from_file(str(MODEL / "tokenizer.json")).token_to_id("e")
+    assert json.loads((tmp_path / "run/config.json").read_text())["eos_token_id"] == [0, end]

@@ -46,3 +46,11 @@ TEST(a_run_goes_on_with_the_tokens_that_it_began_with) {
         }
     }
 }
+
+TEST(a_model_of_the_release_keeps_its_ids_where_its_tokenizers_class_is_now_refused) {
+    enter_stored_folder();
+    write_text("llama/tokenizer_config.json", "{\"tokenizer_class\": \"BertTokenizer\"}");
+    assert_near(number_after(output_of("eval llama --data notes.jsonl"), "loss: "), 5.791383, 1e-4);
+    shell("rm llama/state.json && rm -r llama/checkpoints");
+    assert_refused("eval llama --data notes.jsonl", 1, "BertTokenizer");
+}

@@ -7,7 +7,7 @@
 #include "formats/model_files.h"
 #include "train/checkpoint/optimizer_files.h"
 
-static const document_format state_format = {"orthic-run", 2, true};
+static const document_format state_format = {STATE_FORMAT, 2, true};
 
 #define STATE_LAYOUT "{sI sI sI so sI so sI sf so ss so}"
 
@@ -96,9 +96,7 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
     s->settings.data = option_text_from_json(data);
     s->settings.val_data = option_text_from_json(json_object_get(document, "val_data"));
     s->settings.out = option_text_from_json(json_object_get(document, "out"));
-    s->data_rules = json_integer_value(json_object_get(document, "data_rules")) == DATA_RULES
-                        ? DATA_RULES
-                        : DATA_RULES_OF_0_1;
+    s->data_rules = data_rules_of(document);
     s->names_field = json_is_true(json_object_get(document, "names_field"));
     const char *arithmetic = json_string_value(json_object_get(document, "arithmetic"));
     snprintf(s->arithmetic.text, sizeof s->arithmetic.text, "%s", arithmetic ? arithmetic : "");

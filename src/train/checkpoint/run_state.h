@@ -4,9 +4,6 @@
 #include "formats/run_layout.h"
 #include "settings/settings_sources.h"
 
-/* How files become tokens. A run keeps the rules that it began with. */
-enum { DATA_RULES_OF_0_1 = 1, DATA_RULES = 2 };
-
 typedef struct {
     run_settings settings; /* `tokenizer` is not stored */
     int data_rules;

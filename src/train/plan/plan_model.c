@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "formats/model_folder.h"
+#include "formats/stop_ids.h"
 
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings, base;
@@ -81,6 +82,19 @@ static orthic_status check_enough(const run_settings *s, const corpus *data, ort
                 count_text(s->sequence_length + 1).text);
 }
 
+/* Shards may have another token between documents than the model's own tokenizer puts there. */
+static orthic_status stop_where_shards_do(trainer *t, orthic_error *error) {
+    const byte_buffer *ends = &t->data.shard_ends;
+    model_description *model = &t->model;
+    for (int64_t i = 0; i < ends->count / (int64_t)sizeof(int32_t); i++) {
+        const int32_t id = ((const int32_t *)ends->data)[i];
+        if (id < t->state.settings.vocab_size)
+            TRY(stop_ids_add(model->inherited, &model->tokenizer.texts[FILE_OF_GENERATION], id,
+                             error));
+    }
+    return ORTHIC_OK;
+}
+
 static orthic_status open_data(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     const text_rules rules = {.text_field = s->text_field.text,
@@ -88,6 +102,7 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
                               .names_field = t->state.names_field,
                               .skip_bad_rows = s->skip_bad_rows,
                               .follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1};
+    t->model.tokenizer.follows_release_0_1 = rules.follows_release_0_1;
     TRY(corpus_open(&(corpus_request){.path = s->data.text,
                                       .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
                                       .own_folder = s->out.text,
@@ -96,6 +111,7 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
                                       .vocab_size = t->init.text[0] ? s->vocab_size : 0},
                     &t->data, error));
     t->state.data_fingerprint = t->data.fingerprint;
+    TRY(stop_where_shards_do(t, error));
     if (t->init.text[0] && is_text(&t->data.files))
         TRY(error_suffix(error, model_check_reads_text(&t->model, s->data.text, error),
                          "; set tokenizer"));
