@@ -54,11 +54,13 @@ static bool may_be_split(const data_file *file) {
     return file->kind != FILE_TEXT || !strchr(name.text, '.');
 }
 
+/* `tokenize` calls shards train unless they are held out, so only a val in their name counts more
+ * than their folder. */
 static data_split split_of(const data_file *file) {
     if (!may_be_split(file))
         return SPLIT_NONE;
-    return file->kind != FILE_SHARD && folder_keyword(file->name) ? folder_keyword(file->name)
-                                                                  : last_keyword(file->name);
+    const data_split last = last_keyword(file->name), folder = folder_keyword(file->name);
+    return !folder || (file->kind == FILE_SHARD && last == SPLIT_VALIDATION) ? last : folder;
 }
 
 /* As in test.txt or test/a.txt, and unlike in the-turing-test.txt. */

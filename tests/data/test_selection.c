@@ -89,6 +89,16 @@ TEST(splits_go_by_the_names_of_files_or_folders) {
     }
 }
 
+TEST(shards_have_splits_too) {
+    enter_fresh_folder();
+    write_shard("d/train/test_train_000001.bin", 2, 100, 9);
+    write_shard("d/train/test_val_000000.bin", 2, 20, 9);
+    write_shard("d/valid/data_train_000001.bin", 2, 3, 9);
+    write_shard("d/test/data_train_000001.bin", 2, 4000, 9);
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_true(data.train_count == 100 && data.count == 123);
+}
+
 TEST(held_out_data_alone_is_never_trained_on_in_silence) {
     enter_fresh_folder();
     write_text("d/test.jsonl", ROW("test"));

@@ -47,8 +47,10 @@ static int64_t value_length(const char *text, int64_t count) {
                 i += text[i] == '\\';
         else if (text[i] == '{' || text[i] == '[')
             depth++;
-        else if (depth > 0 && (text[i] == '}' || text[i] == ']') && --depth == 0)
+        else if (depth == 1 && (text[i] == '}' || text[i] == ']'))
             return i + 1;
+        else if (depth > 1 && (text[i] == '}' || text[i] == ']'))
+            depth--;
         else if (depth == 0 && i > 0 && (text[i] == ',' || text[i] == ']' || text[i] == '\n'))
             return i;
     }
