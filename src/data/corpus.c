@@ -99,9 +99,17 @@ static orthic_status read_all(const stream_options *options, corpus *data, orthi
                     "one of data and val_data is text and the other token shards; set tokenizer");
     TRY(add_files(data, &data->files, READ_FOR_TRAINING, options, error));
     data->has_own_held_out = data_files_count(held_out, READ_AS_HELD_OUT, NULL) > 0;
-    data->train_count = data->has_own_held_out ? data->count : data->count * 9 / 10;
-    return data->has_own_held_out ? add_files(data, held_out, READ_AS_HELD_OUT, options, error)
-                                  : ORTHIC_OK;
+    data->train_count = data->count;
+    if (data->has_own_held_out)
+        TRY(add_files(data, held_out, READ_AS_HELD_OUT, options, error));
+    if (data->has_own_held_out && held_out == &data->files && data->count - data->train_count < 2) {
+        data->has_own_held_out = false, data->count = data->train_count;
+        TRY(data_files_remark(held_out, error, "warning: the validation split of %s is empty",
+                              held_out->path));
+    }
+    if (!data->has_own_held_out)
+        data->train_count = data->count * 9 / 10;
+    return ORTHIC_OK;
 }
 
 static orthic_status find_files(const corpus_request *request, const char *path,

@@ -1,6 +1,7 @@
 #include "data/data_files.h"
 
 #include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -94,7 +95,12 @@ void data_files_free(data_files *list) {
     free(list->remarks.data);
 }
 
-orthic_status data_files_remark(data_files *list, const char *remark, orthic_error *error) {
+orthic_status data_files_remark(data_files *list, orthic_error *error, const char *format, ...) {
+    char remark[2 * sizeof error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(remark, sizeof remark, format, arguments);
+    va_end(arguments);
     return list->remark_count++ < MAX_REMARKS
                ? buffer_append(&list->remarks, remark, (int64_t)strlen(remark) + 1, error)
                : ORTHIC_OK;

@@ -66,7 +66,8 @@ orthic_status data_files_find(const char *path, const char *own_folder, const te
                               data_files *list, orthic_error *error);
 void data_files_free(data_files *list);
 
-orthic_status data_files_remark(data_files *list, const char *remark, orthic_error *error);
+orthic_status data_files_remark(data_files *list, orthic_error *error, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* How many files have that use, and what was read of them. `sum` may be NULL. */
 int64_t data_files_count(const data_files *list, file_use use, read_counts *sum);

@@ -34,6 +34,18 @@ static orthic_status add_text(const encoding *e, const char *text, int64_t count
     return closes ? marks_append(&t->after, tokens, error) : ORTHIC_OK;
 }
 
+/* As pandas writes by default, or as in {"data": [...]}. */
+static bool may_hold_all_rows(const file_piece *piece, json_t *row) {
+    const char *key;
+    json_t *member;
+    if (piece->opens && piece->closes && piece_row_count(piece) == 1 &&
+        !piece_row_at(piece, 0)->value)
+        json_object_foreach (row, key, member)
+            if (json_array_size(member) > 1 || json_object_size(member) > 1)
+                return true;
+    return false;
+}
+
 static orthic_status add_row(const encoding *e, int64_t index, orthic_error *error) {
     json_t *row;
     const char *text;
@@ -42,6 +54,12 @@ static orthic_status add_row(const encoding *e, int64_t index, orthic_error *err
     if (status == ORTHIC_OK)
         status = row_text(row, e->rules->text_field, &text, &count, error);
     const bool is_bad = status == ORTHIC_BAD_DATA;
+    if (is_bad && may_hold_all_rows(e->piece, row))
+        error_prefix(
+            error, status,
+            "the file is a single object. If the rows are inside it, save them one a line, "
+            "as with pandas' to_json(orient=\"records\", lines=True) or jq -c '.data[]'. As one "
+            "row, ");
     if (status == ORTHIC_OK) {
         e->made->counts.empty_rows += count == 0;
         status = add_text(e, text, count, true, true, error);

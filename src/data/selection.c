@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "data/hub_folder.h"
 #include "data/splits.h"
 
 const char *skip_reason(file_use use) {
@@ -59,16 +60,6 @@ static bool is_script_name(const char *name) {
     return false;
 }
 
-/* `hf download` leaves its records in the folder, and a clone has a card that starts with YAML. */
-static bool is_from_hub(const char *folder) {
-    char start[4] = {0};
-    FILE *card = fopen(path_join(folder, "README.md").text, "rbe");
-    const bool has_yaml = card && fread(start, 1, 3, card) == 3 && strcmp(start, "---") == 0;
-    if (card)
-        fclose(card);
-    return has_yaml || path_is_folder(path_join(folder, ".cache/huggingface").text);
-}
-
 /* In a folder of notes or of source code, the READMEs of subfolders and the scripts are the data.
  * Beside rows they are not. */
 static file_use use_by_name(const data_file *file, bool is_data_set) {
@@ -86,19 +77,7 @@ static file_use use_by_name(const data_file *file, bool is_data_set) {
     return file->use;
 }
 
-static void keep_main_format(data_files *list) {
-    int64_t bytes[FILE_KIND_COUNT] = {0};
-    file_kind main = FILE_TEXT;
-    FOR_EACH_FILE (file, list)
-        if (is_read(file->use) && (bytes[file->kind] += file->stored_bytes) > bytes[main])
-            main = file->kind;
-    FOR_EACH_FILE (file, list)
-        if (is_read(file->use) && file->kind != main)
-            file->use = SKIP_OTHER_FORMAT;
-}
-
-static void skip_what_is_no_data(data_files *list, const text_rules *rules) {
-    const bool of_hub = !rules->follows_release_0_1 && is_from_hub(list->path);
+static void skip_what_is_no_data(data_files *list, const text_rules *rules, bool of_hub) {
     bool is_data_set = of_hub;
     FOR_EACH_FILE (file, list)
         is_data_set |= has_rows(file->kind);
@@ -110,8 +89,6 @@ static void skip_what_is_no_data(data_files *list, const text_rules *rules) {
         if (is_read(file->use) && file->kind == FILE_BINARY)
             file->use = SKIP_BINARY;
     }
-    if (of_hub)
-        keep_main_format(list);
 }
 
 static orthic_status use_splits(data_files *list, data_purpose purpose, orthic_error *error) {
@@ -129,16 +106,13 @@ static orthic_status use_splits(data_files *list, data_purpose purpose, orthic_e
         uses[SPLIT_NONE] = uses[SPLIT_TRAIN] =
             has[SPLIT_VALIDATION] || has[SPLIT_TEST] ? SKIP_TRAIN_SPLIT : READ_AS_HELD_OUT;
     } else if (!has_training && has[SPLIT_VALIDATION] != has[SPLIT_TEST] && !list->has_shards) {
-        orthic_error remark;
-        error_set(&remark, ORTHIC_BAD_DATA,
-                  "warning: %s holds only a %s split, which is trained on", list->path,
-                  has[SPLIT_TEST] ? "test" : "validation");
-        TRY(data_files_remark(list, remark.message, error));
+        TRY(data_files_remark(list, error, "warning: %s holds only a %s split, which is trained on",
+                              list->path, has[SPLIT_TEST] ? "test" : "validation"));
         uses[SPLIT_VALIDATION] = uses[SPLIT_TEST] = READ_FOR_TRAINING;
     } else if (!has_training) {
         return FAIL(error, ORTHIC_BAD_DATA,
-                    "%s holds only validation or test data, and no train split; name a file itself "
-                    "to train on it",
+                    "by the names of its files, %s holds only validation or test data, and no "
+                    "train split; rename them, or name a file itself to train on it",
                     list->path);
     }
     FOR_EACH_FILE (file, list)
@@ -151,10 +125,15 @@ static orthic_status use_splits(data_files *list, data_purpose purpose, orthic_e
 static const data_file *largest_skipped(const data_files *list) {
     const data_file *largest = NULL;
     FOR_EACH_FILE (file, list)
-        if ((file->use == SKIP_BINARY || file->use == SKIP_METADATA) &&
+        if ((file->use == SKIP_BINARY || file->use == SKIP_METADATA ||
+             (file->use == SKIP_OTHER_FORMAT && !has_rows(file->kind))) &&
             (!largest || file->stored_bytes > largest->stored_bytes))
             largest = file;
     return largest;
+}
+
+static const char *advice_on(const data_file *skipped) {
+    return skipped->use == SKIP_CARD ? "" : "; name it as the data to read it, or to learn how";
 }
 
 static orthic_status check_what_is_left(data_files *list, orthic_error *error) {
@@ -167,26 +146,35 @@ static orthic_status check_what_is_left(data_files *list, orthic_error *error) {
                   list->path);
         FOR_EACH_FILE (file, list)
             if (file == largest || (!largest && file->use == SKIP_CARD))
-                return error_suffix(error, ORTHIC_BAD_DATA, "; %s is %s", file->name,
-                                    skip_reason(file->use));
+                return error_suffix(error, ORTHIC_BAD_DATA, "; %s is %s%s", file->name,
+                                    skip_reason(file->use), advice_on(file));
         return ORTHIC_BAD_DATA;
     }
     if (!largest || largest->stored_bytes <= bytes || list->has_shards)
         return ORTHIC_OK;
-    orthic_error remark;
-    error_set(&remark, ORTHIC_BAD_DATA,
-              "warning: %s is passed over, though it is larger than all the data in its folder",
-              largest->path);
-    return data_files_remark(list, remark.message, error);
+    return data_files_remark(
+        list, error,
+        "warning: %s is passed over, though it is larger than all the data in its folder%s",
+        largest->path, advice_on(largest));
+}
+
+static orthic_status choose_in_folder(data_files *list, const text_rules *rules,
+                                      orthic_error *error) {
+    const bool of_hub = !rules->follows_release_0_1 && hub_is_download(list->path);
+    if (!rules->follows_release_0_1)
+        TRY(hub_refuse_cache(list, error));
+    skip_what_is_no_data(list, rules, of_hub);
+    splits_assign(list, rules);
+    if (of_hub)
+        hub_keep_main_format(list);
+    TRY(check_what_is_left(list, error));
+    return rules->follows_release_0_1 ? ORTHIC_OK : splits_warn_of_doubts(list, error);
 }
 
 orthic_status data_files_select(const char *path, const char *own_folder, const text_rules *rules,
                                 data_purpose purpose, data_files *list, orthic_error *error) {
     TRY(data_files_find(path, own_folder, rules, list, error));
-    if (list->is_folder) {
-        skip_what_is_no_data(list, rules);
-        TRY(check_what_is_left(list, error));
-        splits_assign(list, rules);
-    }
+    if (list->is_folder)
+        TRY(choose_in_folder(list, rules, error));
     return use_splits(list, purpose, error);
 }

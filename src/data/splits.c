@@ -57,25 +57,27 @@ static bool may_be_split(const data_file *file) {
 /* `tokenize` calls shards train unless they are held out, so only a val in their name counts more
  * than their folder. */
 static data_split split_of(const data_file *file) {
-    if (!may_be_split(file))
-        return SPLIT_NONE;
     const data_split last = last_keyword(file->name), folder = folder_keyword(file->name);
     return !folder || (file->kind == FILE_SHARD && last == SPLIT_VALIDATION) ? last : folder;
 }
 
-/* As in test.txt or test/a.txt, and unlike in the-turing-test.txt. */
+/* As in test.txt, test/a.txt or test-00-of-09.json, and unlike in the-turing-test.txt. */
 static bool is_only_keyword(const data_file *file) {
     const char *name = path_name(file->name);
-    return folder_keyword(file->name) || split_of_word(name, strcspn(name, "."));
+    const size_t length = strcspn(name, ".-_0123456789");
+    const char after = name[length + strspn(name + length, "-_of0123456789")];
+    return folder_keyword(file->name) || (split_of_word(name, length) && (!after || after == '.'));
 }
 
 void splits_assign(data_files *list, const text_rules *rules) {
-    bool has_train = false;
+    bool has_train = false, has_only_splits = true;
+    FOR_EACH_FILE (file, list)
+        has_only_splits &= !is_read(file->use) || is_only_keyword(file);
     FOR_EACH_FILE (file, list) {
         if (!is_read(file->use))
             continue;
         if (!rules->follows_release_0_1)
-            file->split = split_of(file);
+            file->split = has_only_splits || may_be_split(file) ? split_of(file) : SPLIT_NONE;
         else if (file->kind == FILE_SHARD && shard_is_validation(file->path))
             file->split = SPLIT_VALIDATION;
         has_train |= file->split == SPLIT_TRAIN;
@@ -83,4 +85,40 @@ void splits_assign(data_files *list, const text_rules *rules) {
     FOR_EACH_FILE (file, list)
         if (file->kind == FILE_TEXT && !has_train && !is_only_keyword(file))
             file->split = SPLIT_NONE;
+}
+
+orthic_status splits_warn_of_doubts(data_files *list, orthic_error *error) {
+    const data_file *guessed = NULL, *ignored = NULL;
+    bool has_train = false, has_train_name = false;
+    FOR_EACH_FILE (file, list) {
+        has_train |= is_read(file->use) && file->split == SPLIT_TRAIN;
+        has_train_name |=
+            is_read(file->use) && is_only_keyword(file) && split_of(file) == SPLIT_TRAIN;
+    }
+    FOR_EACH_FILE (file, list) {
+        if (file->kind == FILE_SHARD || split_of(file) < SPLIT_VALIDATION)
+            continue;
+        if (file->kind == FILE_METADATA && is_only_keyword(file))
+            TRY(data_files_remark(list, error,
+                                  "warning: %s is named like a split, but has no rows; "
+                                  "name it as the data to learn why",
+                                  file->path));
+        if (!is_read(file->use))
+            continue;
+        if (!guessed && file->split && !is_only_keyword(file) &&
+            (!has_train || strstr(path_name(file->name), "train")))
+            guessed = file;
+        if (!ignored && !file->split && is_only_keyword(file) && has_train_name)
+            ignored = file;
+    }
+    if (guessed)
+        TRY(data_files_remark(list, error,
+                              "warning: a word in its name puts %s in the %s split; "
+                              "rename such files if that is not meant",
+                              guessed->path, guessed->split == SPLIT_TEST ? "test" : "validation"));
+    return ignored ? data_files_remark(list, error,
+                                       "warning: %s is not taken for a held-out split, since it "
+                                       "may be source code; if it is one, end its name with .txt",
+                                       ignored->path)
+                   : ORTHIC_OK;
 }

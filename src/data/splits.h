@@ -5,3 +5,6 @@
 
 /* Sets `split` for each file of a folder that is to be read. */
 void splits_assign(data_files *list, const text_rules *rules);
+
+/* After that: remarks on names that may have been meant otherwise. */
+orthic_status splits_warn_of_doubts(data_files *list, orthic_error *error);

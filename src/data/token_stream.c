@@ -45,6 +45,18 @@ typedef struct {
     orthic_error first_bad_row;
 } stream;
 
+static orthic_status refuse_binary(const char *path, const text_rules *rules, orthic_error *error) {
+    if (path_has_extension(path, ".arrow") || path_has_extension(path, ".feather"))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s is in Arrow's format; save it as Parquet, as with "
+                    "datasets.load_from_disk(FOLDER).to_parquet(FILE)",
+                    path);
+    return FAIL(error, ORTHIC_BAD_DATA,
+                "%s is neither text, rows nor a file of a token shard; if it is an archive, "
+                "unpack it%s",
+                path, rules->tokenizer ? "" : ", or set raw_bytes to use its bytes");
+}
+
 static orthic_status open_file(stream *s, orthic_error *error) {
     const text_rules *rules = &s->options->rules;
     data_file *file = s->file;
@@ -53,13 +65,9 @@ static orthic_status open_file(stream *s, orthic_error *error) {
     file->kind = s->reader.kind, file->compression = s->reader.source.input.compression;
     if (file->kind != FILE_TEXT && !has_rows(file->kind) && !rules->raw_bytes &&
         !(rules->follows_release_0_1 && was_taken_for_text))
-        return FAIL(error, ORTHIC_BAD_DATA,
-                    "%s is neither text, rows nor a file of a token shard; if it is an archive, "
-                    "unpack it, or set raw_bytes to use its bytes",
-                    file->path);
+        return refuse_binary(file->path, rules, error);
     s->is_open = true;
-    return *s->reader.remark.message ? data_files_remark(s->list, s->reader.remark.message, error)
-                                     : ORTHIC_OK;
+    return ORTHIC_OK;
 }
 
 static orthic_status read_batch(stream *s, task_batch *batch, orthic_error *error) {
@@ -76,6 +84,8 @@ static orthic_status read_batch(stream *s, task_batch *batch, orthic_error *erro
         piece_task *task = &batch->tasks[batch->count];
         TRY(reader_next(&s->reader, &task->piece, error));
         task->file = s->file, batch->count++, bytes += task->piece.bytes;
+        if (task->piece.closes && *s->reader.remark.message)
+            TRY(data_files_remark(s->list, error, "%s", s->reader.remark.message));
         if (task->piece.closes)
             s->is_open = false, s->file++;
     }
@@ -103,20 +113,17 @@ static void encode_piece(void *argument, int64_t index, orthic_context *worker) 
 static orthic_status take_note(stream *s, const piece_task *task, orthic_error *error) {
     const piece_tokens *made = &task->made;
     data_file *file = task->file;
-    orthic_error remark = made->first_bad_row;
     if (made->counts.bad_rows > 0 && !*s->first_bad_row.message)
-        s->first_bad_row = remark;
-    if (made->counts.bad_rows > 0 && file->counts.bad_rows == 0) {
-        error_prefix(&remark, ORTHIC_BAD_DATA, "warning: the first bad row of a file is ");
-        TRY(data_files_remark(s->list, remark.message, error));
-    }
-    if (made->is_not_utf8 && !file->is_not_utf8 && !s->options->rules.raw_bytes) {
-        error_set(&remark, ORTHIC_BAD_DATA,
-                  "warning: %s is not UTF-8, so its accents and other signs become the wrong "
-                  "tokens; convert it, as with iconv -f windows-1252 -t utf-8",
-                  file->path);
-        TRY(data_files_remark(s->list, remark.message, error));
-    }
+        s->first_bad_row = made->first_bad_row;
+    if (made->counts.bad_rows > 0 && file->counts.bad_rows == 0)
+        TRY(data_files_remark(s->list, error, "warning: the first bad row of a file is %s",
+                              made->first_bad_row.message));
+    if (made->is_not_utf8 && !file->is_not_utf8 && !s->options->rules.raw_bytes)
+        TRY(data_files_remark(
+            s->list, error,
+            "warning: %s is not UTF-8, so its accents and other signs become the wrong "
+            "tokens; convert it, as with iconv -f windows-1252 -t utf-8",
+            file->path));
     file->is_not_utf8 |= made->is_not_utf8;
     read_counts_add(&file->counts, &made->counts);
     return ORTHIC_OK;

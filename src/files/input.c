@@ -40,7 +40,7 @@ static la_ssize_t read_stored(struct archive *archive, void *user, const void **
     const int got = gzread(input->gzip, input->stored.data, STORED_BLOCK_BYTES), cause = errno;
     int fault;
     const char *message = gzerror(input->gzip, &fault);
-    *block = input->stored.data;
+    *block = input->stored.data, input->passed_bytes += max_i64(got, 0);
     if (fault == Z_ERRNO || fault == Z_MEM_ERROR)
         input->read_errno = fault == Z_ERRNO ? cause : ENOMEM;
     else if (fault != Z_OK) /* its message starts with the descriptor */
@@ -62,7 +62,10 @@ static orthic_status refuse(const input_stream *input, orthic_error *error) {
     const char *cause =
         input->gzip_fault ? input->gzip_fault : archive_error_string(input->archive);
     return FAIL(error, archive_errno(input->archive) == ENOMEM ? ORTHIC_NO_MEMORY : ORTHIC_BAD_DATA,
-                "cannot decompress %s: %s", input->path, cause ? cause : "it is damaged");
+                "cannot decompress %s: %s%s", input->path, cause ? cause : "it is damaged",
+                cause && strstr(cause, "Frame requires too much memory")
+                    ? "; pipe it in with zstd -dc --long=31"
+                    : "");
 }
 
 static orthic_status start_archive(input_stream *input, orthic_error *error) {
@@ -131,6 +134,10 @@ orthic_status input_read(input_stream *input, int64_t count, byte_buffer *to, or
             return IO_FAILURE(error, "read", input->path);
         if (got < 0 || has_failed(input))
             return refuse(input, error);
+        if (got == 0 && input->archive &&
+            archive_filter_bytes(input->archive, -1) < input->passed_bytes)
+            return FAIL(error, ORTHIC_BAD_DATA,
+                        "cannot decompress %s: other data follows its last stream", input->path);
         input->has_ended = got == 0, input->bytes += got, count -= got;
         to->data[to->count += got] = '\0';
     }

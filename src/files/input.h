@@ -11,7 +11,7 @@ typedef struct {
     struct archive *archive; /* both are NULL if the bytes are taken as they are stored */
     const char *compression; /* such as "gzip", or NULL; it outlives the stream */
     byte_buffer stored;      /* the block that libarchive is working on */
-    int64_t stored_bytes, bytes;
+    int64_t stored_bytes, passed_bytes, bytes; /* into zlib, from it to libarchive, and out */
     int read_errno;
     const char *gzip_fault;
     bool has_ended;

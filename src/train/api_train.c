@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "base/system.h"
+#include "files/file_sums.h"
 #include "model/initialize.h"
 #include "report/metrics.h"
+#include "train/checkpoint/loss_plot.h"
 #include "train/checkpoint/user_files.h"
 #include "train/loop.h"
 #include "train/memory.h"
@@ -93,7 +95,9 @@ static orthic_status start(trainer *t, orthic_error *error) {
         TRY(run_folder_acquire(&t->folder, error));
     trainer_describe(t);
     if (is_first(&t->ranks))
-        TRY(user_files_keep_logs(t->out.text, t->folder.newest.step, &t->callbacks, error));
+        TRY(user_files_keep_metrics(t->out.text, &t->callbacks, error));
+    if (is_first(&t->ranks) && t->folder.has_run) /* while the metrics still explain the old one */
+        TRY(loss_plot_write(t->out.text, t->folder.newest.step, &t->callbacks, error));
     make_absolute(&s->out);
     make_absolute(&s->data);
     make_absolute(&s->val_data);
@@ -108,11 +112,28 @@ static orthic_status start(trainer *t, orthic_error *error) {
                "warning: the cooldown begins at step %.0f, so the run joins it midway", cooldown);
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
-    const path_text metrics = path_join(t->out.text, METRICS_FILE);
-    TRY(metrics_rewind(metrics.text, t->state.step, t->state.validated_step, error));
-    return t->folder.has_run ? metrics_plot(metrics.text, t->state.step,
-                                            path_join(t->out.text, LOSS_PLOT_FILE).text, error)
+    TRY(metrics_rewind(path_join(t->out.text, METRICS_FILE).text, t->state.step,
+                       t->state.validated_step, error));
+    return t->folder.has_run ? loss_plot_write(t->out.text, t->state.step, &t->callbacks, error)
                              : ORTHIC_OK;
+}
+
+/* Unless the user has replaced the final model, or made it a link: then they hold the only copy. */
+static orthic_status remove_spare_checkpoints(const trainer *t, orthic_error *error) {
+    const char *run = t->out.text;
+    const path_text model = path_join(run, MODEL_FILE),
+                    last = path_join(checkpoint_path(run, t->state.step).text, MODEL_FILE);
+    bool is_spare;
+    TRY(files_compare(model.text, t->folder.has_checkpoint ? last.text : model.text, &is_spare,
+                      error));
+    if (!is_spare)
+        return FAIL(error, ORTHIC_INVALID,
+                    "%s is not as Orthic wrote it, so the checkpoints stay; "
+                    "move it away to restore it first, or remove them yourself",
+                    model.text);
+    TRY(checkpoints_remove_all(run, &t->callbacks, error));
+    trainer_describe_folder(t);
+    return ORTHIC_OK;
 }
 
 static orthic_status confirm_finished(trainer *t, orthic_error *error) {
@@ -122,16 +143,16 @@ static orthic_status confirm_finished(trainer *t, orthic_error *error) {
                      t->folder.has_checkpoint
                          ? "; remove it, and this command restores it from the last checkpoint"
                          : ""));
-    const bool keeps_checkpoints = t->state.settings.keep_checkpoints > 0;
+    int64_t newest;
+    TRY(checkpoint_before(t->out.text, INT64_MAX, &newest, error));
+    const bool removes = t->state.settings.keep_checkpoints == 0 && newest != NO_STEP;
     notice(&t->callbacks,
            "the run in %s has already finished its %" PRId64 " steps, with validation loss %.4f%s",
            t->out.text, t->state.step, t->state.val_loss,
-           keeps_checkpoints ? "; nothing changed. To train longer, raise --num_iterations" : "");
-    if (keeps_checkpoints)
-        return ORTHIC_OK;
-    TRY(checkpoints_remove_all(t->out.text, &t->callbacks, error));
-    trainer_describe_folder(t);
-    return ORTHIC_OK;
+           removes                    ? ""
+           : t->folder.has_checkpoint ? "; nothing changed. To train longer, raise --num_iterations"
+                                      : "; nothing changed");
+    return removes ? remove_spare_checkpoints(t, error) : ORTHIC_OK;
 }
 
 static orthic_status write_model(const char *folder, const void *run, orthic_error *error) {

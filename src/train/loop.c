@@ -9,6 +9,7 @@
 #include "model/objective.h"
 #include "ops/routing.h"
 #include "report/metrics.h"
+#include "train/checkpoint/loss_plot.h"
 #include "train/update.h"
 
 enum { MAX_BAD_STEPS = 10 };
@@ -219,8 +220,7 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
 
 static orthic_status plot_losses(const loop *l, orthic_error *error) {
     return is_first(&l->t->ranks)
-               ? metrics_plot(l->metrics.text, l->state->step,
-                              path_join(l->t->out.text, LOSS_PLOT_FILE).text, error)
+               ? loss_plot_write(l->t->out.text, l->state->step, &l->t->callbacks, error)
                : ORTHIC_OK;
 }
 

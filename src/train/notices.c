@@ -94,6 +94,12 @@ void trainer_describe_folder(const trainer *t) {
                "same command with --keep_checkpoints 0 removes %s",
                run, bytes_text(all).text, bytes_text(model).text, count_text(count).text,
                plural(count), bytes_text(bytes).text, count == 1 ? "it" : "them");
+    const path_text folder = path_join(run, CHECKPOINTS_FOLDER);
+    if (path_bytes(folder.text) > bytes)
+        notice(
+            &t->callbacks,
+            "%s in %s are from before the run was made longer, or are yours; only you remove those",
+            bytes_text(path_bytes(folder.text) - bytes).text, folder.text);
 }
 
 void trainer_conclude(const trainer *t) {

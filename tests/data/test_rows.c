@@ -69,6 +69,49 @@ TEST(a_cell_keeps_its_spaces_and_tsv_its_quotes) {
     assert_trains_on("\"Yes,\" he said\n\n\"open\n\n a ");
 }
 
+TEST(stray_quotes_that_join_rows_of_tsv_get_a_warning) {
+    assert_ok(open_file("a.tsv", "id\ttext\n1\ta\n2\t\"open\n3\tb\n4\t5\"\n", named));
+    assert_contains(notices, "warning: a.tsv, line 3: a quoted cell takes in the lines");
+    assert_ok(open_file("a.tsv", "id\ttext\n1\t\"two\nlines\"\n", named));
+    assert_null(strstr(notices, "warning"));
+}
+
+TEST(a_table_that_excel_saves_as_txt_is_a_table_in_a_folder_too) {
+    assert_ok(open_file("d/a.txt", "id\ttext\r\n1\tone\r\n", named));
+    assert_trains_on("one");
+    write_text("d/b.txt", "text\nis, text, too\n");
+    assert_ok(open_corpus("d", NULL, named));
+    assert_trains_on("onetext\nis, text, too\n");
+}
+
+TEST(a_row_that_holds_the_fields_name_is_no_header) {
+    assert_fails(open_file("a.csv", "Text,kind\na,image\nb,text\nc,image\n", named),
+                 ORTHIC_BAD_DATA, "its columns: 'Text' 'kind'; if that is a title, remove it");
+    assert_ok(open_file("a.csv", "Report,2024\n,\nid,text\n1,one\n", named));
+    assert_trains_on("one");
+    assert_contains(notices, "left out: Report,2024\n");
+}
+
+TEST(json_without_objects_for_rows_is_never_text_in_silence) {
+    static const char *const json[] = {"[\n \"a\",\n \"b\"\n]", "\"a\"\n\"b\"\n",
+                                       "[[1,\"a\"],[2,\"b\"]]",
+                                       "# An export\n{\"text\": \"a\"}\n{\"text\": \"b\"}\n"},
+                             *const prose[] = {"[[Title]]\n[1] A note\n",
+                                               "\"Yes.\"\nHe left.\n\"No,\" I said.\n"};
+    for (int i = 0; i < COUNT_OF(json); i++) {
+        assert_ok(open_file("a", json[i], (text_rules){0}));
+        assert_contains(notices, "warning: a looks like JSON");
+    }
+    for (int i = 0; i < COUNT_OF(prose); i++) {
+        assert_ok(open_file("a", prose[i], (text_rules){0}));
+        assert_null(strstr(notices, "warning"));
+    }
+    assert_fails(open_file("a.json", "{\"text\": {\"0\": \"a\", \"1\": \"b\"}}", named),
+                 ORTHIC_BAD_DATA, "orient=\"records\"");
+    assert_fails(open_file("a.json", "{\"data\": [{\"text\": \"a\"}, {\"text\": \"b\"}]}", named),
+                 ORTHIC_BAD_DATA, "the file is a single object");
+}
+
 TEST(a_table_is_text_until_a_field_is_named) {
     assert_ok(open_file("a.csv", "text;label\none;a\n", (text_rules){0}));
     assert_trains_on("text;label\none;a\n");
@@ -78,7 +121,7 @@ TEST(a_table_is_text_until_a_field_is_named) {
         "a.csv has no column 'text'; set text_field to one of its columns: 'body' 'label'");
     assert_fails(open_file("a.csv", "text,text\na,b\n", named), ORTHIC_BAD_DATA, "two columns");
     assert_ok(open_file("a", "Just words\n", named));
-    assert_contains(notices, "warning: a is read as plain text, since it has no rows with 'text'");
+    assert_contains(notices, "warning: a is read as plain text, since it does not start with");
 }
 
 TEST(a_bad_row_is_named_or_else_skipped_and_counted) {

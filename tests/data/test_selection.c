@@ -45,6 +45,34 @@ TEST(a_downloaded_data_set_gives_its_rows_alone) {
         "passed over (its uncompressed copy lies beside it): data/a.json.gz\n");
 }
 
+TEST(the_main_format_is_not_just_the_largest) {
+    enter_fresh_folder();
+    write_text("d/README.md", "---\nlanguage: en\n---\n");
+    write_text("d/rows.jsonl", ROW("one"));
+    write_text("d/urls.txt", "a list of links that is longer than the rows");
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_trains_on("one");
+    assert_contains(notices, "warning: d/urls.txt is passed over, though it is larger");
+    write_text("d/train.txt", "two");
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_contains(notices, "main format): rows.jsonl");
+    write_text("d/README.md", "---\ntitle: My notes\n---\nlanguage: en\n");
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_trains_on("onetwoa list of links that is longer than the rows");
+}
+
+TEST(the_hubs_cache_is_read_by_its_snapshot) {
+    enter_fresh_folder();
+    write_text("hub/set/blobs/12ab", ROW("one"));
+    shell("mkdir -p hub/set/snapshots/rev && ln -s ../../blobs/12ab hub/set/snapshots/rev/a.jsonl");
+    assert_fails(open_corpus("hub", NULL, unnamed), ORTHIC_BAD_DATA,
+                 "twice; name a snapshot, such as hub/set/snapshots/rev");
+    assert_ok(open_corpus("hub/set/snapshots/rev", NULL, unnamed));
+    assert_trains_on("one");
+    write_text("d/snapshots/monday/a.txt", "two");
+    assert_ok(open_corpus("d", NULL, unnamed));
+}
+
 TEST(notes_and_source_code_are_all_data) {
     enter_fresh_folder();
     static const char *const names[] = {"a/README.md", "eval.c",    "license_plates.txt",
@@ -64,6 +92,7 @@ TEST(splits_go_by_the_names_of_files_or_folders) {
         {"en/Train/the test.txt", "en/dev/0.txt", "en/testing/0.txt"},
         {"wiki.train.raw", "wiki.valid.raw", "wiki.test.raw"},
         {"corpus.txt", "val.txt", "eval.txt"},
+        {"train.en", "valid.en", "test_01.md"},
         {"train_test_split/x_train.jsonl", "train_test_split/x_dev.jsonl",
          "train_test_split/test.jsonl"}};
     static const char *const texts[] = {"train", "valid", "test"};
@@ -74,7 +103,7 @@ TEST(splits_go_by_the_names_of_files_or_folders) {
         assert_ok(open_corpus("d", NULL, unnamed));
         assert_trains_on("train");
         assert_holds_out("valid");
-        assert_true(data.train_count == 5 && data.count == 10);
+        assert_true(data.train_count == 5 && data.count == 10 && !strstr(notices, "warning"));
         assert_contains(strstr(notices, "passed over (the test split): "), layouts[i][2]);
 
         write_text("other.txt", "other");
@@ -87,6 +116,34 @@ TEST(splits_go_by_the_names_of_files_or_folders) {
         assert_ok(open_corpus(NULL, "d", unnamed));
         assert_holds_out("test");
     }
+}
+
+TEST(a_name_that_may_be_meant_otherwise_gets_a_warning) {
+    static const char *const cases[][4] = {
+        {"wiki.jsonl", "dev-to-articles.jsonl", "a.jsonl",
+         "puts d/dev-to-articles.jsonl in the valid"},
+        {"train.jsonl", "train_without_test.jsonl", "a.jsonl",
+         "d/train_without_test.jsonl in the test"},
+        {"train.de", "valid.de", "codes", "d/valid.de is not taken for a held-out split"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        enter_fresh_folder();
+        for (int file = 0; file < 3; file++)
+            write_row(path_join("d", cases[i][file]).text, "text");
+        assert_ok(open_corpus("d", NULL, unnamed));
+        assert_contains(strstr(notices, "warning"), cases[i][3]);
+    }
+    write_text("d/dev.json", "{\"data\": [1, 2]}");
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_contains(notices, "d/dev.json is named like a split, but has no rows");
+}
+
+TEST(an_empty_validation_split_is_like_none) {
+    enter_fresh_folder();
+    write_text("d/train.jsonl", ROW("ten tokens"));
+    write_text("d/valid.jsonl", "");
+    assert_ok(open_corpus("d", NULL, unnamed));
+    assert_true(data.train_count == 9 && data.count == 10);
+    assert_contains(notices, "warning: the validation split of d is empty");
 }
 
 TEST(shards_have_splits_too) {
@@ -120,6 +177,8 @@ TEST(data_that_cannot_be_read_is_not_replaced_by_what_lies_beside_it) {
     assert_ok(open_corpus("d", NULL, unnamed));
     shell("mv d/test.json.gz d/train.json.gz");
     assert_fails(open_corpus("d", NULL, unnamed), ORTHIC_BAD_DATA, "train.json.gz is a Git LFS");
+    write_bytes("a.arrow", "\xff\xff\xff\xff\0\0", 6);
+    assert_fails(open_corpus("a.arrow", NULL, unnamed), ORTHIC_BAD_DATA, "to_parquet");
     write_text("e/part.json", "{\"body\": \"a\"}\n{\"body\": \"b\"}\n");
     assert_fails(open_corpus("e", NULL, unnamed), ORTHIC_BAD_DATA, "one of its keys: 'body'");
 }

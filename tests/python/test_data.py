@@ -114,10 +114,17 @@ def test_a_flipped_bit_is_noticed(compression, tmp_path):
         refusal("train", data=path, dry_run=True)
 
 
-def test_gzip_members_after_a_damaged_one_are_not_dropped(tmp_path):
-    member = gzip.compress("".join(TEXTS).encode())
-    (tmp_path / "a.gz").write_bytes(member + b"\0" + member[1:])
-    assert "other data follows" in refusal("train", data=tmp_path / "a.gz", dry_run=True)
+@pytest.mark.parametrize("compression", [*COMPRESSIONS][1:])
+def test_streams_after_a_damaged_one_are_not_dropped(compression, tmp_path):
+    stream = COMPRESSIONS[compression]("".join(TEXTS).encode())
+    (tmp_path / "a").write_bytes(stream + b"?" + stream[1:])
+    assert "cannot decompress" in refusal("train", data=tmp_path / "a", dry_run=True)
+
+
+def test_zstd_with_a_long_window_gets_the_way_to_read_it(tmp_path):
+    header, last_block = bytes([0x28, 0xB5, 0x2F, 0xFD, 0, 21 << 3]), bytes([1 << 3 | 1, 0, 0])
+    (tmp_path / "a.zst").write_bytes(header + last_block + b"a")
+    assert "zstd -dc --long=31" in refusal("train", data=tmp_path / "a.zst", dry_run=True)
 
 
 def test_all_commands_say_the_same_of_a_downloaded_folder(duckdb, tmp_path):

@@ -32,7 +32,7 @@ TEST(extending_keeps_the_files_that_the_user_replaced) {
 
 static void write_own_model(int64_t step) {
     if (step == 5)
-        write_text("run/config.json", "mine");
+        write_text("run/config.json", "mine"), write_text("run/loss.svg", "my plot");
 }
 
 TEST(the_final_model_replaces_nothing_that_came_meanwhile) {
@@ -41,7 +41,21 @@ TEST(the_final_model_replaces_nothing_that_came_meanwhile) {
     report.on_progress = write_own_model;
     assert_ok(train("run", "arch=llama"));
     assert_string_equal(read_text("run/kept-config.json"), "mine");
+    assert_string_equal(read_text("run/kept-loss.svg"), "my plot");
     assert_string_equal(read_text("run/kept-tokenizer_config.json"), "mine too");
+}
+
+TEST(the_plot_of_another_step_is_still_ours) {
+    enter_folder_with_text();
+    report.stop_at = 4;
+    assert_fails(train("run", "checkpoint_freq=2"), ORTHIC_INTERRUPTED, "saved");
+    shell("rm -r run/checkpoints/step-00000004");
+    assert_ok(train("run", "checkpoint_freq=2"));
+    assert_false(exists("run/kept-loss.svg"));
+    shell("sed -i s/Loss/Lost/ run/loss.svg && echo mine | tee run/notes > "
+          "run/checkpoints/step-00000010/notes");
+    assert_ok(train("run", "num_iterations=12"));
+    assert_true(exists("run/kept-loss.svg") && exists("run/notes"));
 }
 
 TEST(a_checkpoint_that_the_user_touched_is_not_pruned) {
@@ -71,6 +85,7 @@ TEST(so_is_one_of_the_release_which_has_no_manifest) {
     output_of("train --out plain");
     assert_string_equal(checkpoint_names("unfinished/adamw"), "kept-step-00000005 step-00000010");
     assert_string_equal(checkpoint_names("plain"), "step-00000010");
+    assert_false(exists("plain/kept-loss.svg"));
 }
 
 TEST(extending_archives_the_checkpoints_of_the_cooldown) {
@@ -80,6 +95,7 @@ TEST(extending_archives_the_checkpoints_of_the_cooldown) {
     assert_ok(train("run", "checkpoint_freq=1 keep_checkpoints=99 num_iterations=11"));
     shell("for step in step-00000008 step-00000009; do "
           "diff -r before/$step run/checkpoints/final-00000010/$step || exit 1; done");
+    assert_contains(report.notices, "run/checkpoints are from before the run was made longer");
 }
 
 TEST(a_run_may_keep_only_its_final_model) {
@@ -96,6 +112,22 @@ TEST(a_run_may_keep_only_its_final_model) {
     assert_fails(train("lean", "num_iterations=20"), ORTHIC_BAD_DATA, "with --init lean");
     assert_ok(train("all", "keep_checkpoints=0"));
     assert_true(!exists("all/checkpoints") && exists("all/model.safetensors"));
+}
+
+TEST(checkpoints_stay_while_they_hold_the_only_copy_of_the_model) {
+    enter_folder_with_text();
+    assert_ok(train("run", ""));
+    static const char *const changes[] = {
+        "cd run && ln -sf checkpoints/step-00000010/model.safetensors",
+        "rm run/model.safetensors && cp run/checkpoints/step-00000007/model.safetensors run"};
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        shell(changes[i]);
+        assert_fails(train("run", "keep_checkpoints=0"), ORTHIC_INVALID, "so the checkpoints stay");
+        assert_string_equal(checkpoint_names("run"), "step-00000007 step-00000010");
+    }
+    shell("rm run/model.safetensors && cp run/checkpoints/step-00000010/model.safetensors last");
+    assert_ok(train("run", "keep_checkpoints=0"));
+    assert_true(!exists("run/checkpoints") && same_contents("run/model.safetensors", "last"));
 }
 
 TEST(paths_need_not_be_utf8) {

@@ -41,7 +41,8 @@ static bool is_better_header(const csv_reader *best, int64_t offset, int64_t col
 static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_source *source,
                                    const char *field, orthic_error *error) {
     csv_record *record = &r->record;
-    for (int64_t offset = 0, tried = 0; tried <= MAX_TITLE_RECORDS; offset += record->length) {
+    for (int64_t offset = 0, tried = 0, above = 0; tried <= MAX_TITLE_RECORDS;
+         offset += record->length) {
         csv_dialect dialect = {.delimiter = delimiter};
         TRY(csv_record_parse(record, dialect, source, offset, MAX_COLUMNS, error));
         int64_t count;
@@ -52,7 +53,10 @@ static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_sou
         if (record->state == RECORD_UNFINISHED)
             break;
         tried += record->used > 0 || record->state == RECORD_MISQUOTED;
-        const int64_t column = find_column(record, field, 0);
+        int64_t column = find_column(record, field, 0);
+        if (column >= 0 && record->used <= above)
+            column = -1, r->has_field_below = true;
+        above = record->used > 0 ? max_i64(above, record->used) : 0;
         if (record->state != RECORD_WHOLE || record->cells > MAX_COLUMNS ||
             !is_better_header(r, offset, column))
             continue;
@@ -65,7 +69,8 @@ static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_sou
 
 orthic_status csv_find_header(csv_reader *r, const text_source *source, const char *field,
                               bool prefers_tabs, orthic_error *error) {
-    r->header_offset = r->columns = r->named = r->header.count = 0, r->column = -1;
+    r->header_offset = r->columns = r->named = r->header.count = r->doubtful_line = 0;
+    r->column = -1, r->has_field_below = false;
     for (const char *delimiter = prefers_tabs ? "\t,;|" : ",;\t|"; *delimiter; delimiter++)
         TRY(try_delimiter(r, *delimiter, source, field, error));
     return ORTHIC_OK;
@@ -82,7 +87,8 @@ orthic_status csv_take_header(csv_reader *r, text_source *source, const char *fi
     if (r->column < 0) {
         refuse_column(source->input.path, field, error);
         csv_list_columns(r, error);
-        return ORTHIC_BAD_DATA;
+        return error_suffix(error, ORTHIC_BAD_DATA, "%s",
+                            r->has_field_below ? "; if that is a title, remove it" : "");
     }
     source_take(source, r->header_offset);
     TRY(csv_record_parse(&r->record, r->dialect, source, 0, MAX_COLUMNS, error));
@@ -126,12 +132,30 @@ static orthic_status add_record(const csv_reader *r, int64_t line, const char *f
     return piece_add_member(piece, line, field, json_stringn_nocheck(cell, (size_t)count), error);
 }
 
+/* Many TSV files quote nothing. There two stray quotes pair up, and would join the rows between. */
+static bool could_be_several_rows(const csv_reader *r, const char *text) {
+    const int64_t length = r->record.length;
+    if (r->dialect.delimiter != '\t' || r->columns < 2 || !memchr(text, '\n', (size_t)length - 1))
+        return false;
+    for (int64_t i = 0, cells = 1; i < length; i++) {
+        cells += text[i] == '\t';
+        if (text[i] != '\n' && i < length - 1)
+            continue;
+        if (cells != r->columns)
+            return false;
+        cells = 1;
+    }
+    return true;
+}
+
 orthic_status csv_take_rows(csv_reader *r, text_source *source, const char *field,
                             file_piece *piece, orthic_error *error) {
     for (;;) {
         TRY(csv_record_parse(&r->record, r->dialect, source, 0, r->columns, error));
         if (r->record.state == RECORD_UNFINISHED)
             return ORTHIC_OK;
+        if (!r->doubtful_line && could_be_several_rows(r, source_rest(source)))
+            r->doubtful_line = source->line;
         TRY(add_record(r, source->line, field, piece, error));
         source_take(source, r->record.length);
     }

@@ -10,13 +10,16 @@ typedef struct {
     int64_t header_offset;  /* in the window; a title may stand before it */
     int64_t columns, named; /* all of the header's cells, and those up to its last name */
     int64_t column;         /* of the field, or -1 */
+    bool has_field_below;   /* in a record that is no header, since one as wide stands above it */
+    int64_t doubtful_line;  /* of the first record of TSV whose lines could each be a row, or 0 */
     byte_buffer header;     /* its cells */
 } csv_reader;
 
 void csv_reader_free(csv_reader *reader);
 
-/* Finds the delimiter and the header: the first record near the start that has a cell `field`, or
- * else the first of the widest. Takes nothing. `field` may be NULL. */
+/* Finds the delimiter and the header: the first record near the start that has a cell `field` and
+ * is wider than those just above it, or else the first of the widest. Takes nothing. `field` may be
+ * NULL. */
 orthic_status csv_find_header(csv_reader *reader, const text_source *source, const char *field,
                               bool prefers_tabs, orthic_error *error);
 

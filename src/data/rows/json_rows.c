@@ -10,6 +10,8 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf" /* also inside a file, where several were joined */
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
+enum { SAMPLED_LINES = 16 };
+
 static const char *after_blanks(const char *at) {
     for (;; at += strlen(BYTE_ORDER_MARK)) {
         at += strspn(at, " \t\r\n");
@@ -23,6 +25,24 @@ bool json_resembles_rows(const text_source *source) {
     if (*at == '[')
         at = after_blanks(at + 1);
     return *at == '{' && *after_blanks(at + 1) == '"';
+}
+
+bool json_resembles_values(const text_source *source) {
+    const char *at = after_blanks(source_rest(source));
+    const bool is_nested = at[0] == '[' && *after_blanks(at + 1) == '[';
+    if (*at == '[') {
+        const char first = *after_blanks(is_nested ? after_blanks(at + 1) + 1 : at + 1);
+        if (first == '"' || (is_nested && isdigit((unsigned char)first)))
+            return true;
+    }
+    int lines = 0, values = 0;
+    for (size_t length; lines < SAMPLED_LINES && *at; lines++, at = after_blanks(at + length)) {
+        json_t *value = NULL;
+        length = strcspn(at, "\n");
+        values += strchr("{[\"", *at) && !json_parse_row(at, (int64_t)length, &value, NULL);
+        json_decref(value);
+    }
+    return values >= 2 && 2 * values >= lines;
 }
 
 /* Lines are preferred, since a broken one then spoils no other. */

@@ -10,6 +10,9 @@ typedef struct {
 /* Whether the window starts like an object with a key, or like an array of such. */
 bool json_resembles_rows(const text_source *source);
 
+/* Whether it looks like other JSON: a list of strings or of lists, or mostly a value a line. */
+bool json_resembles_values(const text_source *source);
+
 /* Finds the layout from the start of the window. */
 json_reader json_reader_start(const text_source *source);
 

@@ -70,28 +70,31 @@ static orthic_status recognize_json(row_reader *r, const char *name, bool is_nam
     return ORTHIC_OK;
 }
 
-/* A pipe has no extension, so there a header with the named column makes a table. */
-static orthic_status recognize_csv(row_reader *r, const char *name, orthic_error *error) {
+/* A pipe has no extension, and Excel saves tables as .txt, so a header with the named column makes
+ * a table. Where prose is likelier, it must be the first line and have other columns too. */
+static orthic_status recognize_csv(row_reader *r, const char *name, bool may_have_title,
+                                   orthic_error *error) {
     const bool has_csv_name = r->kind == FILE_CSV;
     const char *path = r->source.input.path;
     if (r->rules->names_field) /* as Excel for Mac saves it, with LF only inside cells */
         source_follow_first_line_end(&r->source);
     TRY(csv_find_header(&r->csv, &r->source, r->rules->text_field, path_has_extension(name, ".tsv"),
                         error));
-    const bool is_table = has_csv_name ? r->csv.named > 0 : r->csv.column >= 0;
+    const bool is_surely_header = r->csv.named > 1 && r->csv.header_offset == 0,
+               is_table = has_csv_name ? r->csv.named > 0
+                                       : r->csv.column >= 0 && (may_have_title || is_surely_header);
     r->kind = is_table && r->rules->names_field ? FILE_CSV : FILE_TEXT;
-    if (is_table && r->kind == FILE_TEXT &&
-        (has_csv_name || (r->csv.named > 1 && r->csv.header_offset == 0))) {
+    if (is_table && r->kind == FILE_TEXT && (has_csv_name || is_surely_header)) {
         error_set(&r->remark, ORTHIC_BAD_DATA,
                   "%s is read as plain text, header and all; to take one column, set text_field to "
                   "one of:",
                   path);
         csv_list_columns(&r->csv, &r->remark);
     }
-    const char *rest = source_rest(&r->source);
-    if (r->kind == FILE_CSV && (int64_t)strspn(rest, " \t\n,;") < r->csv.header_offset)
+    const char *rest = source_rest(&r->source), *title = rest + strspn(rest, " \t\n,;");
+    if (r->kind == FILE_CSV && title - rest < r->csv.header_offset)
         error_set(&r->remark, ORTHIC_BAD_DATA, "%s: what stands above the header is left out: %.*s",
-                  path, (int)min_i64(80, r->csv.header_offset - 1), rest);
+                  path, (int)min_i64(80, (int64_t)strcspn(title, "\n")), title);
     return ORTHIC_OK;
 }
 
@@ -99,12 +102,23 @@ static orthic_status recognize_text(row_reader *r, const char *name, bool is_nam
                                     orthic_error *error) {
     if (r->kind == FILE_JSON || (r->kind != FILE_CSV && json_resembles_rows(&r->source)))
         return recognize_json(r, name, is_named, error);
-    if (r->kind == FILE_CSV || (is_named && !path_has_extension(name, ".txt")))
-        TRY(recognize_csv(r, name, error));
-    if (r->kind == FILE_TEXT && is_named && r->rules->names_field)
+    const char *rest = source_rest(&r->source), *field = r->rules->text_field;
+    const bool may_have_title =
+        r->kind == FILE_CSV || (is_named && !path_has_extension(name, ".txt"));
+    if (may_have_title ||
+        (r->rules->names_field && memmem(rest, strcspn(rest, "\n"), field, strlen(field))))
+        TRY(recognize_csv(r, name, may_have_title, error));
+    if (r->kind == FILE_TEXT && json_resembles_values(&r->source))
+        error_set(
+            &r->remark, ORTHIC_BAD_DATA,
+            "warning: %s looks like JSON, but is read as plain text, quotes and all; rows are "
+            "objects such as {\"%.200s\": \"...\"}, from the first line on",
+            r->source.input.path, field);
+    else if (r->kind == FILE_TEXT && is_named && r->rules->names_field)
         error_set(&r->remark, ORTHIC_BAD_DATA,
-                  "warning: %s is read as plain text, since it has no rows with '%.200s'",
-                  r->source.input.path, r->rules->text_field);
+                  "warning: %s is read as plain text, since it does not start with rows that have "
+                  "'%.200s'",
+                  r->source.input.path, field);
     return ORTHIC_OK;
 }
 
@@ -165,6 +179,12 @@ orthic_status reader_next(row_reader *r, file_piece *piece, orthic_error *error)
     do /* until something is whole */
         TRY(take_from_source(r, piece, error));
     while (piece->bytes == 0 && !piece->closes);
+    if (piece->closes && r->kind == FILE_CSV && r->csv.doubtful_line > 0)
+        error_set(
+            &r->remark, ORTHIC_BAD_DATA,
+            "warning: %s, line %" PRId64 ": a quoted cell takes in the lines that follow, though "
+            "each looks like a row; if they are rows, save the file with quoting, or as JSON Lines",
+            piece->path, r->csv.doubtful_line);
     return ORTHIC_OK;
 }
 

@@ -34,7 +34,7 @@ static inline bool has_rows(file_kind kind) { return kind >= FILE_JSON && kind <
 typedef struct {
     const text_rules *rules;
     file_kind kind;
-    orthic_error remark; /* what the user should know about this file; may be empty */
+    orthic_error remark; /* what the user should know about this file, once it is read */
     bool has_begun;
     text_source source;
     text_cutter cutter;

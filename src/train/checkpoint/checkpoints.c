@@ -119,13 +119,19 @@ static orthic_status copy_into(const char *folder, const char *name, void *targe
     return file_copy(from.text, to.text, error);
 }
 
-/* Removes a file of the final model if the archive has the same. Any other is the user's. */
-static orthic_status remove_if_archived(const char *archive, const char *name, void *run,
+/* The files of a final model, by an index below MODEL_FILE_COUNT. */
+enum { MODEL_FILE_COUNT = 2 + TOKENIZER_FILE_COUNT };
+static const char *model_file_name(int index) {
+    return index == 0 ? MODEL_FILE : index == 1 ? CONFIG_FILE : tokenizer_file_names[index - 2];
+}
+
+/* One that differs from the archive's is the user's. */
+static orthic_status remove_if_archived(const char *run, const char *name, const char *archive,
                                         orthic_error *error) {
     const path_text path = path_join(run, name);
     bool is_same;
     TRY(files_compare(path.text, path_join(archive, name).text, &is_same, error));
-    return is_same && strcmp(name, METRICS_FILE) != 0 ? path_remove(path.text, error) : ORTHIC_OK;
+    return is_same ? path_remove(path.text, error) : ORTHIC_OK;
 }
 
 orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
@@ -135,15 +141,12 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     TRY(clear_temporary_folder(run, &place, error));
     TRY(folder_create(place.text, error));
     const path_text checkpoint = checkpoint_path(run, newest->step);
-    const bool has_checkpoint =
-        path_exists(checkpoint.text); /* without one, the final model's files are archived */
-    static const char *const own_files[] = {METRICS_FILE, MODEL_FILE, CONFIG_FILE, STATE_FILE};
-    if (has_checkpoint)
-        TRY(folder_visit(checkpoint.text, copy_into, place.text, error));
-    for (int i = 0; i < (has_checkpoint ? 1 : COUNT_OF(own_files)); i++)
-        TRY(copy_into(run, own_files[i], place.text, error));
-    for (int i = 0; !has_checkpoint && i < TOKENIZER_FILE_COUNT; i++)
-        TRY(copy_into(run, tokenizer_file_names[i], place.text, error));
+    const bool has_checkpoint = path_exists(checkpoint.text);
+    TRY(has_checkpoint ? folder_visit(checkpoint.text, copy_into, place.text, error)
+                       : copy_into(run, STATE_FILE, place.text, error));
+    TRY(copy_into(run, METRICS_FILE, place.text, error));
+    for (int i = 0; !has_checkpoint && i < MODEL_FILE_COUNT; i++)
+        TRY(copy_into(run, model_file_name(i), place.text, error));
     int copy = 1;
     do
         *archive = checkpoint_entry_path(run, run_is_finished(newest) ? "final" : "stopped",
@@ -152,7 +155,8 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     TRY(path_rename(place.text, archive->text, error));
 
     TRY(path_remove(path_join(run, STATE_FILE).text, error));
-    TRY(folder_visit(archive->text, remove_if_archived, (void *)run, error));
+    for (int i = 0; i < MODEL_FILE_COUNT; i++)
+        TRY(remove_if_archived(run, model_file_name(i), archive->text, error));
     /* The newest goes last: until then, a crash leaves a run that this function can start on. */
     for (int64_t later = newest->step;;) {
         TRY(checkpoint_before(run, later, &later, error));

@@ -62,26 +62,10 @@ orthic_status user_files_write_beside(const char *folder, folder_writer *write,
     return status;
 }
 
-typedef struct {
-    path_text metrics;
-    int64_t step;
-} stored_plot;
-
-static orthic_status write_plot(const char *folder, const void *argument, orthic_error *error) {
-    const stored_plot *stored = argument;
-    return metrics_plot(stored->metrics.text, stored->step, path_join(folder, LOSS_PLOT_FILE).text,
-                        error);
-}
-
-/* The plot is ours if drawing it again gives the same file. */
-orthic_status user_files_keep_logs(const char *run, int64_t step, const orthic_callbacks *callbacks,
-                                   orthic_error *error) {
-    const stored_plot stored = {path_join(run, METRICS_FILE), step};
+orthic_status user_files_keep_metrics(const char *run, const orthic_callbacks *callbacks,
+                                      orthic_error *error) {
+    const path_text metrics = path_join(run, METRICS_FILE);
     bool has_foreign;
-    TRY(metrics_find_foreign(stored.metrics.text, &has_foreign, error));
-    if (has_foreign)
-        TRY(keep(stored.metrics.text, true, callbacks, error));
-    return is_taken(path_join(run, LOSS_PLOT_FILE).text)
-               ? user_files_write_beside(run, write_plot, &stored, callbacks, error)
-               : ORTHIC_OK;
+    TRY(metrics_find_foreign(metrics.text, &has_foreign, error));
+    return has_foreign ? keep(metrics.text, true, callbacks, error) : ORTHIC_OK;
 }

@@ -15,6 +15,6 @@ orthic_status user_files_write_beside(const char *folder, folder_writer *write,
                                       const void *argument, const orthic_callbacks *callbacks,
                                       orthic_error *error);
 
-/* Before a run rewrites its metrics and their plot, which it last saved at `step`. */
-orthic_status user_files_keep_logs(const char *run, int64_t step, const orthic_callbacks *callbacks,
-                                   orthic_error *error);
+/* Before a run rewrites its metrics: keeps a copy if they have lines of the user's. */
+orthic_status user_files_keep_metrics(const char *run, const orthic_callbacks *callbacks,
+                                      orthic_error *error);
