@@ -34,7 +34,7 @@ def write_repeated(path: Path, part: Callable[[int], str], times: int) -> Path:
     return path
 
 
-def commands(folder: Path, text: str, tokenizer: Path, scale: int) -> dict[str, list[object]]:
+def commands(folder: Path, text: str, scale: int) -> dict[str, list[object]]:
     lines = "".join(json.dumps({"text": part}) + "\n" for part in text.split("\n\n"))
     corpus = write_repeated(folder / "a.jsonl", lambda _: lines, scale * 10**7 // len(lines))
     log = write_repeated(folder / "a.log", LINE.format, scale * 200_000)
@@ -46,15 +46,6 @@ def commands(folder: Path, text: str, tokenizer: Path, scale: int) -> dict[str, 
             corpus,
             "--out",
             folder / "run",
-        ],
-        "`tokenize` of the same": [
-            "tokenize",
-            "--tokenizer",
-            tokenizer,
-            "--data",
-            corpus,
-            "--out",
-            folder / "shards",
         ],
         "`report` of 200,000 steps": ["report", log, "--plot", folder / "a.svg"],
         "`bench segment-mm` with 100,000 segments": [
@@ -71,12 +62,11 @@ def commands(folder: Path, text: str, tokenizer: Path, scale: int) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
-    parser.add_argument("tokenizer", type=Path)
     options = parser.parse_args()
     costs = []
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            each = commands(Path(folder), options.text.read_text(), options.tokenizer, scale)
+            each = commands(Path(folder), options.text.read_text(), scale)
             costs.append({name: cost_of(arguments) for name, arguments in each.items()})
     print_heading("one run each", "Job", "Seconds", "At ten times", "MiB", "At ten times")
     for name, (seconds, memory) in costs[0].items():
