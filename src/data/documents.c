@@ -84,8 +84,7 @@ static void shorten_ids(byte_buffer *ids) {
 
 orthic_status documents_encode(const text_rules *rules, tokenizer_memory *memory,
                                const file_piece *piece, piece_tokens *made, orthic_error *error) {
-    *made = (piece_tokens){.tokens = made->tokens};
-    buffer_reuse(&made->tokens, 16 * (int64_t)PIECE_BYTES);
+    *made = (piece_tokens){0};
     const encoding e = {.rules = rules, .memory = memory, .piece = piece, .made = made};
     if (!piece->unit)
         TRY(error_prefix(

@@ -11,7 +11,6 @@ static inline int token_bytes_of(const text_tokenizer *tokenizer) {
     return !tokenizer ? 1 : tokenizer->size <= 1 << 16 ? 2 : 4;
 }
 
-/* Start from {0}, and free() the tokens' data. */
 typedef struct {
     byte_buffer tokens;
     int64_t leading; /* the tokens of the separator that they start with */
@@ -20,6 +19,7 @@ typedef struct {
     orthic_error first_bad_row; /* of those that were skipped */
 } piece_tokens;
 
-/* Overwrites `made`. Threads may call it at once, each with its own memory. */
+/* Fills `made`; free() its tokens' data, also after a failure. Threads may call it at once, each
+ * with its own memory. */
 orthic_status documents_encode(const text_rules *rules, tokenizer_memory *memory,
                                const file_piece *piece, piece_tokens *made, orthic_error *error);

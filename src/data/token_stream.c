@@ -158,8 +158,12 @@ static orthic_status run(stream *s, orthic_error *error) {
         s->encoding = s->ahead, s->ahead = spent, s->has_read_ahead = false;
         parallel_for(s->options->context, s->encoding.count, encode_piece, s);
         read_ahead(s);
-        for (int64_t i = 0; i < s->encoding.count; i++)
-            TRY(deliver(s, &s->encoding.tasks[i], error));
+        for (int64_t i = 0; i < s->encoding.count; i++) {
+            piece_task *task = &s->encoding.tasks[i];
+            TRY(deliver(s, task, error));
+            /* Kept for reuse, every task's buffer would in time grow to the largest piece's. */
+            buffer_reuse(&task->made.tokens, 0);
+        }
     } while (s->ahead.count > 0);
     if (s->read_status != ORTHIC_OK)
         return FAIL(error, s->read_status, "%s", s->read_error.message);
