@@ -12,8 +12,6 @@ enum { TOKENS_AT_ONCE = 1024 };
 static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
                                      int64_t length, double *loss, orthic_error *error) {
     model_config config = model->description.config;
-    if (is_text(&job.data->val_files))
-        TRY(model_check_reads_text(&model->description, path, error));
     job.end = job.data->count;
     if (job.end < 2)
         return FAIL(error, ORTHIC_BAD_DATA, "the data %s is too short: a loss needs two tokens",
@@ -76,6 +74,8 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                                       .vocab_size = model->description.config.vocab_size},
                     &tokens, error);
     tokenizer_files_free(&of_shards);
+    if (status == ORTHIC_OK && is_text(&tokens.val_files))
+        status = model_check_reads_text(&model->description, data, error);
     if (status == ORTHIC_OK)
         data_report(&calls, &tokens.val_files, rules.text_field);
     if (status == ORTHIC_OK)
