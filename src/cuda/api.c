@@ -1,15 +1,10 @@
 #include "cuda/api.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/sizes.h"
+#include "base/symbols.h"
 
-typedef struct {
-    const char *name;
-    size_t offset;
-} symbol;
 #define AS_SYMBOL(result, name, ...) {#name, offsetof(cuda_api, name)},
 
 typedef struct {
@@ -31,17 +26,6 @@ static orthic_status open_library(const library *wanted, void **handle, orthic_e
     const char *cause = dlerror();
     return FAIL(error, ORTHIC_DEVICE, "%s cannot be loaded (%s); %s may name its file",
                 wanted->what, cause ? cause : "no reason given", wanted->variable);
-}
-
-/* Returns the name of a missing symbol, or NULL. */
-static const char *find_symbols(void *handle, const symbol *symbols, int count, cuda_api *api) {
-    for (const symbol *s = symbols; s < symbols + count; s++) {
-        void *address = dlsym(handle, s->name);
-        if (!address)
-            return s->name;
-        memcpy((char *)api + s->offset, (const void *)&address, sizeof address);
-    }
-    return NULL;
 }
 
 const char *driver_result_name(const cuda_api *api, driver_result result) {

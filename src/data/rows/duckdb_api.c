@@ -1,9 +1,7 @@
 #include "data/rows/duckdb_api.h"
 
-#include <dlfcn.h>
-#include <string.h>
-
 #include "base/sizes.h"
+#include "base/symbols.h"
 
 #ifdef __APPLE__
 #define LIBRARY "libduckdb.dylib"
@@ -27,18 +25,9 @@ static orthic_status refuse(orthic_error *error) {
 }
 
 orthic_status duckdb_load(duckdb_api *api, orthic_error *error) {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } symbols[] = {DUCKDB_FUNCTIONS(SYMBOL)};
+    static const symbol symbols[] = {DUCKDB_FUNCTIONS(SYMBOL)};
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
+    if (!library || find_symbols(library, symbols, COUNT_OF(symbols), api))
         return refuse(error);
-    for (int i = 0; i < COUNT_OF(symbols); i++) {
-        void *function = dlsym(library, symbols[i].name);
-        if (!function)
-            return refuse(error);
-        memcpy((char *)api + symbols[i].offset, (const void *)&function, sizeof function);
-    }
     return ORTHIC_OK;
 }
