@@ -127,14 +127,13 @@ static void all_reduce_metrics(loop *l) {
     l->balance = sums[2];
 }
 
-/* A run cannot change its rate, so the advice is a new one. */
-static orthic_status refuse_divergence(const trainer *t, const char *cause, orthic_error *error) {
+/* Follows the cause of a divergence. A run cannot change its rate. */
+static orthic_status advise_new_run(const trainer *t, orthic_error *error) {
     size_t length = strlen(t->out.text);
     while (length > 1 && t->out.text[length - 1] == '/')
         length--;
-    error_set(error, ORTHIC_NOT_FINITE,
-              "training diverged: %s; start again at a lower lr, as by adding --lr %.3g", cause,
-              fmin(t->state.settings.lr / 10, SAFE_LR));
+    error_suffix(error, ORTHIC_NOT_FINITE, "; start again at a lower lr, as by adding --lr %.3g",
+                 fmin(t->state.settings.lr / 10, SAFE_LR));
     return length
                ? error_suffix(error, ORTHIC_NOT_FINITE, " --out %.*s-2", (int)length, t->out.text)
                : ORTHIC_NOT_FINITE;
@@ -176,8 +175,11 @@ static orthic_status train_step(loop *l, orthic_error *error) {
                "step %" PRId64 " changed nothing: its gradient has a NaN or an infinity",
                state->step);
     emit(&t->callbacks, event_of(l, ORTHIC_EVENT_PROGRESS, loss, tokens, seconds));
-    if (l->bad_steps == MAX_BAD_STEPS)
-        return refuse_divergence(t, "10 gradients in a row were not finite", error);
+    if (l->bad_steps == MAX_BAD_STEPS) {
+        error_set(error, ORTHIC_NOT_FINITE,
+                  "training diverged: %d gradients in a row were not finite", MAX_BAD_STEPS);
+        return advise_new_run(t, error);
+    }
     return ORTHIC_OK;
 }
 
@@ -213,8 +215,11 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
     TRY(log_event(
         l, event_of(l, ORTHIC_EVENT_VALIDATION, loss, (double)tokens, system_seconds() - start),
         error));
-    if (last && !isfinite(loss))
-        return refuse_divergence(t, "the last validation loss is not finite", error);
+    if (last && !isfinite(loss)) {
+        error_set(error, ORTHIC_NOT_FINITE,
+                  "training diverged: the last validation loss is not finite");
+        return advise_new_run(t, error);
+    }
     return ORTHIC_OK;
 }
 

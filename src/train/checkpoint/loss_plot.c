@@ -12,8 +12,8 @@ enum { MAX_PLOT_BYTES = 16 << 20 };
 /* All have one length. */
 static short_text closing_comment(const char *svg, int64_t count) {
     short_text comment;
-    snprintf(comment.text, sizeof comment.text, "<!-- 1 %016" PRIx64 " -->\n",
-             checksum(0, svg, count));
+    snprintf(comment.text, sizeof comment.text, "<!-- 1 %.16s -->\n",
+             checksum_text(checksum(0, svg, count)).text);
     return comment;
 }
 
