@@ -24,9 +24,9 @@ orthic_status metrics_append(const char *path, const metric *line, orthic_error 
 orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_step,
                              orthic_error *error);
 
-/* Draws the training and the validation loss. */
 /* Whether a whole line is none of ours. Rewinding drops such lines. */
 orthic_status metrics_find_foreign(const char *path, bool *has_foreign, orthic_error *error);
 
+/* Draws the training and the validation loss. */
 orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_path,
                            orthic_error *error);

@@ -103,9 +103,9 @@ static int merge_special_tokens(const tokenizer_documents *d, json_t *custom) {
     if (additional && !is_truthy(json_object_get(options, EXTRA)))
         failures |=
             json_object_set(options, EXTRA, additional) || json_object_del(options, ADDITIONAL);
-    json_object_foreach_safe(options, spare, key,
-                             value) if (is_custom_key(key) && json_is_string(value)) failures |=
-        json_object_set(custom, key, value) || json_object_del(options, key);
+    json_object_foreach_safe (options, spare, key, value)
+        if (is_custom_key(key) && json_is_string(value))
+            failures |= json_object_set(custom, key, value) || json_object_del(options, key);
     failures |= take_named_extras(options, custom);
     json_object_foreach (d->special_tokens, key, value) {
         json_t *old = json_object_get(options, key);
