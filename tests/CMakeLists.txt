@@ -65,7 +65,7 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   target_compile_definitions(trainer_support PUBLIC SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                     COMMAND_PATH="$<TARGET_FILE:command>")
   add_dependencies(trainer_support command)
-  add_test_programs(trainer_support files/test_*.c model/test_*.c data/test_*.c settings/test_*.c
+  add_test_programs(trainer_support files/test_*.c model/test_*.c template/test_*.c data/test_*.c settings/test_*.c
                     distributed/test_*.c generate/test_*.c train/test_*.c cli/test_*.c
                     abuse/test_*.c)
   include(release/release.cmake)

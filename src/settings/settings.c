@@ -49,6 +49,22 @@ static const option table[] = {
      .help = "Take files as they are stored, with their byte order marks, CRLF, JSON and "
              "compression, and accept a binary file."},
 
+    {.heading = "Conversations", FIELD(prompt_field, OPTION_TEXT), .help = PROMPT_FIELD_HELP},
+    {FIELD(completion_field, OPTION_TEXT), .help = COMPLETION_FIELD_HELP},
+    {FIELD(system_prompt, OPTION_TEXT), .help = SYSTEM_PROMPT_HELP},
+
+    {.heading = "LoRA", INTEGER(lora_rank, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
+     .help = "Above 0, train adapters of this rank on the frozen model of init. 0 trains every "
+             "weight."},
+    {REAL(lora_alpha, 0, 1e9), .preset = "0", SHAPES_TENSORS,
+     .help = "An adapter's term is scaled by lora_alpha / lora_rank; 0 is twice the rank."},
+    {FIELD(lora_targets, OPTION_TEXT), .preset = "all-linear", SHAPES_TENSORS,
+     .help = "The blocks' linear layers that get adapters, as in q_proj,v_proj."},
+    {CHOICE(base_weights, "fp32, bf16, int8, int4"), OPTIONAL,
+     .synonyms = "float32, fp32, bfloat16, bf16",
+     .help = "How the frozen weights are held. Unless given, in the form that precision "
+             "multiplies."},
+
     {.heading = "Model", CHOICE(arch, FAMILY_NAMES), .preset = "dion", SHAPES_TENSORS,
      .help = "The architecture."},
     {INTEGER(model_dim, 2, MAX_MODEL_DIM), SHAPES_TENSORS,
@@ -98,7 +114,10 @@ static const option table[] = {
 
     {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},
-    {INTEGER(batch_size, 1, MAX_BATCH), .help = "Sequences per update, over all ranks."},
+    {REAL(epochs, 1e-9, 1e9), OPTIONAL, MAY_CHANGE,
+     .help = "The length in passes over the data, in place of num_iterations."},
+    {INTEGER(batch_size, 1, MAX_BATCH),
+     .help = "Sequences or conversations per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
     {CHOICE(precision, "fp32, bf16, int16, int8, auto, float8_tensorwise, float8_rowwise, "

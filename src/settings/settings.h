@@ -30,6 +30,12 @@ typedef struct {
     option_text data, val_data, text_field, tokenizer, out, from, init;
     int64_t vocab_size;
     bool raw_bytes, skip_bad_rows;
+    option_text prompt_field, completion_field, system_prompt;
+
+    int64_t lora_rank;
+    double lora_alpha;
+    option_text lora_targets;
+    int base_weights; /* a weight_storage, or -1 */
 
     int64_t model_dim, n_layer, n_head, sequence_length;
     int64_t ffn_dim, n_expert, n_active_expert;
@@ -44,6 +50,7 @@ typedef struct {
     int precision; /* a precision_kind */
 
     int64_t num_iterations, batch_size, device_batch_size, seed, threads;
+    double epochs; /* NaN unless it gives the length */
 
     int optimizer;  /* see settings_algorithm */
     int scalar_opt; /* a scalar_optimizer */

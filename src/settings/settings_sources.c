@@ -8,6 +8,7 @@
 #include "settings/yaml_map.h"
 
 #define DEFAULT_CONFIG "tiny"
+#define CHAT_CONFIG "chat"
 enum { MAX_CONFIG_BYTES = 1 << 20 };
 
 static const struct {
@@ -19,6 +20,7 @@ static const struct {
 /* Each is an object from a setting's name to its text, which has passed the check. */
 struct orthic_settings {
     json_t *flags, *file; /* file is NULL until one is loaded */
+    bool names_chat;      /* the file is the configuration of that name */
 };
 
 const char *built_in_config_name(int index) {
@@ -102,7 +104,7 @@ orthic_status orthic_settings_load(orthic_settings *settings, const char *name_o
     const orthic_status status = read_config(name_or_path, layer, error);
     json_decref(status == ORTHIC_OK ? settings->file : layer);
     if (status == ORTHIC_OK)
-        settings->file = layer;
+        settings->file = layer, settings->names_chat = strcmp(name_or_path, CHAT_CONFIG) == 0;
     return status;
 }
 
@@ -175,10 +177,13 @@ static orthic_status apply_defaults(bool only_sizes, run_settings *settings, ort
     return ORTHIC_OK;
 }
 
-orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *error) {
+orthic_status settings_for_fine_tuning(bool on_conversations, run_settings *settings,
+                                       orthic_error *error) {
     TRY(apply_defaults(true, settings, error));
-    return apply_built_in("finetune", settings, error);
+    return apply_built_in(on_conversations ? CHAT_CONFIG : "finetune", settings, error);
 }
+
+bool settings_name_chat(const orthic_settings *given) { return given->names_chat; }
 
 bool settings_give(const orthic_settings *given, const char *key) {
     return json_object_get(given->flags, key) || json_object_get(given->file, key);

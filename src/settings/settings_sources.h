@@ -11,7 +11,12 @@ orthic_status settings_resolve(const orthic_settings *given, const run_settings 
                                run_settings *resolved, orthic_error *error);
 
 /* What takes the place of the defaults with `init`. */
-orthic_status settings_for_fine_tuning(run_settings *settings, orthic_error *error);
+orthic_status settings_for_fine_tuning(bool on_conversations, run_settings *settings,
+                                       orthic_error *error);
+
+/* Whether the configuration `chat` was asked for by name, which says that rows are conversations.
+ */
+bool settings_name_chat(const orthic_settings *given);
 
 /* Whether a flag or the file has the key. */
 bool settings_give(const orthic_settings *given, const char *key);

@@ -5,3 +5,6 @@
     "The key or column of each row's document, or a path to it such as meta.text. CSV is plain " \
     "text unless this is given."
 #define SKIP_BAD_ROWS_HELP "Skip and count broken rows, in place of refusing the data."
+#define PROMPT_FIELD_HELP "The column that holds the user's message; needs completion_field."
+#define COMPLETION_FIELD_HELP "The column that holds the answer to learn."
+#define SYSTEM_PROMPT_HELP "A system message for each conversation that has none."

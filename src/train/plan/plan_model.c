@@ -10,7 +10,7 @@ orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_
     TRY(model_folder_find(s->init.text, &t->init, error));
     TRY(model_read_description(t->init.text, &t->model, error));
     const model_config *model = &t->model.config;
-    TRY(settings_for_fine_tuning(&base, error));
+    TRY(settings_for_fine_tuning(false, &base, error));
     settings_take_model(&base, model);
     base.sequence_length = min_i64(base.sequence_length, model->sequence_length);
     base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;

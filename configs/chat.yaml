@@ -1,0 +1,24 @@
+# The defaults for conversations. The model of --init gives the sizes.
+sequence_length: 2048
+
+epochs: 1
+batch_size: 16
+device_batch_size: 16
+precision: auto
+
+lora_rank: 16
+
+optimizer: adamw
+scalar_opt: adamw
+lr: 1e-3
+weight_decay: 0
+max_grad_norm: 1
+warmup_ratio: 0.05
+warmdown_ratio: 0.7
+
+log_every: 5
+val_loss_every: 100
+val_tokens: 65536
+val_sample_tokens: 8192
+checkpoint_minutes: 5
+keep_checkpoints: 1
