@@ -68,6 +68,8 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   add_test_programs(trainer_support files/test_*.c model/test_*.c template/test_*.c data/test_*.c settings/test_*.c
                     distributed/test_*.c generate/test_*.c train/test_*.c cli/test_*.c
                     abuse/test_*.c)
+  add_executable(template_driver template/driver.c) # for python/test_templates.py
+  target_link_libraries(template_driver PRIVATE trainer_static)
   include(release/release.cmake)
   add_library(fuzzed_readers STATIC fuzz/readers.c)
   target_link_libraries(fuzzed_readers PUBLIC trainer_support)
