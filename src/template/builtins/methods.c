@@ -110,7 +110,7 @@ static orthic_status join(runtime *r, const invocation *call, value *made) {
     TRY(value_items(r, *call->given[0], &items));
     for (int64_t i = 0; i < items.count; i++) {
         TRY(need_string(r, call, item_at(items, i)));
-        TRY(write_bytes(r, call->self.text, i > 0 ? call->self.count : 0));
+        TRY(output_bytes(r, call->self.text, i > 0 ? call->self.count : 0));
         TRY(write_value(r, item_at(items, i)));
     }
     return take_written(r, start, made);
@@ -123,7 +123,7 @@ static orthic_status format(runtime *r, const invocation *call, value *made) {
     for (int64_t used = 0; at < end; at++) {
         const bool is_brace = *at == '{' || *at == '}';
         if (!is_brace || (at + 1 < end && at[1] == *at)) {
-            TRY(write_bytes(r, at, 1));
+            TRY(output_bytes(r, at, 1));
         } else if (*at != '{' || at + 1 == end || at[1] != '}') {
             return REFUSE(r, "the method 'format' with a field other than {}");
         } else if (used == call->all->count) {

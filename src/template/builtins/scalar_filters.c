@@ -49,7 +49,7 @@ static orthic_status indent(runtime *r, const invocation *call, value *made) {
     TRY(string_lines(r, lines, false, &lines));
     const int64_t start = r->text->count;
     for (int64_t i = 0; i < lines.count; i++) {
-        TRY(write_text(r, i > 0 ? "\n" : ""));
+        TRY(output_text(r, i > 0 ? "\n" : ""));
         if (i == 0 ? given_true(call, 1) : lines.items[i].count > 0 || given_true(call, 2))
             TRY(write_value(r, margin));
         TRY(write_value(r, lines.items[i]));

@@ -95,7 +95,7 @@ static orthic_status join(runtime *r, const invocation *call, value *made) {
     TRY(value_items(r, call->self, &items));
     const int64_t start = r->text->count;
     for (int64_t i = 0; i < items.count; i++) {
-        TRY(write_bytes(r, separator.text, i > 0 ? separator.count : 0));
+        TRY(output_bytes(r, separator.text, i > 0 ? separator.count : 0));
         TRY(follow_attribute(r, item_at(items, i), given_or_none(call, 1), none, &item));
         TRY(write_value(r, item));
     }

@@ -18,7 +18,7 @@ static orthic_status write_escape(runtime *r, uint32_t code) {
     static const char named[] = "\"\\\n\r\t\b\f", letters[] = "\"\\nrtbf";
     const char *found = code > 0 && code < 0x80 ? strchr(named, (int)code) : NULL;
     if (found)
-        return write_bytes(r, (char[]){'\\', letters[found - named]}, 2);
+        return output_bytes(r, (char[]){'\\', letters[found - named]}, 2);
     if (code < 0x10000)
         return write_format(r, "\\u%04x", (unsigned)code);
     return write_format(r, "\\u%04x\\u%04x", (unsigned)(0xd800 + ((code - 0x10000) >> 10)),
@@ -27,26 +27,26 @@ static orthic_status write_escape(runtime *r, uint32_t code) {
 
 static orthic_status write_string(runtime *r, const json_style *style, value string) {
     const char *end = string_end(string), *plain = string.text;
-    TRY(write_text(r, "\""));
+    TRY(output_text(r, "\""));
     for (const char *at = plain; at < end;) {
         const unsigned char byte = (unsigned char)*at;
         if (byte >= ' ' && byte != '"' && byte != '\\' && (byte < 0x7f || !style->is_ascii)) {
             at++;
             continue;
         }
-        TRY(write_bytes(r, plain, at - plain));
+        TRY(output_bytes(r, plain, at - plain));
         TRY(write_escape(r, next_code_point(&at, end)));
         plain = at;
     }
-    TRY(write_bytes(r, plain, end - plain));
-    return write_text(r, "\"");
+    TRY(output_bytes(r, plain, end - plain));
+    return output_text(r, "\"");
 }
 
 static orthic_status write_key(runtime *r, const json_style *style, value key) {
     const char *quote = key.kind == VALUE_STRING ? "" : "\"";
-    TRY(write_text(r, quote));
+    TRY(output_text(r, quote));
     TRY(write_json(r, style, key, 0));
-    TRY(write_text(r, quote));
+    TRY(output_text(r, quote));
     return write_value(r, style->colon);
 }
 
@@ -65,7 +65,7 @@ static orthic_status write_container(runtime *r, const json_style *style, value 
         TRY(sort_by_keys(r, sorted, v.dict->keys, count, false));
     }
     TRY(descend(r));
-    TRY(write_text(r, is_dict ? "{" : "["));
+    TRY(output_text(r, is_dict ? "{" : "["));
     for (int64_t i = 0; i < count; i++) {
         if (i > 0)
             TRY(write_value(r, style->comma));
@@ -80,13 +80,13 @@ static orthic_status write_container(runtime *r, const json_style *style, value 
     if (count > 0)
         TRY(start_line(r, style, depth));
     r->levels--;
-    return write_text(r, is_dict ? "}" : "]");
+    return output_text(r, is_dict ? "}" : "]");
 }
 
 static orthic_status write_json(runtime *r, const json_style *style, value v, int depth) {
     switch (v.kind) {
-    case VALUE_NONE: return write_text(r, "null");
-    case VALUE_BOOL: return write_text(r, v.integer ? "true" : "false");
+    case VALUE_NONE: return output_text(r, "null");
+    case VALUE_BOOL: return output_text(r, v.integer ? "true" : "false");
     case VALUE_INT:
     case VALUE_FLOAT: return write_value(r, v);
     case VALUE_STRING: return write_string(r, style, v);

@@ -125,7 +125,7 @@ static orthic_status slice_string(runtime *r, value v, const value bounds[3], in
         TRY(characters_of(r, v, &v));
         TRY(slice_array(r, v, bounds, step, &v));
         for (int64_t i = 0; i < v.count; i++)
-            TRY(write_bytes(r, v.items[i].text, v.items[i].count));
+            TRY(output_bytes(r, v.items[i].text, v.items[i].count));
         return take_written(r, start, made);
     }
     const char *ends[2] = {v.text, string_end(v)};

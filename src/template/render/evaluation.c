@@ -17,7 +17,7 @@ OWN_FRAME orthic_status evaluate_array(renderer *m, const node *n, value *made) 
     *made = (value){n->kind == NODE_LIST ? VALUE_LIST : VALUE_TUPLE, .count = n->child_count,
                     .items = items};
     for (const node *child = n->first; child; child = child->next)
-        TRY(evaluate(m, child, items++));
+        TRY(evaluate_node(m, child, items++));
     return ORTHIC_OK;
 }
 
@@ -25,8 +25,8 @@ OWN_FRAME orthic_status evaluate_dict(renderer *m, const node *n, value *made) {
     TRY(dict_create(m->r, n->child_count / 2, made));
     for (const node *child = n->first; child; child = child->next->next) {
         value key, item;
-        TRY(evaluate(m, child, &key));
-        TRY(evaluate(m, child->next, &item));
+        TRY(evaluate_node(m, child, &key));
+        TRY(evaluate_node(m, child->next, &item));
         TRY(dict_set(m->r, made->dict, key, item));
     }
     return ORTHIC_OK;
@@ -37,7 +37,7 @@ OWN_FRAME orthic_status evaluate_lookup(renderer *m, const node *n, value *objec
     value key = n->name;
     TRY(evaluate_scoped(m, n->first, object));
     if (n->kind == NODE_ITEM)
-        TRY(evaluate(m, n->last, &key));
+        TRY(evaluate_node(m, n->last, &key));
     m->r->line = n->line;
     if (object->kind == VALUE_LOOP && key.kind == VALUE_STRING)
         return loop_attribute(m, object->loop, key, made);
@@ -47,9 +47,9 @@ OWN_FRAME orthic_status evaluate_lookup(renderer *m, const node *n, value *objec
 
 OWN_FRAME orthic_status evaluate_slice(renderer *m, const node *n, value *made) {
     value bounds[3], *bound = bounds;
-    TRY(evaluate(m, n->first, made));
+    TRY(evaluate_node(m, n->first, made));
     for (const node *child = n->first->next; child; child = child->next)
-        TRY(evaluate(m, child, bound++));
+        TRY(evaluate_node(m, child, bound++));
     m->r->line = n->line;
     return value_slice(m->r, *made, bounds, made);
 }
@@ -58,7 +58,7 @@ OWN_FRAME orthic_status evaluate_slice(renderer *m, const node *n, value *made) 
 OWN_FRAME orthic_status spread(renderer *m, const node *n, call_arguments *all) {
     const int64_t written = all->keyword_count;
     value from, *pair;
-    TRY(evaluate(m, n->first, &from));
+    TRY(evaluate_node(m, n->first, &from));
     if (from.kind != VALUE_DICT)
         return WRONG_TYPE(m->r, "**", from);
     for (int64_t i = 0; i < from.dict->count; i++, all->keyword_count++) {
@@ -90,7 +90,7 @@ static orthic_status evaluate_arguments(renderer *m, const node *call, bool is_f
             *place++ = n->name, all->keyword_count++;
         else
             all->count++, all->keywords++;
-        TRY((is_for_macro ? evaluate_scoped : evaluate)(m, is_keyword ? n->first : n, place));
+        TRY((is_for_macro ? evaluate_scoped : evaluate_node)(m, is_keyword ? n->first : n, place));
     }
     m->r->line = call->line;
     return ORTHIC_OK;
@@ -124,7 +124,7 @@ static orthic_status bind_parameters(renderer *m, const node *macro, const call_
         value fallback;
         if (argument_for(all, position++, n) || n->child_count == 1)
             continue;
-        TRY(evaluate(m, n->last, &fallback));
+        TRY(evaluate_node(m, n->last, &fallback));
         *slot_at(m, 0, n->first->slot) = fallback;
     }
     return ORTHIC_OK;
@@ -172,7 +172,7 @@ OWN_FRAME orthic_status evaluate_filter(renderer *m, const node *n, value *made)
     const char *role = n->kind == NODE_FILTER ? "filter" : "test";
     call_arguments all;
     TRY(n->kind == NODE_TEST && is_word(n->name, "defined") ? evaluate_scoped(m, n->first, made)
-                                                            : evaluate(m, n->first, made));
+                                                            : evaluate_node(m, n->first, made));
     TRY(evaluate_arguments(m, n, false, &all));
     return n->function ? builtin_call(m->r, n->function, role, *made, &all, made)
                        : FAULT(m->r, "there is no %s '%.*s'", role, SHOWN(n->name));
@@ -181,9 +181,9 @@ OWN_FRAME orthic_status evaluate_filter(renderer *m, const node *n, value *made)
 OWN_FRAME orthic_status evaluate_comparison(renderer *m, const node *n, value *made) {
     value left, right;
     bool holds = true;
-    TRY(evaluate(m, n->first, &left));
+    TRY(evaluate_node(m, n->first, &left));
     for (const node *operand = n->first->next; operand && holds; operand = operand->next) {
-        TRY(evaluate(m, operand->first, &right));
+        TRY(evaluate_node(m, operand->first, &right));
         m->r->line = operand->line;
         TRY(compare(m->r, (comparison)operand->variant, left, right, &holds));
         left = right;
@@ -195,19 +195,19 @@ OWN_FRAME orthic_status evaluate_comparison(renderer *m, const node *n, value *m
 /* These start with their first child. */
 OWN_FRAME orthic_status evaluate_operator(renderer *m, const node *n, value *made) {
     value right;
-    TRY(evaluate(m, n->first, made));
+    TRY(evaluate_node(m, n->first, made));
     switch (n->kind) {
     case NODE_SIGN: return apply_sign(m->r, n->variant, *made, made);
     case NODE_NOT: *made = bool_value(!is_true(*made)); return ORTHIC_OK;
-    case NODE_AND: return is_true(*made) ? evaluate(m, n->last, made) : ORTHIC_OK;
-    case NODE_OR: return is_true(*made) ? ORTHIC_OK : evaluate(m, n->last, made);
+    case NODE_AND: return is_true(*made) ? evaluate_node(m, n->last, made) : ORTHIC_OK;
+    case NODE_OR: return is_true(*made) ? ORTHIC_OK : evaluate_node(m, n->last, made);
     case NODE_CHOICE:
         if (is_true(*made) || n->child_count == 3)
-            return evaluate(m, is_true(*made) ? n->first->next : n->last, made);
+            return evaluate_node(m, is_true(*made) ? n->first->next : n->last, made);
         *made = (value){VALUE_UNDEFINED};
         return ORTHIC_OK;
     default:
-        TRY(evaluate(m, n->last, &right));
+        TRY(evaluate_node(m, n->last, &right));
         m->r->line = n->line;
         return operate(m->r, (operation)n->variant, *made, right, made);
     }
@@ -245,7 +245,7 @@ orthic_status evaluate_scoped(renderer *m, const node *n, value *made) {
     return ORTHIC_OK;
 }
 
-orthic_status evaluate(renderer *m, const node *n, value *made) {
+orthic_status evaluate_node(renderer *m, const node *n, value *made) {
     TRY(evaluate_scoped(m, n, made));
     return made->is_scoped ? REFUSE(m->r, "this use of %s",
                                     made->kind == VALUE_LOOP ? "'loop'" : "an inner macro")

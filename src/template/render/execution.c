@@ -26,7 +26,7 @@ static orthic_status passes(renderer *m, const node *condition, value *item, boo
     value verdict;
     TRY(enter_scope(m, condition));
     TRY(assign(m, condition->first->first, *item));
-    TRY(evaluate(m, condition->last, &verdict));
+    TRY(evaluate_node(m, condition->last, &verdict));
     *passed = is_true(verdict);
     return repack(m, condition->first->first, item);
 }
@@ -36,7 +36,7 @@ static orthic_status execute_for(renderer *m, const node *n) {
     loop_state loop = {.condition = condition, .active = m->active, .passes = passes};
     bool exists, has_finished_one = false;
     value item;
-    TRY(evaluate(m, n->first, &item));
+    TRY(evaluate_node(m, n->first, &item));
     TRY(value_items(m->r, item, &loop.source));
     if (condition->kind == NODE_SCOPE)
         TRY(runtime_allocate(m->r, loop.source.count, sizeof(value), &loop.passed));
@@ -61,7 +61,7 @@ static orthic_status execute_for(renderer *m, const node *n) {
 static orthic_status execute_if(renderer *m, const node *n) {
     const node *branch = n->first;
     for (value verdict; branch && branch->next; branch = branch->next->next) {
-        TRY(evaluate(m, branch, &verdict));
+        TRY(evaluate_node(m, branch, &verdict));
         if (is_true(verdict))
             return execute(m, branch->next);
     }
@@ -72,14 +72,14 @@ static orthic_status dispatch(renderer *m, const node *n) {
     value v;
     switch (n->kind) {
     case NODE_OUTPUT:
-        TRY(evaluate(m, n->first, &v));
+        TRY(evaluate_node(m, n->first, &v));
         return n->variant && v.kind != VALUE_STRING ? WRONG_TYPE(m->r, "the output of a block", v)
                                                     : write_value(m->r, v);
     case NODE_SCOPE: TRY(enter_scope(m, n)); return execute(m, n->last);
     case NODE_IF: return execute_if(m, n);
     case NODE_FOR: return execute_for(m, n);
     case NODE_SET:
-        TRY((n->last->kind == NODE_NAME ? evaluate_scoped : evaluate)(m, n->first, &v));
+        TRY((n->last->kind == NODE_NAME ? evaluate_scoped : evaluate_node)(m, n->first, &v));
         return assign(m, n->last, v);
     case NODE_MACRO:
         v = (value){VALUE_MACRO, .is_scoped = !n->variant, .macro = n, .outer = m->active};

@@ -24,7 +24,7 @@ static orthic_status read_escape(runtime *r, const char **at) {
     static const char letters[] = "\\'\"abfnrtv", meanings[] = "\\'\"\a\b\f\n\r\t\v";
     const char c = *(*at)++, *letter = c ? strchr(letters, c) : NULL;
     if (letter)
-        return write_bytes(r, meanings + (letter - letters), 1);
+        return output_bytes(r, meanings + (letter - letters), 1);
     if (c == 'x' || c == 'u' || c == 'U')
         return read_hex_escape(r, at, c == 'x' ? 2 : c == 'u' ? 4 : 8);
     if (c >= '0' && c <= '7') {
@@ -35,7 +35,7 @@ static orthic_status read_escape(runtime *r, const char **at) {
     }
     if (c == 'N' || c & 0x80)
         return REFUSE(r, "a backslash before N or beyond ASCII");
-    return write_bytes(r, *at - 2, c == '\n' ? 0 : 2);
+    return output_bytes(r, *at - 2, c == '\n' ? 0 : 2);
 }
 
 orthic_status read_string_literal(runtime *r, const char **at, const char *end, value *string) {
@@ -43,7 +43,7 @@ orthic_status read_string_literal(runtime *r, const char **at, const char *end, 
     const char quote = *(*at)++;
     while (*at < end && **at != quote) {
         const char *byte = (*at)++;
-        TRY(*byte == '\\' && *at < end ? read_escape(r, at) : write_bytes(r, byte, 1));
+        TRY(*byte == '\\' && *at < end ? read_escape(r, at) : output_bytes(r, byte, 1));
     }
     if (*at == end)
         return FAULT(r, "a string has no end");

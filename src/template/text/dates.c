@@ -19,14 +19,14 @@ static orthic_status write_field(runtime *r, char letter, int width, const struc
     case 'I': return write_format(r, "%0*d", width, (date->tm_hour + 11) % 12 + 1);
     case 'M': return write_format(r, "%0*d", width, date->tm_min);
     case 'S': return write_format(r, "%0*d", width, date->tm_sec);
-    case 'p': return write_text(r, date->tm_hour < 12 ? "AM" : "PM");
-    case 'A': return write_text(r, days[date->tm_wday]);
-    case 'a': return write_bytes(r, days[date->tm_wday], 3);
-    case 'B': return write_text(r, months[date->tm_mon]);
-    case 'b': return write_bytes(r, months[date->tm_mon], 3);
+    case 'p': return output_text(r, date->tm_hour < 12 ? "AM" : "PM");
+    case 'A': return output_text(r, days[date->tm_wday]);
+    case 'a': return output_bytes(r, days[date->tm_wday], 3);
+    case 'B': return output_text(r, months[date->tm_mon]);
+    case 'b': return output_bytes(r, months[date->tm_mon], 3);
     case 'F': return write_date(r, text_value("%Y-%m-%d"), date);
     case 'T': return write_date(r, text_value("%H:%M:%S"), date);
-    case '%': return write_text(r, "%");
+    case '%': return output_text(r, "%");
     default:
         return REFUSE(r, "%%%c in a date's format", letter > ' ' && letter < 0x7f ? letter : '?');
     }
@@ -37,7 +37,7 @@ orthic_status write_date(runtime *r, value format, const struct tm *date) {
         if (*at == '\0' || (*at == '%' && at + 1 == end))
             return REFUSE(r, "a NUL or a final %% in a date's format");
         if (*at != '%') {
-            TRY(write_bytes(r, at, 1));
+            TRY(output_bytes(r, at, 1));
             continue;
         }
         const bool is_unpadded =

@@ -5,11 +5,11 @@
 
 static orthic_status write_escape(runtime *r, uint32_t code) {
     switch (code) {
-    case '\n': return write_text(r, "\\n");
-    case '\r': return write_text(r, "\\r");
-    case '\t': return write_text(r, "\\t");
-    case '\\': return write_text(r, "\\\\");
-    case '\'': return write_text(r, "\\'");
+    case '\n': return output_text(r, "\\n");
+    case '\r': return output_text(r, "\\r");
+    case '\t': return output_text(r, "\\t");
+    case '\\': return output_text(r, "\\\\");
+    case '\'': return output_text(r, "\\'");
     default:
         return write_format(r,
                             code < 0x100     ? "\\x%02x"
@@ -24,7 +24,7 @@ static orthic_status write_quoted(runtime *r, value string) {
     const char quote =
         memchr(string.text, '\'', count) && !memchr(string.text, '"', count) ? '"' : '\'';
     const char *end = string_end(string), *plain = string.text;
-    TRY(write_bytes(r, &quote, 1));
+    TRY(output_bytes(r, &quote, 1));
     for (const char *at = plain; at < end;) {
         const char *start = at;
         const uint32_t code = next_code_point(&at, end);
@@ -32,47 +32,47 @@ static orthic_status write_quoted(runtime *r, value string) {
             return REFUSE(r, "the repr of the unassigned U+%04X", (unsigned)code);
         if (code != (uint32_t)quote && code != '\\' && unicode_is_printable(code))
             continue;
-        TRY(write_bytes(r, plain, start - plain));
+        TRY(output_bytes(r, plain, start - plain));
         TRY(write_escape(r, code));
         plain = at;
     }
-    TRY(write_bytes(r, plain, end - plain));
-    return write_bytes(r, &quote, 1);
+    TRY(output_bytes(r, plain, end - plain));
+    return output_bytes(r, &quote, 1);
 }
 
 static orthic_status write_repr(runtime *r, value v) {
     if (v.is_markup)
         return REFUSE(r, "the repr of %s", type_name(v));
     if (v.kind == VALUE_UNDEFINED)
-        return write_text(r, "Undefined");
+        return output_text(r, "Undefined");
     return v.kind == VALUE_STRING ? write_quoted(r, v) : write_value(r, v);
 }
 
 static orthic_status write_container(runtime *r, value v, const char *open, const char *close) {
     const bool is_dict = v.kind == VALUE_DICT;
     TRY(descend(r));
-    TRY(write_text(r, open));
+    TRY(output_text(r, open));
     for (int64_t i = 0; i < (is_dict ? v.dict->count : v.count); i++) {
         if (i > 0)
-            TRY(write_text(r, ", "));
+            TRY(output_text(r, ", "));
         if (is_dict) {
             TRY(write_repr(r, v.dict->keys[i]));
-            TRY(write_text(r, ": "));
+            TRY(output_text(r, ": "));
         }
         TRY(write_repr(r, is_dict ? v.dict->values[i] : v.items[i]));
     }
     r->levels--;
-    return write_text(r, close);
+    return output_text(r, close);
 }
 
 orthic_status write_value(runtime *r, value v) {
     switch (v.kind) {
     case VALUE_UNDEFINED: return ORTHIC_OK;
-    case VALUE_NONE: return write_text(r, "None");
-    case VALUE_BOOL: return write_text(r, v.integer ? "True" : "False");
+    case VALUE_NONE: return output_text(r, "None");
+    case VALUE_BOOL: return output_text(r, v.integer ? "True" : "False");
     case VALUE_INT: return write_format(r, "%lld", (long long)v.integer);
     case VALUE_FLOAT: return write_real(r, v.real);
-    case VALUE_STRING: return write_bytes(r, v.text, v.count);
+    case VALUE_STRING: return output_bytes(r, v.text, v.count);
     case VALUE_LIST: return write_container(r, v, "[", "]");
     case VALUE_TUPLE: return write_container(r, v, "(", v.count == 1 ? ",)" : ")");
     case VALUE_DICT: return write_container(r, v, "{", "}");

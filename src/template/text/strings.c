@@ -150,14 +150,14 @@ orthic_status string_replace(runtime *r, value string, value old, value replacem
             break;
         if (old.count == 0 && done > 0)
             next_code_point(&found, end);
-        TRY(write_bytes(r, at, found - at));
-        TRY(write_bytes(r, replacement.text, replacement.count));
+        TRY(output_bytes(r, at, found - at));
+        TRY(output_bytes(r, replacement.text, replacement.count));
         at = found + old.count;
     }
     *made = string_between(at, end);
     if (done == 0)
         return ORTHIC_OK;
-    TRY(write_bytes(r, at, end - at));
+    TRY(output_bytes(r, at, end - at));
     return take_written(r, start, made);
 }
 

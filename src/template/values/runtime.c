@@ -65,20 +65,20 @@ void runtime_free(runtime *r) {
     }
 }
 
-orthic_status write_bytes(runtime *r, const char *bytes, int64_t count) {
+orthic_status output_bytes(runtime *r, const char *bytes, int64_t count) {
     if (count > r->most_text - r->text->count)
         return FAULT(r, "it exceeds the limit of %s of text", bytes_text(r->most_text).text);
     TRY(spend_on_bytes(r, count));
     return buffer_append(r->text, bytes, count, r->error);
 }
 
-orthic_status write_text(runtime *r, const char *text) {
-    return write_bytes(r, text, (int64_t)strlen(text));
+orthic_status output_text(runtime *r, const char *text) {
+    return output_bytes(r, text, (int64_t)strlen(text));
 }
 
 orthic_status write_code_point(runtime *r, uint32_t code) {
     char bytes[4];
-    return write_bytes(r, bytes, utf8_encode(code, bytes));
+    return output_bytes(r, bytes, utf8_encode(code, bytes));
 }
 
 orthic_status write_format(runtime *r, const char *format, ...) {
@@ -87,5 +87,5 @@ orthic_status write_format(runtime *r, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return write_text(r, text);
+    return output_text(r, text);
 }

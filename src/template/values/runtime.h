@@ -49,8 +49,8 @@ static inline orthic_status descend(runtime *r) {
                : FAULT(r, "it exceeds the limit of %d levels of nesting", MOST_LEVELS);
 }
 
-orthic_status write_bytes(runtime *r, const char *bytes, int64_t count);
-orthic_status write_text(runtime *r, const char *text);
+orthic_status output_bytes(runtime *r, const char *bytes, int64_t count);
+orthic_status output_text(runtime *r, const char *text);
 orthic_status write_code_point(runtime *r, uint32_t code);
 /* For at most 63 bytes. */
 orthic_status write_format(runtime *r, const char *format, ...) PRINTF_LIKE(2, 3);
