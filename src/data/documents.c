@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "data/rows/fields.h"
+#include "data/rows/row_forms.h"
 
 typedef struct {
     const text_rules *rules;
@@ -50,10 +50,12 @@ static orthic_status add_row(const encoding *e, int64_t index, orthic_error *err
     json_t *row;
     const char *text;
     int64_t count;
-    orthic_status status = piece_parse_row(e->piece, index, &row, error);
+    orthic_status status = piece_parse_row(e->piece, index, false, &row, error);
     if (status == ORTHIC_OK)
         status = row_text(row, e->rules->text_field, &text, &count, error);
     const bool is_bad = status == ORTHIC_BAD_DATA;
+    if (is_bad && json_is_object(row) && !row_field(row, e->rules->text_field))
+        suggest_conversations(row, error);
     if (is_bad && may_hold_all_rows(e->piece, row))
         error_prefix(
             error, status,

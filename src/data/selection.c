@@ -18,6 +18,7 @@ const char *skip_reason(file_use use) {
         [SKIP_SCRIPT] = "a script or configuration beside the data",
         [SKIP_BINARY] = "binary, such as an image or an archive",
         [SKIP_BESIDE_SHARDS] = "beside token shards",
+        [SKIP_NO_ROWS] = "plain text, which holds no conversations",
         [SKIP_OTHER_FORMAT] = "not in the data set's main format",
         [SKIP_COMPRESSED_COPY] = "its uncompressed copy lies beside it",
         [SKIP_TRAIN_SPLIT] = "not in a held-out split",
@@ -88,6 +89,8 @@ static void skip_what_is_no_data(data_files *list, const text_rules *rules, bool
             file->use = SKIP_BESIDE_SHARDS;
         if (is_read(file->use) && file->kind == FILE_BINARY)
             file->use = SKIP_BINARY;
+        if (is_read(file->use) && file->kind == FILE_TEXT && rules->conversation_fields)
+            file->use = SKIP_NO_ROWS;
     }
 }
 
@@ -125,7 +128,7 @@ static orthic_status use_splits(data_files *list, data_purpose purpose, orthic_e
 static const data_file *largest_skipped(const data_files *list) {
     const data_file *largest = NULL;
     FOR_EACH_FILE (file, list)
-        if ((file->use == SKIP_BINARY || file->use == SKIP_METADATA ||
+        if ((file->use == SKIP_BINARY || file->use == SKIP_METADATA || file->use == SKIP_NO_ROWS ||
              (file->use == SKIP_OTHER_FORMAT && !has_rows(file->kind))) &&
             (!largest || file->stored_bytes > largest->stored_bytes))
             largest = file;
@@ -136,14 +139,16 @@ static const char *advice_on(const data_file *skipped) {
     return skipped->use == SKIP_CARD ? "" : "; name it as the data to read it, or to learn how";
 }
 
-static orthic_status check_what_is_left(data_files *list, orthic_error *error) {
+static orthic_status check_what_is_left(data_files *list, const text_rules *rules,
+                                        orthic_error *error) {
     const data_file *largest = largest_skipped(list);
     int64_t bytes = 0;
     FOR_EACH_FILE (file, list)
         bytes += is_read(file->use) ? file->stored_bytes : 0;
     if (data_files_count(list, READ_FOR_TRAINING, NULL) == 0) {
-        error_set(error, ORTHIC_BAD_DATA, "the folder %s holds no text files, rows or token shards",
-                  list->path);
+        error_set(error, ORTHIC_BAD_DATA, "the folder %s holds no %s", list->path,
+                  rules->conversation_fields ? "rows of conversations"
+                                             : "text files, rows or token shards");
         FOR_EACH_FILE (file, list)
             if (file == largest || (!largest && file->use == SKIP_CARD))
                 return error_suffix(error, ORTHIC_BAD_DATA, "; %s is %s%s", file->name,
@@ -167,7 +172,7 @@ static orthic_status choose_in_folder(data_files *list, const text_rules *rules,
     splits_assign(list, rules);
     if (of_hub)
         hub_keep_main_format(list);
-    TRY(check_what_is_left(list, error));
+    TRY(check_what_is_left(list, rules, error));
     return rules->follows_release_0_1 ? ORTHIC_OK : splits_warn_of_doubts(list, error);
 }
 

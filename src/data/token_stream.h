@@ -2,15 +2,8 @@
 #pragma once
 
 #include "data/documents.h"
+#include "data/piece_stream.h"
 #include "data/shard.h"
-#include "orthic/train.h"
-#include "threads/context.h"
-
-typedef struct {
-    text_rules rules;
-    orthic_context *context;
-    const orthic_callbacks *callbacks; /* for should_stop */
-} stream_options;
 
 /* Gets the tokens in their order, on the calling thread. */
 typedef orthic_status token_sink(token_array tokens, void *user, orthic_error *error);

@@ -6,7 +6,7 @@
 
 #include "base/number_text.h"
 #include "base/sizes.h"
-#include "data/rows/fields.h"
+#include "data/rows/table_columns.h"
 
 enum { MAX_TITLE_RECORDS = 20 };
 
@@ -24,10 +24,17 @@ static bool is_name(const char *cell, const char *name) {
 
 /* The first column from `first` on that is called `field`, or -1. */
 static int64_t find_column(const csv_record *record, const char *field, int64_t first) {
-    for (int64_t i = first, count; field && i < min_i64(record->used, MAX_COLUMNS); i++)
+    for (int64_t i = first, count; i < min_i64(record->used, MAX_COLUMNS); i++)
         if (is_name(csv_cell(record, i, &count), field))
             return i;
     return -1;
+}
+
+static int64_t find_key_column(const csv_record *record, const field_list *fields) {
+    int64_t column = -1;
+    for (int i = 0; column < 0 && i < fields->key_count; i++)
+        column = find_column(record, fields->names[i], 0);
+    return column;
 }
 
 static bool is_better_header(const csv_reader *best, int64_t offset, int64_t column) {
@@ -39,7 +46,7 @@ static bool is_better_header(const csv_reader *best, int64_t offset, int64_t col
 }
 
 static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_source *source,
-                                   const char *field, orthic_error *error) {
+                                   const field_list *fields, orthic_error *error) {
     csv_record *record = &r->record;
     for (int64_t offset = 0, tried = 0, above = 0; tried <= MAX_TITLE_RECORDS;
          offset += record->length) {
@@ -53,7 +60,7 @@ static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_sou
         if (record->state == RECORD_UNFINISHED)
             break;
         tried += record->used > 0 || record->state == RECORD_MISQUOTED;
-        int64_t column = find_column(record, field, 0);
+        int64_t column = find_key_column(record, fields);
         if (column >= 0 && record->used <= above)
             column = -1, r->has_field_below = true;
         above = record->used > 0 ? max_i64(above, record->used) : 0;
@@ -67,12 +74,12 @@ static orthic_status try_delimiter(csv_reader *r, char delimiter, const text_sou
     return ORTHIC_OK;
 }
 
-orthic_status csv_find_header(csv_reader *r, const text_source *source, const char *field,
+orthic_status csv_find_header(csv_reader *r, const text_source *source, const field_list *fields,
                               bool prefers_tabs, orthic_error *error) {
     r->header_offset = r->columns = r->named = r->header.count = r->doubtful_line = 0;
     r->column = -1, r->has_field_below = false;
     for (const char *delimiter = prefers_tabs ? "\t,;|" : ",;\t|"; *delimiter; delimiter++)
-        TRY(try_delimiter(r, *delimiter, source, field, error));
+        TRY(try_delimiter(r, *delimiter, source, fields, error));
     return ORTHIC_OK;
 }
 
@@ -82,19 +89,42 @@ void csv_list_columns(const csv_reader *r, orthic_error *message) {
         list_field(message, i, name);
 }
 
-orthic_status csv_take_header(csv_reader *r, text_source *source, const char *field,
-                              orthic_error *error) {
-    if (r->column < 0) {
-        refuse_column(source->input.path, field, error);
-        csv_list_columns(r, error);
-        return error_suffix(error, ORTHIC_BAD_DATA, "%s",
-                            r->has_field_below ? "; if that is a title, remove it" : "");
+/* A cell has no parts, so a path counts only as a column's whole name. */
+static orthic_status check_columns(const csv_reader *r, const char *path, const field_list *fields,
+                                   orthic_error *error) {
+    json_t *columns = json_object();
+    int failures = !columns;
+    const char *name = r->header.data;
+    for (int64_t i = 0; i < r->named; i++, name += strlen(name) + 1) {
+        const char *key = name;
+        for (int j = 0; j < fields->count; j++)
+            if (is_name(name, fields->names[j]))
+                key = fields->names[j];
+        failures |= json_object_set_new_nocheck(columns, key, json_true());
     }
+    const char *hint = r->has_field_below && r->column < 0 ? "; if that is a title, remove it" : "";
+    orthic_status status = failures ? FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", path)
+                                    : table_check_columns(path, fields, columns, hint, error);
+    for (int i = 0; status == ORTHIC_OK && i < fields->key_count; i++)
+        if (fields->purpose != FIELDS_OF_FORMS && !json_object_get(columns, fields->names[i]))
+            status = FAIL(error, ORTHIC_BAD_DATA,
+                          "%s has no column '%.200s', and no path leads into a cell of CSV", path,
+                          fields->names[i]);
+    json_decref(columns);
+    return status;
+}
+
+orthic_status csv_take_header(csv_reader *r, text_source *source, const field_list *fields,
+                              orthic_error *error) {
+    TRY(check_columns(r, source->input.path, fields, error));
     source_take(source, r->header_offset);
     TRY(csv_record_parse(&r->record, r->dialect, source, 0, MAX_COLUMNS, error));
-    if (find_column(&r->record, field, r->column + 1) >= 0)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s has two columns called '%.200s'; rename one",
-                    source->input.path, field);
+    for (int i = 0; i < fields->count; i++) {
+        r->places[i] = find_column(&r->record, fields->names[i], 0);
+        if (find_column(&r->record, fields->names[i], r->places[i] + 1) >= 0)
+            return FAIL(error, ORTHIC_BAD_DATA, "%s has two columns called '%.200s'; rename one",
+                        source->input.path, fields->names[i]);
+    }
     source_take(source, r->record.length);
     return ORTHIC_OK;
 }
@@ -107,7 +137,22 @@ static bool repeats_header(const csv_reader *r) {
            memcmp(cells->data + mark, r->header.data, (size_t)r->header.count) == 0;
 }
 
-static orthic_status add_record(const csv_reader *r, int64_t line, const char *field,
+/* NULL without memory. */
+static json_t *fields_of_record(const csv_reader *r, const field_list *fields) {
+    json_t *row = json_object();
+    for (int i = 0; row && i < fields->count; i++) {
+        if (r->places[i] < 0)
+            continue;
+        int64_t count;
+        const char *cell = csv_cell(&r->record, r->places[i], &count);
+        if (json_object_set_new_nocheck(row, fields->names[i],
+                                        json_stringn_nocheck(cell, (size_t)count)))
+            json_decref(row), row = NULL;
+    }
+    return row;
+}
+
+static orthic_status add_record(const csv_reader *r, int64_t line, const field_list *fields,
                                 file_piece *piece, orthic_error *error) {
     const csv_record *record = &r->record;
     if (record->state == RECORD_MISQUOTED)
@@ -127,9 +172,7 @@ static orthic_status add_record(const csv_reader *r, int64_t line, const char *f
                                               : (char[]){'\'', r->dialect.delimiter, '\'', '\0'});
         return piece_add_bad_row(piece, line, cause, error);
     }
-    int64_t count;
-    const char *cell = csv_cell(record, r->column, &count);
-    return piece_add_member(piece, line, field, json_stringn_nocheck(cell, (size_t)count), error);
+    return piece_add_object(piece, line, fields_of_record(r, fields), error);
 }
 
 /* Many TSV files quote nothing. There two stray quotes pair up, and would join the rows between. */
@@ -148,7 +191,7 @@ static bool could_be_several_rows(const csv_reader *r, const char *text) {
     return true;
 }
 
-orthic_status csv_take_rows(csv_reader *r, text_source *source, const char *field,
+orthic_status csv_take_rows(csv_reader *r, text_source *source, const field_list *fields,
                             file_piece *piece, orthic_error *error) {
     for (;;) {
         TRY(csv_record_parse(&r->record, r->dialect, source, 0, r->columns, error));
@@ -156,7 +199,7 @@ orthic_status csv_take_rows(csv_reader *r, text_source *source, const char *fiel
             return ORTHIC_OK;
         if (!r->doubtful_line && could_be_several_rows(r, source_rest(source)))
             r->doubtful_line = source->line;
-        TRY(add_record(r, source->line, field, piece, error));
+        TRY(add_record(r, source->line, fields, piece, error));
         source_take(source, r->record.length);
     }
 }

@@ -25,17 +25,21 @@ const json_t *row_field(const json_t *row, const char *field) {
                                                         : part;
 }
 
-void refuse_column(const char *path, const char *field, orthic_error *error) {
-    error_set(error, ORTHIC_BAD_DATA,
-              "%s has no column '%.200s'; set text_field to one of its columns:", path, field);
-}
-
 void list_field(orthic_error *message, int64_t index, const char *name) {
     if (index <= LISTED_FIELDS)
         error_suffix(message, ORTHIC_BAD_DATA, index < LISTED_FIELDS ? " '%.60s'" : " ...", name);
 }
 
-/* Lists the paths to the values inside, through the first element of each list. */
+orthic_status list_keys(const json_t *object, orthic_error *message) {
+    int64_t listed = 0;
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)object, key, member)
+        list_field(message, listed++, key);
+    return ORTHIC_BAD_DATA;
+}
+
+/* Goes through the first element of each list. */
 static void list_paths(const json_t *value, const char *path, int64_t *listed,
                        orthic_error *error) {
     char inner[80];
@@ -55,6 +59,11 @@ static void list_paths(const json_t *value, const char *path, int64_t *listed,
     }
 }
 
+orthic_status list_fields(const json_t *value, const char *path, orthic_error *message) {
+    list_paths(value, path, &(int64_t){0}, message);
+    return ORTHIC_BAD_DATA;
+}
+
 orthic_status row_text(const json_t *row, const char *field, const char **text, int64_t *count,
                        orthic_error *error) {
     if (!json_is_object(row))
@@ -72,9 +81,9 @@ orthic_status row_text(const json_t *row, const char *field, const char **text, 
                   "it has no '%s'; set text_field to one of its keys:", field);
     if (json_object_size(found) > 0 || json_array_size(found) > 0) {
         error_suffix(error, ORTHIC_BAD_DATA, ", so set text_field to a part:");
-        list_paths(found, field, &(int64_t){0}, error);
+        list_fields(found, field, error);
     } else if (!found) {
-        list_paths(row, "", &(int64_t){0}, error);
+        list_fields(row, "", error);
     }
     return ORTHIC_BAD_DATA;
 }

@@ -3,6 +3,16 @@
 
 #include "files/document.h"
 
+enum { MAX_FIELDS = 12 };
+
+/* The fields that rows are read for. Of a table, only these columns are taken. */
+typedef struct {
+    enum { FIELDS_OF_TEXT, FIELDS_NAMED, FIELDS_OF_FORMS } purpose;
+    const char *names[MAX_FIELDS];
+    int count;
+    int key_count; /* a row or a header is known by any of the first so many */
+} field_list;
+
 /* A key of the row, or else a path through objects and lists, as in answers.text.0. A null on the
  * way is the result. NULL if there is no such field. */
 const json_t *row_field(const json_t *row, const char *field);
@@ -11,7 +21,9 @@ const json_t *row_field(const json_t *row, const char *field);
 orthic_status row_text(const json_t *row, const char *field, const char **text, int64_t *count,
                        orthic_error *error);
 
-/* Starts the message for a table without the field. Its columns are to be listed after it. */
-void refuse_column(const char *path, const char *field, orthic_error *error);
 /* Appends a name, if it is among the first few. */
 void list_field(orthic_error *message, int64_t index, const char *name);
+/* Both append to a message and return ORTHIC_BAD_DATA. The second lists the paths to the values
+ * inside `value`, which lies at `path`. */
+orthic_status list_keys(const json_t *object, orthic_error *message);
+orthic_status list_fields(const json_t *value, const char *path, orthic_error *message);

@@ -1,6 +1,7 @@
 #include "data/rows/json_rows.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,8 +137,19 @@ static long escaped_unit(const char *at) {
     return strtol(digits, NULL, 16);
 }
 
+/* The length of the number at `text`, or 0. `is_huge` tells of an integer beyond 64 bits. */
+static int64_t number_length(const char *text, bool *is_huge) {
+    const int64_t length =
+        isdigit((unsigned char)text[*text == '-']) ? (int64_t)strspn(text, "0123456789+-.eE") : 0;
+    char *end;
+    errno = 0;
+    *is_huge = length > 0 && strtoll(text, &end, 10) && errno == ERANGE && end == text + length;
+    return length;
+}
+
 /* Rewrites what Python's json.dumps writes and JSON lacks. `text` ends with a zero. */
-static orthic_status to_standard_json(const char *text, byte_buffer *out, orthic_error *error) {
+static orthic_status to_standard_json(const char *text, bool is_exact, byte_buffer *out,
+                                      orthic_error *error) {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
     bool in_string = false;
     for (int64_t length; *text; text += length) {
@@ -148,43 +160,58 @@ static orthic_status to_standard_json(const char *text, byte_buffer *out, orthic
         for (int i = 0; !in_string && i < COUNT_OF(words); i++)
             if (strncmp(text, words[i], strlen(words[i])) == 0)
                 other = "null", length = (int64_t)strlen(words[i]);
+        bool is_quoted = false;
+        if (is_exact && !in_string)
+            length = max_i64(length, number_length(text, &is_quoted));
         in_string ^= *text == '"';
+        TRY(buffer_append(out, "\"", is_quoted, error));
         TRY(buffer_append(out, other ? other : text, other ? (int64_t)strlen(other) : length,
                           error));
+        TRY(buffer_append(out, "\"", is_quoted, error));
     }
     return ORTHIC_OK;
 }
 
-static orthic_status parse(const char *text, int64_t count, json_t **row, json_error_t *problem,
-                           orthic_error *error) {
+static orthic_status parse(const char *text, int64_t count, bool is_exact, json_t **row,
+                           json_error_t *problem, orthic_error *error) {
     return json_parse("the row", text, count,
-                      JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, row, problem,
-                      error);
+                      JSON_ALLOW_NUL | JSON_DECODE_ANY | (is_exact ? 0 : JSON_DECODE_INT_AS_REAL),
+                      row, problem, error);
 }
 
-static orthic_status parse_as_python(const char *text, int64_t count, json_t **row,
+static orthic_status parse_as_python(const char *text, int64_t count, bool is_exact, json_t **row,
                                      json_error_t *problem, orthic_error *error) {
     byte_buffer copy = {0}, standard = {0};
     orthic_status status = buffer_append(&copy, text, count, error);
     if (status == ORTHIC_OK)
-        status = to_standard_json(copy.data, &standard, error);
+        status = to_standard_json(copy.data, is_exact, &standard, error);
     if (status == ORTHIC_OK)
-        status = parse(standard.data, standard.count, row, problem, error);
+        status = parse(standard.data, standard.count, is_exact, row, problem, error);
     free(copy.data);
     free(standard.data);
     return status;
 }
 
-orthic_status json_parse_row(const char *text, int64_t count, json_t **row, orthic_error *error) {
+static orthic_status parse_row(const char *text, int64_t count, bool is_exact, json_t **row,
+                               orthic_error *error) {
     json_error_t problem;
     count -= count > 0 && text[count - 1] == '\n';
-    TRY(parse(text, count, row, &problem, error));
+    TRY(parse(text, count, is_exact, row, &problem, error));
     if (!*row && count > 0 && !memchr(text, '\0', (size_t)count))
-        TRY(parse_as_python(text, count, row, &problem, error));
+        TRY(parse_as_python(text, count, is_exact, row, &problem, error));
     if (*row)
         return ORTHIC_OK;
     if (utf8_valid_length(text, count) < count)
         return FAIL(error, ORTHIC_BAD_DATA, "it is not UTF-8, as JSON must be (%s)", problem.text);
     return FAIL(error, ORTHIC_BAD_DATA, "broken JSON at byte %d of the row: %s", problem.position,
                 problem.text);
+}
+
+orthic_status json_parse_row(const char *text, int64_t count, json_t **row, orthic_error *error) {
+    return parse_row(text, count, false, row, error);
+}
+
+orthic_status json_parse_exactly(const char *text, int64_t count, json_t **row,
+                                 orthic_error *error) {
+    return parse_row(text, count, true, row, error);
 }

@@ -28,3 +28,8 @@ orthic_status json_take_rows(json_reader *reader, text_source *source, file_piec
 /* Also takes what Python writes: NaN and the infinities are null, and half a surrogate pair is
  * U+FFFD. A broken row is ORTHIC_BAD_DATA. On success the caller owns a reference. */
 orthic_status json_parse_row(const char *text, int64_t count, json_t **row, orthic_error *error);
+
+/* The same, for values that are written out again: integers stay integers, and one beyond 64 bits
+ * becomes the string of its digits. */
+orthic_status json_parse_exactly(const char *text, int64_t count, json_t **row,
+                                 orthic_error *error);

@@ -9,8 +9,8 @@
 
 #include "base/memory.h"
 #include "base/system.h"
-#include "data/rows/fields.h"
 #include "data/rows/parquet_values.h"
+#include "data/rows/table_columns.h"
 
 #define DESCRIPTORS "/dev/fd/"
 
@@ -26,7 +26,8 @@ static void end_file(parquet_reader *r) {
     end_query(r);
     if (r->copy)
         fclose(r->copy);
-    r->copy = NULL, r->rows = r->bytes = 0;
+    json_decref(r->columns);
+    r->copy = NULL, r->columns = NULL, r->rows = r->bytes = 0;
 }
 
 void parquet_reader_free(parquet_reader *r) {
@@ -105,30 +106,39 @@ static orthic_status copy_source(parquet_reader *r, text_source *source, orthic_
 /* The file goes by its descriptor: in a name, DuckDB would expand *, ~ and key=value. */
 static orthic_status start_scan(parquet_reader *r, const char *path, int file, const char *columns,
                                 const char *limit, orthic_error *error) {
-    char query[200];
+    char query[200 + MAX_FIELDS * sizeof(short_text)];
     snprintf(query, sizeof query, "SELECT %s FROM read_parquet('" DESCRIPTORS "%d') %s", columns,
              file, limit);
     return start_query(r, path, query, error);
 }
 
-/* The column that is called `field`, or else the one in which that path starts. */
-static orthic_status find_column(parquet_reader *r, const char *path, const char *field,
-                                 uint64_t *column, orthic_error *error) {
-    const uint64_t count = r->api.column_count(&r->result);
-    const size_t lengths[] = {strlen(field), strcspn(field, ".")};
-    for (int i = 0; i < COUNT_OF(lengths); i++)
-        for (*column = 0; *column < count; ++*column) {
-            const char *name = r->api.column_name(&r->result, *column);
-            if (strlen(name) == lengths[i] && strncmp(name, field, lengths[i]) == 0)
-                return ORTHIC_OK;
-        }
-    refuse_column(path, field, error);
-    for (uint64_t i = 0; i < count; i++)
-        list_field(error, (int64_t)i, r->api.column_name(&r->result, i));
-    return ORTHIC_BAD_DATA;
+static orthic_status list_columns(parquet_reader *r, const char *path, orthic_error *error) {
+    r->columns = json_object();
+    for (uint64_t i = 0; i < r->api.column_count(&r->result); i++)
+        if (json_object_set_new_nocheck(r->columns, r->api.column_name(&r->result, i),
+                                        json_integer((json_int_t)i + 1)))
+            return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", path);
+    return ORTHIC_OK;
 }
 
-orthic_status parquet_start(parquet_reader *r, text_source *source, const char *field,
+/* Two paths may start in one column, which is read once. */
+static orthic_status scan_fields(parquet_reader *r, const char *path, int file,
+                                 const field_list *fields, orthic_error *error) {
+    char places[MAX_FIELDS * sizeof(short_text)] = "";
+    const char *names[MAX_FIELDS];
+    for (int i = 0; i < fields->count; i++) {
+        bool is_new = (names[i] = column_of_field(r->columns, fields->names[i]));
+        for (int j = 0; j < i; j++)
+            is_new &= names[j] != names[i];
+        if (is_new)
+            snprintf(places + strlen(places), sizeof(short_text), "%s#%" JSON_INTEGER_FORMAT,
+                     *places ? ", " : "",
+                     json_integer_value(json_object_get(r->columns, names[i])));
+    }
+    return start_scan(r, path, file, places, "", error);
+}
+
+orthic_status parquet_start(parquet_reader *r, text_source *source, const field_list *fields,
                             orthic_error *error) {
     const input_stream *input = &source->input;
     struct stat info;
@@ -141,28 +151,32 @@ orthic_status parquet_start(parquet_reader *r, text_source *source, const char *
         TRY(copy_source(r, source, error));
     r->file_bytes = r->copy ? input->stored_bytes : info.st_size;
     const int file = r->copy ? fileno(r->copy) : input->file;
-    uint64_t column;
     TRY(start_scan(r, input->path, file, "*", "LIMIT 0", error));
-    TRY(find_column(r, input->path, field, &column, error));
-    short_text place;
-    snprintf(place.text, sizeof place.text, "#%" PRIu64, column + 1);
-    return start_scan(r, input->path, file, place.text, "", error);
+    TRY(list_columns(r, input->path, error));
+    TRY(table_check_columns(input->path, fields, r->columns, "", error));
+    return scan_fields(r, input->path, file, fields, error);
 }
 
 static orthic_status take_row(parquet_reader *r, file_piece *piece, orthic_error *error) {
     int64_t room = MAX_EXPANDED_ROW_BYTES;
-    json_t *value = parquet_value(&r->api, r->api.data_chunk_get_vector(r->chunk, 0),
-                                  r->next_in_chunk++, &room);
-    r->rows++;
+    json_t *row = json_object();
+    for (uint64_t i = 0; row && i < r->api.column_count(&r->result); i++) {
+        json_t *value = parquet_value(&r->api, r->api.data_chunk_get_vector(r->chunk, i),
+                                      r->next_in_chunk, &room);
+        if (json_object_set_new_nocheck(row, r->api.column_name(&r->result, i), value))
+            json_decref(row), row = NULL;
+    }
+    r->rows++, r->next_in_chunk++;
     if (room < 0)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "%s, row %" PRId64 ": it has over %s, which is the limit in Parquet",
                     piece->path, r->rows, bytes_text(MAX_EXPANDED_ROW_BYTES).text);
     piece->bytes += MAX_EXPANDED_ROW_BYTES - room;
-    return piece_add_member(piece, r->rows, r->api.column_name(&r->result, 0), value, error);
+    return piece_add_object(piece, r->rows, row, error);
 }
 
 orthic_status parquet_take_rows(parquet_reader *r, file_piece *piece, orthic_error *error) {
+    piece->has_structs = true;
     while (piece->bytes < PIECE_BYTES && !piece->closes) {
         if (r->chunk && r->next_in_chunk < r->api.data_chunk_get_size(r->chunk)) {
             TRY(take_row(r, piece, error));

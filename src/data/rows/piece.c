@@ -36,14 +36,13 @@ orthic_status piece_add_bad_row(file_piece *piece, int64_t number, const char *c
         cause, error);
 }
 
-orthic_status piece_add_member(file_piece *piece, int64_t number, const char *key, json_t *value,
+orthic_status piece_add_object(file_piece *piece, int64_t number, json_t *object,
                                orthic_error *error) {
-    const piece_row row = {.number = number, .value = json_object()};
+    const piece_row row = {.number = number, .value = object};
     const orthic_status status =
-        json_object_set_new_nocheck(row.value, key, value) == 0
-            ? buffer_append(&piece->rows, &row, sizeof row, error)
-            : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", piece->path);
+        object ? buffer_append(&piece->rows, &row, sizeof row, error)
+               : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", piece->path);
     if (status != ORTHIC_OK)
-        json_decref(row.value);
+        json_decref(object);
     return status;
 }

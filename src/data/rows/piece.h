@@ -21,6 +21,7 @@ typedef struct {
     const char *path;
     const char *unit; /* what the rows' numbers count; NULL for a part of a text */
     byte_buffer text, rows;
+    bool has_structs;   /* as in Parquet, where a member that a row lacks is there as null */
     int64_t bytes;      /* of the file's content that it stands for */
     bool opens, closes; /* its file */
 } file_piece;
@@ -31,8 +32,8 @@ void piece_free(file_piece *piece);
 
 orthic_status piece_add_json(file_piece *piece, int64_t number, const char *text, int64_t count,
                              orthic_error *error);
-/* Adds the row {key: value}, and takes over the reference. NULL counts as a failed allocation. */
-orthic_status piece_add_member(file_piece *piece, int64_t number, const char *key, json_t *value,
+/* Takes over the reference. NULL counts as a failed allocation. */
+orthic_status piece_add_object(file_piece *piece, int64_t number, json_t *object,
                                orthic_error *error);
 orthic_status piece_add_bad_row(file_piece *piece, int64_t number, const char *cause,
                                 orthic_error *error);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "data/rows/fields.h"
+#include "data/rows/row_forms.h"
 #include "data/shard.h"
 
 enum { BINARY_SAMPLE_BYTES = 8192 };
@@ -44,18 +44,27 @@ static orthic_status recognize_as_release_0_1(row_reader *r, bool is_named, orth
     return ORTHIC_OK;
 }
 
+static bool has_key_field(const row_reader *r, const json_t *row) {
+    if (!r->rules->conversation_fields)
+        return !row_text(row, r->rules->text_field, &(const char *){0}, &(int64_t){0}, NULL);
+    for (int i = 0; i < r->fields.key_count; i++)
+        if (json_is_object(row) && row_field(row, r->fields.names[i]))
+            return true;
+    return false;
+}
+
 /* A folder may hold JSON that is no data. There the first row decides, unless the name does. */
 static orthic_status recognize_json(row_reader *r, const char *name, bool is_named,
                                     orthic_error *error) {
     const bool has_json_name = r->kind == FILE_JSON,
-               is_text_name = path_has_extension(name, ".txt");
+               is_text_name = path_has_extension(name, ".txt") && !r->rules->conversation_fields;
     r->json = json_reader_start(&r->source);
     r->kind = is_text_name ? FILE_TEXT : FILE_JSON;
     if (!is_text_name && !is_named && !is_json_lines_name(name)) {
         json_t *row;
         bool is_alone;
         TRY(json_peek_row(r->json, &r->source, &row, &is_alone, error));
-        if (row_text(row, r->rules->text_field, &(const char *){0}, &(int64_t){0}, NULL))
+        if (!has_key_field(r, row))
             r->kind = !has_json_name                              ? FILE_TEXT
                       : row && (is_alone || !json_is_object(row)) ? FILE_METADATA
                                                                   : FILE_JSON;
@@ -70,26 +79,38 @@ static orthic_status recognize_json(row_reader *r, const char *name, bool is_nam
     return ORTHIC_OK;
 }
 
+static bool reads_tables(const row_reader *r) {
+    return r->rules->names_field || r->rules->conversation_fields;
+}
+
+static bool first_line_has_key(const row_reader *r) {
+    const char *rest = source_rest(&r->source);
+    for (int i = 0; i < r->fields.key_count; i++)
+        if (memmem(rest, strcspn(rest, "\n"), r->fields.names[i], strlen(r->fields.names[i])))
+            return true;
+    return false;
+}
+
 /* A pipe has no extension, and Excel saves tables as .txt, so a header with the named column makes
  * a table. Where prose is likelier, it must be the first line and have other columns too. */
 static orthic_status recognize_csv(row_reader *r, const char *name, bool may_have_title,
                                    orthic_error *error) {
     const bool has_csv_name = r->kind == FILE_CSV;
     const char *path = r->source.input.path;
-    if (r->rules->names_field) /* as Excel for Mac saves it, with LF only inside cells */
+    if (reads_tables(r)) /* as Excel for Mac saves it, with LF only inside cells */
         source_follow_first_line_end(&r->source);
-    TRY(csv_find_header(&r->csv, &r->source, r->rules->text_field, path_has_extension(name, ".tsv"),
-                        error));
+    TRY(csv_find_header(&r->csv, &r->source, &r->fields, path_has_extension(name, ".tsv"), error));
     const bool is_surely_header = r->csv.named > 1 && r->csv.header_offset == 0,
                is_table = has_csv_name ? r->csv.named > 0
                                        : r->csv.column >= 0 && (may_have_title || is_surely_header);
-    r->kind = is_table && r->rules->names_field ? FILE_CSV : FILE_TEXT;
+    r->kind = is_table && reads_tables(r) ? FILE_CSV : FILE_TEXT;
     if (is_table && r->kind == FILE_TEXT && (has_csv_name || is_surely_header)) {
         error_set(&r->remark, ORTHIC_BAD_DATA,
                   "%s is read as plain text, header and all; to take one column, set text_field to "
                   "one of:",
                   path);
         csv_list_columns(&r->csv, &r->remark);
+        suggest_conversations(NULL, &r->remark);
     }
     const char *rest = source_rest(&r->source), *title = rest + strspn(rest, " \t\n,;");
     if (r->kind == FILE_CSV && title - rest < r->csv.header_offset)
@@ -102,11 +123,10 @@ static orthic_status recognize_text(row_reader *r, const char *name, bool is_nam
                                     orthic_error *error) {
     if (r->kind == FILE_JSON || (r->kind != FILE_CSV && json_resembles_rows(&r->source)))
         return recognize_json(r, name, is_named, error);
-    const char *rest = source_rest(&r->source), *field = r->rules->text_field;
+    const char *field = r->fields.names[0];
     const bool may_have_title =
         r->kind == FILE_CSV || (is_named && !path_has_extension(name, ".txt"));
-    if (may_have_title ||
-        (r->rules->names_field && memmem(rest, strcspn(rest, "\n"), field, strlen(field))))
+    if (may_have_title || (reads_tables(r) && first_line_has_key(r)))
         TRY(recognize_csv(r, name, may_have_title, error));
     if (r->kind == FILE_TEXT && json_resembles_values(&r->source))
         error_set(
@@ -129,6 +149,9 @@ orthic_status reader_open(row_reader *r, const char *path, bool is_named, orthic
     const byte_buffer *start = &r->source.raw;
     r->kind = is_plain ? FILE_TEXT : kind_by_name(name.text);
     r->remark = (orthic_error){0}, r->has_begun = false, r->cutter.tokenizer = rules->tokenizer;
+    r->fields = rules->conversation_fields
+                    ? *rules->conversation_fields
+                    : (field_list){.names = {rules->text_field}, .count = 1, .key_count = 1};
     TRY(source_open(&r->source, path, !is_plain, rules->raw_bytes, error));
     if (is_named || !rules->follows_release_0_1)
         TRY(check_not_pointer(path, start->data, start->count, error));
@@ -156,7 +179,7 @@ static orthic_status take_from_source(row_reader *r, file_piece *piece, orthic_e
     text_source *source = &r->source;
     const int64_t before = source_left(source);
     TRY(r->kind == FILE_JSON  ? json_take_rows(&r->json, source, piece, error)
-        : r->kind == FILE_CSV ? csv_take_rows(&r->csv, source, r->rules->text_field, piece, error)
+        : r->kind == FILE_CSV ? csv_take_rows(&r->csv, source, &r->fields, piece, error)
                               : text_take_piece(&r->cutter, source, piece, error));
     piece->bytes = before - source_left(source), piece->closes = source->input.has_ended;
     return piece->closes
@@ -165,15 +188,15 @@ static orthic_status take_from_source(row_reader *r, file_piece *piece, orthic_e
                              error);
 }
 
-orthic_status reader_next(row_reader *r, file_piece *piece, orthic_error *error) {
+static orthic_status take_piece(row_reader *r, file_piece *piece, orthic_error *error) {
     piece_clear(piece);
     piece->path = r->source.input.path, piece->opens = !r->has_begun;
     piece->unit = r->kind == FILE_PARQUET ? "row" : has_rows(r->kind) ? "line" : NULL;
     r->has_begun = true;
     if (piece->opens && r->kind == FILE_CSV)
-        TRY(csv_take_header(&r->csv, &r->source, r->rules->text_field, error));
+        TRY(csv_take_header(&r->csv, &r->source, &r->fields, error));
     if (piece->opens && r->kind == FILE_PARQUET)
-        TRY(parquet_start(&r->parquet, &r->source, r->rules->text_field, error));
+        TRY(parquet_start(&r->parquet, &r->source, &r->fields, error));
     if (r->kind == FILE_PARQUET)
         return parquet_take_rows(&r->parquet, piece, error);
     do /* until something is whole */
@@ -188,7 +211,29 @@ orthic_status reader_next(row_reader *r, file_piece *piece, orthic_error *error)
     return ORTHIC_OK;
 }
 
-orthic_status piece_parse_row(const file_piece *piece, int64_t index, json_t **row,
+/* Alpaca's files have a text field beside the columns that it was made of. */
+static orthic_status look_for_form(row_reader *r, const file_piece *piece, orthic_error *error) {
+    json_t *row = r->kind == FILE_PARQUET ? json_incref(r->parquet.columns) : NULL;
+    r->has_looked_for_form = true;
+    if (!row && piece_parse_row(piece, 0, false, &row, error) == ORTHIC_NO_MEMORY)
+        return ORTHIC_NO_MEMORY;
+    if (form_of_row(row) != FORM_NONE)
+        error_set(&r->remark, ORTHIC_BAD_DATA,
+                  "%s is read as documents, since its rows have '%.200s'; they hold conversations "
+                  "too, which --config chat would train on",
+                  piece->path, r->rules->text_field);
+    json_decref(row);
+    return ORTHIC_OK;
+}
+
+orthic_status reader_next(row_reader *r, file_piece *piece, orthic_error *error) {
+    TRY(take_piece(r, piece, error));
+    return !r->has_looked_for_form && !reads_tables(r) && piece_row_count(piece) > 0
+               ? look_for_form(r, piece, error)
+               : ORTHIC_OK;
+}
+
+orthic_status piece_parse_row(const file_piece *piece, int64_t index, bool is_exact, json_t **row,
                               orthic_error *error) {
     const piece_row *stored = piece_row_at(piece, index);
     *row = json_incref(stored->value);
@@ -196,5 +241,6 @@ orthic_status piece_parse_row(const file_piece *piece, int64_t index, json_t **r
         return ORTHIC_OK;
     const char *text = piece->text.data + stored->start;
     return stored->is_bad ? FAIL(error, ORTHIC_BAD_DATA, "%.*s", (int)stored->count, text)
+           : is_exact     ? json_parse_exactly(text, stored->count, row, error)
                           : json_parse_row(text, stored->count, row, error);
 }

@@ -15,6 +15,7 @@ typedef struct {
     bool names_field; /* the user gave text_field; otherwise CSV is plain text */
     bool skip_bad_rows;
     bool follows_release_0_1; /* for a run that must keep the tokens that it began with */
+    const field_list *conversation_fields; /* if rows are read for these, and not for text_field */
 } text_rules;
 
 typedef enum {
@@ -35,7 +36,9 @@ typedef struct {
     const text_rules *rules;
     file_kind kind;
     orthic_error remark; /* what the user should know about this file, once it is read */
+    field_list fields;
     bool has_begun;
+    bool has_looked_for_form; /* in any file */
     text_source source;
     text_cutter cutter;
     json_reader json;
@@ -51,6 +54,7 @@ void reader_free(row_reader *reader);
 /* For text and rows. Reuses the piece's memory. The last piece of a file has `closes`. */
 orthic_status reader_next(row_reader *reader, file_piece *piece, orthic_error *error);
 
-/* Any thread may call it. A bad row is ORTHIC_BAD_DATA. On success the caller owns a reference. */
-orthic_status piece_parse_row(const file_piece *piece, int64_t index, json_t **row,
+/* Any thread may call it. A bad row is ORTHIC_BAD_DATA. On success the caller owns a reference.
+ * `is_exact` as in json_parse_exactly. */
+orthic_status piece_parse_row(const file_piece *piece, int64_t index, bool is_exact, json_t **row,
                               orthic_error *error);
