@@ -12,6 +12,7 @@ typedef enum {
     RANDOM_ROUNDING = 4,
     RANDOM_FILL = 5,
     RANDOM_PARAMETER = 6,
+    RANDOM_HELD_OUT = 7,
 } random_purpose;
 
 /* SplitMix64's finaliser: a bijection in which every input bit moves every output bit. */

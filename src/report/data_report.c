@@ -66,7 +66,9 @@ static void report_read(const orthic_callbacks *callbacks, const file_group *gro
     if (files == 0)
         return;
     append(&line, "read %s: ", group->use == READ_FOR_TRAINING ? "for training" : "for evaluation");
-    if (has_rows(group->kind))
+    if (has_rows(group->kind) && !text_field)
+        append(&line, "%s row%s of ", count_text(sum.documents).text, plural(sum.documents));
+    else if (has_rows(group->kind))
         append(&line, "%s document%s from the field '%.200s' of ", count_text(sum.documents).text,
                plural(sum.documents), text_field);
     append(&line, "%s %s%s", count_text(files).text, kinds[group->kind], plural(files));

@@ -4,5 +4,6 @@
 #include "data/data_files.h"
 #include "orthic/train.h"
 
-/* After the files were read. A list that is not in use gives nothing. */
+/* After the files were read. A list that is not in use gives nothing. `text_field` is NULL for
+ * conversations. */
 void data_report(const orthic_callbacks *callbacks, const data_files *list, const char *text_field);

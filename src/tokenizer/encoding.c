@@ -77,6 +77,16 @@ orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_er
     return buffer_append(ids, marks->ids, marks->count * (int64_t)sizeof *marks->ids, error);
 }
 
+const added_token *tokenizer_special_at(const text_tokenizer *self, const char *text,
+                                        int64_t count) {
+    const added_token *token = longest_added(self, false, text, count);
+    if (!token)
+        token = longest_added(self, true, text, count);
+    return token && !self->splits_special && (token->is_special || token->id == self->end_of_text)
+               ? token
+               : NULL;
+}
+
 const added_token *tokenizer_added(const text_tokenizer *self, int32_t id) {
     for (int64_t i = 0; i < self->added_count; i++)
         if (self->added[i].id == id)

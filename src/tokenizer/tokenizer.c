@@ -197,6 +197,7 @@ orthic_status tokenizer_open(const tokenizer_files *files, text_tokenizer *made,
     tokenizer_documents documents;
     orthic_status status = tokenizer_files_parse(files, &documents, error);
     *made = (text_tokenizer){.json = json_incref(documents.tokenizer),
+                             .named = json_incref(documents.named),
                              .differs_from_class = documents.differs_from_class};
     if (status == ORTHIC_OK)
         status =
@@ -246,5 +247,6 @@ void tokenizer_close(text_tokenizer *self) {
     free(self->added_bytes.data);
     free((void *)self->spellings);
     json_decref(self->json);
+    json_decref(self->named);
     *self = (text_tokenizer){0};
 }

@@ -25,6 +25,7 @@ typedef struct {
 /* Threads may share one. */
 typedef struct {
     json_t *json;
+    json_t *named; /* as in tokenizer_documents; may be NULL */
     bpe_model model;
     pretokenizer cutter;
     added_token *added; /* sorted by their text */
@@ -68,6 +69,10 @@ orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_er
 
 /* Writes up to `longest` bytes, and returns their number: 0 for an id that is not in use. */
 int64_t tokenizer_decode(const text_tokenizer *self, int32_t id, char *bytes);
+
+/* The special token with which the text starts, if encoding would give it; or NULL. */
+const added_token *tokenizer_special_at(const text_tokenizer *self, const char *text,
+                                        int64_t count);
 
 /* NULL unless the id is that of an added token. */
 const added_token *tokenizer_added(const text_tokenizer *self, int32_t id);

@@ -324,7 +324,8 @@ orthic_status tokenizer_options_apply(tokenizer_documents *documents, orthic_err
     merging m = {.documents = documents, .named = json_object(), .numbered = json_object()};
     const orthic_status status = apply(&m, error);
     added_list_free(&m.added);
-    json_decref(m.named);
+    json_decref(documents->named);
+    documents->named = m.named;
     json_decref(m.numbered);
     return status;
 }
@@ -334,5 +335,6 @@ void tokenizer_documents_free(tokenizer_documents *documents) {
     json_decref(documents->options);
     json_decref(documents->special_tokens);
     json_decref(documents->added_tokens);
+    json_decref(documents->named);
     *documents = (tokenizer_documents){0};
 }

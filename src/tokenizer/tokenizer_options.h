@@ -13,6 +13,7 @@ typedef struct {
     json_t *added_tokens;   /* added_tokens.json; likewise */
     bool is_converted;      /* `tokenizer` was made from vocab.json and merges.txt */
     /* Results. */
+    json_t *named;    /* from a key, such as eos_token, to its token */
     size_t own_added; /* so many of the added tokens, the first ones, were in `tokenizer` before */
     bool is_changed;
     /* For GPT-2's class, transformers 5 puts GPT-2's steps in the place of the file's. We keep the

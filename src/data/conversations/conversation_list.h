@@ -31,3 +31,8 @@ static inline conversation conversation_at(const conversation_list *list, int64_
                           .length = entry->length,
                           .loss_count = entry->loss_count};
 }
+
+/* Copies it to the end of the list. */
+orthic_status conversation_list_append(conversation_list *list, conversation more,
+                                       orthic_error *error);
+void conversation_list_free(conversation_list *list);

@@ -1,0 +1,25 @@
+/* A model's way of writing conversations: its tokenizer and its chat templates. */
+#pragma once
+
+#include "data/conversations/chat_template.h"
+
+/* Threads may share one, and it must not be moved. */
+typedef struct {
+    text_tokenizer opened;
+    const text_tokenizer *tokenizer; /* that one, or NULL for bytes */
+    int64_t vocab_size;              /* the model's, or 0 for all of the tokenizer */
+    const added_token *end_of_text;  /* NULL unless the model has one */
+    chat_template plain, tool_use;   /* one that the model lacks is not `parsed` */
+    const char *file;                /* of the templates; NULL for the default one */
+    bool uses_date;
+} chat_format;
+
+/* `files` may be empty, for bytes. If they hold no chat template, they receive the default one.
+ * `date_seconds` is the time for strftime_now. Close it after a failure too. */
+orthic_status chat_format_open(tokenizer_files *files, int64_t vocab_size, int64_t date_seconds,
+                               chat_format *made, orthic_error *error);
+void chat_format_close(chat_format *self);
+
+/* The template that transformers takes for a conversation with those variables. */
+orthic_status chat_format_choose(const chat_format *self, const json_t *variables,
+                                 const chat_template **chosen, orthic_error *error);

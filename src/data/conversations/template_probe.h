@@ -1,0 +1,8 @@
+/* Learns a chat template's ways by rendering small conversations. */
+#pragma once
+
+#include "data/conversations/chat_template.h"
+
+/* Fills in the template's last fields. What a template refuses to render leaves them as zeros.
+ * `with_tools` is for a template that is only used where a conversation has tools. */
+orthic_status template_probe(chat_template *self, bool with_tools, orthic_error *error);
