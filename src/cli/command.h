@@ -19,8 +19,8 @@ typedef struct command {
                                        orthic_settings *settings, orthic_error *error);
 } command;
 
-extern const command train_command, eval_command, sample_command, tokenize_command, report_command,
-    bench_train_command, info_command, schedule_command, bench_matmul_command,
+extern const command train_command, preview_command, eval_command, sample_command, tokenize_command,
+    report_command, bench_train_command, info_command, schedule_command, bench_matmul_command,
     bench_newton_schulz_command, bench_layer_norm_command, bench_segment_mm_command;
 
 #define FLAG(type, key, option_kind) \

@@ -12,6 +12,7 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
 static const command *const commands[] = {&train_command,
+                                          &preview_command,
                                           &eval_command,
                                           &sample_command,
                                           &tokenize_command,

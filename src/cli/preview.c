@@ -1,0 +1,155 @@
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/sizes.h"
+#include "cli/command.h"
+#include "cli/display.h"
+#include "cli/row_display.h"
+#include "cli/signals.h"
+#include "formats/model_files.h"
+#include "formats/model_folder.h"
+#include "report/conversation_report.h"
+#include "report/events.h"
+#include "settings/settings_sources.h"
+
+typedef struct {
+    int64_t rows;
+    bool json;
+} preview_flags;
+
+static const option flags[] = {
+    {FLAG(preview_flags, rows, OPTION_INTEGER), .most = INT32_MAX, .preset = "3",
+     .help = "How many rows to show, from the first on; 0 for all."},
+    {FLAG(preview_flags, json, OPTION_SWITCH), .preset = "false",
+     .help = "Print JSON Lines with input_ids and labels, which are -100 outside the loss."},
+};
+
+/* Start from {0}. */
+typedef struct {
+    preview_flags flags;
+    run_settings settings;
+    model_description model;
+    orthic_context *context;
+    conversation_set set;
+    text_tokenizer tokenizer;
+} preview;
+
+/* The settings and the tokenizer that a new run on conversations would have. */
+static orthic_status read_model(preview *p, const orthic_settings *given, orthic_error *error) {
+    run_settings *s = &p->settings, base;
+    TRY(settings_for_fine_tuning(true, &base, error));
+    TRY(settings_resolve(given, &base, s, error));
+    if (!*s->data.text)
+        return FAIL(error, ORTHIC_INVALID, "--data is missing; usage: orthic %s %s",
+                    preview_command.name, preview_command.synopsis);
+    if (*s->init.text) {
+        path_text folder;
+        TRY(model_folder_find(s->init.text, &folder, error));
+        TRY(model_read_description(folder.text, &p->model, error));
+        base.sequence_length = min_i64(base.sequence_length, p->model.config.sequence_length);
+        TRY(settings_resolve(given, &base, s, error));
+        if (p->model.tokens != TOKENS_IDS || has_tokenizer(&p->model.tokenizer))
+            return ORTHIC_OK;
+    }
+    if (*s->tokenizer.text)
+        return tokenizer_files_read(s->tokenizer.text, &p->model.tokenizer, error);
+    return *s->init.text
+               ? error_suffix(error, model_check_reads_text(&p->model, s->data.text, error),
+                              "; set tokenizer")
+               : ORTHIC_OK;
+}
+
+/* Data that `train` takes for documents is still tried, since the failure says what it lacks. */
+static orthic_status read_rows(preview *p, const conversation_request *request,
+                               orthic_error *error) {
+    bool is_known;
+    struct stat info;
+    TRY(conversations_detect(request, &is_known, error));
+    const orthic_status status = conversation_set_preview(request, p->flags.rows, &p->set, error);
+    if (is_known || stat(request->path, &info) != 0)
+        return status;
+    if (status == ORTHIC_OK)
+        notice(request->stream.callbacks,
+               "warning: train takes %s for these conversations only with --config chat",
+               request->path);
+    return status == ORTHIC_BAD_DATA && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))
+               ? error_prefix(error, status,
+                              "preview is for conversations; of documents, every token is in the "
+                              "loss. ")
+               : status;
+}
+
+static orthic_status print_rows(preview *p, bool coloured, orthic_error *error) {
+    const bool decodes = has_tokenizer(&p->model.tokenizer) && !p->flags.json;
+    if (decodes)
+        TRY(tokenizer_open(&p->model.tokenizer, &p->tokenizer, error));
+    for (int64_t i = 0; i < conversation_count(&p->set.train) && !ferror(stdout); i++) {
+        const conversation row = conversation_at(&p->set.train, i);
+        const row_place *place = (const row_place *)p->set.places.data + i;
+        if (signal_should_stop(NULL))
+            return FAIL(error, ORTHIC_INTERRUPTED, "stopped while showing the rows");
+        if (p->flags.json) {
+            row_print_json(row);
+            continue;
+        }
+        path_text path = path_join("", place->path);
+        make_printable(path.text);
+        printf("%s--- %s, %s %" PRId64 ": %s tokens, %s in " LOSS_OPENS "the loss" LOSS_CLOSES
+               "%s\n",
+               i ? "\n" : "", path.text, place->unit, place->number, count_text(row.length).text,
+               count_text(row.loss_count).text, place->is_cut ? "; cut at sequence_length" : "");
+        TRY(row_print_text(row, decodes ? &p->tokenizer : NULL, coloured, error));
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status show(preview *p, const orthic_settings *given, orthic_error *error) {
+    const run_settings *s = &p->settings;
+    TRY(read_model(p, given, error));
+    TRY(orthic_context_create(
+        &(orthic_context_options){sizeof(orthic_context_options), (int32_t)s->threads}, &p->context,
+        error));
+    display screen = display_open();
+    const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
+                                        &screen};
+    const conversation_request request = {
+        .path = s->data.text,
+        .val_path = *s->val_data.text ? s->val_data.text : NULL,
+        .own_folder = *s->out.text ? s->out.text : NULL,
+        .stream = {.rules = {.text_field = s->text_field.text,
+                             .raw_bytes = s->raw_bytes,
+                             .names_field = settings_give(given, "text_field"),
+                             .skip_bad_rows = s->skip_bad_rows},
+                   .context = p->context,
+                   .callbacks = &callbacks},
+        .rules = {.prompt_field = s->prompt_field.text,
+                  .completion_field = s->completion_field.text,
+                  .system_prompt = s->system_prompt.text,
+                  .is_required = settings_name_chat(given)},
+        .tokenizer = &p->model.tokenizer,
+        .vocab_size = p->model.config.vocab_size,
+        .max_length = s->sequence_length};
+    signals_catch();
+    TRY(read_rows(p, &request, error));
+    conversations_describe(&p->set, &callbacks);
+    return print_rows(p, screen.coloured, error);
+}
+
+static orthic_status run(const command *self, char **arguments, orthic_settings *settings,
+                         orthic_error *error) {
+    preview p = {0};
+    TRY(arguments_parse(self, arguments, (argument_targets){&p.flags, settings}, error));
+    const orthic_status status = show(&p, settings, error);
+    tokenizer_close(&p.tokenizer);
+    conversation_set_close(&p.set);
+    orthic_context_destroy(p.context);
+    model_description_free(&p.model);
+    return status;
+}
+
+const command preview_command = {
+    "preview",
+    "--init DIR --data PATH [--rows N] [--json] [--KEY VALUE ...]",
+    "Show conversations as the model will see them, and what is learned.",
+    {flags, COUNT_OF(flags)},
+    .run_with_settings = run};
