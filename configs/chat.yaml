@@ -1,7 +1,7 @@
 # The defaults for conversations. The model of --init gives the sizes.
 sequence_length: 2048
 
-epochs: 1
+num_iterations: 200  # but at least one pass over the data, and at most three
 batch_size: 16
 device_batch_size: 16
 precision: auto
@@ -19,6 +19,6 @@ warmdown_ratio: 0.7
 log_every: 5
 val_loss_every: 100
 val_tokens: 65536
-val_sample_tokens: 8192
+val_sample_tokens: 4096
 checkpoint_minutes: 5
 keep_checkpoints: 1

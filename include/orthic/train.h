@@ -76,6 +76,11 @@ typedef struct orthic_model orthic_model;
  * checkpoint. `options` may be NULL. */
 ORTHIC_API orthic_status orthic_model_open(const char *path, const orthic_context_options *options,
                                            orthic_model **model, orthic_error *error);
+/* The same for a folder of PEFT's LoRA, which orthic_model_open takes too. `base` may be NULL, or
+ * say where its base model is now. A base that has changed since the training is refused. */
+ORTHIC_API orthic_status orthic_model_open_adapter(const char *path, const char *base,
+                                                   const orthic_context_options *options,
+                                                   orthic_model **model, orthic_error *error);
 ORTHIC_API void orthic_model_close(orthic_model *model);
 
 typedef struct {
@@ -85,14 +90,17 @@ typedef struct {
     bool raw_bytes;          /* read text as it is; also on if the model was trained so */
     const char *text_field;  /* of rows; NULL is "text", and reads CSV as plain text */
     bool skip_bad_rows;      /* count them in place of refusing the data */
+    /* For conversations, as the keys of these names. Each may be NULL. */
+    const char *prompt_field, *completion_field, *system_prompt;
 } orthic_eval_options;
 
 static inline orthic_eval_options orthic_eval_defaults(void) {
-    orthic_eval_options options = {sizeof options, 0, 0, false, NULL, false};
+    orthic_eval_options options = {sizeof options, 0, 0, false, NULL, false, NULL, NULL, NULL};
     return options;
 }
 
-/* The mean loss per token over consecutive windows of `data`. Of a folder with splits, it takes
+/* The mean loss per token over consecutive windows of `data`, or over the assistant's turns if it
+ * is conversations. Of a folder with splits, it takes
  * the validation split, or else the test split. A loss that is not finite is ORTHIC_NOT_FINITE.
  * `options` and `callbacks` may be NULL. */
 ORTHIC_API orthic_status orthic_model_evaluate(orthic_model *model, const char *data,

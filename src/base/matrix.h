@@ -1,6 +1,7 @@
 /* The one view of a matrix that products take, on a CPU and on a GPU. Its user knows the shape. */
 #pragma once
 
+#include "base/dtypes/quantized.h"
 #include "base/tensor.h"
 
 /* How a right operand was packed ahead of its products. */
@@ -9,7 +10,8 @@ typedef struct {
     int64_t depth;                    /* of each block of the sum */
 } packed_layout;
 
-/* Element [i, j] lies i * row + j * col elements from data, unless the matrix is packed. */
+/* Element [i, j] lies i * row + j * col elements from data, unless the matrix is packed or
+ * quantized. */
 typedef struct {
     void *data;
     int64_t row, col;
@@ -20,6 +22,10 @@ typedef struct {
     bool has_many_scales;
     const float *scales;
     packed_layout layout;
+    /* Above 0, a right operand whose data is groups of quantized.h, which stand for bfloat16. It
+     * starts at their element `origin`. */
+    int32_t bits;
+    int64_t origin;
 } matrix;
 
 static inline matrix typed_rows(const void *data, orthic_dtype dtype, int64_t stride) {
@@ -43,13 +49,17 @@ static inline void *matrix_element(const matrix *x, int64_t i, int64_t j) {
     return element_at(x->data, x->dtype, i * x->row + j * x->col);
 }
 
-/* The part of a strided matrix that starts at [i, j]. Its scales stay where they are. */
-static inline matrix submatrix(matrix x, int64_t i, int64_t j) {
-    x.data = matrix_element(&x, i, j);
+static inline matrix moved_by(matrix x, int64_t elements) {
+    if (x.bits)
+        x.origin += elements;
+    else
+        x.data = element_at(x.data, x.dtype, elements);
     return x;
 }
 
-static inline matrix batch_member(matrix x, int64_t index) {
-    x.data = element_at(x.data, x.dtype, index * x.step);
-    return x;
+/* The part of a strided matrix that starts at [i, j]. Its scales stay where they are. */
+static inline matrix submatrix(matrix x, int64_t i, int64_t j) {
+    return moved_by(x, i * x.row + j * x.col);
 }
+
+static inline matrix batch_member(matrix x, int64_t index) { return moved_by(x, index * x.step); }

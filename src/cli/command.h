@@ -33,6 +33,7 @@ extern const char default_text_field[];
     {                                                                                           \
         FLAG(type, skip_bad_rows, OPTION_SWITCH), .preset = "false", .help = SKIP_BAD_ROWS_HELP \
     }
+#define BASE_FLAG(type) {FLAG(type, base, OPTION_STRING), .alias = "init", .help = BASE_HELP}
 #define THREADS_FLAG(type)                                                    \
     {FLAG(type, threads, OPTION_INTEGER), .most = MAX_THREADS, .preset = "0", \
      .help = "0 takes OMP_NUM_THREADS, or else all cores."}

@@ -5,7 +5,7 @@
 #include "model/config.h"
 
 typedef struct {
-    const char *data, *text_field;
+    const char *data, *text_field, *prompt_field, *completion_field, *system_prompt, *base;
     int64_t sequence_length, val_tokens, threads;
     bool raw_bytes, skip_bad_rows;
 } eval_flags;
@@ -16,12 +16,16 @@ static const option flags[] = {
          "Data as for train. All of it counts, or a folder's validation split, or else its test "
          "split."},
     ROW_FLAGS(eval_flags),
+    {FLAG(eval_flags, prompt_field, OPTION_STRING), .help = PROMPT_FIELD_HELP},
+    {FLAG(eval_flags, completion_field, OPTION_STRING), .help = COMPLETION_FIELD_HELP},
+    {FLAG(eval_flags, system_prompt, OPTION_STRING), .help = SYSTEM_PROMPT_HELP},
     {FLAG(eval_flags, sequence_length, OPTION_INTEGER), .least = 1, .most = MAX_SEQUENCE_LENGTH,
      .help =
          "Tokens per window. Unless given, as in training; 1024 at most for other tools' models."},
     {FLAG(eval_flags, val_tokens, OPTION_INTEGER), .least = 1, .most = INFINITY,
      .help = "Stop after so many tokens."},
     {FLAG(eval_flags, raw_bytes, OPTION_SWITCH), .help = "Read text exactly as it is stored."},
+    BASE_FLAG(eval_flags),
     THREADS_FLAG(eval_flags),
 };
 
@@ -37,13 +41,15 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     options.sequence_length = given.sequence_length, options.max_tokens = given.val_tokens;
     options.raw_bytes = given.raw_bytes, options.skip_bad_rows = given.skip_bad_rows;
     options.text_field = given.text_field == default_text_field ? NULL : given.text_field;
+    options.prompt_field = given.prompt_field, options.completion_field = given.completion_field;
+    options.system_prompt = given.system_prompt;
     display screen = display_open();
     orthic_callbacks callbacks = orthic_callbacks_defaults();
     callbacks.on_event = display_event, callbacks.user = &screen;
 
     orthic_model *model;
     double loss;
-    TRY(orthic_model_open(folder, &threads, &model, error));
+    TRY(orthic_model_open_adapter(folder, given.base, &threads, &model, error));
     const orthic_status status =
         orthic_model_evaluate(model, given.data, &options, &callbacks, &loss, error);
     orthic_model_close(model);

@@ -6,7 +6,7 @@
 #include "threads/context.h"
 
 typedef struct {
-    const char *prompt;
+    const char *prompt, *base;
     int64_t tokens, top_k, seed, threads;
     double temperature;
     bool ignore_eos;
@@ -25,6 +25,7 @@ static const option flags[] = {
      .help = "Another seed gives another sample."},
     {FLAG(sample_flags, ignore_eos, OPTION_SWITCH), .preset = "false",
      .help = "Go on past the end-of-text token."},
+    BASE_FLAG(sample_flags),
     THREADS_FLAG(sample_flags),
 };
 
@@ -45,7 +46,7 @@ static bool print_text(const char *text, size_t bytes, void *user) {
 }
 
 static orthic_status run(const command *self, char **arguments, orthic_error *error) {
-    sample_flags given;
+    sample_flags given = {0};
     const char *folder = NULL;
     TRY(arguments_parse(self, arguments, (argument_targets){&given, .operand = &folder}, error));
     const orthic_context_options threads = {sizeof threads, (int32_t)given.threads};
@@ -53,7 +54,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
                                            given.top_k,    (uint64_t)given.seed, given.ignore_eos};
     output out = {given.prompt, isatty(STDOUT_FILENO)};
     orthic_model *model;
-    TRY(orthic_model_open(folder, &threads, &model, error));
+    TRY(orthic_model_open_adapter(folder, given.base, &threads, &model, error));
     const orthic_status status =
         orthic_model_sample(model, given.prompt, &options, print_text, &out, error);
     orthic_model_close(model);

@@ -15,7 +15,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read without swapping bytes");
 
-enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000 };
+enum { FORMAT_VERSION = 1, MAX_HEADER_BYTES = 100000000, PIECE_ELEMENTS = 1 << 18 };
 
 static const char *code_of(orthic_dtype dtype) {
     return dtype == ORTHIC_BFLOAT16  ? "BF16"
@@ -24,9 +24,11 @@ static const char *code_of(orthic_dtype dtype) {
                                      : "F32";
 }
 
+static uint64_t name_checksum(const char *name) { return checksum(0, name, (int64_t)strlen(name)); }
+
 /* A file's checksum is the sum of these, so the order of its tensors does not matter. */
 static uint64_t tensor_checksum(const char *name, const void *bytes, int64_t count) {
-    return checksum(checksum(0, name, (int64_t)strlen(name)), bytes, count);
+    return checksum(name_checksum(name), bytes, count);
 }
 
 static int format_entry(const named_tensor *t, int64_t start, char *text, size_t room) {
@@ -218,30 +220,84 @@ static void widen_in_place(float *values, int64_t count, orthic_dtype from) {
     }
 }
 
+/* Also gives the dtype in the file. */
+static orthic_status find_like(const safetensors_file *file, const named_tensor *like,
+                               safetensors_entry *entry, orthic_dtype *dtype, orthic_error *error) {
+    TRY(safetensors_find(file, like->name, entry, error));
+    orthic_tensor stored = like->tensor;
+    for (int other = 0; like->tensor.dtype == ORTHIC_FLOAT32 && other <= ORTHIC_FLOAT16; other++)
+        if (strcmp(entry->dtype, code_of((orthic_dtype)other)) == 0)
+            stored.dtype = (orthic_dtype)other;
+    const shape_text found = shape_to_text(entry->rank, entry->shape),
+                     needed = shape_to_text(stored.rank, stored.shape);
+    if (strcmp(entry->dtype, code_of(stored.dtype)) != 0 || strcmp(found.text, needed.text) != 0)
+        return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
+                    file->path, like->name, entry->dtype, found.text, code_of(stored.dtype),
+                    needed.text);
+    if (entry->bytes != tensor_bytes(&stored))
+        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",
+                    file->path, like->name);
+    *dtype = stored.dtype;
+    return ORTHIC_OK;
+}
+
+/* A tensor that is being read from its start to its end. */
+typedef struct {
+    safetensors_entry entry;
+    orthic_dtype stored, wanted;
+    checksum_state sum; /* its count is the bytes so far */
+} tensor_reader;
+
+static orthic_status begin_tensor(const safetensors_file *file, const named_tensor *like,
+                                  tensor_reader *reader, orthic_error *error) {
+    *reader = (tensor_reader){.wanted = like->tensor.dtype, .sum = checksum_begin()};
+    return find_like(file, like, &reader->entry, &reader->stored, error);
+}
+
+static orthic_status read_elements(const safetensors_file *file, tensor_reader *reader,
+                                   int64_t count, void *to, orthic_error *error) {
+    const int64_t bytes = count * dtype_bytes(reader->stored);
+    char *place = (char *)to + count * dtype_bytes(reader->wanted) - bytes;
+    TRY(read_at(file, file->data_start + reader->entry.start + reader->sum.count, bytes, place,
+                error));
+    reader->sum = checksum_add(reader->sum, place, bytes);
+    if (reader->stored != reader->wanted)
+        widen_in_place(to, count, reader->stored);
+    return ORTHIC_OK;
+}
+
+static void end_tensor(safetensors_file *file, const char *name, const tensor_reader *reader) {
+    file->sum += checksum_end(name_checksum(name), reader->sum);
+    json_object_del(file->header, name);
+}
+
 static orthic_status load_dense(safetensors_file *file, const named_tensor *to,
                                 orthic_error *error) {
-    safetensors_entry entry;
-    TRY(safetensors_find(file, to->name, &entry, error));
-    orthic_tensor stored = to->tensor;
-    for (int dtype = 0; to->tensor.dtype == ORTHIC_FLOAT32 && dtype <= ORTHIC_FLOAT16; dtype++)
-        if (strcmp(entry.dtype, code_of((orthic_dtype)dtype)) == 0)
-            stored.dtype = (orthic_dtype)dtype;
-    const shape_text found = shape_to_text(entry.rank, entry.shape),
-                     needed = shape_to_text(stored.rank, stored.shape);
-    if (strcmp(entry.dtype, code_of(stored.dtype)) != 0 || strcmp(found.text, needed.text) != 0)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s holds %s as %s %s, but the model needs %s %s",
-                    file->path, to->name, entry.dtype, found.text, code_of(stored.dtype),
-                    needed.text);
-    if (entry.bytes != tensor_bytes(&stored))
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is damaged: the size of %s does not fit its shape",
-                    file->path, to->name);
-    char *place = (char *)to->tensor.data + tensor_bytes(&to->tensor) - entry.bytes;
-    TRY(safetensors_read(file, &entry, place, error));
-    file->sum += tensor_checksum(to->name, place, entry.bytes);
-    json_object_del(file->header, to->name);
-    if (stored.dtype != to->tensor.dtype)
-        widen_in_place(to->tensor.data, tensor_count(&stored), stored.dtype);
+    tensor_reader reader;
+    TRY(begin_tensor(file, to, &reader, error));
+    TRY(read_elements(file, &reader, tensor_count(&to->tensor), to->tensor.data, error));
+    end_tensor(file, to->name, &reader);
     return ORTHIC_OK;
+}
+
+orthic_status safetensors_take_rows(safetensors_file *file, const named_tensor *like,
+                                    row_sink *sink, void *user, orthic_error *error) {
+    tensor_reader reader;
+    TRY(begin_tensor(file, like, &reader, error));
+    const int64_t rows = like->tensor.shape[0], cols = tensor_count(&like->tensor) / rows,
+                  each = min_i64(rows, round_up(ceil_div(PIECE_ELEMENTS, cols), CHECKSUM_BLOCK)),
+                  bytes = each * cols * (int64_t)sizeof(float);
+    float *piece = malloc((size_t)bytes);
+    orthic_status status = piece ? ORTHIC_OK : OUT_OF_MEMORY(error, bytes, like->name);
+    for (int64_t row = 0; row < rows && status == ORTHIC_OK; row += each) {
+        const int64_t count = min_i64(each, rows - row);
+        status = read_elements(file, &reader, count * cols, piece, error);
+        if (status == ORTHIC_OK)
+            sink(user, row, count, piece);
+    }
+    free(piece);
+    end_tensor(file, like->name, &reader);
+    return status;
 }
 
 orthic_status safetensors_take(safetensors_file *file, const named_tensor *to,

@@ -42,6 +42,12 @@ void safetensors_close(safetensors_file *file);
 /* Fills a tensor, which must have the file's shape. A float32 tensor also takes 16-bit values. */
 orthic_status safetensors_take(safetensors_file *file, const named_tensor *to, orthic_error *error);
 
+/* The same for a float32 tensor that has no memory and is not empty: hands on a few rows at a time.
+ */
+typedef void row_sink(void *user, int64_t first, int64_t count, const float *values);
+orthic_status safetensors_take_rows(safetensors_file *file, const named_tensor *like,
+                                    row_sink *sink, void *user, orthic_error *error);
+
 /* Refuses a tensor that was not taken, unless `may_stay` accepts it, and verifies any checksum. */
 typedef bool name_test(const char *name);
 orthic_status safetensors_finish(const safetensors_file *file, name_test *may_stay,

@@ -3,10 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/checksum.h"
 #include "files/text.h"
+#include "formats/adapter_config.h"
+#include "formats/adapter_weights.h"
 #include "formats/config_file.h"
 #include "formats/export.h"
-#include "model/tensors.h"
+#include "formats/model_folder.h"
+#include "formats/stop_ids.h"
+#include "formats/weight_files.h"
 
 enum { MAX_GENERATION_BYTES = 16 << 20 };
 
@@ -24,18 +29,47 @@ static orthic_status try_tokenizer(const char *folder, model_description *model,
     return status == ORTHIC_OK ? ORTHIC_OK : FAIL(error, status, "%s", problem.message);
 }
 
-orthic_status model_read_description(const char *folder, model_description *model,
+static orthic_status read_generation(const char *folder, model_description *model,
                                      orthic_error *error) {
-    TRY(config_file_read(path_join(folder, CONFIG_FILE).text, model, error));
-    if (model->tokens == TOKENS_TOKENIZER)
-        return tokenizer_files_read(folder, &model->tokenizer, error);
-    if (model->tokens == TOKENS_IDS && tokenizer_is_in(folder))
-        TRY(try_tokenizer(folder, model, error));
     const path_text path = path_join(folder, tokenizer_file_names[FILE_OF_GENERATION]);
     byte_buffer *generation = &model->tokenizer.texts[FILE_OF_GENERATION];
     return !generation->data && path_exists(path.text)
                ? text_read(path.text, MAX_GENERATION_BYTES, generation, error)
                : ORTHIC_OK;
+}
+
+static orthic_status read_own_description(const char *folder, model_description *model,
+                                          orthic_error *error) {
+    TRY(config_file_read(path_join(folder, CONFIG_FILE).text, model, error));
+    if (model->tokens == TOKENS_TOKENIZER)
+        return tokenizer_files_read(folder, &model->tokenizer, error);
+    if (model->tokens == TOKENS_IDS && tokenizer_is_in(folder))
+        TRY(try_tokenizer(folder, model, error));
+    return read_generation(folder, model, error);
+}
+
+/* An adapter's folder may have a tokenizer, which then replaces that of the base. */
+static orthic_status read_adapted_description(const char *folder, const char *base,
+                                              model_description *model, orthic_error *error) {
+    TRY(adapter_find_base(folder, base, &model->base, error));
+    const char *base_folder = model->base.folder.text;
+    TRY(config_file_read(path_join(base_folder, CONFIG_FILE).text, model, error));
+    TRY(adapter_config_read(folder, &model->adapter, error));
+    TRY(adapter_find_targets(folder, &model->config, &model->adapter, error));
+    if (model->tokens >= TOKENS_IDS && (tokenizer_is_in(folder) || tokenizer_is_in(base_folder)))
+        TRY(try_tokenizer(tokenizer_is_in(folder) ? folder : base_folder, model, error));
+    TRY(read_generation(folder, model, error));
+    return read_generation(base_folder, model, error);
+}
+
+orthic_status model_read_description(const char *folder, const char *base, model_description *model,
+                                     orthic_error *error) {
+    if (is_adapter_folder(folder))
+        return read_adapted_description(folder, base, model, error);
+    if (base && *base)
+        return FAIL(error, ORTHIC_INVALID,
+                    "base is set, but %s is a whole model and no adapter; leave base out", folder);
+    return read_own_description(folder, model, error);
 }
 
 void model_description_free(model_description *model) {
@@ -55,185 +89,62 @@ orthic_status model_check_reads_text(const model_description *model, const char 
     return ORTHIC_OK;
 }
 
-typedef struct {
-    named_tensor *tensors;
-    int64_t count;
-    char tied_head[64]; /* the name that the head would have, if it is the embedding; or empty */
-} tensor_list;
-
-/* The weights as the family's files hold them, starting with the embedding. */
-static orthic_status list_tensors(const parameter_table *table, tensor_list *list,
-                                  orthic_error *error) {
-    const tensor_naming *naming = &table->family->tensors;
-    const int64_t count = table->tensor_count;
-    *list = (tensor_list){.tensors = calloc((size_t)count, sizeof *list->tensors)};
-    if (!list->tensors)
-        return OUT_OF_MEMORY(error, count * (int64_t)sizeof *list->tensors, "the list of tensors");
-    if (table->head.weight == table->embedding)
-        snprintf(list->tied_head, sizeof list->tied_head, "%s.weight",
-                 naming->modules[MODULE_HEAD]);
-    for (int64_t i = 0; i < count; i++) {
-        model_tensor t = model_tensor_at(table, i);
-        if (naming->joins_qkv && (t.module == MODULE_K || t.module == MODULE_V))
-            continue;
-        if (naming->joins_qkv && t.module == MODULE_Q)
-            t.rows = t.parameter->rows;
-        named_tensor *stored = &list->tensors[list->count++];
-        snprintf(stored->name, sizeof stored->name, "%s", t.name);
-        stored->tensor = orthic_dense(tensor_values(&t), ORTHIC_FLOAT32,
-                                      t.role == ROLE_VECTOR ? 1 : 2, (int64_t[]){t.rows, t.cols});
-        if (naming->transposes_matrices && t.role == ROLE_MATRIX)
-            stored->tensor = orthic_transposed(stored->tensor);
-    }
-    return ORTHIC_OK;
+/* What config.json decides beside the tensors' shapes counts too. */
+static uint64_t with_options(uint64_t weights, const model_config *c) {
+    const rotary_speeds rope = model_rope(c);
+    const double options[] = {(double)c->n_head, model_norm_eps(c), rope.theta, rope.factor};
+    return checksum(weights, options, sizeof options);
 }
 
-static orthic_status save_description(const char *folder, const model_description *model,
+orthic_status model_read_weights(orthic_context *context, const char *folder,
+                                 model_description *model, const parameter_table *parameters,
+                                 orthic_error *error) {
+    base_model *base = &model->base;
+    const bool is_adapted = is_adapter_folder(folder), keeps_apart = model->config.lora.rank > 0;
+    if (!is_adapted && !keeps_apart)
+        return weights_read(context, folder, parameters, NULL, error);
+    uint64_t weights = 0;
+    TRY(weights_read(context, base->folder.text, parameters, &weights, error));
+    const uint64_t fingerprint = with_options(weights, &model->config);
+    if (base->has_fingerprint && fingerprint != base->fingerprint)
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "the model in %s is not the base that the adapter in %s was trained on: its "
+                    "fingerprint is %s, not %s; name the unchanged model with --base",
+                    base->folder.text, folder, checksum_text(fingerprint).text,
+                    checksum_text(base->fingerprint).text);
+    base->fingerprint = fingerprint, base->has_fingerprint = true;
+    if (!is_adapted)
+        return ORTHIC_OK;
+    return keeps_apart
+               ? adapter_read(folder, parameters, error)
+               : adapter_merge(context, folder, &model->config, model->adapter, parameters, error);
+}
+
+/* An adapter's folder must have no config.json: transformers would take it for a whole model. So
+ * its stop ids need the other file. */
+static orthic_status save_description(const char *folder, model_description *exported,
                                       orthic_error *error) {
-    model_description exported;
-    orthic_status status = export_description(model, &exported, error);
-    if (status == ORTHIC_OK)
-        status = tokenizer_files_write(&exported.tokenizer, folder, error);
-    if (status == ORTHIC_OK)
-        status = config_file_write(path_join(folder, CONFIG_FILE).text, &exported, error);
-    model_description_free(&exported);
-    return status;
+    const bool is_adapted = exported->config.lora.rank > 0;
+    if (is_adapted)
+        TRY(stop_ids_move(exported->inherited, &exported->tokenizer.texts[FILE_OF_GENERATION],
+                          error));
+    TRY(tokenizer_files_write(&exported->tokenizer, folder, error));
+    return is_adapted ? ORTHIC_OK
+                      : config_file_write(path_join(folder, CONFIG_FILE).text, exported, error);
 }
 
 orthic_status model_save(const char *folder, const model_description *model,
                          const parameter_table *parameters, orthic_error *error) {
-    tensor_list list;
-    TRY(list_tensors(parameters, &list, error));
-    const orthic_status status =
-        safetensors_save(path_join(folder, MODEL_FILE).text, list.tensors, list.count, error);
-    free(list.tensors);
-    TRY(status);
-    return save_description(folder, model, error);
-}
-
-/* Older releases of transformers saved their masks and rotary tables. */
-static bool is_constant(const char *name) {
-    static const char *const endings[] = {".attn.bias", ".attn.masked_bias", ".inv_freq"};
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        if (strlen(name) > strlen(endings[i]) &&
-            strcmp(name + strlen(name) - strlen(endings[i]), endings[i]) == 0)
-            return true;
-    return false;
-}
-
-/* The tensor under its name in `names`; a model that was saved without its head has no prefix. */
-static named_tensor as_named_in(const json_t *names, const named_tensor *tensor) {
-    named_tensor found = *tensor;
-    const char *bare = strchr(tensor->name, '.') + 1;
-    if (!json_object_get(names, found.name) && json_object_get(names, bare))
-        snprintf(found.name, sizeof found.name, "%s", bare);
-    return found;
-}
-
-/* A tied model's file may have the embedding only under the head's name. */
-static named_tensor stored_tensor(const json_t *names, const tensor_list *list, int64_t index) {
-    named_tensor found = as_named_in(names, &list->tensors[index]);
-    if (index == 0 && !json_object_get(names, found.name) && list->tied_head[0] &&
-        json_object_get(names, list->tied_head))
-        snprintf(found.name, sizeof found.name, "%s", list->tied_head);
-    return found;
-}
-
-/* Some files of a tied model hold the head as well. */
-static orthic_status take_tied_head(safetensors_file *file, const tensor_list *list,
-                                    orthic_error *error) {
-    const orthic_tensor *embedding = &list->tensors[0].tensor;
-    const int64_t bytes = tensor_count(embedding) * (int64_t)sizeof(float);
-    named_tensor head = {.tensor = *embedding};
-    snprintf(head.name, sizeof head.name, "%s", list->tied_head);
-    if (!json_object_get(file->header, head.name))
-        return ORTHIC_OK;
-    head.tensor.data = memory_allocate(bytes);
-    if (!head.tensor.data)
-        return OUT_OF_MEMORY(error, bytes, "the head");
-    orthic_status status = safetensors_take(file, &head, error);
-    if (status == ORTHIC_OK && memcmp(head.tensor.data, embedding->data, (size_t)bytes) != 0)
-        status = FAIL(error, ORTHIC_BAD_DATA,
-                      "%s has an %s of its own, but tie_word_embeddings is true; "
-                      "set that to false in " CONFIG_FILE,
-                      file->path, head.name);
-    free(head.tensor.data);
-    return status;
-}
-
-/* Takes the tensors that `places` puts into this file, or all if that is NULL. */
-static orthic_status read_file(const char *folder, const char *name, const json_t *places,
-                               const tensor_list *list, orthic_error *error) {
-    const path_text path = path_join(folder, name);
-    safetensors_file file;
-    orthic_status status = safetensors_open(path.text, &file, error);
-    for (int64_t i = 0; i < list->count && status == ORTHIC_OK; i++) {
-        const named_tensor tensor = stored_tensor(places ? places : file.header, list, i);
-        if (!places || json_is_text(json_object_get(places, tensor.name), name))
-            status = safetensors_take(&file, &tensor, error);
+    if (model->config.lora.rank > 0) {
+        TRY(adapter_save(folder, parameters, error));
+        TRY(adapter_config_write(folder, &model->config, &model->base, error));
+    } else {
+        TRY(weights_save(folder, parameters, error));
     }
-    if (status == ORTHIC_OK && list->tied_head[0])
-        status = take_tied_head(&file, list, error);
+    model_description exported;
+    orthic_status status = export_description(model, &exported, error);
     if (status == ORTHIC_OK)
-        status = safetensors_finish(&file, is_constant, error);
-    safetensors_close(&file);
-    return status;
-}
-
-typedef struct {
-    const char *folder, *index_path;
-    json_t *places; /* from tensors to files */
-    json_t *done;   /* the names of the files that were read */
-} shard_index;
-
-static orthic_status read_once(const shard_index *index, const json_t *file,
-                               const tensor_list *list, orthic_error *error) {
-    const char *name = json_string_value(file);
-    if (!name || strchr(name, '/'))
-        return FAIL(error, ORTHIC_BAD_DATA, "%s names %s, which is no file beside it",
-                    index->index_path, json_describe(file).text);
-    if (json_object_get(index->done, name))
-        return ORTHIC_OK;
-    if (json_object_set_new(index->done, name, json_true()) != 0)
-        return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", index->folder);
-    return read_file(index->folder, name, index->places, list, error);
-}
-
-/* The embedding's file comes first, since a tied head is compared with it. */
-static orthic_status read_shards(const shard_index *index, const tensor_list *list,
-                                 orthic_error *error) {
-    json_t *places = index->places;
-    for (int64_t i = 0; i < list->count; i++) {
-        const json_t *file = json_object_get(places, stored_tensor(places, list, i).name);
-        if (!file)
-            return FAIL(error, ORTHIC_BAD_DATA, "%s lacks the tensor %s", index->index_path,
-                        list->tensors[i].name);
-        TRY(read_once(index, file, list, error));
-    }
-    for (void *at = json_object_iter(places); at; at = json_object_iter_next(places, at))
-        TRY(read_once(index, json_object_iter_value(at), list, error));
-    return ORTHIC_OK;
-}
-
-orthic_status model_read_weights(const char *folder, const parameter_table *parameters,
-                                 orthic_error *error) {
-    path_text name;
-    TRY(config_file_find_weights(folder, &name, error));
-    const path_text path = path_join(folder, name.text);
-    json_t *document = NULL;
-    if (path_has_extension(name.text, ".json"))
-        TRY(json_read_object(path.text, &document, error));
-    const shard_index index = {.folder = folder,
-                               .index_path = path.text,
-                               .places = json_object_get(document, "weight_map"),
-                               .done = document ? json_object() : NULL};
-    tensor_list list;
-    orthic_status status = list_tensors(parameters, &list, error);
-    if (status == ORTHIC_OK)
-        status = document ? read_shards(&index, &list, error)
-                          : read_file(folder, name.text, NULL, &list, error);
-    free(list.tensors);
-    json_decref(index.done);
-    json_decref(document);
+        status = save_description(folder, &exported, error);
+    model_description_free(&exported);
     return status;
 }

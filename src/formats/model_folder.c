@@ -45,33 +45,32 @@ static orthic_status refuse_pickle(const char *folder, const char *name, void *a
     return ORTHIC_OK;
 }
 
-/* transformers would apply it to the weights. */
-static orthic_status refuse_adapter(const char *folder, orthic_error *error) {
-    if (path_exists(path_join(folder, "adapter_config.json").text))
-        return FAIL(error, ORTHIC_BAD_DATA,
-                    "%s has an adapter_config.json, and PEFT's adapters are not supported; merge "
-                    "the adapter into the weights, or remove that file to leave it out",
-                    folder);
-    return ORTHIC_OK;
+static bool is_model_file(const char *name) {
+    static const char *const names[] = {MODEL_FILE, CONFIG_FILE, INDEX_FILE, ADAPTER_FILE,
+                                        ADAPTER_CONFIG_FILE};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
 }
 
 orthic_status model_folder_find(const char *path, path_text *folder, orthic_error *error) {
     *folder = path_join("", path);
     const char *name = path_name(path);
     if (!path_is_folder(path)) {
-        if (!path_exists(path) || (strcmp(name, MODEL_FILE) != 0 &&
-                                   strcmp(name, CONFIG_FILE) != 0 && strcmp(name, INDEX_FILE) != 0))
+        if (!path_exists(path) || !is_model_file(name))
             return refuse_path(path, error);
         folder->text[name - path] = '\0';
         if (name == path)
             *folder = path_join("", ".");
-        return refuse_adapter(folder->text, error);
+        return ORTHIC_OK;
     }
     int64_t step;
     TRY(checkpoint_before(path, INT64_MAX, &step, error));
     if (step != NO_STEP && !path_exists(path_join(path, STATE_FILE).text))
         *folder = checkpoint_path(path, step);
-    TRY(refuse_adapter(folder->text, error));
+    if (is_adapter_folder(folder->text))
+        return ORTHIC_OK;
     path_text weights;
     TRY(config_file_find_weights(folder->text, &weights, error));
     if (path_exists(path_join(folder->text, weights.text).text))

@@ -110,3 +110,17 @@ orthic_status stop_ids_add(json_t *config, byte_buffer *generation, int32_t id,
     json_decref(object);
     return status;
 }
+
+orthic_status stop_ids_move(const json_t *config, byte_buffer *generation, orthic_error *error) {
+    json_t *ids = json_object_get(config, KEY);
+    if (generation->data || count_of(ids) == 0)
+        return ORTHIC_OK;
+    json_t *object = json_pack("{sO}", KEY, ids);
+    char *text = object ? json_text(object, JSON_INDENT(2)) : NULL;
+    const orthic_status status = text
+                                     ? buffer_append(generation, text, (int64_t)strlen(text), error)
+                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the stop ids");
+    free(text);
+    json_decref(object);
+    return status;
+}

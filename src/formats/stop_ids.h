@@ -12,3 +12,6 @@ bool stop_ids_have(const json_t *ids, int32_t id);
 /* Makes both stop at `id` too, and leaves one that does as it is. */
 orthic_status stop_ids_add(json_t *config, byte_buffer *generation, int32_t id,
                            orthic_error *error);
+
+/* For a folder without config.json: makes `generation` exist, with that file's ids. */
+orthic_status stop_ids_move(const json_t *config, byte_buffer *generation, orthic_error *error);

@@ -22,14 +22,14 @@ static orthic_status fill_windows(const evaluation *job, window_counts all, rank
     return ORTHIC_OK;
 }
 
-orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error) {
+/* Here and below, `sums` are of this rank's losses and of their number. */
+static orthic_status sum_windows(const evaluation *job, double sums[2], orthic_error *error) {
     token_batch batch = job->room;
     const int64_t length = batch_length(&batch, 0);
     window_counts all = {min_i64(job->end - job->first - 1, job->max_tokens)};
     all.taken = all.windows = ceil_div(all.targets, length);
     if (job->sample_tokens)
         all.taken = min_i64(all.windows, ceil_div(job->sample_tokens, length));
-    double sums[2] = {0}; /* of the losses, and of the tokens */
     for (int64_t micro_batch = 0;
          micro_batch < micro_batch_count(job->ranks, all.taken, job->room.sequences);
          micro_batch++) {
@@ -42,6 +42,43 @@ orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, ort
         const transformer_output output = transformer_forward_no_grad(job->net, &batch);
         sums[0] += cross_entropy_loss(&output, batch.targets);
     }
+    return ORTHIC_OK;
+}
+
+/* At least one. */
+static int64_t conversations_taken(const evaluation *job) {
+    const int64_t most =
+        job->sample_tokens ? min_i64(job->sample_tokens, job->max_tokens) : job->max_tokens;
+    int64_t taken = 0;
+    for (int64_t tokens = 0; taken < conversation_count(job->conversations) && tokens < most;)
+        tokens += conversation_at(job->conversations, taken++).length;
+    return taken;
+}
+
+static orthic_status sum_conversations(const evaluation *job, double sums[2], orthic_error *error) {
+    conversation_packer *packer = job->packer;
+    const int64_t taken = conversations_taken(job), most = packer->limits.conversations;
+    for (int64_t i = 0; i < micro_batch_count(job->ranks, taken, most); i++) {
+        const rank_part part = micro_batch_at(job->ranks, taken, most, i);
+        TRY(ranks_agree(job->ranks, check_stop(job->callbacks, error), error));
+        packer_clear(packer);
+        for (int64_t j = part.first; j < part.first + part.count; j++) {
+            const conversation c = conversation_at(job->conversations, j);
+            packer_add(packer, c);
+            sums[1] += (double)c.loss_count;
+        }
+        while (packer_has_more(packer)) {
+            const token_batch *batch = packer_next(packer);
+            const transformer_output output = transformer_forward_no_grad(job->net, batch);
+            sums[0] += cross_entropy_loss(&output, batch->targets);
+        }
+    }
+    return ORTHIC_OK;
+}
+
+orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error) {
+    double sums[2] = {0};
+    TRY(job->conversations ? sum_conversations(job, sums, error) : sum_windows(job, sums, error));
     ranks_all_reduce(job->ranks, sums, COUNT_OF(sums));
     *loss = sums[0] / sums[1], *tokens = (int64_t)sums[1];
     return ORTHIC_OK;

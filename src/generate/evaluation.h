@@ -1,6 +1,7 @@
 /* The loss on held-out tokens. */
 #pragma once
 
+#include "data/conversations/packing.h"
 #include "data/windows.h"
 #include "distributed/ranks.h"
 #include "model/transformer.h"
@@ -14,9 +15,14 @@ typedef struct {
     int64_t vocab_size;
     transformer *net;
     token_batch room; /* sequences of one length, as many as the transformer allows */
+    /* If set, these take the place of `data` and `room`. The two limits then count all tokens of
+     * the first conversations. */
+    const conversation_list *conversations;
+    conversation_packer *packer;
     const orthic_callbacks *callbacks;
     rank_group *ranks; /* which divide the windows */
 } evaluation;
 
-/* The mean loss over consecutive windows, the last of which may be short. */
+/* The mean loss over consecutive windows, the last of which may be short; or over the
+ * conversations' tokens that are in the loss. */
 orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error);

@@ -29,12 +29,12 @@ orthic_status model_make_transformer(orthic_model *model, const transformer_requ
     return transformer_create(model->context, request, &model->parameters, net, error);
 }
 
-static orthic_status load(orthic_model *model, const char *path,
+static orthic_status load(orthic_model *model, const char *path, const char *base,
                           const orthic_context_options *options, orthic_error *error) {
     path_text folder;
     TRY(orthic_context_create(options, &model->context, error));
     TRY(model_folder_find(path, &folder, error));
-    TRY(model_read_description(folder.text, &model->description, error));
+    TRY(model_read_description(folder.text, base, &model->description, error));
     int rules;
     TRY(data_rules_read(folder.text, &rules, error));
     model->description.tokenizer.follows_release_0_1 = rules == DATA_RULES_OF_0_1;
@@ -43,11 +43,18 @@ static orthic_status load(orthic_model *model, const char *path,
     TRY(check_memory(bytes, "the weights", "", error));
     TRY(parameter_table_create(&model->description.config, &model->parameters, error));
     TRY(parameter_table_allocate(model->context, &model->parameters, error));
-    return model_read_weights(folder.text, &model->parameters, error);
+    return model_read_weights(model->context, folder.text, &model->description, &model->parameters,
+                              error);
 }
 
 orthic_status orthic_model_open(const char *path, const orthic_context_options *options,
                                 orthic_model **model, orthic_error *error) {
+    return orthic_model_open_adapter(path, NULL, options, model, error);
+}
+
+orthic_status orthic_model_open_adapter(const char *path, const char *base,
+                                        const orthic_context_options *options, orthic_model **model,
+                                        orthic_error *error) {
     if (model)
         *model = NULL;
     if (!path || !model || strlen(path) >= OPTION_TEXT_BYTES)
@@ -58,7 +65,7 @@ orthic_status orthic_model_open(const char *path, const orthic_context_options *
     orthic_model *made = calloc(1, sizeof *made);
     if (!made)
         return OUT_OF_MEMORY(error, (int64_t)sizeof *made, "the model");
-    const orthic_status status = load(made, path, options, error);
+    const orthic_status status = load(made, path, base, options, error);
     if (status == ORTHIC_OK)
         *model = made;
     else

@@ -70,7 +70,7 @@ static int64_t depth_limit(const blocking *b, const matmul_problem *p) {
 
 blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
     const microkernel *kernel = kernel_for(context, p);
-    blocking b = {.kernel = kernel, .a = access_of(kernel, p)};
+    blocking b = {.kernels = kernels_of(context), .kernel = kernel, .a = access_of(kernel, p)};
     if (b.a == A_IN_PLACE && p->b.dtype == ORTHIC_FLOAT32 && !p->b.layout.kernel && !p->b_gain) {
         b.by_dots = p->m <= MOST_DOT_ROWS && p->k >= LEAST_DOT_DEPTH && p->a.col == 1 &&
                     p->b.row == 1 && p->b.col != 1 && !p->symmetric && has_contiguous_c(p);

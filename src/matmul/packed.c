@@ -11,8 +11,33 @@ void float8_factors(const matrix *operand, int64_t first, int64_t count, float *
         factors[i] = 1 / operand->scales[operand->has_many_scales ? first + i : 0];
 }
 
+/* Through bfloat16 on the stack, some panels at a time. */
+static __attribute__((noinline)) void pack_quantized(const matmul_problem *p, matrix from,
+                                                     int64_t depth, int64_t cols, packed_block to) {
+    enum { STRIP_COLS = 64, MOST_DEPTH = 2 * MAX_A_STEPS };
+    _Alignas(CACHE_LINE) uint16_t strip[STRIP_COLS * MOST_DEPTH];
+    const microkernel *kernel = p->blocks.kernel;
+    for (int64_t col = 0; col < cols; col += STRIP_COLS) {
+        const int64_t width = min_i64(STRIP_COLS, cols - col);
+        const bool is_by_rows = from.col == 1;
+        const matrix part = submatrix(from, 0, col), stored = is_by_rows ? part : transposed(part),
+                     dense = typed_rows(strip, ORTHIC_BFLOAT16, is_by_rows ? width : depth);
+        p->blocks.kernels->dequantize_rows(&stored, is_by_rows ? depth : width, dense.row, strip);
+        kernel->pack_b(&(packing){.from = is_by_rows ? transposed(dense) : dense,
+                                  .rows = width,
+                                  .depth = depth,
+                                  .to = (float *)to.panels + col / kernel->nr * to.panel_stride,
+                                  .panel_stride = to.panel_stride,
+                                  .scales = element_at(to.scales, ORTHIC_FLOAT32, col)});
+    }
+}
+
 void pack_b_block(const matmul_problem *p, int64_t start, int64_t depth, int64_t col, int64_t cols,
                   packed_block to) {
+    if (p->b.bits) {
+        pack_quantized(p, submatrix(p->b, start, col), depth, cols, to);
+        return;
+    }
     if (dtype_is_float8(p->b.dtype))
         float8_factors(&p->b, col, cols, to.scales);
     p->blocks.kernel->pack_b(&(packing){.from = transposed(submatrix(p->b, start, col)),

@@ -28,6 +28,7 @@ typedef enum {
 /* How a sum is computed. All but the last two fields decide the bits, and so follow from the
  * problem and the instruction set alone. */
 typedef struct {
+    const kernel_table *kernels;
     const microkernel *kernel;
     a_access a;
     bool by_dots;       /* a few rows times a transposed B, which is read in place */

@@ -76,9 +76,9 @@ static void *member_data(const matrix *batch, int64_t index) {
 /* Turns the template, or another segment's product, into this one's. */
 static void aim_at_segment(const orthic_context *context, const segment_problem *p, int64_t segment,
                            int64_t row, matmul_problem *product) {
-    void *left = matrix_element(&p->left, row, 0), *right = matrix_element(&p->right, row, 0),
-         *own = member_data(&p->stack, segment);
+    void *left = matrix_element(&p->left, row, 0), *right = matrix_element(&p->right, row, 0);
     if (p->writes_stack) {
+        void *own = member_data(&p->stack, segment);
         product->k = p->lengths[segment], product->c.data = own;
         product->a.data = is_flipped(p) ? right : left,
         product->b.data = is_flipped(p) ? left : right;
@@ -86,13 +86,13 @@ static void aim_at_segment(const orthic_context *context, const segment_problem 
             product->epilogue.addend = own, product->epilogue.addend_stride = product->c.row;
         return;
     }
-    product->m = p->lengths[segment], product->a.data = left, product->b.data = own,
-    product->c.data = right;
+    product->m = p->lengths[segment], product->a.data = left, product->c.data = right;
+    product->b = batch_member(p->stack, segment);
     product->bias.data = member_data(&p->bias, segment);
     product->epilogue = epilogue_at(p->epilogue, &p->right, row, 0);
     if (p->packed_stack.data) {
-        product->b = p->stack;
-        product->b = batch_member(prefer_packed(context, product, &p->packed_stack), segment);
+        const matrix packed = batch_member(p->packed_stack, segment);
+        product->b = prefer_packed(context, product, &packed);
     }
 }
 
@@ -101,9 +101,9 @@ static float_range matrix_range(const segment_problem *p, int64_t segment) {
     const matrix *x = &p->stack;
     const bool is_dense = (x->col == 1 && x->row == p->n) || (x->row == 1 && x->col == p->k),
                is_plain = !p->packed_stack.data || p->lengths[segment] <= ROWS_WORTH_PACKING;
-    return (float_range){.start = member_data(x, segment),
-                         .count =
-                             is_dense && is_plain && x->dtype == ORTHIC_FLOAT32 ? p->k * p->n : 0};
+    if (!is_dense || !is_plain || x->dtype != ORTHIC_FLOAT32)
+        return (float_range){0};
+    return (float_range){.start = member_data(x, segment), .count = p->k * p->n};
 }
 
 static void run_task(void *argument, int64_t task, orthic_context *worker) {

@@ -15,10 +15,18 @@ static upcoming_block runs_of(const matrix *x, int64_t i, int64_t rows, int64_t 
     const bool is_row_major = x->col == 1;
     if (!has_unit_stride(x))
         return (upcoming_block){0};
+    const int64_t runs = is_row_major ? rows : cols, length = is_row_major ? cols : rows,
+                  stride = is_row_major ? x->row : x->col;
+    if (x->bits)
+        return (upcoming_block){
+            .start = quantized_group_at(x->data, x->bits, submatrix(*x, i, j).origin),
+            .rows = runs,
+            .bytes = ceil_div(length, QUANTIZED_GROUP) * quantized_group_bytes(x->bits),
+            .stride = stride / QUANTIZED_GROUP * quantized_group_bytes(x->bits)};
     return (upcoming_block){.start = matrix_element(x, i, j),
-                            .rows = is_row_major ? rows : cols,
-                            .bytes = (is_row_major ? cols : rows) * bytes,
-                            .stride = (is_row_major ? x->row : x->col) * bytes};
+                            .rows = runs,
+                            .bytes = length * bytes,
+                            .stride = stride * bytes};
 }
 
 int64_t rows_at_once(const work_tile *tile) {

@@ -8,6 +8,9 @@
 #include "ops/attention/attention.h"
 #include "ops/head_loss.h"
 
+/* A frozen head has no gradient to add to in each chunk, so short chunks cost little time. */
+enum { FROZEN_HEAD_ROWS = 192 };
+
 static bool trains(const transformer_request *r) {
     return r->use == USE_TRAINING || r->use == USE_RECOMPUTE;
 }
@@ -18,8 +21,10 @@ static int64_t hidden_rows(const transformer_request *r) {
 }
 
 static int64_t logit_rows(const transformer_request *r) {
-    return r->use == USE_DECODING ? r->sequences
-                                  : head_loss_chunk_rows(r->rows, r->config->vocab_size);
+    if (r->use == USE_DECODING)
+        return r->sequences;
+    const int64_t rows = head_loss_chunk_rows(r->rows, r->config->vocab_size);
+    return r->config->lora.rank > 0 ? min_i64(rows, FROZEN_HEAD_ROWS) : rows;
 }
 
 typedef struct {
@@ -89,6 +94,10 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(d_hidden, saves_activated(c) ? grad_rows : 0, hidden, activations, down_and_up),
         BUFFER(d_attended, grad_rows, model_q_dim(c), floats, IN_ATTENTION_BACKWARD),
         BUFFER(d_qkv, grad_rows, model_qkv_dim(c), floats, IN_ATTENTION_BACKWARD | IN_QKV_BACKWARD),
+        BUFFER(prefix_terms, trains(r) ? r->prefix_rows : 0, 2 * model_kv_dim(c), floats,
+               IN_ATTENTION_BACKWARD),
+        BUFFER(attended_outputs, r->selects_outputs ? rows : 0, model_q_dim(c), activations,
+               IN_ATTENTION | IN_ATTENTION_BACKWARD),
         BUFFER(sorted, rows, c->n_active_expert * d, activations, IN_FEED_FORWARD | IN_UP_BACKWARD),
         BUFFER(d_experts_out, grad_rows, c->n_active_expert * d, floats, IN_DOWN_BACKWARD),
         BUFFER(d_router_logits, grad_rows, c->n_expert, floats, down_and_up),
@@ -152,7 +161,8 @@ static saved_block *lay_out_blocks(arena *memory, const transformer_request *r) 
 /* The transformer itself comes first in its memory. Returns NULL if the arena has no base. */
 static transformer *lay_out(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
-    transformer *place = arena_take(memory, 1, sizeof *place), net = {.config = *c};
+    transformer *place = arena_take(memory, 1, sizeof *place),
+                net = {.config = *c, .logit_rows = logit_rows(r)};
     net.work = lay_out_workspace(memory, r);
     net.blocks = lay_out_blocks(memory, r);
     if (!c->family->has_learned_positions)

@@ -45,8 +45,9 @@ typedef struct {
     float *d_norm_output;
     void *activated; /* the down projection's input, unless that is saved */
     void *d_hidden;  /* the gradient before relu^2 */
-    float *d_attended, *d_qkv;
-    void *sorted; /* of a mixture, like the next */
+    float *d_attended, *d_qkv, *prefix_terms;
+    void *attended_outputs; /* the last block's `attended` at the output rows */
+    void *sorted;           /* of a mixture, like the next */
     float *d_experts_out, *d_router_logits;
     void *final_normalized, *last_hidden;
     float *logits;
@@ -65,6 +66,7 @@ struct transformer {
     saved_block *blocks;
     saved_norm final_norm;
     workspace work;
+    int64_t logit_rows;
     expert_report report;
 };
 

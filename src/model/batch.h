@@ -9,11 +9,22 @@ typedef struct {
     int64_t *cu_seqlens; /* [sequences + 1], from 0: the first row of each, and the end */
     int32_t *inputs;     /* [rows]: below the vocabulary's size */
     int32_t *positions;  /* [rows]: below the config's sequence_length */
-    int32_t *targets;    /* [rows], for the objective: tokens, or -1 to ignore the row */
+    int32_t *targets;    /* for the objective, at each output row: a token, or -1 to ignore it */
+    /* NULL, or [sequences]: -1, or an earlier sequence that this one continues. Several may share
+     * one, which has no prefix itself. */
+    int64_t *prefixes;
+    /* NULL if every row is an output row. Otherwise those that are, at least one, in rising order.
+     * Nothing is computed that only the others would need. Not with experts. */
+    int32_t *output_rows;
+    int64_t output_count;
 } token_batch;
 
 static inline int64_t batch_rows(const token_batch *batch) {
     return batch->cu_seqlens[batch->sequences];
+}
+
+static inline int64_t batch_output_rows(const token_batch *batch) {
+    return batch->output_rows ? batch->output_count : batch_rows(batch);
 }
 
 static inline int64_t batch_length(const token_batch *batch, int64_t sequence) {

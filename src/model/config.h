@@ -24,6 +24,9 @@ typedef struct {
     unsigned targets;
 } lora_config;
 
+/* How frozen matrices are held, in the order of the setting's choices. */
+typedef enum { STORAGE_FP32, STORAGE_BF16, STORAGE_INT8, STORAGE_INT4 } weight_storage;
+
 typedef struct model_family model_family;
 
 /* The fields are the trainer's keys. From ffn_dim on, 0 stands for the default: read those that

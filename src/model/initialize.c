@@ -36,18 +36,29 @@ static double first_variance(const model_tensor *t, int64_t layers, init_scheme 
                                      : fmin(1, (double)t->rows / (double)t->cols) / (double)t->cols;
 }
 
-void model_initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
-                      uint64_t seed) {
+static void initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
+                       uint64_t seed, bool only_adapters) {
     /* Adapters are numbered down from the end, so that they leave the other draws as they are. */
     uint64_t next_plain = 0, next_adapter = UINT64_MAX;
     for (int64_t i = 0; i < table->tensor_count; i++) {
         const model_tensor t = model_tensor_at(table, i);
         const bool is_gain = t.role == ROLE_VECTOR && t.parameter->kind == PARAMETER_WEIGHT;
         const uint64_t number = is_adapter(t.parameter) ? next_adapter-- : next_plain++;
+        if (only_adapters && !is_adapter(t.parameter))
+            continue;
         draw_job job = {.key = random_key(seed, RANDOM_INIT, number),
                         .deviation = (float)sqrt(first_variance(&t, table->block_count, scheme)),
                         .constant = is_gain,
                         .values = tensor_values(&t)};
         parallel_spans(context, t.rows * t.cols, 1, draw_span, &job);
     }
+}
+
+void model_initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
+                      uint64_t seed) {
+    initialize(context, table, scheme, seed, false);
+}
+
+void adapters_initialize(orthic_context *context, const parameter_table *table, uint64_t seed) {
+    initialize(context, table, INIT_DION, seed, true);
 }

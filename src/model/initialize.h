@@ -12,3 +12,6 @@ typedef enum {
 
 void model_initialize(orthic_context *context, const parameter_table *table, init_scheme scheme,
                       uint64_t seed);
+
+/* Leaves the other weights as they are. */
+void adapters_initialize(orthic_context *context, const parameter_table *table, uint64_t seed);

@@ -7,6 +7,7 @@ static head_loss_problem problem_of(const transformer_output *output, const int3
     const matrix logits = by_rows(output->logits, output->head.weight->rows);
     return (head_loss_problem){.head = linear_problem_of(output->head, output->rows, output->hidden,
                                                          logits, output->head_precision),
+                               .chunk_rows = output->logit_rows,
                                .targets = targets};
 }
 

@@ -257,8 +257,7 @@ void parameter_table_lay_out(parameter_table *table, arena *memory) {
     table->weights = arena_floats(memory, 1, table->trainable_size);
     table->grads = arena_floats(memory, 1, table->trainable_size);
     for (model_parameter *p = table->items; p < table->items + table->count; p++) {
-        void *frozen =
-            arena_take(memory, p->is_trainable ? 0 : parameter_size(p), dtype_bytes(p->dtype));
+        void *frozen = arena_take(memory, p->is_trainable ? 0 : parameter_bytes(p), 1);
         if (!memory->base)
             continue;
         p->data = p->is_trainable ? table->weights + p->offset : frozen;

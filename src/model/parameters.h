@@ -32,6 +32,7 @@ typedef struct {
     char name[48];             /* the same in all families, such as "blocks.3.qkv.weight" */
     int64_t stack, rows, cols; /* `stack` is the experts, or 1; a vector is one column */
     orthic_dtype dtype;
+    int32_t bits; /* above 0 if it is quantized, as in a `matrix`; each row is then whole groups */
     void *data;
     float *grad;          /* NULL if it is frozen */
     packed_weight packed; /* of a linear layer's weight, if packed_weights.h made copies */
@@ -50,11 +51,25 @@ static inline int64_t parameter_size(const model_parameter *p) {
     return p->stack * p->rows * p->cols;
 }
 
+/* [rows, cols], and a batch of those for a stack. */
+static inline matrix weight_matrix(const model_parameter *p) {
+    matrix weight =
+        typed_rows(p->data, p->dtype, p->bits ? round_up(p->cols, QUANTIZED_GROUP) : p->cols);
+    weight.step = p->rows * weight.row, weight.bits = p->bits;
+    return weight;
+}
+
+static inline int64_t parameter_bytes(const model_parameter *p) {
+    const int64_t count = p->stack * weight_matrix(p).step;
+    return p->bits ? count / QUANTIZED_GROUP * quantized_group_bytes(p->bits)
+                   : size_mul(count, dtype_bytes(p->dtype));
+}
+
 static inline bool is_adapter(const model_parameter *p) {
     return p->kind == PARAMETER_LORA_A || p->kind == PARAMETER_LORA_B;
 }
 
-/* These take the NULL of a parameter that the model lacks. */
+/* These take the NULL of a parameter that the model lacks. The first needs float32. */
 static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
 static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
 

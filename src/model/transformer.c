@@ -30,7 +30,8 @@ static stream_norm final_norm_of(const transformer *net) {
 
 static void block_forward(const pass *p, int64_t layer, float *stream) {
     self_attention_forward(p, layer, stream);
-    feed_forward_forward(p, layer, stream);
+    const pass rest = after_attention(p, layer);
+    feed_forward_forward(&rest, layer, stream);
 }
 
 static transformer_output forward(const pass *p) {
@@ -38,21 +39,24 @@ static transformer_output forward(const pass *p) {
     const model_config *c = &net->config;
     const embedding_problem lookup = lookup_of(p);
     const stream_norm norm = final_norm_of(net);
-    embedding_forward(net->context, &lookup, values_of(net->parameters->embedding), net->stream);
+    embedding_forward(net->context, &lookup, weight_matrix(net->parameters->embedding),
+                      net->stream);
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         float *input = net->blocks[layer].input;
         if (input && !p->no_grad && layers_of(p, layer)->requires_grad.output)
             array_scale(net->context, input, 1, net->stream, p->rows * c->model_dim);
         block_forward(p, layer, net->stream);
     }
+    const pass rest = after_attention(p, c->n_layer - 1);
     return (transformer_output){.context = net->context,
-                                .rows = p->rows,
-                                .hidden = stream_norm_forward(p, &norm, net->stream),
+                                .rows = rest.rows,
+                                .hidden = stream_norm_forward(&rest, &norm, net->stream),
                                 .d_hidden = p->no_grad ? NULL : net->work.d_norm_output,
                                 .head = net->parameters->head,
                                 .head_precision = is_float8(p->precision) ? model_head_precision(c)
                                                                           : p->precision,
-                                .logits = net->work.logits};
+                                .logits = net->work.logits,
+                                .logit_rows = net->logit_rows};
 }
 
 transformer_output transformer_forward(transformer *net, const token_batch *batch) {
@@ -77,7 +81,8 @@ static void block_backward(const pass *p, int64_t layer) {
     }
     /* The hook also moves earlier messages on, so it is called more often than there is news. */
     run_gradient_hook(p, layers_of(p, layer)->grads_end);
-    feed_forward_backward(p, layer);
+    const pass rest = after_attention(p, layer);
+    feed_forward_backward(&rest, layer);
     run_gradient_hook(p, layers_of(p, layer)->grads_end);
     if (layers_of(p, layer)->requires_grad.middle)
         self_attention_backward(p, layer);
@@ -101,8 +106,9 @@ void transformer_backward(transformer *net, const token_batch *batch,
     p.backward = *options;
     const stream_norm norm = final_norm_of(net);
     const int64_t last = net->config.n_layer - 1;
+    const pass rest = after_attention(&p, last);
     stream_norm_backward(
-        &p, &norm, layers_of(&p, last)->requires_grad.output ? OVERWRITE_STREAM : SKIP_STREAM);
+        &rest, &norm, layers_of(&p, last)->requires_grad.output ? OVERWRITE_STREAM : SKIP_STREAM);
     for (int64_t layer = last; layer >= 0 && layers_of(&p, layer)->requires_grad.output; layer--)
         block_backward(&p, layer);
     run_gradient_hook(&p, layers_of(&p, 0)->grads_start);

@@ -19,6 +19,8 @@ typedef struct {
     const model_config *config;
     transformer_use use;
     int64_t sequences, rows;
+    int64_t prefix_rows;  /* the lengths of all its sequences' prefixes, added up */
+    bool selects_outputs; /* it may have output_rows */
 } transformer_request;
 
 typedef struct transformer transformer;
@@ -33,12 +35,13 @@ void transformer_destroy(transformer *net);
 /* What an objective works on. It is valid until the next pass. */
 typedef struct {
     orthic_context *context;
-    int64_t rows;
+    int64_t rows;    /* the batch's output rows */
     matrix hidden;   /* [rows, model_dim], after the final norm */
     float *d_hidden; /* for the objective to overwrite; NULL after a no-grad pass */
     linear_layer head;
     precision_kind head_precision;
-    float *logits; /* scratch: [head_loss_chunk_rows, vocabulary] */
+    float *logits; /* scratch: [logit_rows, vocabulary] */
+    int64_t logit_rows;
 } transformer_output;
 
 /* Runs all but the head. The first saves what the backward pass needs. */

@@ -12,23 +12,41 @@ typedef struct {
     const float *from;
     float *to;
     bool accumulate;
+    matrix table; /* in place of `from`, for the forward pass */
 } embedding_job;
+
+static void look_up(const embedding_job *job, int64_t token, float *out) {
+    const int64_t width = job->problem->width;
+    const matrix row = submatrix(job->table, token, 0);
+    if (row.dtype == ORTHIC_FLOAT32)
+        memcpy(out, row.data, (size_t)width * sizeof(float));
+    else if (!row.bits)
+        job->kernels->from_half(row.dtype, row.data, out, width);
+    for (int64_t col = 0; row.bits && col < width; col += PART_COLS) {
+        const int64_t cols = min_i64(PART_COLS, width - col);
+        const matrix part = submatrix(row, 0, col);
+        uint16_t halves[PART_COLS];
+        job->kernels->dequantize_rows(&part, 1, cols, halves);
+        job->kernels->from_half(row.dtype, halves, out + col, cols);
+    }
+}
 
 static void forward_span(void *argument, int64_t first, int64_t end) {
     const embedding_job *job = argument;
     const embedding_problem *p = job->problem;
     for (int64_t row = first; row < end; row++) {
         float *out = job->to + row * p->width;
-        memcpy(out, job->from + p->tokens[row] * p->width, (size_t)p->width * sizeof(float));
+        look_up(job, p->tokens[row], out);
         if (p->position_table)
             job->kernels->add_scaled(out, p->position_table + p->positions[row] * p->width, NULL,
                                      p->width);
     }
 }
 
-void embedding_forward(orthic_context *context, const embedding_problem *problem,
-                       const float *table, float *out) {
-    embedding_job job = {kernels_of(context), problem, table, out};
+void embedding_forward(orthic_context *context, const embedding_problem *problem, matrix table,
+                       float *out) {
+    embedding_job job = {
+        .kernels = kernels_of(context), .problem = problem, .to = out, .table = table};
     parallel_spans(context, problem->rows, problem->width, forward_span, &job);
 }
 

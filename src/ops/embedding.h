@@ -13,8 +13,9 @@ typedef struct {
     int64_t max_positions;
 } embedding_problem;
 
-void embedding_forward(orthic_context *context, const embedding_problem *problem,
-                       const float *table, float *out);
+/* The table is float32, bfloat16 or quantized. */
+void embedding_forward(orthic_context *context, const embedding_problem *problem, matrix table,
+                       float *out);
 
 /* Adds to dtable if `accumulate`, and otherwise overwrites all of it. */
 void embedding_backward(orthic_context *context, const embedding_problem *problem,

@@ -38,7 +38,7 @@ double head_loss(orthic_context *context, const head_loss_problem *problem) {
     double sum = 0;
     for (int64_t row = 0; row < head->rows;) {
         linear_problem chunk = *head;
-        chunk.rows = even_piece(head->rows - row, head_loss_chunk_rows(head->rows, head->outputs));
+        chunk.rows = even_piece(head->rows - row, problem->chunk_rows);
         chunk.x = submatrix(head->x, row, 0);
         linear_forward(context, &chunk, overwrite());
         chunk_job job = {kernels_of(context), problem, problem->targets + row};

@@ -6,7 +6,8 @@
 enum { IGNORED_TARGET = -1 };
 
 typedef struct {
-    linear_problem head;    /* outputs is the vocabulary, and y has room for head_loss_chunk_rows */
+    linear_problem head;    /* outputs is the vocabulary, and y has room for a chunk */
+    int64_t chunk_rows;     /* the most in one */
     const int32_t *targets; /* [rows]: below the vocabulary, or IGNORED_TARGET */
     /* The gradients of gradient_weight times the summed loss; 0 skips them. */
     float gradient_weight;
@@ -15,6 +16,7 @@ typedef struct {
     bool accumulate;
 } head_loss_problem;
 
+/* A good size of a chunk. */
 int64_t head_loss_chunk_rows(int64_t rows, int64_t vocabulary);
 
 /* Returns the sum of the losses of the rows that are not ignored. */

@@ -1,6 +1,7 @@
 #include "settings/settings.h"
 
 #include "model/families/family.h"
+#include "model/lora_targets.h"
 #include "ops/routing.h"
 #include "settings/shared_help.h"
 #include "threads/context.h"
@@ -41,8 +42,9 @@ static const option table[] = {
     {FIELD(from, OPTION_TEXT),
      .help = "A checkpoint or a run to branch from, with its step, settings and optimizer state."},
     {FIELD(init, OPTION_TEXT),
-     .help = "A model to fine-tune: a Hugging Face folder, a run or a checkpoint. It gives the "
-             "sizes and the tokenizer, and the configuration finetune gives the defaults."},
+     .help = "A model to fine-tune: a Hugging Face folder, an adapter, a run or a checkpoint. It gives the "
+             "sizes and the tokenizer. The configuration finetune gives the defaults, or chat for "
+             "conversations."},
     {INTEGER(vocab_size, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
      .help = "0 takes the tokenizer's, or else 256 for text, and 50304 or 128256 for shards."},
     {SWITCH(raw_bytes), .preset = "false",
@@ -58,12 +60,13 @@ static const option table[] = {
              "weight."},
     {REAL(lora_alpha, 0, 1e9), .preset = "0", SHAPES_TENSORS,
      .help = "An adapter's term is scaled by lora_alpha / lora_rank; 0 is twice the rank."},
-    {FIELD(lora_targets, OPTION_TEXT), .preset = "all-linear", SHAPES_TENSORS,
+    {FIELD(lora_targets, OPTION_TEXT), .preset = ALL_LINEAR, SHAPES_TENSORS,
      .help = "The blocks' linear layers that get adapters, as in q_proj,v_proj."},
     {CHOICE(base_weights, "fp32, bf16, int8, int4"), OPTIONAL,
      .synonyms = "float32, fp32, bfloat16, bf16",
      .help = "How the frozen weights are held. Unless given, in the form that precision "
              "multiplies."},
+    {FIELD(base, OPTION_TEXT), OF_THIS_START, .help = BASE_HELP},
 
     {.heading = "Model", CHOICE(arch, FAMILY_NAMES), .preset = "dion", SHAPES_TENSORS,
      .help = "The architecture."},
@@ -120,11 +123,14 @@ static const option table[] = {
      .help = "Sequences or conversations per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
+    {INTEGER(device_batch_tokens, 1, MAX_SEQUENCE_LENGTH), .preset = "640", MAY_CHANGE,
+     .help = "The most tokens of conversations at once, unless one of them or their shared prefix "
+             "needs more."},
     {CHOICE(precision, "fp32, bf16, int16, int8, auto, float8_tensorwise, float8_rowwise, "
             "float8_rowwise_with_gw_hp"),
      .synonyms = "float32, fp32, bfloat16, bf16", .preset = "fp32",
-     .help = "Of the linear layers' products. auto takes the fastest that keeps the loss. Weights "
-             "stay float32."},
+     .help = "Of the linear layers' products. auto takes the fastest that keeps the loss. Trained "
+             "weights stay float32."},
     {SWITCH(float8_head), .preset = "false", .help = "A float8 recipe takes the head too."},
     {SWITCH(recompute), .preset = "false", MAY_CHANGE,
      .help = "Keep only each block's input, and compute the rest again: less memory, the same bits."},

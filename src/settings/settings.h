@@ -34,7 +34,7 @@ typedef struct {
 
     int64_t lora_rank;
     double lora_alpha;
-    option_text lora_targets;
+    option_text lora_targets, base;
     int base_weights; /* a weight_storage, or -1 */
 
     int64_t model_dim, n_layer, n_head, sequence_length;
@@ -49,7 +49,7 @@ typedef struct {
     bool attention_bias, mlp_bias, recompute, float8_head;
     int precision; /* a precision_kind */
 
-    int64_t num_iterations, batch_size, device_batch_size, seed, threads;
+    int64_t num_iterations, batch_size, device_batch_size, device_batch_tokens, seed, threads;
     double epochs; /* NaN unless it gives the length */
 
     int optimizer;  /* see settings_algorithm */

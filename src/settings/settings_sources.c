@@ -100,11 +100,16 @@ orthic_status orthic_settings_load(orthic_settings *settings, const char *name_o
                                    orthic_error *error) {
     if (!settings || !name_or_path)
         return FAIL(error, ORTHIC_INVALID, "%s is NULL", settings ? "name_or_path" : "settings");
+    /* Naming chat gives no key: its values are defaults, which the model and the data may adjust.
+     */
+    const bool is_chat = strcmp(name_or_path, CHAT_CONFIG) == 0;
     json_t *layer = json_object();
-    const orthic_status status = read_config(name_or_path, layer, error);
+    const orthic_status status = !layer    ? no_memory(error)
+                                 : is_chat ? ORTHIC_OK
+                                           : read_config(name_or_path, layer, error);
     json_decref(status == ORTHIC_OK ? settings->file : layer);
     if (status == ORTHIC_OK)
-        settings->file = layer, settings->names_chat = strcmp(name_or_path, CHAT_CONFIG) == 0;
+        settings->file = layer, settings->names_chat = is_chat;
     return status;
 }
 
@@ -190,13 +195,17 @@ bool settings_give(const orthic_settings *given, const char *key) {
 }
 
 /* A layer that names another schedule also drops the keys of the one before, and either way of
- * giving the cooldown's length replaces the other. */
+ * giving the cooldown's or the run's length replaces the other. */
 static orthic_status apply_given(const json_t *layer, run_settings *settings, orthic_error *error) {
     run_settings fresh = {0};
     const int before = settings->scheduler.name;
     if (json_object_get(layer, "scheduler.t_cooldown") ||
         json_object_get(layer, "scheduler.decay_ratio"))
         settings->scheduler.t_cooldown.amount = settings->scheduler.decay_ratio = NAN;
+    if (json_object_get(layer, "num_iterations") && json_object_get(layer, "epochs"))
+        return FAIL(error, ORTHIC_INVALID, "epochs and num_iterations are both set; keep one");
+    if (json_object_get(layer, "num_iterations"))
+        settings->epochs = NAN;
     TRY(apply(layer, settings, error));
     if (before == SCHEDULE_RATIOS || settings->scheduler.name == before)
         return ORTHIC_OK;
@@ -209,12 +218,15 @@ orthic_status settings_resolve(const orthic_settings *given, const run_settings 
                                run_settings *resolved, orthic_error *error) {
     if (stored)
         *resolved = *stored;
+    else if (given && given->names_chat)
+        TRY(settings_for_fine_tuning(true, resolved, error));
     else
         TRY(apply_defaults(given && given->file, resolved, error));
     TRY(apply_given(given ? given->file : NULL, resolved, error));
     TRY(apply_given(given ? given->flags : NULL, resolved, error));
     if (resolved->debug) {
         resolved->num_iterations = 20, resolved->batch_size = 2, resolved->device_batch_size = 1;
+        resolved->epochs = NAN;
         resolved->val_tokens = min_i64(resolved->val_tokens, 2 * resolved->sequence_length);
         return apply(given ? given->flags : NULL, resolved, error); /* flags beat these too */
     }

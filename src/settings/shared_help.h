@@ -8,3 +8,4 @@
 #define PROMPT_FIELD_HELP "The column that holds the user's message; needs completion_field."
 #define COMPLETION_FIELD_HELP "The column that holds the answer to learn."
 #define SYSTEM_PROMPT_HELP "A system message for each conversation that has none."
+#define BASE_HELP "The folder of an adapter's base model, if that is not where the adapter says."

@@ -37,9 +37,12 @@ static orthic_status resume(trainer *t, orthic_error *error) {
                "the run goes on from weights that have cooled down",
                newest->cooldown_step);
     if (min_i64(before->device_batch_size, ceil_div(now->batch_size, t->ranks.count)) !=
-        t->batch.sequences)
+        trainer_sequences_at_once(t))
         notice(&t->callbacks,
                "device_batch_size has changed: the batches are the same, their rounding is not");
+    else if (t->state.has_conversations && before->device_batch_tokens != now->device_batch_tokens)
+        notice(&t->callbacks,
+               "device_batch_tokens has changed: the batches are the same, their rounding is not");
     if (strcmp(newest->arithmetic.text, t->state.arithmetic.text) != 0)
         notice(&t->callbacks, "the arithmetic has changed, and the rounding with it; it was: %s",
                newest->arithmetic.text);
@@ -78,11 +81,13 @@ static orthic_status load(trainer *t, orthic_error *error) {
     TRY(trainer_allocate(t, error));
     if (t->source.text[0])
         return load_source(t, error);
-    if (t->init.text[0])
-        TRY(model_read_weights(t->init.text, &t->parameters, error));
-    else
+    if (t->init.text[0]) {
+        adapters_initialize(t->context, &t->parameters, (uint64_t)s->seed);
+        TRY(model_read_weights(t->context, t->init.text, &t->model, &t->parameters, error));
+    } else {
         model_initialize(t->context, &t->parameters, (init_scheme)s->init_scheme,
                          (uint64_t)s->seed);
+    }
     return optimizer_reset(t->context, &t->optimizer, error);
 }
 
@@ -120,9 +125,9 @@ static orthic_status start(trainer *t, orthic_error *error) {
 
 /* Unless the user has replaced the final model, or made it a link: then they hold the only copy. */
 static orthic_status remove_spare_checkpoints(const trainer *t, orthic_error *error) {
-    const char *run = t->out.text;
-    const path_text model = path_join(run, MODEL_FILE),
-                    last = path_join(checkpoint_path(run, t->state.step).text, MODEL_FILE);
+    const char *run = t->out.text, *name = model_weights_file(&t->model);
+    const path_text model = path_join(run, name),
+                    last = path_join(checkpoint_path(run, t->state.step).text, name);
     bool is_spare;
     TRY(files_compare(model.text, t->folder.has_checkpoint ? last.text : model.text, &is_spare,
                       error));
@@ -139,10 +144,11 @@ static orthic_status remove_spare_checkpoints(const trainer *t, orthic_error *er
 static orthic_status confirm_finished(trainer *t, orthic_error *error) {
     parameter_table_freeze(&t->parameters);
     TRY(parameter_table_allocate(t->context, &t->parameters, error));
-    TRY(error_suffix(error, model_read_weights(t->out.text, &t->parameters, error), "%s",
-                     t->folder.has_checkpoint
-                         ? "; remove it, and this command restores it from the last checkpoint"
-                         : ""));
+    TRY(error_suffix(
+        error, model_read_weights(t->context, t->out.text, &t->model, &t->parameters, error), "%s",
+        t->folder.has_checkpoint
+            ? "; remove it, and this command restores it from the last checkpoint"
+            : ""));
     int64_t newest;
     TRY(checkpoint_before(t->out.text, INT64_MAX, &newest, error));
     const bool removes = t->state.settings.keep_checkpoints == 0 && newest != NO_STEP;
@@ -162,7 +168,8 @@ static orthic_status write_model(const char *folder, const void *run, orthic_err
 
 static orthic_status train(trainer *t, orthic_error *error) {
     const bool can_restore =
-        t->folder.has_checkpoint && !path_exists(path_join(t->out.text, MODEL_FILE).text);
+        t->folder.has_checkpoint &&
+        !path_exists(path_join(t->out.text, model_weights_file(&t->model)).text);
     bool is_done = t->folder.is_complete && !can_restore &&
                    same_length(&t->state.settings, &t->folder.newest.settings);
     ranks_broadcast(&t->ranks, &is_done, sizeof is_done);
@@ -219,6 +226,7 @@ static void trainer_destroy(trainer *t) {
     free(t->memory);
     orthic_context_destroy(t->context);
     corpus_close(&t->data);
+    conversation_set_close(&t->conversations);
     model_description_free(&t->model);
     run_folder_close(&t->folder);
     ranks_leave(&t->ranks);

@@ -29,3 +29,19 @@ orthic_status batch_fill(const corpus *data, int64_t vocab_size, uint64_t seed, 
                               length, batch, i, error));
     return ORTHIC_OK;
 }
+
+conversation_draw draw_conversations(const conversation_list *list, const run_settings *s,
+                                     int64_t step) {
+    const int64_t count = conversation_count(list), steps = ceil_div(count, s->batch_size),
+                  place = step % steps, first = count * place / steps;
+    return (conversation_draw){
+        .list = list,
+        .key = random_key((uint64_t)s->seed, RANDOM_DATA_ORDER, (uint64_t)(step / steps)),
+        .first = first,
+        .count = count * (place + 1) / steps - first};
+}
+
+conversation drawn_conversation(const conversation_draw *draw, int64_t index) {
+    return conversation_at(
+        draw->list, random_shuffle(draw->key, conversation_count(draw->list), draw->first + index));
+}

@@ -6,10 +6,11 @@
 #include "base/system.h"
 #include "generate/evaluation.h"
 #include "matmul/matmul.h"
-#include "model/objective.h"
 #include "ops/routing.h"
 #include "report/metrics.h"
 #include "train/checkpoint/loss_plot.h"
+#include "train/gradients.h"
+#include "train/time_estimate.h"
 #include "train/update.h"
 
 enum { MAX_BAD_STEPS = 10 };
@@ -22,19 +23,19 @@ typedef struct {
     path_text metrics;      /* or empty */
     orthic_event constants; /* the fields that every event shares */
     double saved_at, seconds_since_log;
+    step_result since_log; /* its tokens and flops */
+    time_estimate estimate;
     double balance;                     /* of the experts in the last step, over all ranks */
     int64_t steps_since_log, bad_steps; /* the latter in a row */
     sent_bytes sent;                    /* by a rank in a step, since the last line */
 } loop;
 
-static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss, double tokens,
+static orthic_event event_of(const loop *l, orthic_event_kind kind, step_result work,
                              double seconds) {
     orthic_event event = l->constants;
-    event.kind = kind, event.step = l->state->step, event.loss = loss;
-    event.tokens_per_second = tokens / fmax(seconds, 1e-9) / event.ranks;
-    if (kind != ORTHIC_EVENT_VALIDATION)
-        event.flops_per_second =
-            event.tokens_per_second * model_flops_per_token(&l->t->model.config);
+    event.kind = kind, event.step = l->state->step, event.loss = work.loss;
+    event.tokens_per_second = work.tokens / fmax(seconds, 1e-9) / event.ranks;
+    event.flops_per_second = work.flops / fmax(seconds, 1e-9);
     if (kind != ORTHIC_EVENT_PROGRESS)
         event.memory_bytes = system_memory_peak();
     return event;
@@ -44,7 +45,10 @@ static orthic_event event_of(const loop *l, orthic_event_kind kind, double loss,
 static void add_expert_load(const loop *l, double *load, metric *line) {
     const model_config *c = &l->t->model.config;
     const expert_report report = transformer_expert_report(l->t->net);
-    const double tokens = (double)(l->settings->batch_size * c->sequence_length);
+    double tokens = 0;
+    for (int64_t i = 0; i < c->n_expert; i++)
+        tokens += report.counts[i];
+    tokens /= (double)max_i64(1, c->n_active_expert);
     line->n_expert = c->n_expert, line->expert_load = load;
     line->balance_loss = l->balance / tokens / (double)c->n_layer;
     for (int64_t i = 0; i < c->n_layer * c->n_expert; i++) {
@@ -71,45 +75,6 @@ static orthic_status log_event(const loop *l, orthic_event event, orthic_error *
     if (l->metrics.text[0])
         TRY(metrics_append(l->metrics.text, &line, error));
     emit(&l->t->callbacks, event);
-    return ORTHIC_OK;
-}
-
-static orthic_status fill_batch(const loop *l, int64_t first, const token_batch *batch,
-                                orthic_error *error) {
-    TRY(check_stop(&l->t->callbacks, error));
-    return batch_fill(&l->t->data, l->settings->vocab_size, (uint64_t)l->settings->seed,
-                      l->state->step * l->settings->batch_size + first, batch, error);
-}
-
-/* This rank's share of the step's mean loss. The last backward pass starts the
- * reduce-scatter of its gradient. */
-static orthic_status accumulate_gradients(const loop *l, double *loss, orthic_error *error) {
-    trainer *t = l->t;
-    const int64_t sequences = l->settings->batch_size, most = t->batch.sequences,
-                  micro_batches = micro_batch_count(&t->ranks, sequences, most);
-    const double weight = 1 / (double)(sequences * t->model.config.sequence_length);
-    token_batch batch = t->batch;
-    backward_options backward = {.balance_weight =
-                                     (float)weight * (float)l->settings->balance_loss_weight};
-    transformer_clear_expert_report(t->net);
-    *loss = 0;
-    for (int64_t micro_batch = 0, done = 0; micro_batch < micro_batches;
-         micro_batch++, done += batch.sequences) {
-        const rank_part part = micro_batch_at(&t->ranks, sequences, most, micro_batch);
-        batch.sequences = part.count;
-        TRY(ranks_agree(&t->ranks, fill_batch(l, part.first, &batch, error), error));
-        if (micro_batch + 1 == micro_batches) {
-            sync_begin(&t->sync);
-            backward.gradient_ready_hook = sync_gradients_ready, backward.user = &t->sync;
-        }
-        if (part.count == 0)
-            continue;
-        backward.accumulate = done > 0;
-        const transformer_output output = transformer_forward(t->net, &batch);
-        *loss += weight * cross_entropy_gradients(&output, batch.targets, (float)weight,
-                                                  backward.accumulate);
-        transformer_backward(t->net, &batch, &backward);
-    }
     return ORTHIC_OK;
 }
 
@@ -144,37 +109,39 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     run_state *state = l->state;
     const double start = system_seconds(),
                  multiplier = schedule_multiplier(&t->schedule, state->step);
-    double loss, grad_norm = NAN;
-    TRY(accumulate_gradients(l, &loss, error));
+    double grad_norm = NAN;
+    step_result result;
+    TRY(accumulate_gradients(t, &result, error));
     const double gradients_done = system_seconds();
     sync_finish(&t->sync);
     optimizer_set_step(&t->optimizer, state->step - state->skipped_steps, multiplier);
     TRY(update_weights(t->context, &t->optimizer, &t->sync, &t->ranks, &grad_norm, error));
     packed_weights_update(t->context, &t->parameters, t->packing);
-    ranks_all_reduce(&t->ranks, &loss, 1);
+    ranks_all_reduce(&t->ranks, &result.loss, 1);
     state->step++;
     state->skipped_steps += !isfinite(grad_norm);
     l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
 
-    const double seconds = system_seconds() - start,
-                 tokens = (double)(l->settings->batch_size * t->model.config.sequence_length);
+    const double seconds = system_seconds() - start;
     t->timed_steps++, t->gradient_seconds += gradients_done - start;
     t->optimizer_seconds += seconds - (gradients_done - start);
     l->seconds_since_log += seconds, l->steps_since_log++;
+    l->since_log.loss = result.loss;
+    l->since_log.tokens += result.tokens, l->since_log.flops += result.flops;
     if (state->step == 1 || state->step % l->settings->log_every == 0 || run_is_finished(state) ||
         l->bad_steps) {
-        orthic_event event = event_of(l, ORTHIC_EVENT_STEP, loss,
-                                      tokens * (double)l->steps_since_log, l->seconds_since_log);
+        orthic_event event = event_of(l, ORTHIC_EVENT_STEP, l->since_log, l->seconds_since_log);
         event.grad_norm = grad_norm, event.lr = l->settings->lr * multiplier;
         all_reduce_metrics(l);
         TRY(log_event(l, event, error));
-        l->seconds_since_log = 0, l->steps_since_log = 0;
+        l->seconds_since_log = 0, l->steps_since_log = 0, l->since_log = (step_result){0};
     }
     if (l->bad_steps)
         notice(&t->callbacks,
                "step %" PRId64 " changed nothing: its gradient has a NaN or an infinity",
                state->step);
-    emit(&t->callbacks, event_of(l, ORTHIC_EVENT_PROGRESS, loss, tokens, seconds));
+    emit(&t->callbacks, event_of(l, ORTHIC_EVENT_PROGRESS, result, seconds));
+    time_estimate_correct(t, &l->estimate);
     if (l->bad_steps == MAX_BAD_STEPS) {
         error_set(error, ORTHIC_NOT_FINITE,
                   "training diverged: %d gradients in a row were not finite", MAX_BAD_STEPS);
@@ -197,6 +164,9 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
     double loss;
     int64_t tokens;
     const evaluation job = {.data = &t->data,
+                            .conversations =
+                                state->has_conversations ? &t->conversations.held_out : NULL,
+                            .packer = &t->packer,
                             .first = t->data.train_count,
                             .end = t->data.count,
                             .max_tokens = l->settings->val_tokens,
@@ -212,9 +182,11 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
         t->loss_at_step_0 = loss;
     if (state->step > 0 && isfinite(loss) && !(loss >= state->best_val_loss))
         state->best_step = state->step, state->best_val_loss = loss;
-    TRY(log_event(
-        l, event_of(l, ORTHIC_EVENT_VALIDATION, loss, (double)tokens, system_seconds() - start),
-        error));
+    TRY(log_event(l,
+                  event_of(l, ORTHIC_EVENT_VALIDATION,
+                           (step_result){.loss = loss, .tokens = (double)tokens},
+                           system_seconds() - start),
+                  error));
     if (last && !isfinite(loss)) {
         error_set(error, ORTHIC_NOT_FINITE,
                   "training diverged: the last validation loss is not finite");
@@ -281,7 +253,8 @@ static double peak_of_run(const trainer *t) {
 
 static loop start_loop(trainer *t) {
     packed_weights_update(t->context, &t->parameters, t->packing);
-    loop l = {t, &t->state, &t->state.settings, .saved_at = system_seconds()};
+    loop l = {
+        .t = t, .state = &t->state, .settings = &t->state.settings, .saved_at = system_seconds()};
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = peak_of_run(t),
                                  .total_memory_bytes = system_memory_total(),
@@ -299,6 +272,7 @@ orthic_status trainer_loop(trainer *t, orthic_error *error) {
     loop l = start_loop(t);
     if (is_first(&t->ranks))
         l.metrics = path_join(t->out.text, METRICS_FILE);
+    l.estimate = time_estimate_announce(t, l.constants.peak_flops_per_second);
     const orthic_status status = ranks_settle(&t->ranks, train_to_the_end(&l, error), error);
     if (status != ORTHIC_INTERRUPTED && status != ORTHIC_BAD_DATA)
         return status;

@@ -4,18 +4,25 @@
 #include "threads/parallel.h"
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
+#define MOST_BASE_COPY_BYTES ((int64_t)3 << 29)
 
 static transformer_request request_for(const trainer *t, int64_t sequences) {
+    const transformer_use use = t->state.settings.recompute ? USE_RECOMPUTE : USE_TRAINING;
+    if (t->state.has_conversations)
+        return request_for_packer(&t->model.config, use, trainer_pack_limits(t, sequences));
     return (transformer_request){.config = &t->model.config,
-                                 .use = t->state.settings.recompute ? USE_RECOMPUTE : USE_TRAINING,
+                                 .use = use,
                                  .sequences = sequences,
-                                 .rows = size_mul(sequences, t->model.config.sequence_length)};
+                                 .rows = trainer_rows(t, sequences)};
 }
 
 static int64_t lay_out(trainer *t, int64_t sequences, void *base) {
     arena memory = {.base = base};
     parameter_table_lay_out(&t->parameters, &memory);
-    t->batch = batch_lay_out(&memory, sequences, t->model.config.sequence_length);
+    if (t->state.has_conversations)
+        t->packer = packer_lay_out(&memory, trainer_pack_limits(t, sequences));
+    else
+        t->batch = batch_lay_out(&memory, sequences, t->model.config.sequence_length);
     sync_lay_out(&t->sync, &t->ranks, &t->trained, t->parameters.weights, t->parameters.grads,
                  &memory);
     const optimizer_request request = {.settings = &t->state.settings,
@@ -41,13 +48,22 @@ static int64_t bookkeeping_bytes(const trainer *t) {
            header * HEADER_BYTES_PER_TENSOR;
 }
 
+static int64_t list_bytes(const conversation_list *list) {
+    return list->entries.count + list->tokens.count + list->in_loss.count;
+}
+
+static int64_t data_bytes(const trainer *t) {
+    return corpus_heap_bytes(&t->data) + list_bytes(&t->conversations.train) +
+           list_bytes(&t->conversations.held_out);
+}
+
 static int64_t bytes_with(const trainer *t, int64_t sequences) {
     const int threads = t->context->threads;
     trainer sized = *t;
     const int64_t tensors = lay_out(&sized, sequences, NULL);
     const int64_t scratch = optimizer_scratch_bytes(sized.optimizer.scratch, threads);
-    const int64_t rest = PROGRAM_BYTES + threads * (int64_t)PACK_BYTES +
-                         corpus_heap_bytes(&t->data) + bookkeeping_bytes(&sized);
+    const int64_t rest =
+        PROGRAM_BYTES + threads * (int64_t)PACK_BYTES + data_bytes(t) + bookkeeping_bytes(&sized);
     const transformer_request request = request_for(t, sequences);
     return size_add(size_add(tensors, size_add(scratch, rest)),
                     transformer_bytes(&request, threads));
@@ -58,8 +74,20 @@ static int64_t needed_bytes(const trainer *t) {
 }
 
 static int64_t available_bytes(const trainer *t) {
-    return size_add(system_memory_available() / t->ranks.on_this_machine,
-                    corpus_heap_bytes(&t->data));
+    return size_add(system_memory_available() / t->ranks.on_this_machine, data_bytes(t));
+}
+
+/* Copies of a base must not undo what base_weights saves, nor make a large model larger. */
+static bool base_gets_copies(const trainer *t) {
+    static const int weight_bits[] = {
+        [STORAGE_FP32] = 32, [STORAGE_BF16] = 16, [STORAGE_INT8] = 8, [STORAGE_INT4] = 4};
+    const precision_kind precision = t->model.config.precision;
+    const operand_format format =
+        microkernel_of(t->context, may_use_int8(precision) ? FORMAT_INT8 : arithmetic_of(precision))
+            ->format;
+    const int copy_bits = format == FORMAT_FLOAT32 ? 32 : format == FORMAT_INT8 ? 8 : 16;
+    return copy_bits <= weight_bits[t->state.settings.base_weights] &&
+           t->packed_bytes <= MOST_BASE_COPY_BYTES;
 }
 
 /* The copies only save time, so they are made only where half of the memory stays free, and not for
@@ -69,12 +97,13 @@ void trainer_plan_packing(trainer *t) {
     const int64_t sequences = trainer_sequences_at_once(t),
                   micro_batches =
                       micro_batch_count(&t->ranks, t->state.settings.batch_size, sequences);
-    t->packing = (packing_request){
-        .config = c,
-        .of_trainable = !t->state.settings.recompute &&
-                        packing_pays(c, micro_batches, size_mul(sequences, c->sequence_length))};
+    t->packing = (packing_request){.config = c,
+                                   .of_trainable =
+                                       !t->state.settings.recompute &&
+                                       packing_pays(c, micro_batches, trainer_rows(t, sequences))};
     t->packed_bytes = packed_weights_bytes(t->context, &t->parameters, t->packing);
-    if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2)
+    if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2 ||
+        (c->lora.rank > 0 && !base_gets_copies(t)))
         t->packed_bytes = 0;
 }
 
@@ -100,17 +129,20 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const bool mostly_tokens = 4 * c->vocab_size * c->model_dim > model_parameter_count(c);
     const char *keys = bytes_with(t, 1) <= available   ? "device_batch_size"
                        : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
-                       : t->init.text[0]               ? "the size of the model"
-                       : mostly_tokens                 ? "vocab_size or model_dim"
-                       : c->n_expert > 0               ? "n_expert, ffn_dim, model_dim or n_layer"
-                                                       : "model_dim or n_layer";
+                       : c->lora.rank > 0 ? "base_weights, lora_rank or the size of the model"
+                       : t->init.text[0]  ? "the size of the model"
+                       : mostly_tokens    ? "vocab_size or model_dim"
+                       : c->n_expert > 0  ? "n_expert, ffn_dim, model_dim or n_layer"
+                                          : "model_dim or n_layer";
     trainer lean = *t;
     lean.state.settings.recompute = true;
     return FAIL(error, ORTHIC_NO_MEMORY,
                 "this run needs %s of memory, and %s is available%s; lower %s%s",
                 bytes_text(needed).text, bytes_text(available).text,
                 t->ranks.on_this_machine > 1 ? " to each rank of this machine" : "", keys,
-                needed_bytes(&lean) <= available ? ", or set recompute" : "");
+                needed_bytes(&lean) <= available       ? ", or set recompute"
+                : t->init.text[0] && c->lora.rank == 0 ? ", or train an adapter with lora_rank"
+                                                       : "");
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "report/conversation_report.h"
 #include "report/data_report.h"
 #include "train/memory.h"
 #include "train/plan/plan_precision.h"
@@ -34,30 +35,56 @@ static void mention_dropout(const trainer *t) {
                names.message);
 }
 
+static remark_text batch_text(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    remark_text result;
+    if (t->state.has_conversations) {
+        const int64_t size = min_i64(s->batch_size, conversation_count(&t->conversations.train));
+        const double epochs = (double)s->num_iterations / (double)trainer_steps_per_pass(t);
+        snprintf(result.text, sizeof result.text, "%" PRId64 " conversation%s (%.3g epoch%s)", size,
+                 plural(size), epochs, epochs == 1 ? "" : "s");
+    } else {
+        snprintf(result.text, sizeof result.text, "%" PRId64 " x %" PRId64 " tokens", s->batch_size,
+                 s->sequence_length);
+    }
+    return result;
+}
+
 void trainer_describe(const trainer *t) {
     const run_settings *s = &t->state.settings;
-    if (s->data.text[0])
+    model_config plain = t->model.config;
+    plain.lora.rank = 0;
+    if (t->state.has_conversations)
+        conversations_describe(&t->conversations, &t->callbacks);
+    else if (s->data.text[0])
         describe_data(t);
     notice(&t->callbacks,
            "model: %s parameters; arch %s, n_layer %" PRId64 ", n_head %" PRId64
            ", model_dim %" PRId64 ", vocab_size %" PRId64,
-           count_text(model_parameter_count(&t->model.config)).text, setting_text(s, "arch").text,
-           s->n_layer, s->n_head, s->model_dim, t->model.config.vocab_size);
+           count_text(model_parameter_count(&plain)).text, setting_text(s, "arch").text, s->n_layer,
+           s->n_head, s->model_dim, t->model.config.vocab_size);
     if (t->init.text[0]) {
         notice(&t->callbacks, "fine-tuning %s at lr %g", t->init.text, s->lr);
         mention_dropout(t);
     }
+    if (s->lora_rank > 0)
+        notice(&t->callbacks,
+               "LoRA: %s parameters; lora_rank %" PRId64
+               ", lora_alpha %g, lora_targets %s; the frozen weights are held in %s",
+               count_text(t->parameters.trainable_size).text, s->lora_rank, s->lora_alpha,
+               s->lora_targets.text, setting_text(s, "base_weights").text);
+    else if (t->model.adapter.rank > 0)
+        notice(&t->callbacks, "its adapter is merged into the weights of %s",
+               t->model.base.folder.text);
     if (s->n_expert > 0)
         notice(&t->callbacks,
                "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
                " for each token",
                s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
-    notice(&t->callbacks,
-           "run: %s step%s of %" PRId64 " x %" PRId64 " tokens with %s; %d thread%s, %s, about %s",
-           count_text(s->num_iterations).text, plural(s->num_iterations), s->batch_size,
-           s->sequence_length, setting_text(s, "optimizer").text, t->context->threads,
-           plural(t->context->threads), isa_name(t->context->isa),
-           bytes_text(trainer_bytes(t)).text);
+    notice(&t->callbacks, "run: %s step%s of %s with %s; %d thread%s, %s, about %s",
+           count_text(s->num_iterations).text, plural(s->num_iterations), batch_text(t).text,
+           setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
+           isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
     if (t->ranks.count > 1)
         notice(&t->callbacks, "ranks: %d%s; threads and memory are those of the first",
                t->ranks.count,
@@ -84,7 +111,8 @@ void trainer_describe_folder(const trainer *t) {
     int64_t count = 0, bytes = 0;
     for (int64_t step = INT64_MAX; !checkpoint_before(run, step, &step, NULL) && step != NO_STEP;)
         count++, bytes += path_bytes(checkpoint_path(run, step).text);
-    const int64_t all = path_bytes(run), model = path_bytes(path_join(run, MODEL_FILE).text);
+    const int64_t all = path_bytes(run),
+                  model = path_bytes(path_join(run, model_weights_file(&t->model)).text);
     if (count == 0)
         notice(&t->callbacks, "%s holds %s, of which the model is %s", run, bytes_text(all).text,
                bytes_text(model).text);
@@ -105,8 +133,9 @@ void trainer_describe_folder(const trainer *t) {
 void trainer_conclude(const trainer *t) {
     const run_state *state = &t->state;
     const run_settings *s = &state->settings;
-    notice(&t->callbacks, "done in %s: validation loss %.4f; the model is in %s",
-           seconds_text(system_seconds() - t->started).text, state->val_loss, t->out.text);
+    notice(&t->callbacks, "done in %s: validation loss %.4f; the %s is in %s",
+           seconds_text(system_seconds() - t->started).text, state->val_loss,
+           s->lora_rank > 0 ? "adapter" : "model", t->out.text);
     const path_text best = checkpoint_path(t->out.text, state->best_step);
     const bool has_best = path_exists(best.text);
     if (state->best_step != state->step && state->best_step != NO_STEP)
@@ -118,7 +147,7 @@ void trainer_conclude(const trainer *t) {
         notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
                1e3 * t->gradient_seconds / (double)t->timed_steps,
                1e3 * t->optimizer_seconds / (double)t->timed_steps);
-    const int64_t pass = steps_per_pass(&t->data, s);
+    const int64_t pass = trainer_steps_per_pass(t);
     if (t->loss_at_step_0 > 0 && state->val_loss > t->loss_at_step_0)
         notice(&t->callbacks,
                "warning: the validation loss was lower before training, at %.4f; try a lower lr or "

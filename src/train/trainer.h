@@ -1,6 +1,8 @@
 /* A run in memory: what its plan, its loop and its checkpoints share. */
 #pragma once
 
+#include "data/conversations/conversation_set.h"
+#include "data/conversations/packing.h"
 #include "distributed/sync.h"
 #include "model/packed_weights.h"
 #include "model/transformer.h"
@@ -18,7 +20,9 @@ typedef struct {
     run_state state;  /* with the settings in force */
     path_text source; /* the checkpoint to start from, or empty */
     path_text init;   /* or else the model to start from, or empty */
-    corpus data;
+    corpus data;      /* or, with state.has_conversations: */
+    conversation_set conversations;
+    length_profile profile;
     orthic_schedule schedule;
     model_description model;
 
@@ -29,7 +33,8 @@ typedef struct {
     parameter_table parameters;
     packing_request packing;
     int64_t packed_bytes; /* 0 without packed copies */
-    token_batch batch;
+    token_batch batch;    /* for a corpus */
+    conversation_packer packer;
     model_optimizer optimizer;
     sync_strategy sync;
     transformer *net;
@@ -38,14 +43,43 @@ typedef struct {
     double loss_at_step_0; /* of validation; 0 unless this process measured it */
 } trainer;
 
+static inline text_rules trainer_text_rules(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    return (text_rules){.text_field = s->text_field.text,
+                        .raw_bytes = s->raw_bytes,
+                        .names_field = t->state.names_field,
+                        .skip_bad_rows = s->skip_bad_rows,
+                        .follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1};
+}
+
 /* In a micro-batch. */
 static inline int64_t trainer_sequences_at_once(const trainer *t) {
     const run_settings *s = &t->state.settings;
     return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
 }
 
+static inline pack_limits trainer_pack_limits(const trainer *t, int64_t conversations) {
+    return pack_limits_for(t->profile, conversations, t->state.settings.device_batch_tokens,
+                           t->model.config.n_expert > 0);
+}
+
+/* The most in one pass of the model, with so many sequences at once. */
+static inline int64_t trainer_rows(const trainer *t, int64_t sequences) {
+    return t->state.has_conversations ? trainer_pack_limits(t, sequences).rows
+                                      : size_mul(sequences, t->model.config.sequence_length);
+}
+
+/* 0 without data. */
+static inline int64_t trainer_steps_per_pass(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    if (t->state.has_conversations)
+        return ceil_div(conversation_count(&t->conversations.train), s->batch_size);
+    return t->data.count > 0 ? steps_per_pass(&t->data, s) : 0;
+}
+
 static inline checkpoint_tensors tensors_of(trainer *t) {
-    return (checkpoint_tensors){.model = &t->model,
+    return (checkpoint_tensors){.context = t->context,
+                                .model = &t->model,
                                 .parameters = &t->parameters,
                                 .state = {.optimizer = &t->optimizer,
                                           .ranks = &t->ranks,

@@ -7,6 +7,7 @@
 #include "kernels/body/norm.h"
 #include "kernels/body/norm_gradient.h"
 #include "kernels/body/peak.h"
+#include "kernels/body/quantized.h"
 #include "kernels/body/rotary.h"
 #include "kernels/body/softmax.h"
 #include "kernels/body/transpose.h"
@@ -21,6 +22,8 @@ const kernel_table KERNEL_TABLE = {
     .from_half = from_half,
     .to_half = to_half,
     .from_bf16_rows = from_bf16_rows,
+    .quantize_groups = quantize_groups,
+    .dequantize_rows = dequantize_rows,
     .encode = encode,
     .decode = decode,
     .largest_magnitude = largest_magnitude,

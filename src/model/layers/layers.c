@@ -8,14 +8,12 @@
 linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision) {
     const model_parameter *w = layer.weight;
-    matrix weight = typed_rows(w->data, w->dtype, w->cols);
-    weight.step = w->rows * w->cols;
     return (linear_problem){.rows = rows,
                             .inputs = w->cols,
                             .outputs = w->rows,
                             .x = x,
                             .y = y,
-                            .weight = weight,
+                            .weight = weight_matrix(w),
                             .bias = values_of(layer.bias),
                             .precision = precision,
                             .is_gated = w->parts[0].module == MODULE_GATE,

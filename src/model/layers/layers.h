@@ -24,6 +24,18 @@ static inline const saved_block *saved_of(const pass *p, int64_t layer) {
     return &p->net->blocks[p->no_grad ? 0 : layer];
 }
 
+/* After the last block's attention, only the output rows go on. They are moved to the front of the
+ * stream. */
+static inline bool selects_rows(const pass *p, int64_t layer) {
+    return p->batch->output_rows && layer + 1 == p->net->config.n_layer;
+}
+
+static inline pass after_attention(const pass *p, int64_t layer) {
+    pass rest = *p;
+    rest.rows = selects_rows(p, layer) ? p->batch->output_count : p->rows;
+    return rest;
+}
+
 /* Says that the gradients from `offset` on are complete. */
 static inline void run_gradient_hook(const pass *p, int64_t offset) {
     if (p->backward.gradient_ready_hook)

@@ -1,6 +1,7 @@
 #include "model/layers/self_attention.h"
 
 #include "ops/attention/attention.h"
+#include "ops/row_selection.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,
@@ -12,10 +13,21 @@ static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, mat
     return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->precision);
 }
 
+static row_selection output_rows_of(const pass *p) {
+    return (row_selection){
+        .rows = p->rows, .chosen = p->batch->output_rows, .count = p->batch->output_count};
+}
+
+/* After attention has run. */
 static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
     const model_config *c = &p->net->config;
-    return linear_problem_of(layers_of(p, layer)->attention_out, p->rows,
-                             saved_of(p, layer)->attended, by_rows(y, c->model_dim), p->precision);
+    matrix x = saved_of(p, layer)->attended;
+    if (selects_rows(p, layer)) {
+        rows_gather(output_rows_of(p), x, p->net->work.attended_outputs);
+        x.data = p->net->work.attended_outputs;
+    }
+    return linear_problem_of(layers_of(p, layer)->attention_out, after_attention(p, layer).rows, x,
+                             by_rows(y, c->model_dim), p->precision);
 }
 
 static rotary_problem rotary_of(const pass *p, int64_t layer) {
@@ -40,6 +52,7 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
     return (attention_problem){
         .sequences = p->batch->sequences,
         .cu_seqlens = p->batch->cu_seqlens,
+        .prefixes = p->batch->prefixes,
         .heads = c->n_head,
         .kv_heads = model_kv_heads(c),
         .head_size = model_head_dim(c),
@@ -73,15 +86,17 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     const rotary_problem rotary = rotary_of(p, layer);
     attention_problem attention = attention_of(p, layer);
 
-    const linear_problem qkv = qkv_projection(p, layer, stream_norm_forward(p, &norm, stream),
-                                              saved->qkv),
-                         out = out_projection(p, layer, stream);
+    const linear_problem qkv =
+        qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), saved->qkv);
     linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
     if (rotary.table)
         rotary_forward(context, &rotary);
     if (p->cache)
         use_cache(p, layer, &attention);
     attention_forward(context, &attention);
+    const linear_problem out = out_projection(p, layer, stream);
+    if (selects_rows(p, layer))
+        rows_gather(output_rows_of(p), out.y, stream);
     linear_layer_forward(p, layers_of(p, layer)->attention_out, &out, add_to(stream, out.outputs));
 }
 
@@ -95,7 +110,8 @@ static void heads_backward(const pass *p, int64_t layer) {
                        &(attention_gradients){.dout = net->work.d_attended,
                                               .dq = dq,
                                               .dk = dk,
-                                              .dv = dk + model_kv_dim(&net->config)});
+                                              .dv = dk + model_kv_dim(&net->config),
+                                              .prefix_terms = net->work.prefix_terms});
     if (rotary.table)
         rotary_backward(net->context, &rotary, dq);
 }
@@ -115,6 +131,10 @@ void self_attention_backward(const pass *p, int64_t layer) {
                                              .dx_epilogue = overwrite()});
     if (!d_attended)
         return;
+    if (selects_rows(p, layer)) {
+        rows_spread(output_rows_of(p), out.y);
+        rows_spread(output_rows_of(p), by_rows(d_attended, out.inputs));
+    }
     heads_backward(p, layer);
     run_gradient_hook(p, block->grads_end);
     linear_layer_backward(p, block->qkv, &qkv, gradients_after_norm(p, &norm, qkv.y));

@@ -5,11 +5,16 @@
 
 #include "kernels/kernels.h"
 
+enum { NO_PREFIX = -1 };
+
 /* Matrices have a row per token, with the heads side by side. */
 typedef struct {
     int64_t sequences;
     const int64_t *cu_seqlens; /* [sequences + 1], from 0: where each starts in q and out */
-    int64_t heads, kv_heads;   /* heads / kv_heads adjacent heads of q share one of k and v */
+    /* NULL, or [sequences]: NO_PREFIX, or an earlier sequence that this one continues. That has no
+     * prefix itself, and its keys come before this one's own. Not with a cache. */
+    const int64_t *prefixes;
+    int64_t heads, kv_heads; /* heads / kv_heads adjacent heads of q share one of k and v */
     int64_t head_size;
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
     orthic_dtype dtype; /* of q, k, v and out: float32 or bfloat16 */
@@ -30,6 +35,8 @@ typedef struct {
 typedef struct {
     const float *dout;   /* like out */
     float *dq, *dk, *dv; /* like q, k and v; overwritten */
+    /* Scratch, with prefixes: [2 kv_heads head_size] for each row of each sequence's prefix. */
+    float *prefix_terms;
 } attention_gradients;
 
 /* What both passes need of each worker's scratch. `may_round` allows any arithmetic. */

@@ -7,7 +7,10 @@
 /* The backward pass takes five products for each pair of a block of queries and a block of keys.
  * A block of dk and dv sums its terms in a fixed order: by head, and then by block of queries. In
  * the pipeline those are on different threads, so a ticket lock for each block of keys keeps that
- * order. Tasks start in order and wait only for earlier ones, so they cannot deadlock. */
+ * order. Tasks start in order and wait only for earlier ones, so they cannot deadlock.
+ *
+ * Each sequence sums its terms for a prefix's keys apart, under one more lock. They are added up in
+ * the order of the sequences at the end. */
 typedef struct {
     _Alignas(CACHE_LINE) _Atomic int64_t serving;
 } ticket_lock;
@@ -16,17 +19,21 @@ typedef struct {
     const attention_problem *problem;
     attention_gradients gradients;
     attention_pipeline pipeline;
-    ticket_lock *locks; /* [slots, kv_heads]; NULL without the pipeline */
+    ticket_lock *locks;        /* [slots, kv_heads]; NULL without the pipeline */
+    ticket_lock *prefix_locks; /* [sequences, kv_heads]; likewise */
+    int64_t *term_rows;        /* [sequences], with prefixes: where each starts in prefix_terms */
 } backward_job;
 
 int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads) {
     const int64_t slots = rows / QUERY_BLOCK + sequences;
     arena size = {0};
+    arena_take(&size, sequences, sizeof(int64_t));
     arena_take(&size, slots, sizeof(attention_task));
-    arena_take(&size, size_mul(slots, kv_heads), sizeof(ticket_lock));
+    arena_take(&size, size_mul(slots + sequences, kv_heads), sizeof(ticket_lock));
     return size.used;
 }
 
+/* Here and in the next, `key` counts from the sequence's own first one. */
 static ticket_lock *lock_of(const backward_job *job, attention_task task, int64_t key) {
     const attention_problem *p = job->problem;
     const int64_t slot = first_slot(p, task.sequence) + key / QUERY_BLOCK;
@@ -42,58 +49,126 @@ static int64_t ticket_of(const attention_problem *p, attention_task task, int64_
     return task.head % group_size(p) * per_head + task.first / QUERY_BLOCK - own;
 }
 
-static void acquire_keys(const backward_job *job, attention_task task, key_chunk chunk) {
-    ticket_lock *lock = lock_of(job, task, chunk.key);
-    const int64_t ticket = ticket_of(job->problem, task, chunk.key);
+static void acquire(ticket_lock *lock, int64_t ticket) {
     for (int64_t polls = 0; atomic_load_explicit(&lock->serving, memory_order_acquire) != ticket;
          polls++)
         spin_pause(polls);
 }
 
-/* Passes the lock on after the task's last chunk in a block of keys. */
-static void release_keys(const backward_job *job, attention_task task, const query_block *block,
-                         key_chunk chunk) {
-    const key_chunk next = next_chunk(block, chunk);
-    if (next.keys == 0 || next.key % QUERY_BLOCK == 0)
-        atomic_fetch_add_explicit(&lock_of(job, task, chunk.key)->serving, 1, memory_order_release);
+static void release(ticket_lock *lock) {
+    atomic_fetch_add_explicit(&lock->serving, 1, memory_order_release);
+}
+
+/* A task's block, and what its softmax's gradient needs of each query. */
+typedef struct {
+    query_block block;
+    float logsumexp[QUERY_BLOCK], delta[QUERY_BLOCK];
+} backward_task;
+
+/* Leaves the chunk's weights in `scores` and their gradients in `dp`, and adds its term to dq. */
+static void differentiate_chunk(const backward_job *job, const backward_task *t, key_chunk c) {
+    const attention_problem *p = job->problem;
+    const query_block *block = &t->block;
+    const block_buffers *buffers = &block->buffers;
+    const matrix k = load_chunk(block, c, p->k, buffers->k),
+                 v = load_chunk(block, c, p->v, buffers->v);
+    score_chunk(block, c, k, &buffers->queries, block->scale, buffers->scores);
+    score_chunk(block, c, v, &buffers->douts, 1, buffers->dp);
+    for (int64_t i = c.query; i < block->count; i += QUERY_GROUP)
+        block->kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
+                                                block->position + i + 1 - c.key, p->window,
+                                                t->logsumexp + i, t->delta + i);
+    gather_chunk(block, c, buffers->dp, k, block->scale,
+                 by_rows(job->gradients.dq + block->q_at, block->q_stride));
+}
+
+/* After that. Both matrices start at the chunk. */
+static void add_to_keys(const query_block *block, key_chunk c, matrix dk, matrix dv) {
+    const block_buffers *buffers = &block->buffers;
+    scatter_chunk(block, c, buffers->scores, &buffers->douts, 1, dv);
+    scatter_chunk(block, c, buffers->dp, &buffers->queries, block->scale, dk);
+}
+
+/* A sequence's terms for one key-value head: [its prefix's rows, dk and dv side by side]. */
+static matrix prefix_terms_of(const backward_job *job, int64_t sequence, int64_t kv_head) {
+    const attention_problem *p = job->problem;
+    const int64_t row =
+        job->term_rows[sequence] * p->kv_heads + kv_head * prefix_length(p, sequence);
+    return by_rows(job->gradients.prefix_terms + row * 2 * p->head_size, 2 * p->head_size);
+}
+
+/* Returns the first chunk of the sequence's own keys. */
+static key_chunk backward_prefix(const backward_job *job, attention_task task,
+                                 const backward_task *t) {
+    const attention_problem *p = job->problem;
+    const query_block *block = &t->block;
+    const int64_t kv_head = task.head / group_size(p),
+                  blocks = ceil_div(length_of(p, task.sequence), QUERY_BLOCK),
+                  ticket = task.head % group_size(p) * blocks + task.first / QUERY_BLOCK;
+    const matrix terms = prefix_terms_of(job, task.sequence, kv_head);
+    if (job->locks)
+        acquire(&job->prefix_locks[task.sequence * p->kv_heads + kv_head], ticket);
+    if (ticket == 0)
+        memset(terms.data, 0,
+               (size_t)(prefix_length(p, task.sequence) * terms.row) * sizeof(float));
+    key_chunk c = first_chunk(block);
+    for (; c.key < block->own_key; c = next_chunk(block, c)) {
+        const matrix dk = submatrix(terms, c.key - block->prefix_key, 0);
+        differentiate_chunk(job, t, c);
+        add_to_keys(block, c, dk, submatrix(dk, 0, block->size));
+    }
+    if (job->locks)
+        release(&job->prefix_locks[task.sequence * p->kv_heads + kv_head]);
+    return c;
+}
+
+/* For one key-value head. */
+static void add_prefix_terms(void *argument, int64_t kv_head, orthic_context *worker) {
+    const backward_job *job = argument;
+    const attention_problem *p = job->problem;
+    const kernel_table *kernels = kernels_of(worker);
+    for (int64_t sequence = 0; sequence < p->sequences; sequence++) {
+        const int64_t rows = length_of(p, sequence) > 0 ? prefix_length(p, sequence) : 0;
+        const matrix terms = prefix_terms_of(job, sequence, kv_head);
+        for (int64_t i = 0; i < rows; i++) {
+            const int64_t at =
+                (p->cu_seqlens[p->prefixes[sequence]] + i) * p->kv_stride + kv_head * p->head_size;
+            const float *term = matrix_element(&terms, i, 0);
+            kernels->add_scaled(job->gradients.dk + at, term, NULL, p->head_size);
+            kernels->add_scaled(job->gradients.dv + at, term + p->head_size, NULL, p->head_size);
+        }
+    }
 }
 
 /* Overwrites the task's rows of dq, and adds its terms to dk and dv. */
 static void backward_block(const backward_job *job, attention_task task, orthic_context *worker) {
     const attention_problem *p = job->problem;
     const attention_gradients *g = &job->gradients;
-    query_block block = locate(p, worker, task);
-    block_buffers *buffers = &block.buffers;
-    const matrix q = load_queries(&block, p->q),
-                 out = load_rows(&block, p->out, block.out_at, block.out_stride, block.count,
+    backward_task t = {.block = locate(p, worker, task)};
+    const query_block *block = &t.block;
+    block_buffers *buffers = &t.block.buffers;
+    const matrix q = load_queries(block, p->q),
+                 out = load_rows(block, p->out, block->out_at, block->out_stride, block->count,
                                  buffers->out),
-                 dout = by_rows(g->dout + block.out_at, block.out_stride);
-    float logsumexp[QUERY_BLOCK] = {0}, delta[QUERY_BLOCK] = {0};
+                 dout = by_rows(g->dout + block->out_at, block->out_stride);
 
-    prepare_operand(&block, q, true, &buffers->queries);
-    prepare_operand(&block, dout, true, &buffers->douts);
-    for (int64_t i = 0; i < block.count; i++) {
-        logsumexp[i] = p->logsumexp[block.logsumexp_at + i];
-        delta[i] =
-            block.kernels->dot(matrix_element(&dout, i, 0), matrix_element(&out, i, 0), block.size);
+    prepare_operand(block, q, true, &buffers->queries);
+    prepare_operand(block, dout, true, &buffers->douts);
+    for (int64_t i = 0; i < block->count; i++) {
+        t.logsumexp[i] = p->logsumexp[block->logsumexp_at + i];
+        t.delta[i] = block->kernels->dot(matrix_element(&dout, i, 0), matrix_element(&out, i, 0),
+                                         block->size);
     }
-    for (key_chunk c = first_chunk(&block); c.keys > 0; c = next_chunk(&block, c)) {
-        const matrix k = load_chunk(&block, c, p->k, buffers->k),
-                     v = load_chunk(&block, c, p->v, buffers->v);
-        score_chunk(&block, c, k, &buffers->queries, block.scale, buffers->scores);
-        score_chunk(&block, c, v, &buffers->douts, 1, buffers->dp);
-        for (int64_t i = c.query; i < block.count; i += QUERY_GROUP)
-            block.kernels->causal_softmax_gradient(buffers->scores + i, buffers->dp + i, c.keys,
-                                                   block.position + i + 1 - c.key, p->window,
-                                                   logsumexp + i, delta + i);
+    key_chunk c = block->own_key > 0 ? backward_prefix(job, task, &t) : first_chunk(block);
+    while (c.keys > 0) {
+        const int64_t key = c.key - block->own_key, at = chunk_offset(block, c);
+        differentiate_chunk(job, &t, c);
         if (job->locks)
-            acquire_keys(job, task, c);
-        scatter_chunk(&block, c, buffers->scores, &buffers->douts, 1, g->dv);
-        scatter_chunk(&block, c, buffers->dp, &buffers->queries, block.scale, g->dk);
-        if (job->locks)
-            release_keys(job, task, &block, c);
-        gather_chunk(&block, c, buffers->dp, k, block.scale,
-                     by_rows(g->dq + block.q_at, block.q_stride));
+            acquire(lock_of(job, task, key), ticket_of(p, task, key));
+        add_to_keys(block, c, by_rows(g->dk + at, p->kv_stride), by_rows(g->dv + at, p->kv_stride));
+        c = next_chunk(block, c);
+        if (job->locks && (c.keys == 0 || c.key % QUERY_BLOCK == 0))
+            release(lock_of(job, task, key));
     }
 }
 
@@ -142,9 +217,9 @@ static void backward_pipelined(void *argument, int64_t index, orthic_context *wo
 static bool groups_are_balanced(const attention_problem *p, int threads) {
     double total = 0, largest = 0;
     for (int64_t sequence = 0; sequence < p->sequences; sequence++) {
-        const int64_t length = length_of(p, sequence);
-        const double work =
-            (double)length * (double)(p->window ? min_i64(length, p->window) : length);
+        const int64_t length = length_of(p, sequence),
+                      keys = length + 2 * prefix_length(p, sequence);
+        const double work = (double)length * (double)(p->window ? min_i64(keys, p->window) : keys);
         total += work * (double)p->kv_heads, largest = fmax(largest, work);
     }
     const double ideal = total / threads,
@@ -152,19 +227,32 @@ static bool groups_are_balanced(const attention_problem *p, int threads) {
     return threads == 1 || 0.9 * fmin(rounds * largest, ideal + largest) <= ideal;
 }
 
+static void run_pipeline(orthic_context *context, backward_job *job, arena *memory) {
+    const attention_problem *p = job->problem;
+    const int64_t of_keys = first_slot(p, p->sequences) * p->kv_heads,
+                  locks = of_keys + p->sequences * p->kv_heads;
+    job->pipeline = attention_plan_pipeline(p, memory);
+    job->locks = arena_take(memory, locks, sizeof *job->locks);
+    job->prefix_locks = job->locks + of_keys;
+    for (int64_t i = 0; i < locks; i++)
+        atomic_init(&job->locks[i].serving, 0);
+    parallel_for_in_order(context, job->pipeline.tasks, backward_pipelined, job);
+}
+
 /* Both splits add the same terms in the same order. A whole group keeps dk and dv in one cache. */
 void attention_backward(orthic_context *context, const attention_problem *problem,
                         const attention_gradients *gradients) {
     backward_job job = {.problem = problem, .gradients = *gradients};
-    if (groups_are_balanced(problem, context->threads)) {
-        parallel_for(context, problem->sequences * problem->kv_heads, backward_group, &job);
-        return;
-    }
     arena memory = {.base = context->scratch.data};
-    const int64_t locks = first_slot(problem, problem->sequences) * problem->kv_heads;
-    job.pipeline = attention_plan_pipeline(problem, &memory);
-    job.locks = arena_take(&memory, locks, sizeof *job.locks);
-    for (int64_t i = 0; i < locks; i++)
-        atomic_init(&job.locks[i].serving, 0);
-    parallel_for_in_order(context, job.pipeline.tasks, backward_pipelined, &job);
+    if (problem->prefixes) {
+        job.term_rows = arena_take(&memory, problem->sequences, sizeof *job.term_rows);
+        for (int64_t i = 0, row = 0; i < problem->sequences; row += prefix_length(problem, i++))
+            job.term_rows[i] = row;
+    }
+    if (groups_are_balanced(problem, context->threads))
+        parallel_for(context, problem->sequences * problem->kv_heads, backward_group, &job);
+    else
+        run_pipeline(context, &job, &memory);
+    if (problem->prefixes)
+        parallel_for(context, problem->kv_heads, add_prefix_terms, &job);
 }

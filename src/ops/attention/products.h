@@ -142,17 +142,18 @@ static inline void gather_chunk(const query_block *block, key_chunk chunk, const
                               .accumulates = chunk.key > block->first_key});
 }
 
-/* to[key] += alpha * sum over the queries of weights[key, query] * x[query]. A key first meets its
- * own block of queries in the group's first head, which overwrites. */
+/* to[key] += alpha * sum over the queries of weights[key, query] * x[query], where `to` starts at
+ * the chunk. A key first meets its own block of queries in the group's first head, which
+ * overwrites. */
 static inline void scatter_chunk(const query_block *block, key_chunk chunk, const float *weights,
-                                 const query_operand *x, float alpha, float *to) {
+                                 const query_operand *x, float alpha, matrix to) {
     multiply(block, chunk,
              &(chunk_product){.m = chunk.keys,
                               .n = block->size,
                               .k = block->count - chunk.query,
                               .a = by_rows(weights + chunk.query, QUERY_BLOCK),
                               .b = submatrix(x->rows, chunk.query, 0),
-                              .c = by_rows(to + chunk_offset(block, chunk), block->kv_stride),
+                              .c = to,
                               .packed_b = &x->packed_rows,
                               .alpha = alpha,
                               .accumulates = chunk.key < block->position || !block->leads_group});

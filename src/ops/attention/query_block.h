@@ -55,6 +55,11 @@ static inline int64_t length_of(const attention_problem *p, int64_t sequence) {
     return p->cu_seqlens[sequence + 1] - p->cu_seqlens[sequence];
 }
 
+static inline int64_t prefix_length(const attention_problem *p, int64_t sequence) {
+    return p->prefixes && p->prefixes[sequence] != NO_PREFIX ? length_of(p, p->prefixes[sequence])
+                                                             : 0;
+}
+
 static inline int64_t group_size(const attention_problem *p) { return p->heads / p->kv_heads; }
 
 /* Numbers the blocks of all sequences without a table: a sequence's blocks take the slots from this
@@ -63,17 +68,20 @@ static inline int64_t first_slot(const attention_problem *p, int64_t sequence) {
     return p->cu_seqlens[sequence] / QUERY_BLOCK + sequence;
 }
 
-/* One block of queries of one head. Keys are counted from the start of their sequence. */
+/* One block of queries of one head. Keys are numbered so that the sequence's own start at a
+ * multiple of QUERY_BLOCK, and those of its prefix end there. */
 typedef struct {
     const kernel_table *kernels;
     const microkernel *rounding; /* NULL, or of the products with keys before the block */
     block_buffers buffers;
     orthic_dtype dtype;
     int64_t size, q_stride, kv_stride, out_stride;
-    int64_t count, padded;                      /* queries, and that rounded up to whole groups */
-    int64_t position;                           /* of the first query among the keys */
-    int64_t first_key;                          /* the earliest that any of the queries sees */
-    int64_t q_at, key_at, out_at, logsumexp_at; /* key_at is the offset of key 0 in k and v */
+    int64_t count, padded;       /* queries, and that rounded up to whole groups */
+    int64_t position;            /* of the first query among the keys */
+    int64_t first_key;           /* the earliest that any of the queries sees */
+    int64_t prefix_key, own_key; /* the first of each kind; 0 without a prefix */
+    int64_t prefix_at, key_at;   /* their offsets in k and v */
+    int64_t q_at, out_at, logsumexp_at;
     float scale;
     bool leads_group; /* its head is the first to use its keys */
 } query_block;
@@ -84,7 +92,10 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
                   row = start + task.first, count = min_i64(QUERY_BLOCK, length - task.first),
                   keys = p->cache_lengths ? p->cache_lengths[task.sequence] : length,
                   key_row = p->cache_lengths ? task.sequence * p->cache_capacity : start,
-                  position = keys - length + task.first;
+                  prefix = prefix_length(p, task.sequence), own_key = round_up(prefix, QUERY_BLOCK),
+                  prefix_row = prefix ? p->cu_seqlens[p->prefixes[task.sequence]] : 0,
+                  position = own_key + keys - length + task.first,
+                  kv_column = task.head / group_size(p) * p->head_size;
     const microkernel *kernel = microkernel_of(worker, p->arithmetic);
     const bool rounds = kernel->format != FORMAT_FLOAT32 && count == QUERY_BLOCK && position > 0;
     return (query_block){
@@ -99,9 +110,12 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
         .count = count,
         .padded = round_up(count, QUERY_GROUP),
         .position = position,
-        .first_key = p->window ? max_i64(0, position + 1 - p->window) : 0,
+        .first_key = max_i64(own_key - prefix, p->window ? position + 1 - p->window : 0),
+        .prefix_key = own_key - prefix,
+        .own_key = own_key,
+        .prefix_at = prefix_row * p->kv_stride + kv_column,
         .q_at = row * p->q_stride + task.head * p->head_size,
-        .key_at = key_row * p->kv_stride + task.head / group_size(p) * p->head_size,
+        .key_at = key_row * p->kv_stride + kv_column,
         .out_at = (row * p->heads + task.head) * p->head_size,
         .logsumexp_at = start * p->heads + task.head * length + task.first,
         .scale = 1 / sqrtf((float)p->head_size),
@@ -134,5 +148,7 @@ static inline key_chunk next_chunk(const query_block *block, key_chunk chunk) {
 }
 
 static inline int64_t chunk_offset(const query_block *block, key_chunk chunk) {
-    return block->key_at + chunk.key * block->kv_stride;
+    return chunk.key < block->own_key
+               ? block->prefix_at + (chunk.key - block->prefix_key) * block->kv_stride
+               : block->key_at + (chunk.key - block->own_key) * block->kv_stride;
 }

@@ -94,18 +94,25 @@ orthic_status checkpoint_save(const char *run, const run_state *state,
     return status;
 }
 
-orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
-                              orthic_error *error) {
+static orthic_status check_config(const char *folder, const model_config *config,
+                                  orthic_error *error) {
     model_description stored = {0};
     const orthic_status status =
         config_file_read(path_join(folder, CONFIG_FILE).text, &stored, error);
     model_description_free(&stored);
     TRY(status);
-    if (!model_has_same_tensors(&stored.config, &tensors->model->config))
+    if (!model_has_same_tensors(&stored.config, config))
         return FAIL(error, ORTHIC_BAD_DATA, "%s describes another model than the run's settings",
                     path_join(folder, CONFIG_FILE).text);
+    return ORTHIC_OK;
+}
+
+orthic_status checkpoint_load(const char *folder, const checkpoint_tensors *tensors,
+                              orthic_error *error) {
+    if (tensors->model->config.lora.rank == 0)
+        TRY(check_config(folder, &tensors->model->config, error));
     TRY(optimizer_load(folder, &tensors->state, error));
-    return model_read_weights(folder, tensors->parameters, error);
+    return model_read_weights(tensors->context, folder, tensors->model, tensors->parameters, error);
 }
 
 /* Files are replaced, never changed, so a hard link is as good as a copy. The metrics are appended
@@ -120,9 +127,11 @@ static orthic_status copy_into(const char *folder, const char *name, void *targe
 }
 
 /* The files of a final model, by an index below MODEL_FILE_COUNT. */
-enum { MODEL_FILE_COUNT = 2 + TOKENIZER_FILE_COUNT };
+static const char *const own_file_names[] = {MODEL_FILE, CONFIG_FILE, ADAPTER_FILE,
+                                             ADAPTER_CONFIG_FILE, BASE_FILE};
+enum { OWN_FILES = COUNT_OF(own_file_names), MODEL_FILE_COUNT = OWN_FILES + TOKENIZER_FILE_COUNT };
 static const char *model_file_name(int index) {
-    return index == 0 ? MODEL_FILE : index == 1 ? CONFIG_FILE : tokenizer_file_names[index - 2];
+    return index < OWN_FILES ? own_file_names[index] : tokenizer_file_names[index - OWN_FILES];
 }
 
 /* One that differs from the archive's is the user's. */

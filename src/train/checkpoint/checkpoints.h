@@ -8,7 +8,8 @@
 #include "train/checkpoint/run_state.h"
 
 typedef struct {
-    const model_description *model;
+    orthic_context *context;
+    model_description *model;
     const parameter_table *parameters;
     sharded_state state;
 } checkpoint_tensors;

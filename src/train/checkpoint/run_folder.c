@@ -34,9 +34,10 @@ orthic_status advise_on_checkpoint(const char *run, int64_t step, orthic_status 
 
 /* Without a run to go on with, nothing may be there that a new run would replace. */
 static orthic_status check_unused(const char *path, bool is_marked, orthic_error *error) {
-    static const char *const names[] = {MODEL_FILE, CONFIG_FILE, TOKENIZER_FILE, METRICS_FILE,
+    static const char *const names[] = {MODEL_FILE,          ADAPTER_FILE,   CONFIG_FILE,
+                                        ADAPTER_CONFIG_FILE, TOKENIZER_FILE, METRICS_FILE,
                                         LOSS_PLOT_FILE};
-    for (int i = 0; i < (is_marked ? 1 : COUNT_OF(names)); i++)
+    for (int i = 0; i < (is_marked ? 2 : COUNT_OF(names)); i++)
         if (path_exists(path_join(path, names[i]).text))
             return FAIL(
                 error, ORTHIC_INVALID,

@@ -8,6 +8,7 @@ typedef struct {
     run_settings settings; /* `tokenizer` is not stored */
     int data_rules;
     bool names_field; /* text_field was given */
+    bool has_conversations;
     uint64_t data_fingerprint;
     int64_t step, skipped_steps;
     int64_t validated_step, best_step; /* or NO_STEP */

@@ -1,8 +1,11 @@
 #include "train/plan/plan.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "train/plan/plan_adapters.h"
+#include "train/plan/plan_conversations.h"
 #include "train/plan/plan_model.h"
 #include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
@@ -23,12 +26,23 @@ static option_text value_text(const option *key, const run_settings *settings) {
     return value.text[0] ? value : (option_text){"unset"};
 }
 
+/* Whether the keys that decide the tokens are the stored run's. */
+static bool reads_alike(const trainer *t) {
+    static const char *const keys[] = {
+        "raw_bytes",     "text_field",      "prompt_field", "completion_field",
+        "system_prompt", "sequence_length", "seed"};
+    enum { OF_TEXT = 5 };
+    for (int i = 0; i < (t->state.has_conversations ? COUNT_OF(keys) : OF_TEXT); i++)
+        if (strcmp(setting_text(&t->folder.newest.settings, keys[i]).text,
+                   setting_text(&t->state.settings, keys[i]).text) != 0)
+            return false;
+    return true;
+}
+
 static orthic_status check_same_run(const trainer *t, orthic_error *error) {
     const run_state *before = &t->folder.newest;
     const run_settings *now = &t->state.settings;
-    if (before->data_fingerprint != t->state.data_fingerprint &&
-        before->settings.raw_bytes == now->raw_bytes &&
-        strcmp(before->settings.text_field.text, now->text_field.text) == 0)
+    if (before->data_fingerprint != t->state.data_fingerprint && reads_alike(t))
         return FAIL(error, ORTHIC_INVALID,
                     "the data %s%s is not what the run in %s trained on; use that data, or choose "
                     "another out",
@@ -100,8 +114,7 @@ static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_err
 static orthic_status plan_schedule(trainer *t, orthic_error *error) {
     run_state *state = &t->state;
     const run_settings *s = &state->settings;
-    const int64_t pass = t->data.count > 0 ? steps_per_pass(&t->data, s) : 0;
-    TRY(run_schedule(s, pass, state->warmup_steps, &t->schedule, error));
+    TRY(run_schedule(s, trainer_steps_per_pass(t), state->warmup_steps, &t->schedule, error));
     state->warmup_steps = t->schedule.t_warmup;
     if (!t->folder.has_run || !same_length(s, &t->folder.newest.settings))
         state->cooldown_step =
@@ -148,17 +161,30 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
     return run_state_read(t->source.text, trunk, error);
 }
 
+/* A run on a base may be told by init where that is now. Its fingerprint says whether it is. */
+static void find_base_by_init(trainer *t) {
+    run_settings *s = &t->state.settings, *stored = &t->folder.newest.settings;
+    if (!t->folder.has_run || stored->lora_rank == 0 || !make_absolute(&s->init) ||
+        strcmp(s->init.text, stored->init.text) == 0 || is_adapter_folder(s->init.text))
+        return;
+    stored->init = s->init;
+    if (!s->base.text[0])
+        s->base = s->init;
+}
+
 /* Reads the stored model's description: its tokenizer, and the config.json keys to keep. */
 static orthic_status read_past_model(trainer *t, orthic_error *error) {
-    const char *run = t->out.text;
+    find_base_by_init(t);
+    const char *run = t->out.text, *base = t->state.settings.base.text,
+               *weights = t->folder.newest.settings.lora_rank > 0 ? ADAPTER_FILE : MODEL_FILE;
     const int64_t step = t->folder.newest.step;
     if (!t->folder.has_run)
-        return model_read_description(t->source.text, &t->model, error);
+        return model_read_description(t->source.text, base, &t->model, error);
     if (!t->folder.has_checkpoint ||
-        (t->folder.is_complete && path_exists(path_join(run, MODEL_FILE).text)))
-        return model_read_description(run, &t->model, error);
+        (t->folder.is_complete && path_exists(path_join(run, weights).text)))
+        return model_read_description(run, base, &t->model, error);
     return advise_on_checkpoint(
-        run, step, model_read_description(checkpoint_path(run, step).text, &t->model, error),
+        run, step, model_read_description(checkpoint_path(run, step).text, base, &t->model, error),
         error);
 }
 
@@ -192,12 +218,34 @@ static void settle_origin(trainer *t, option_text *path, option_text *stored) {
 }
 
 /* A run reads its data as it did before, and so does a branch that is given no other. */
-static void settle_data_rules(trainer *t, const orthic_settings *given, const run_state *trunk) {
+static orthic_status settle_data_rules(trainer *t, const orthic_settings *given,
+                                       const run_state *trunk, orthic_error *error) {
     const run_state *past = t->folder.has_run ? &t->folder.newest : trunk;
     const bool has_past_data = t->folder.has_run || !settings_give(given, "data");
     t->state.data_rules = has_past_data && past->data_rules ? past->data_rules : DATA_RULES;
     t->state.names_field = past->names_field || settings_give(given, "text_field") ||
                            strcmp(t->state.settings.text_field.text, "text") != 0;
+    t->state.has_conversations = past->has_conversations;
+    return has_past_data && past->data_rules ? ORTHIC_OK : plan_kind_of_data(t, given, error);
+}
+
+/* By epochs, or for a fine-tuning run that is given no length. */
+static orthic_status plan_length(trainer *t, const orthic_settings *given, orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    const int64_t pass = trainer_steps_per_pass(t);
+    if (!isnan(s->epochs)) {
+        const double steps = ceil(s->epochs * (double)pass * (1 - DBL_EPSILON));
+        if (pass == 0)
+            return FAIL(error, ORTHIC_INVALID, "epochs is set, but data is not");
+        if (steps > option_find(settings_table(), "num_iterations")->most)
+            return FAIL(error, ORTHIC_INVALID, "epochs is %g, which would be %.3g steps; lower it",
+                        s->epochs, steps);
+        s->num_iterations = (int64_t)steps;
+    } else if (t->init.text[0] && pass > 0 && !settings_give(given, "num_iterations")) {
+        const int64_t least = t->state.has_conversations && !s->debug ? pass : 0;
+        s->num_iterations = max_i64(least, min_i64(s->num_iterations, FINE_TUNING_PASSES * pass));
+    }
+    return ORTHIC_OK;
 }
 
 static orthic_status resolve_settings(trainer *t, const orthic_settings *given, bool dry_run,
@@ -223,11 +271,11 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
     if (has_past) {
         TRY(settings_resolve(given, t->folder.has_run ? stored : &trunk->settings, s, error));
         TRY(read_past_model(t, error));
-    } else if (s->init.text[0]) {
-        TRY(plan_fine_tuning(t, given, error));
     }
     s->out = t->out;
-    settle_data_rules(t, given, trunk);
+    TRY(settle_data_rules(t, given, trunk, error));
+    if (!has_past && s->init.text[0])
+        TRY(plan_fine_tuning(t, given, error));
     settle_origin(t, &s->from, &stored->from);
     settle_origin(t, &s->init, &stored->init);
     if (dry_run && s->dp_size > 0)
@@ -254,10 +302,8 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     if (t->ranks.is_single_threaded)
         options.threads = 1;
     TRY(orthic_context_create(&options, &t->context, error));
-    TRY(plan_model_and_data(t, error));
-    if (t->init.text[0] && t->data.count > 0 && !settings_give(given, "num_iterations"))
-        s->num_iterations =
-            min_i64(s->num_iterations, FINE_TUNING_PASSES * steps_per_pass(&t->data, s));
+    TRY(plan_model_and_data(t, given, error));
+    TRY(plan_length(t, given, error));
     if (t->folder.has_run) {
         TRY(check_same_run(t, error));
         TRY(choose_start(t, error));
@@ -267,7 +313,7 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     TRY(plan_schedule(t, error));
     TRY(parameter_table_create(&t->model.config, &t->parameters, error));
     plan_precision(t);
-    parameter_table_set_trainable(&t->parameters, NULL, NULL);
+    TRY(plan_trainable(t, error));
     TRY(optimizer_list_tensors(s, &t->parameters, &t->trained, error));
     return owners_assign(&t->trained, t->ranks.count, error);
 }

@@ -4,15 +4,25 @@
 
 #include "formats/model_folder.h"
 #include "formats/stop_ids.h"
+#include "train/plan/plan_adapters.h"
+#include "train/plan/plan_conversations.h"
+
+/* That of the configuration chat is for adapters. */
+#define WHOLE_MODEL_LR 1e-4
 
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings, base;
     TRY(model_folder_find(s->init.text, &t->init, error));
-    TRY(model_read_description(t->init.text, &t->model, error));
+    TRY(model_read_description(t->init.text, s->base.text, &t->model, error));
     const model_config *model = &t->model.config;
-    TRY(settings_for_fine_tuning(false, &base, error));
+    TRY(settings_for_fine_tuning(t->state.has_conversations, &base, error));
     settings_take_model(&base, model);
-    base.sequence_length = min_i64(base.sequence_length, model->sequence_length);
+    adapter_defaults(t, &base);
+    base.sequence_length =
+        min_i64(base.sequence_length,
+                t->state.has_conversations ? model_max_positions(model) : model->sequence_length);
+    if (t->state.has_conversations && settings_give(given, "lora_rank") && s->lora_rank == 0)
+        base.lr = WHOLE_MODEL_LR;
     base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;
     TRY(settings_resolve(given, &base, s, error));
     const model_config asked = settings_model(s);
@@ -82,9 +92,8 @@ static orthic_status check_enough(const run_settings *s, const corpus *data, ort
                 count_text(s->sequence_length + 1).text);
 }
 
-/* Shards may have another token between documents than the model's own tokenizer puts there. */
-static orthic_status stop_where_shards_do(trainer *t, orthic_error *error) {
-    const byte_buffer *ends = &t->data.shard_ends;
+/* Shards and chat templates may end a text with another token than the model's tokenizer does. */
+static orthic_status stop_at(trainer *t, const byte_buffer *ends, orthic_error *error) {
     model_description *model = &t->model;
     for (int64_t i = 0; i < ends->count / (int64_t)sizeof(int32_t); i++) {
         const int32_t id = ((const int32_t *)ends->data)[i];
@@ -97,11 +106,7 @@ static orthic_status stop_where_shards_do(trainer *t, orthic_error *error) {
 
 static orthic_status open_data(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
-    const text_rules rules = {.text_field = s->text_field.text,
-                              .raw_bytes = s->raw_bytes,
-                              .names_field = t->state.names_field,
-                              .skip_bad_rows = s->skip_bad_rows,
-                              .follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1};
+    const text_rules rules = trainer_text_rules(t);
     t->model.tokenizer.follows_release_0_1 = rules.follows_release_0_1;
     TRY(corpus_open(&(corpus_request){.path = s->data.text,
                                       .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
@@ -111,14 +116,14 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
                                       .vocab_size = t->init.text[0] ? s->vocab_size : 0},
                     &t->data, error));
     t->state.data_fingerprint = t->data.fingerprint;
-    TRY(stop_where_shards_do(t, error));
+    TRY(stop_at(t, &t->data.shard_ends, error));
     if (t->init.text[0] && is_text(&t->data.files))
         TRY(error_suffix(error, model_check_reads_text(&t->model, s->data.text, error),
                          "; set tokenizer"));
     return check_enough(s, &t->data, error);
 }
 
-orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
+orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings;
     model_description *model = &t->model;
     const bool has_past = model->config.vocab_size > 0,
@@ -128,10 +133,11 @@ orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
     model->config = settings_model(s);
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
     TRY(model_config_check(&model->config, error));
+    TRY(plan_adapters(t, given, error));
     TRY(optimizer_check(s, t->ranks.count, error));
     TRY(read_tokenizer(t, has_past, error));
     if (s->data.text[0])
-        TRY(open_data(t, error));
+        TRY(t->state.has_conversations ? plan_conversations(t, error) : open_data(t, error));
     if (has_tokenizer(&model->tokenizer) && !had_tokenizer) {
         text_tokenizer opened;
         orthic_status status = tokenizer_open(&model->tokenizer, &opened, error);
@@ -141,11 +147,12 @@ orthic_status plan_model_and_data(trainer *t, orthic_error *error) {
         TRY(status);
     }
     if (s->vocab_size == 0)
-        s->vocab_size = t->data.vocab_size;
+        s->vocab_size = t->state.has_conversations ? BYTE_VOCAB : t->data.vocab_size;
+    TRY(stop_at(t, &t->conversations.end_of_turn, error));
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
-    model->tokens = has_tokenizer(&model->tokenizer) ? TOKENS_TOKENIZER
-                    : !is_text(&t->data.files)       ? TOKENS_IDS
-                    : s->raw_bytes                   ? TOKENS_RAW_BYTES
-                                                     : TOKENS_TEXT_BYTES;
+    model->tokens = has_tokenizer(&model->tokenizer)                          ? TOKENS_TOKENIZER
+                    : !t->state.has_conversations && !is_text(&t->data.files) ? TOKENS_IDS
+                    : s->raw_bytes                                            ? TOKENS_RAW_BYTES
+                                                                              : TOKENS_TEXT_BYTES;
     return corpus_check_vocabulary(&t->data, s->vocab_size, error);
 }

@@ -7,4 +7,4 @@
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error);
 
 /* Completes the model's description from the settings, and opens the data if there is any. */
-orthic_status plan_model_and_data(trainer *t, orthic_error *error);
+orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orthic_error *error);

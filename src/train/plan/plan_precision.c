@@ -23,7 +23,7 @@ typedef struct {
 static layer_shape layer_shape_of(const trainer *t, int kind) {
     const model_config *c = &t->model.config;
     const block_layers *block = t->parameters.blocks;
-    const int64_t rows = size_mul(trainer_sequences_at_once(t), c->sequence_length),
+    const int64_t rows = trainer_rows(t, trainer_sequences_at_once(t)),
                   experts = max_i64(c->n_expert, 1),
                   expert_rows = size_mul(rows, max_i64(c->n_active_expert, 1)) / experts,
                   head_rows = head_loss_chunk_rows(rows, c->vocab_size);
@@ -44,6 +44,11 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .inputs = layers[kind].weight->cols,
                          .outputs = layers[kind].weight->rows,
                          .count = layers[kind].count};
+}
+
+/* Frozen weights have no gradient. */
+static int product_count(const trainer *t) {
+    return t->model.config.lora.rank > 0 ? PRODUCT_DW : PRODUCTS;
 }
 
 static bool is_in_16_bits(int kind, int product) {
@@ -67,7 +72,7 @@ static double auto_time(const trainer *t) {
     for (int kind = 0; kind < LAYER_KINDS; kind++) {
         const layer_shape l = layer_shape_of(t, kind);
         const double each = l.count * (double)l.rows * (double)l.inputs * (double)l.outputs;
-        for (int product = 0; product < PRODUCTS; product++)
+        for (int product = 0; product < product_count(t); product++)
             time += each * product_time(t, kind, product), work += each;
     }
     return time / work;
@@ -96,7 +101,8 @@ static void describe_linear_layers(const trainer *t, remark_text *to) {
     append(to, kernel->speedup <= 1 ? " (slower than float32)" : "", "");
     for (operand_format other = FORMAT_FLOAT32; other < FORMAT_INT8; other++)
         for (int i = 0, named = 0; i < LAYER_KINDS * PRODUCTS; i++) {
-            if (product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
+            if (i % PRODUCTS >= product_count(t) ||
+                product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
                 continue;
             if (named++ == 0) {
                 append(to, ", ", format_name(other));
@@ -125,7 +131,8 @@ void plan_precision(trainer *t) {
             ? FORMAT_FLOAT32
             : attention_format(t->context, c->precision, model_head_dim(c));
     append(to, "; attention in ", format_name(attention));
-    if (algorithm != ORTHIC_ADAMW && algorithm != ORTHIC_LION && algorithm != ORTHIC_DION) {
+    if (c->lora.rank == 0 && algorithm != ORTHIC_ADAMW && algorithm != ORTHIC_LION &&
+        algorithm != ORTHIC_DION) {
         const bool selects = algorithm == ORTHIC_DION2 || algorithm == ORTHIC_NORDION2;
         const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
         append(to, "; Newton-Schulz in ",

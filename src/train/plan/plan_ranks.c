@@ -14,7 +14,7 @@ typedef struct {
 
 /* Machines may keep their files in different places, and have different numbers of cores. */
 static bool may_differ(const option *key) {
-    static const char *const names[] = {"data", "val_data", "tokenizer", "init", "threads"};
+    static const char *const names[] = {"data", "val_data", "tokenizer", "init", "base", "threads"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (strcmp(key->name, names[i]) == 0)
             return true;
@@ -55,7 +55,7 @@ static orthic_status compare(const trainer *t, const rank_setup *own, const rank
 static uint64_t weights_checksum(const parameter_table *table) {
     uint64_t sum = 0;
     for (const model_parameter *p = table->items; p < table->items + table->count; p++)
-        sum = checksum(sum, p->data, parameter_size(p) * dtype_bytes(p->dtype));
+        sum = checksum(sum, p->data, parameter_bytes(p));
     return sum;
 }
 

@@ -1,0 +1,169 @@
+#include "data/conversations/packing.h"
+
+#include <stdlib.h>
+
+enum {
+    LEAST_PREFIX = 4,
+    PROFILED_PAIRS = 33,
+    /* Each batch computes its prefix anew, so the other rows may be so many times as many. */
+    ROWS_PER_PREFIX_ROW = 8,
+};
+
+/* The inputs before its last token in the loss. */
+static int64_t rows_of(const conversation *c) {
+    int64_t rows = c->length - 1;
+    while (!c->in_loss[rows])
+        rows--;
+    return rows;
+}
+
+/* The first rows that both have, and of which neither has a target. */
+static int64_t shared_rows(const conversation *a, const conversation *b) {
+    int64_t rows = 0;
+    while (a->tokens[rows] == b->tokens[rows] && !a->in_loss[rows + 1] && !b->in_loss[rows + 1])
+        rows++;
+    return rows;
+}
+
+static int by_value(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+length_profile conversations_profile(const conversation_list *list,
+                                     const conversation_list *other) {
+    const int64_t count = conversation_count(list);
+    length_profile profile = {0};
+    int64_t total = 0, shared[PROFILED_PAIRS] = {0};
+    for (int64_t i = 0; i < count + conversation_count(other); i++) {
+        const conversation c =
+            i < count ? conversation_at(list, i) : conversation_at(other, i - count);
+        profile.longest = max_i64(profile.longest, rows_of(&c));
+        total += i < count ? rows_of(&c) : 0;
+    }
+    for (int64_t i = 0; count > 1 && i < PROFILED_PAIRS; i++) {
+        const int64_t first = i * count / PROFILED_PAIRS;
+        const conversation a = conversation_at(list, first),
+                           b = conversation_at(list, (first + count / 2) % count);
+        shared[i] = shared_rows(&a, &b);
+    }
+    qsort(shared, PROFILED_PAIRS, sizeof *shared, by_value);
+    profile.shared = shared[PROFILED_PAIRS * 3 / 4];
+    profile.rest = max_i64(1, total / max_i64(1, count) - profile.shared);
+    return profile;
+}
+
+pack_limits pack_limits_for(length_profile p, int64_t conversations, int64_t tokens,
+                            bool keeps_rows_apart) {
+    const int64_t for_prefix = p.shared +
+                               min_i64(ROWS_PER_PREFIX_ROW * p.shared, 2 * conversations * p.rest),
+                  wanted = max_i64(tokens, keeps_rows_apart ? 0 : for_prefix),
+                  rows = min_i64(conversations * p.longest, max_i64(p.longest, wanted)),
+                  most = min_i64(conversations, rows);
+    return (pack_limits){.conversations = conversations,
+                         .sequences = most + most / 2,
+                         .rows = rows,
+                         .prefix_rows = keeps_rows_apart ? 0 : rows + most * p.shared,
+                         .keeps_rows_apart = keeps_rows_apart};
+}
+
+conversation_packer packer_lay_out(arena *memory, pack_limits limits) {
+    conversation_packer packer = {.limits = limits};
+    token_batch *batch = &packer.batch;
+    packer.queue = arena_take(memory, limits.conversations, sizeof *packer.queue);
+    batch->cu_seqlens = arena_take(memory, limits.sequences + 1, sizeof *batch->cu_seqlens);
+    batch->inputs = arena_take(memory, limits.rows, sizeof *batch->inputs);
+    batch->positions = arena_take(memory, limits.rows, sizeof *batch->positions);
+    batch->targets = arena_take(memory, limits.rows, sizeof *batch->targets);
+    if (limits.keeps_rows_apart)
+        return packer;
+    batch->prefixes = arena_take(memory, limits.sequences, sizeof *batch->prefixes);
+    batch->output_rows = arena_take(memory, limits.rows, sizeof *batch->output_rows);
+    return packer;
+}
+
+void packer_add(conversation_packer *packer, conversation added) {
+    added.length = rows_of(&added) + 1;
+    packer->queue[packer->queued++] = added;
+}
+
+/* Equal ones keep the order of their list, so that any qsort gives the same batches. */
+static int by_tokens(const void *first, const void *second) {
+    const conversation *a = first, *b = second;
+    for (int64_t i = 0; i < min_i64(a->length, b->length); i++)
+        if (a->tokens[i] != b->tokens[i])
+            return a->tokens[i] < b->tokens[i] ? -1 : 1;
+    return a->length != b->length ? (a->length < b->length ? -1 : 1)
+                                  : (a->tokens > b->tokens) - (a->tokens < b->tokens);
+}
+
+/* Conversations that are adjacent in the queue, and share a prefix if they are several. */
+typedef struct {
+    int64_t count, prefix;
+    int64_t rows; /* without sharing */
+} prefix_group;
+
+static int64_t saved_rows(prefix_group g) { return (g.count - 1) * g.prefix; }
+
+/* The group from the next conversation on, within the room that is left. A conversation joins
+ * unless starting a new group with its successor saves more. */
+static prefix_group next_group(const conversation_packer *packer, int64_t rows,
+                               int64_t prefix_rows) {
+    const conversation *first = &packer->queue[packer->packed],
+                       *end = &packer->queue[packer->queued];
+    prefix_group g = {.count = 1, .prefix = first->length, .rows = first->length - 1};
+    for (const conversation *c = first + 1; c < end; c++) {
+        const prefix_group joined = {.count = g.count + 1,
+                                     .prefix = min_i64(g.prefix, shared_rows(c - 1, c)),
+                                     .rows = g.rows + c->length - 1};
+        const int64_t with_next = c + 1 < end ? shared_rows(c, c + 1) : 0,
+                      if_joined = max_i64(saved_rows(joined),
+                                          joined.count * min_i64(joined.prefix, with_next));
+        if (joined.prefix < LEAST_PREFIX || if_joined < saved_rows(g) + with_next ||
+            joined.rows - saved_rows(joined) > rows || joined.count * joined.prefix > prefix_rows)
+            break;
+        g = joined;
+    }
+    g.prefix = g.count > 1 ? g.prefix : 0;
+    return g;
+}
+
+/* Appends rows [first, end) of the conversation as a sequence. */
+static void add_sequence(token_batch *batch, const conversation *c, int64_t first, int64_t end,
+                         int64_t prefix) {
+    int64_t row = batch_rows(batch);
+    for (int64_t i = first; i < end; i++, row++) {
+        batch->inputs[row] = c->tokens[i], batch->positions[row] = (int32_t)i;
+        if (!batch->output_rows) {
+            batch->targets[row] = c->in_loss[i + 1] ? c->tokens[i + 1] : -1;
+        } else if (c->in_loss[i + 1]) {
+            batch->targets[batch->output_count] = c->tokens[i + 1];
+            batch->output_rows[batch->output_count++] = (int32_t)row;
+        }
+    }
+    if (batch->prefixes)
+        batch->prefixes[batch->sequences] = prefix;
+    batch->cu_seqlens[++batch->sequences] = row;
+}
+
+const token_batch *packer_next(conversation_packer *packer) {
+    token_batch *batch = &packer->batch;
+    int64_t prefix_rows = packer->limits.prefix_rows;
+    if (packer->packed == 0)
+        qsort(packer->queue, (size_t)packer->queued, sizeof *packer->queue, by_tokens);
+    batch->sequences = batch->output_count = batch->cu_seqlens[0] = 0;
+    while (packer_has_more(packer)) {
+        const conversation *first = &packer->queue[packer->packed];
+        const int64_t room = packer->limits.rows - batch_rows(batch);
+        if (first->length - 1 > room)
+            break;
+        const prefix_group g = next_group(packer, room, prefix_rows);
+        const int64_t prefix = g.prefix > 0 ? batch->sequences : -1;
+        if (g.prefix > 0)
+            add_sequence(batch, first, 0, g.prefix, -1);
+        for (const conversation *c = first; c < first + g.count; c++)
+            add_sequence(batch, c, g.prefix, c->length - 1, prefix);
+        packer->packed += g.count, prefix_rows -= g.count * g.prefix;
+    }
+    return batch;
+}

@@ -1,0 +1,54 @@
+/* Packs conversations into batches without padding. Those that start alike share their prefix, and
+ * only the rows in the loss are output rows. */
+#pragma once
+
+#include "data/conversations/conversation_list.h"
+#include "model/transformer.h"
+
+/* What the room for a batch depends on, in rows. */
+typedef struct {
+    int64_t longest;
+    int64_t shared, rest; /* of a typical conversation: its prefix that others have too, and more */
+} length_profile;
+
+/* `other` only counts for the longest. */
+length_profile conversations_profile(const conversation_list *list, const conversation_list *other);
+
+/* The most in a batch. */
+typedef struct {
+    int64_t conversations, sequences, rows, prefix_rows;
+    bool keeps_rows_apart; /* no prefixes and no output rows, since experts are balanced by both */
+} pack_limits;
+
+/* About `tokens` rows, or more if the longest conversation or a long prefix needs them. */
+pack_limits pack_limits_for(length_profile profile, int64_t conversations, int64_t tokens,
+                            bool keeps_rows_apart);
+
+static inline transformer_request request_for_packer(const model_config *config,
+                                                     transformer_use use, pack_limits limits) {
+    return (transformer_request){.config = config,
+                                 .use = use,
+                                 .sequences = limits.sequences,
+                                 .rows = limits.rows,
+                                 .prefix_rows = limits.prefix_rows,
+                                 .selects_outputs = !limits.keeps_rows_apart};
+}
+
+typedef struct {
+    pack_limits limits;
+    conversation *queue; /* [limits.conversations] */
+    int64_t queued, packed;
+    token_batch batch;
+} conversation_packer;
+
+conversation_packer packer_lay_out(arena *memory, pack_limits limits);
+
+/* Queue up to limits.conversations, and then take batches while any are left. */
+static inline void packer_clear(conversation_packer *packer) {
+    packer->queued = packer->packed = 0;
+}
+void packer_add(conversation_packer *packer, conversation added);
+static inline bool packer_has_more(const conversation_packer *packer) {
+    return packer->packed < packer->queued;
+}
+const token_batch *packer_next(conversation_packer *packer);

@@ -1,0 +1,31 @@
+#include "model/operations.h"
+
+#include "model/parameters.h"
+
+static double query_key_pairs(const token_batch *batch) {
+    double pairs = 0;
+    for (int64_t row = 0; row < batch_rows(batch); row++)
+        pairs += batch->positions[row] + 1;
+    return pairs;
+}
+
+void operations_add(const model_config *c, const token_batch *batch, bool trains,
+                    operation_counts *sum) {
+    model_config plain = *c;
+    plain.lora.rank = 0;
+    const double d = (double)c->model_dim, layers = (double)c->n_layer,
+                 rows = (double)batch_rows(batch), outputs = (double)batch_output_rows(batch),
+                 hidden = (double)(max_i64(1, c->n_active_expert) * model_hidden_dim(c)),
+                 before_attention = d * (double)model_qkv_dim(c),
+                 after_attention =
+                     d * ((double)model_q_dim(c) + (2 + c->family->is_gated) * hidden),
+                 adapters = (double)(model_parameter_count(c) - model_parameter_count(&plain)),
+                 per_weight = !trains            ? 2
+                              : c->lora.rank > 0 ? 4
+                                                 : 6;
+    sum->blocks += per_weight * (layers * rows * before_attention +
+                                 ((layers - 1) * rows + outputs) * after_attention);
+    sum->head += per_weight * outputs * d * (double)c->vocab_size;
+    sum->adapters += (trains ? 6 : 2) * rows * adapters;
+    sum->attention += (trains ? 12 : 4) * layers * (double)model_q_dim(c) * query_key_pairs(batch);
+}

@@ -1,0 +1,18 @@
+/* The floating-point operations that a batch really takes. */
+#pragma once
+
+#include "model/batch.h"
+#include "model/config.h"
+
+typedef struct {
+    double blocks, head; /* their weights' products */
+    double adapters, attention;
+} operation_counts;
+
+static inline double operations_total(operation_counts counts) {
+    return counts.blocks + counts.head + counts.adapters + counts.attention;
+}
+
+/* Adds those of the forward pass, and with `trains` those of the backward pass too. */
+void operations_add(const model_config *config, const token_batch *batch, bool trains,
+                    operation_counts *sum);

@@ -1,0 +1,46 @@
+#include "train/plan/plan_conversations.h"
+
+static conversation_request request_of(trainer *t, bool is_required) {
+    const run_settings *s = &t->state.settings;
+    return (conversation_request){.path = s->data.text,
+                                  .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
+                                  .own_folder = s->out.text,
+                                  .stream = {.rules = trainer_text_rules(t),
+                                             .context = t->context,
+                                             .callbacks = &t->callbacks},
+                                  .rules = {.prompt_field = s->prompt_field.text,
+                                            .completion_field = s->completion_field.text,
+                                            .system_prompt = s->system_prompt.text,
+                                            .is_required = is_required},
+                                  .tokenizer = &t->model.tokenizer,
+                                  .vocab_size = s->vocab_size ? s->vocab_size : MAX_VOCAB_SIZE,
+                                  .max_length = s->sequence_length,
+                                  .seed = (uint64_t)s->seed};
+}
+
+orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    const conversation_request request = request_of(t, settings_name_chat(given));
+    t->state.has_conversations = false;
+    if (!s->data.text[0])
+        return ORTHIC_OK;
+    TRY(conversations_detect(&request, &t->state.has_conversations, error));
+    if (!t->state.has_conversations && settings_give(given, "system_prompt"))
+        return FAIL(error, ORTHIC_INVALID,
+                    "system_prompt is set, but %s is read as text; name the columns of its "
+                    "conversations with prompt_field and completion_field",
+                    s->data.text);
+    return ORTHIC_OK;
+}
+
+orthic_status plan_conversations(trainer *t, orthic_error *error) {
+    const conversation_request request = request_of(t, true);
+    conversation_set *set = &t->conversations;
+    if (t->init.text[0])
+        TRY(error_suffix(error, model_check_reads_text(&t->model, request.path, error),
+                         "; set tokenizer"));
+    TRY(conversation_set_open(&request, set, error));
+    t->state.data_fingerprint = set->fingerprint;
+    t->profile = conversations_profile(&set->train, &set->held_out);
+    return ORTHIC_OK;
+}

@@ -1,0 +1,10 @@
+/* A run whose data is conversations. */
+#pragma once
+
+#include "train/trainer.h"
+
+/* Sets t->state.has_conversations, for data that the run has not seen before. */
+orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic_error *error);
+
+/* Reads them, once the model's tokenizer is known. */
+orthic_status plan_conversations(trainer *t, orthic_error *error);
