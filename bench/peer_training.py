@@ -15,8 +15,15 @@ from method import PEER_ENVIRONMENT, SHAPES
 class Peer:
     """Waits, warmed up, for its turns."""
 
-    def __init__(self, *arguments: str, script: str = __file__, ranks: int = 1) -> None:
-        """Several ranks have one thread each."""
+    def __init__(
+        self,
+        *arguments: str,
+        script: str = __file__,
+        ranks: int = 1,
+        first_turn: int = 0,
+        keeps_memory: bool = True,
+    ) -> None:
+        """Several ranks have one thread each. `first_turn` replaces the steps of the warm-up."""
         self.mode, self.peak_mib = arguments[-1], 0.0
         self.folder = tempfile.TemporaryDirectory()
         shared = {
@@ -34,13 +41,13 @@ class Peer:
                 bufsize=1,
                 env={
                     **os.environ,
-                    **PEER_ENVIRONMENT,
+                    **(PEER_ENVIRONMENT if keeps_memory else {}),
                     **(shared | {"RANK": str(rank)} if ranks > 1 else {}),
                 },
             )
             for rank in range(ranks)
         ]
-        self.tokens_per_second(1 if arguments[0] == "L" else 2)
+        self.tokens_per_second(first_turn or (1 if arguments[0] == "L" else 2))
 
     def tokens_per_second(self, steps: int) -> float:
         total = 0.0

@@ -17,7 +17,7 @@ KERNEL_TEST(rows_are_looked_up_and_their_gradients_summed) {
         }
         const embedding_problem problem = {rows, vocab, width, tokens};
         float *out = filled_floats(rows * width, NAN), *dtable[2];
-        embedding_forward(context, &problem, table, out);
+        embedding_forward(context, &problem, by_rows(table, problem.width), out);
         for (int64_t row = 0; row < rows; row++)
             assert_same_bits(out + row * width, table + tokens[row] * width, width);
         for (int i = 0; i < 2; i++) {
@@ -53,7 +53,7 @@ KERNEL_TEST(learned_positions_are_added_by_row_and_their_gradients_summed) {
             }
         }
         float *out = filled_floats(rows * width, NAN), *dtable[2];
-        embedding_forward(context, &problem, table, out);
+        embedding_forward(context, &problem, by_rows(table, problem.width), out);
         assert_close(out, sums, rows * width, 1e-7);
         for (int i = 0; i < 2; i++) {
             dtable[i] = filled_floats(count, NAN);

@@ -40,6 +40,7 @@ static void check(int64_t rows, int64_t width, int64_t vocab, float spread) {
                  .x = by_rows(x, width),
                  .y = by_rows(filled_floats(head_loss_chunk_rows(rows, vocab) * vocab, NAN), vocab),
                  .weight = by_rows(w, width)},
+        .chunk_rows = head_loss_chunk_rows(rows, vocab),
         .targets = targets};
     assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&p.head, true), &error));
     const double without_gradients = head_loss(single, &p);
@@ -86,6 +87,7 @@ KERNEL_TEST(int8_leaves_the_input_gradient_unbiased) {
                      .weight = by_rows(w, WIDTH),
                      .precision = i ? PRECISION_INT8 : PRECISION_FP32,
                      .is_head = true},
+            .chunk_rows = ROWS,
             .targets = targets,
             .gradient_weight = 1,
             .dx = dx[i] = filled_floats((int64_t)ROWS * WIDTH, NAN)};

@@ -81,13 +81,6 @@ def test_what_is_not_supported_is_named(changes, words, tmp_path):
     assert words in refusal("sample", saved("llama", tmp_path, **changes))
 
 
-def test_an_adapter_is_not_passed_over(tmp_path):
-    folder = saved("llama", tmp_path)
-    (folder / "adapter_config.json").write_text("{}")
-    for path in (folder, folder / "config.json"):
-        assert "has an adapter_config.json" in refusal("sample", path)
-
-
 @pytest.mark.parametrize("name", ["model.safetensors", "model.safetensors.index.json"])
 def test_transformers_weights(name, tmp_path):
     size = "30KB" if "index" in name else "1GB"

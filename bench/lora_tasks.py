@@ -1,0 +1,70 @@
+"""The two tasks that LoRA is measured on, and one run of the command."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from method import COMMAND
+
+QUIET = "--time_optimizer", "--val_loss_every=0", "--checkpoint_minutes=0", "--keep_checkpoints=0"
+Row = dict[str, list[dict[str, str]]]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    batch_size: int
+    folder: Path
+
+    def rows(self, split: str) -> list[Row]:
+        """As TRL takes them. GSM8K comes as JSON Lines, and Banking77 as CSV."""
+        with next(self.folder.glob(f"{split}.*")).open(newline="") as file:
+            records = map(json.loads, file) if self.name == "GSM8K" else csv.DictReader(file)
+            pairs = [list(record.values()) for record in records]
+        return [
+            {
+                "prompt": [{"role": "user", "content": question}],
+                "completion": [{"role": "assistant", "content": answer}],
+            }
+            for question, answer in pairs
+        ]
+
+
+def tasks_in(gsm8k: Path, banking77: Path) -> list[Task]:
+    return [Task("GSM8K", 8, gsm8k), Task("Banking77", 16, banking77)]
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@dataclass(frozen=True)
+class Run:
+    steps: int
+    step_seconds: float
+    peak_mib: float
+    val_loss: float
+
+
+def train(model: Path, data: Path, *flags: object, out: Path | None = None) -> Run:
+    with tempfile.TemporaryDirectory() as scratch:
+        out = out or Path(scratch) / "run"
+        words = [COMMAND, "train", "--init", model, "--data", data, "--out", out, *QUIET, *flags]
+        with subprocess.Popen(
+            list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process:
+            notices = process.stderr.read() if process.stderr else ""
+            _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            sys.exit(notices)
+        state = json.loads((out / "state.json").read_text())
+    milliseconds = sum(map(float, re.findall(r"([\d.]+) ms for the", notices)))
+    return Run(state["step"], milliseconds / 1000, usage.ru_maxrss / 1024, state["val_loss"])

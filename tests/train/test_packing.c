@@ -1,0 +1,163 @@
+/* Packed conversations against the same ones taken whole, one at a time. */
+#include <string.h>
+
+#include "data/conversations/packing.h"
+#include "support/models.h"
+#include "train/batches.h"
+
+enum { LONGEST = 230 };
+
+/* It starts with `shared` tokens of its `family`. Its first answer starts after `prompt`, and has
+ * a gap. Two tokens that are not in the loss come last. */
+typedef struct {
+    int family, shared, prompt, length;
+} row_shape;
+
+static const row_shape rows[] = {{1, 70, 75, 228}, {2, 9, 9, 30},   {1, 70, 71, 80},
+                                 {3, 0, 1, 5},     {2, 9, 20, 100}, {1, 70, 90, 160},
+                                 {2, 9, 12, 17},   {4, 40, 20, 44}, {4, 40, 20, 50}};
+enum { ROWS = COUNT_OF(rows) };
+
+static conversation_list list_of_rows(void) {
+    conversation_entry *entries = guarded_bytes(ROWS * sizeof *entries);
+    int32_t *tokens = guarded_bytes(sizeof *tokens * ROWS * LONGEST);
+    uint8_t *in_loss = guarded_bytes((int64_t)ROWS * LONGEST);
+    for (int r = 0, at = 0; r < ROWS; r++) {
+        entries[r] = (conversation_entry){.start = at, .length = rows[r].length};
+        for (int i = 0; i < rows[r].length; i++, at++) {
+            tokens[at] = (i < rows[r].shared ? rows[r].family + i * i : 11 * r + 7 + i * i) % VOCAB;
+            in_loss[at] = i >= rows[r].prompt && i < rows[r].length - 2 && i != rows[r].prompt + 4;
+            entries[r].loss_count += in_loss[at];
+        }
+    }
+    return (conversation_list){
+        .entries = {.data = (char *)entries, .count = ROWS * sizeof *entries},
+        .tokens = {.data = (char *)tokens},
+        .in_loss = {.data = (char *)in_loss}};
+}
+
+static conversation_packer packer_of(const conversation_list *list, int64_t tokens, bool apart) {
+    length_profile profile = conversations_profile(list, &(conversation_list){0});
+    profile.shared = 0; /* so that `tokens` decides */
+    const pack_limits limits = pack_limits_for(profile, ROWS, tokens, apart);
+    arena size = {0};
+    packer_lay_out(&size, limits);
+    conversation_packer packer = packer_lay_out(&(arena){.base = guarded_bytes(size.used)}, limits);
+    for (int64_t i = 0; i < ROWS; i++)
+        packer_add(&packer, conversation_at(list, i));
+    return packer;
+}
+
+typedef struct {
+    const float *grads;
+    double loss;
+} outcome;
+
+static outcome run_packed(orthic_context *on, const model_config *config,
+                          const parameter_table *table, int64_t tokens, transformer_use use) {
+    const conversation_list list = list_of_rows();
+    conversation_packer packer = packer_of(&list, tokens, config->n_expert > 0);
+    const transformer_request request = request_for_packer(config, use, packer.limits);
+    transformer *net;
+    double loss = 0;
+    assert_ok(transformer_create(on, &request, table, &net, &error));
+    for (bool adds = false; packer_has_more(&packer); adds = true)
+        loss += run_step(net, packer_next(&packer), 0.01f, (backward_options){.accumulate = adds});
+    transformer_destroy(net);
+    return (outcome){copied_floats(table->grads, table->trainable_size), loss};
+}
+
+static outcome run_each_alone(const model_config *config, const parameter_table *table) {
+    const conversation_list list = list_of_rows();
+    double loss = 0;
+    for (int64_t r = 0; r < ROWS; r++) {
+        const conversation c = conversation_at(&list, r);
+        const token_batch batch = packed_batch(&(int64_t){c.length - 1}, 1);
+        for (int64_t i = 0; i + 1 < c.length; i++)
+            batch.inputs[i] = c.tokens[i],
+            batch.targets[i] = c.in_loss[i + 1] ? c.tokens[i + 1] : -1;
+        transformer *net = transformer_for(single, config, table, &batch, USE_TRAINING);
+        loss += run_step(net, &batch, 0.01f, (backward_options){.accumulate = r > 0});
+        transformer_destroy(net);
+    }
+    return (outcome){copied_floats(table->grads, table->trainable_size), loss};
+}
+
+static void check_against_whole(model_config config, double tolerance) {
+    config.sequence_length = LONGEST, config.max_positions = config.max_positions ? LONGEST : 0;
+    config.n_layer = 2;
+    parameter_table table = table_of(&config, NULL, NULL);
+    const int64_t count = table.trainable_size;
+    const outcome whole = run_each_alone(&config, &table);
+    for (int64_t tokens = 1; tokens <= 1000; tokens *= 1000) {
+        const outcome packed = run_packed(context, &config, &table, tokens, USE_TRAINING),
+                      again = run_packed(single, &config, &table, tokens, USE_RECOMPUTE);
+        assert_near(packed.loss, whole.loss, tolerance * whole.loss);
+        assert_near(relative_distance(packed.grads, whole.grads, count), 0, tolerance);
+        assert_same_bits(packed.grads, again.grads, count);
+    }
+    parameter_table_destroy(&table);
+    release_arrays();
+}
+
+TEST(the_gradient_is_that_of_the_whole_conversations) {
+    for (int i = 0; i < VARIANTS; i++)
+        check_against_whole(config_variant(i), 2e-6);
+}
+
+static layer_options two_windows(const model_config *config, int64_t layer) {
+    (void)config;
+    return (layer_options){.window = layer == 0 ? 100 : 7};
+}
+
+TEST(a_window_reaches_into_the_prefix) {
+    model_family family = llama_family;
+    model_config config = config_variant(2);
+    family.options_of_layer = two_windows, config.family = &family;
+    check_against_whole(config, 2e-6);
+}
+
+TEST(attention_in_16_bits_takes_a_prefix) {
+    model_config config = config_variant(2);
+    config.n_head = 2, config.n_kv_head = 1, config.head_dim = 64;
+    config.precision = PRECISION_INT8;
+    check_against_whole(config, 0.06);
+}
+
+TEST(each_prefix_is_there_once_and_only_the_loss_has_output_rows) {
+    const conversation_list list = list_of_rows();
+    conversation_packer packer = packer_of(&list, 1000, false);
+    const token_batch *batch = packer_next(&packer);
+    int64_t inputs = 0, in_loss = 0;
+    for (int64_t r = 0; r < ROWS; r++)
+        inputs += rows[r].length - 3, in_loss += conversation_at(&list, r).loss_count;
+    assert_true(!packer_has_more(&packer));
+    /* The last two go on alike, but from row 19 on they have targets. */
+    assert_int_equal(batch_rows(batch), inputs - (2 * 70 + 2 * 8 + 19));
+    assert_int_equal(batch->output_count, in_loss);
+}
+
+TEST(a_long_prefix_gets_room_for_the_whole_batch) {
+    const length_profile profile = {.longest = 1100, .shared = 1000, .rest = 30};
+    assert_in_range(pack_limits_for(profile, 16, 640, false).rows, 1000 + 16 * 30, 2000);
+    assert_int_equal(pack_limits_for(profile, 16, 640, true).rows, 1100);
+}
+
+TEST(an_epoch_takes_each_conversation_once_in_even_batches) {
+    const conversation_list list = list_of_rows();
+    const run_settings settings = {.batch_size = 4};
+    int64_t order[2][ROWS];
+    for (int64_t epoch = 0; epoch < 2; epoch++) {
+        int64_t seen = 0, lengths = 0;
+        for (int64_t step = 3 * epoch; step < 3 * epoch + 3; step++) {
+            const conversation_draw draw = draw_conversations(&list, &settings, step);
+            assert_int_equal(draw.count, 3);
+            for (int64_t i = 0; i < draw.count; i++)
+                lengths += order[epoch][seen++] = drawn_conversation(&draw, i).length;
+        }
+        for (int r = 0; r < ROWS; r++)
+            lengths -= rows[r].length;
+        assert_int_equal(lengths, 0);
+    }
+    assert_true(memcmp(order[0], order[1], sizeof order[0]) != 0);
+}
