@@ -98,7 +98,8 @@ static inline vf vf_exp(vf x) {
     return vf_mul(series, vf_low_bits_as_exponent(shifted));
 }
 
-static inline vf vf_sigmoid(vf x) {
-    vf decay = vf_exp(vf_min(vf_splat(88), vf_sub(vf_zero(), x)));
-    return vf_div(vf_splat(1), vf_add(vf_splat(1), decay));
+static inline vf vf_sigmoid_denominator(vf x) {
+    return vf_add(vf_splat(1), vf_exp(vf_min(vf_splat(88), vf_sub(vf_zero(), x))));
 }
+
+static inline vf vf_sigmoid(vf x) { return vf_div(vf_splat(1), vf_sigmoid_denominator(x)); }

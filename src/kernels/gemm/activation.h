@@ -15,6 +15,10 @@ static inline vf gate_argument(activation_kind kind, vf x, vf *x_slope) {
     return vf_mul(x, vf_fma(square, vf_splat(GELU_CUBIC), vf_splat(GELU_LINEAR)));
 }
 
+static inline vf gated_slope(vf gate, vf x_slope) {
+    return vf_fma(vf_mul(gate, vf_sub(vf_splat(1), gate)), x_slope, gate);
+}
+
 /* Returns the value, and gives the slope. */
 ALWAYS_INLINE vf vf_activated(activation_kind kind, vf x, vf *slope) {
     if (kind == ACTIVATION_RELU2) {
@@ -22,6 +26,6 @@ ALWAYS_INLINE vf vf_activated(activation_kind kind, vf x, vf *slope) {
         return vf_relu2(x);
     }
     vf x_slope, gate = vf_sigmoid(gate_argument(kind, x, &x_slope));
-    *slope = vf_fma(vf_mul(gate, vf_sub(vf_splat(1), gate)), x_slope, gate);
+    *slope = gated_slope(gate, x_slope);
     return vf_mul(x, gate);
 }
