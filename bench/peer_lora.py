@@ -45,7 +45,7 @@ def serve(folder: str, data: str, batch: int, mode: str) -> None:
                 out,
                 use_cpu=True,
                 bf16=mode == "bfloat16",
-                gradient_checkpointing=mode == "lean",
+                activation_checkpointing=mode == "lean",
                 per_device_train_batch_size=int(line),
                 gradient_accumulation_steps=batch // int(line),
                 train_sampling_strategy="sequential",  # the rows come grouped by length

@@ -90,7 +90,8 @@ typedef struct {
     bool raw_bytes;          /* read text as it is; also on if the model was trained so */
     const char *text_field;  /* of rows; NULL is "text", and reads CSV as plain text */
     bool skip_bad_rows;      /* count them in place of refusing the data */
-    /* For conversations, as the keys of these names. Each may be NULL. */
+    /* For conversations, as the keys of these names. With NULL, those of the model's training
+     * apply. */
     const char *prompt_field, *completion_field, *system_prompt;
 } orthic_eval_options;
 

@@ -20,8 +20,8 @@ static const option flags[] = {
     {FLAG(eval_flags, completion_field, OPTION_STRING), .help = COMPLETION_FIELD_HELP},
     {FLAG(eval_flags, system_prompt, OPTION_STRING), .help = SYSTEM_PROMPT_HELP},
     {FLAG(eval_flags, sequence_length, OPTION_INTEGER), .least = 1, .most = MAX_SEQUENCE_LENGTH,
-     .help =
-         "Tokens per window. Unless given, as in training; 1024 at most for other tools' models."},
+     .help = "Tokens per window. Unless given, as in training; 1024 at most for other tools' "
+             "models. Conversations are cut only if it is given."},
     {FLAG(eval_flags, val_tokens, OPTION_INTEGER), .least = 1, .most = INFINITY,
      .help = "Stop after so many tokens."},
     {FLAG(eval_flags, raw_bytes, OPTION_SWITCH), .help = "Read text exactly as it is stored."},

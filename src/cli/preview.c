@@ -45,8 +45,8 @@ static orthic_status read_model(preview *p, const orthic_settings *given, orthic
     if (*s->init.text) {
         path_text folder;
         TRY(model_folder_find(s->init.text, &folder, error));
-        TRY(model_read_description(folder.text, &p->model, error));
-        base.sequence_length = min_i64(base.sequence_length, p->model.config.sequence_length);
+        TRY(model_read_description(folder.text, s->base.text, &p->model, error));
+        base.sequence_length = min_i64(base.sequence_length, model_max_positions(&p->model.config));
         TRY(settings_resolve(given, &base, s, error));
         if (p->model.tokens != TOKENS_IDS || has_tokenizer(&p->model.tokenizer))
             return ORTHIC_OK;

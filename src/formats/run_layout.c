@@ -49,11 +49,7 @@ int data_rules_of(const json_t *state) {
                : DATA_RULES;
 }
 
-orthic_status data_rules_read(const char *folder, int *rules, orthic_error *error) {
-    json_t *state;
-    const orthic_status status =
-        json_read_object(path_join(folder, STATE_FILE).text, &state, error);
-    *rules = data_rules_of(state);
-    json_decref(state);
+orthic_status run_state_peek(const char *folder, json_t **state, orthic_error *error) {
+    const orthic_status status = json_read_object(path_join(folder, STATE_FILE).text, state, error);
     return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
 }

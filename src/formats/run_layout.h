@@ -12,10 +12,10 @@ enum { NO_STEP = -1 };
 
 /* How files become tokens. A run keeps the rules that it began with. */
 enum { DATA_RULES_OF_0_1 = 1, DATA_RULES = 2 };
-/* Those of a parsed state.json. */
+/* Those of a parsed state.json, or today's for NULL. */
 int data_rules_of(const json_t *state);
-/* Those of the model in `folder`; today's if it is of no run. */
-orthic_status data_rules_read(const char *folder, int *rules, orthic_error *error);
+/* That file of the model in `folder`, unchecked; NULL if it is of no run. */
+orthic_status run_state_peek(const char *folder, json_t **state, orthic_error *error);
 
 /* checkpoints/KIND-STEP, with the number of the copy from the second on. */
 path_text checkpoint_entry_path(const char *run, const char *kind, int64_t step, int copy);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "generate/conversation_loss.h"
 #include "generate/evaluation.h"
 #include "generate/loaded_model.h"
 #include "report/data_report.h"
@@ -35,13 +36,38 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
     free(memory.base);
     transformer_destroy(job.net);
     TRY(status);
-    if (!isfinite(*loss))
-        return FAIL(error, ORTHIC_NOT_FINITE,
-                    "the loss on %s is not finite: the model's output has a NaN or an infinity",
-                    path);
-    notice(job.callbacks, "%s tokens of %s, in windows of %" PRId64, count_text(tokens).text, path,
-           config.sequence_length);
+    if (isfinite(*loss))
+        notice(job.callbacks, "%s tokens of %s, in windows of %" PRId64, count_text(tokens).text,
+               path, config.sequence_length);
     return ORTHIC_OK;
+}
+
+static orthic_status evaluate_documents(orthic_model *model, const char *data,
+                                        const orthic_eval_options *o, stream_options stream,
+                                        double *loss, orthic_error *error) {
+    corpus tokens;
+    tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
+    orthic_status status =
+        corpus_open(&(corpus_request){.val_path = data,
+                                      .stream = stream,
+                                      .tokenizer = has_tokenizer(own) ? own : &of_shards,
+                                      .vocab_size = model->description.config.vocab_size},
+                    &tokens, error);
+    tokenizer_files_free(&of_shards);
+    if (status == ORTHIC_OK && is_text(&tokens.val_files))
+        status = model_check_reads_text(&model->description, data, error);
+    if (status == ORTHIC_OK)
+        data_report(stream.callbacks, &tokens.val_files, stream.rules.text_field);
+    if (status == ORTHIC_OK)
+        status = evaluate_corpus(model, data,
+                                 (evaluation){.data = &tokens,
+                                              .max_tokens = o->max_tokens,
+                                              .vocab_size = model->description.config.vocab_size,
+                                              .callbacks = stream.callbacks,
+                                              .ranks = &(rank_group){.count = 1}},
+                                 o->sequence_length, loss, error);
+    corpus_close(&tokens);
+    return status;
 }
 
 orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
@@ -60,32 +86,22 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
                     "sequence_length is %" PRId64 " and max_tokens is %" PRId64
                     "; neither may be negative, and the first is at most %d",
                     o.sequence_length, o.max_tokens, MAX_SEQUENCE_LENGTH);
-    corpus tokens;
-    const text_rules rules = {.text_field = o.text_field ? o.text_field : "text",
-                              .raw_bytes =
-                                  o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES,
-                              .names_field = o.text_field != NULL,
-                              .skip_bad_rows = o.skip_bad_rows};
-    tokenizer_files of_shards = {0}, *own = &model->description.tokenizer;
-    orthic_status status =
-        corpus_open(&(corpus_request){.val_path = data,
-                                      .stream = {rules, model->context, &calls},
-                                      .tokenizer = has_tokenizer(own) ? own : &of_shards,
-                                      .vocab_size = model->description.config.vocab_size},
-                    &tokens, error);
-    tokenizer_files_free(&of_shards);
-    if (status == ORTHIC_OK && is_text(&tokens.val_files))
-        status = model_check_reads_text(&model->description, data, error);
-    if (status == ORTHIC_OK)
-        data_report(&calls, &tokens.val_files, rules.text_field);
-    if (status == ORTHIC_OK)
-        status = evaluate_corpus(model, data,
-                                 (evaluation){.data = &tokens,
-                                              .max_tokens = o.max_tokens ? o.max_tokens : INT64_MAX,
-                                              .vocab_size = model->description.config.vocab_size,
-                                              .callbacks = &calls,
-                                              .ranks = &(rank_group){.count = 1}},
-                                 o.sequence_length, loss, error);
-    corpus_close(&tokens);
-    return status;
+    const stream_options stream = {
+        .rules = {.text_field = o.text_field ? o.text_field : "text",
+                  .raw_bytes = o.raw_bytes || model->description.tokens == TOKENS_RAW_BYTES,
+                  .names_field = o.text_field != NULL,
+                  .skip_bad_rows = o.skip_bad_rows},
+        .context = model->context,
+        .callbacks = &calls};
+    conversation_request request;
+    bool has_conversations;
+    o.max_tokens = o.max_tokens ? o.max_tokens : INT64_MAX;
+    TRY(conversation_request_for(model, data, &o, stream, &request, &has_conversations, error));
+    TRY(has_conversations ? conversations_evaluate(model, &request, o.max_tokens, loss, error)
+                          : evaluate_documents(model, data, &o, stream, loss, error));
+    if (!isfinite(*loss))
+        return FAIL(error, ORTHIC_NOT_FINITE,
+                    "the loss on %s is not finite: the model's output has a NaN or an infinity",
+                    data);
+    return ORTHIC_OK;
 }

@@ -35,9 +35,9 @@ static orthic_status load(orthic_model *model, const char *path, const char *bas
     TRY(orthic_context_create(options, &model->context, error));
     TRY(model_folder_find(path, &folder, error));
     TRY(model_read_description(folder.text, base, &model->description, error));
-    int rules;
-    TRY(data_rules_read(folder.text, &rules, error));
-    model->description.tokenizer.follows_release_0_1 = rules == DATA_RULES_OF_0_1;
+    TRY(run_state_peek(folder.text, &model->run_state, error));
+    model->description.tokenizer.follows_release_0_1 =
+        data_rules_of(model->run_state) == DATA_RULES_OF_0_1;
     const int64_t bytes =
         size_mul(model_parameter_count(&model->description.config), sizeof(float));
     TRY(check_memory(bytes, "the weights", "", error));
@@ -79,5 +79,6 @@ void orthic_model_close(orthic_model *model) {
     orthic_context_destroy(model->context);
     model_description_free(&model->description);
     parameter_table_destroy(&model->parameters);
+    json_decref(model->run_state);
     free(model);
 }

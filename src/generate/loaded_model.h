@@ -9,6 +9,7 @@ struct orthic_model {
     orthic_context *context;
     model_description description;
     parameter_table parameters; /* all frozen */
+    json_t *run_state;          /* of the run that made it, or NULL */
 };
 
 orthic_status model_check(const orthic_model *model, orthic_error *error);

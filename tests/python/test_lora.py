@@ -73,7 +73,7 @@ def adapted(folder, **options):
 
 def trl_loss(model, folder, scratch):
     """Of all rows, as TRL tokenizes, masks and averages them."""
-    options = trl.SFTConfig(str(scratch), use_cpu=True, bf16=False, gradient_checkpointing=False)
+    options = trl.SFTConfig(str(scratch), use_cpu=True, bf16=False, activation_checkpointing=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     trainer = trl.SFTTrainer(
         model, options, train_dataset=Dataset.from_list(ROWS), processing_class=tokenizer

@@ -69,6 +69,8 @@ orthic_status run_state_write(const char *folder, const run_state *s, orthic_err
     add_member(&members, "names_field", json_boolean(s->names_field));
     if (s->has_conversations)
         add_member(&members, "has_conversations", json_true());
+    if (s->template_date)
+        add_member(&members, "template_date", json_integer(s->template_date));
     if (s->settings.val_data.text[0])
         add_member(&members, "val_data", option_text_to_json(&s->settings.val_data));
     if (s->arithmetic.text[0])
@@ -101,6 +103,7 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
     s->data_rules = data_rules_of(document);
     s->names_field = json_is_true(json_object_get(document, "names_field"));
     s->has_conversations = json_is_true(json_object_get(document, "has_conversations"));
+    s->template_date = json_integer_value(json_object_get(document, "template_date"));
     const char *arithmetic = json_string_value(json_object_get(document, "arithmetic"));
     snprintf(s->arithmetic.text, sizeof s->arithmetic.text, "%s", arithmetic ? arithmetic : "");
     return ORTHIC_OK;

@@ -9,6 +9,7 @@ typedef struct {
     int data_rules;
     bool names_field; /* text_field was given */
     bool has_conversations;
+    int64_t template_date; /* in seconds since 1970, if their template writes the date; or 0 */
     uint64_t data_fingerprint;
     int64_t step, skipped_steps;
     int64_t validated_step, best_step; /* or NO_STEP */

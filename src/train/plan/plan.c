@@ -225,7 +225,8 @@ static orthic_status settle_data_rules(trainer *t, const orthic_settings *given,
     t->state.data_rules = has_past_data && past->data_rules ? past->data_rules : DATA_RULES;
     t->state.names_field = past->names_field || settings_give(given, "text_field") ||
                            strcmp(t->state.settings.text_field.text, "text") != 0;
-    t->state.has_conversations = past->has_conversations;
+    t->state.has_conversations = past->has_conversations,
+    t->state.template_date = past->template_date;
     return has_past_data && past->data_rules ? ORTHIC_OK : plan_kind_of_data(t, given, error);
 }
 

@@ -13,9 +13,10 @@ static conversation_request request_of(trainer *t, bool is_required) {
                                             .system_prompt = s->system_prompt.text,
                                             .is_required = is_required},
                                   .tokenizer = &t->model.tokenizer,
-                                  .vocab_size = s->vocab_size ? s->vocab_size : MAX_VOCAB_SIZE,
+                                  .vocab_size = s->vocab_size,
                                   .max_length = s->sequence_length,
-                                  .seed = (uint64_t)s->seed};
+                                  .seed = (uint64_t)s->seed,
+                                  .date_seconds = t->state.template_date};
 }
 
 orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic_error *error) {
@@ -41,6 +42,7 @@ orthic_status plan_conversations(trainer *t, orthic_error *error) {
                          "; set tokenizer"));
     TRY(conversation_set_open(&request, set, error));
     t->state.data_fingerprint = set->fingerprint;
+    t->state.template_date = set->uses_date ? set->date_seconds : 0;
     t->profile = conversations_profile(&set->train, &set->held_out);
     return ORTHIC_OK;
 }
