@@ -93,6 +93,7 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
     target_link_options(abuse.allocations PRIVATE
                         LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign
                         LINKER:--wrap=strdup)
+    target_link_options(template.allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
   endif()
   if(NOT ORTHIC_SANITIZE)
     add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR})

@@ -8,6 +8,7 @@
 #include "report/metrics.h"
 #include "report/plot.h"
 #include "report/step_log.h"
+#include "template/template.h"
 #include "train/checkpoint/run_state.h"
 #include "train/plan/run_schedule.h"
 
@@ -182,6 +183,24 @@ static bool read_log(const char *bytes, size_t count) {
     return is_read;
 }
 
+/* Its own text serves as a variable, whatever its encoding. */
+static bool read_template(const char *bytes, size_t count) {
+    json_t *variables =
+        json_pack("{s[{ssss}{sss[{s{sss{s[ifbn]}}}]}{ssss}]sbsssiso}", "messages", "role", "user",
+                  "content", " W\xc3\xa9ll?\n", "role", "assistant", "tool_calls", "function",
+                  "name", "f", "arguments", "x", 1, 2.5, true, "role", "tool", "content", "4",
+                  "add_generation_prompt", true, "bos_token", "<s>", "strftime_now_seconds", 0,
+                  "source", json_stringn_nocheck(bytes, count));
+    jinja_template *parsed;
+    byte_buffer text = {0};
+    const bool is_read = !template_parse(bytes, (int64_t)count, &parsed, &error) &&
+                         !template_render(parsed, variables, &text, &error);
+    template_destroy(parsed);
+    json_decref(variables);
+    free(text.data);
+    return is_read;
+}
+
 const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"settings", read_settings, "configs/*.yaml"},
     {"documents", read_documents, STORED "*/{config,state}.json"},
@@ -194,4 +213,5 @@ const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"compressed", read_unnamed, "tests/data/rows/*.{gz,xz,bz2,zst}"},
     {"parquet", read_parquet, "tests/data/rows/*.parquet"},
     {"logs", read_log, "{tests/data/logs/[rt]*.log," STORED "*/metrics.jsonl}"},
+    {"templates", read_template, "tests/template/seeds/*.jinja"},
 };
