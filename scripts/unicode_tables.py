@@ -8,9 +8,9 @@ from collections.abc import Callable
 CHARACTERS = [chr(code) for code in range(0x80, sys.maxunicode + 1)]
 
 
-def table(kind: str, name: str, rows: list[list[int]]) -> None:
+def table(name: str, rows: list[list[int]]) -> None:
     cells = ("{" + ",".join(map(hex, row)) + "}," for row in rows)
-    print(f"\nstatic const {kind} {name}[] = {{")
+    print(f"\nstatic const code_range {name}[] = {{")
     print(textwrap.fill(" ".join(cells), 100, initial_indent="    ", subsequent_indent="    "))
     print("};")
 
@@ -22,7 +22,7 @@ def ranges(name: str, holds: Callable[[str], bool]) -> None:
             rows[-1][1] = code
         else:
             rows.append([code, code])
-    table("code_range", name, rows)
+    table(name, rows)
 
 
 def runs(name: str, convert: Callable[[str], str]) -> None:
@@ -36,7 +36,7 @@ def runs(name: str, convert: Callable[[str], str]) -> None:
             rows[-1] = [first, code, code - last, shift]
         else:
             rows.append([code, code, 1, shift])
-    table("case_run", name, rows)
+    table(name, rows)
 
 
 version = unicodedata.unidata_version

@@ -4,21 +4,18 @@
 
 #include "base/sizes.h"
 
-typedef struct {
-    uint32_t first, last;
-} code_range;
-
-/* Every `stride`th code point of the range has its other case `shift` further on. */
+/* In a table of cases, every `stride`th code point has its other case `shift` further on. */
 typedef struct {
     uint32_t first, last, stride;
     int32_t shift;
-} case_run;
+} code_range;
 
 #include "template/text/unicode_tables.inc"
 
 static int place_in_range(const void *code, const void *row) {
-    const uint32_t *bounds = row, wanted = *(const uint32_t *)code;
-    return (wanted > bounds[1]) - (wanted < bounds[0]);
+    const code_range *range = row;
+    const uint32_t wanted = *(const uint32_t *)code;
+    return (wanted > range->last) - (wanted < range->first);
 }
 
 #define ROW_OF(code, table) \
@@ -78,7 +75,8 @@ bool unicode_change_case(uint32_t *code, letter_case to) {
         return false;
     if (to == TITLE_CASE && ROW_OF(*code, special_title))
         return false;
-    const case_run *run = to == LOWER_CASE ? ROW_OF(*code, lower_runs) : ROW_OF(*code, upper_runs);
+    const code_range *run =
+        to == LOWER_CASE ? ROW_OF(*code, lower_runs) : ROW_OF(*code, upper_runs);
     if (run && (*code - run->first) % run->stride == 0)
         *code += (uint32_t)run->shift;
     return true;
