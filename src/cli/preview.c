@@ -14,7 +14,7 @@
 
 typedef struct {
     int64_t rows;
-    bool json;
+    bool json, dry_run;
 } preview_flags;
 
 static const option flags[] = {
@@ -22,6 +22,8 @@ static const option flags[] = {
      .help = "How many rows to show, from the first on; 0 for all."},
     {FLAG(preview_flags, json, OPTION_SWITCH), .preset = "false",
      .help = "Print JSON Lines with input_ids and labels, which are -100 outside the loss."},
+    {FLAG(preview_flags, dry_run, OPTION_SWITCH), .preset = "false",
+     .help = "Accepted, as train's other flags are; a preview writes nothing."},
 };
 
 /* Start from {0}. */
@@ -73,9 +75,9 @@ static orthic_status read_rows(preview *p, const conversation_request *request,
                "warning: train takes %s for these conversations only with --config chat",
                request->path);
     return status == ORTHIC_BAD_DATA && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))
-               ? error_prefix(error, status,
-                              "preview is for conversations; of documents, every token is in the "
-                              "loss. ")
+               ? error_prefix(
+                     error, status,
+                     "preview is for conversations, and train would read this as documents: ")
                : status;
 }
 
@@ -132,6 +134,8 @@ static orthic_status show(preview *p, const orthic_settings *given, orthic_error
     signals_catch();
     TRY(read_rows(p, &request, error));
     conversations_describe(&p->set, &callbacks);
+    if (conversation_count(&p->set.train) == p->flags.rows)
+        notice(&callbacks, "no further rows were read; --rows 0 checks and shows all");
     return print_rows(p, screen.coloured, error);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/conversations/conversation_set.h"
 #include "support/abuse.h"
 #include "support/runs.h"
 
@@ -124,3 +125,43 @@ static void fail_in_turn(int kind, int wanted) {
 
 TEST(each_allocation_of_ours_may_fail) { fail_in_turn(OURS, trials(30, 100000)); }
 TEST(so_may_those_of_jansson) { fail_in_turn(JANSSONS, trials(30, 1500)); }
+
+/* Bad rows are skipped, so a failure that is taken for one changes the fingerprint. */
+static orthic_status read_conversations(const char *path, uint64_t *fingerprint) {
+    tokenizer_files bytes = {0};
+    conversation_set set;
+    const conversation_request request = {
+        .path = path,
+        .stream = {.rules = {.text_field = "text", .skip_bad_rows = true},
+                   .context = context->workers},
+        .rules = {.prompt_field = "", .completion_field = "", .system_prompt = "Help."},
+        .tokenizer = &bytes,
+        .max_length = 1000};
+    const orthic_status status = conversation_set_open(&request, &set, &error);
+    *fingerprint = set.fingerprint;
+    conversation_set_close(&set);
+    tokenizer_files_free(&bytes);
+    return status;
+}
+
+static void fail_on_conversations(const char *path, int kind) {
+    uint64_t whole, fingerprint;
+    start_counting();
+    assert_ok(read_conversations(path, &whole));
+    const int64_t count = allocations[kind], step = max_i64(1, count / trials(100, 100000)) | 1;
+    for (int64_t number = 1; number <= count; number += step) {
+        start_counting();
+        failing[kind] = number;
+        const orthic_status status = read_conversations(path, &fingerprint);
+        failing[kind] = 0;
+        if (status == ORTHIC_OK ? fingerprint != whole : status != ORTHIC_NO_MEMORY)
+            fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
+    }
+}
+
+TEST(conversations_are_read_whole_or_not_at_all) {
+    for (int kind = 0; kind < KINDS; kind++) {
+        fail_on_conversations(SOURCE_FOLDER "/tests/data/conversations/forms.jsonl", kind);
+        fail_on_conversations(SOURCE_FOLDER "/tests/data/conversations/pairs.csv", kind);
+    }
+}

@@ -135,6 +135,9 @@ TEST(a_validation_split_or_val_data_is_held_out_in_its_order) {
 
 TEST(the_default_template_is_saved_and_gives_the_same_tokens_again) {
     enter_fresh_folder();
+    write_text("a.jsonl", ROW "{\"prompt\": \"\", \"completion\": \"a\"}");
+    assert_ok(open_set(request_for("a.jsonl")));
+    assert_contains(notices, "a user's message is empty; first in a.jsonl, line 2");
     write_text("a.jsonl", ROW ROW);
     conversation_request request = request_for("a.jsonl");
     assert_ok(open_set(request));

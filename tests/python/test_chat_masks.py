@@ -163,6 +163,15 @@ PLAIN = (
 )
 
 
+def test_a_turn_may_end_with_two_special_tokens(tmp_path):
+    source = PLAIN.replace("END", "<|end|><|eot_id|>").replace(
+        "{{ m.role }}", "<|user|>{{ m.role }}"
+    )
+    source = source.replace("'assistant: '", "'<|user|>assistant: '")
+    texts = shown_runs(tmp_path, source, {"messages": talk("a", "1", "b", "2")})
+    assert [text.strip() for text in texts[1::2]] == ["1<|end|><|eot_id|>", "2<|end|><|eot_id|>"]
+
+
 def test_a_token_that_straddles_the_header_is_learned(tmp_path):
     texts = shown_runs(tmp_path, PLAIN.replace("END", EOS), {"messages": talk("a", "the")})
     assert texts == [f"user: a{EOS}assistant:", " the" + EOS]

@@ -39,8 +39,9 @@ static int64_t end_of_token(const chat_encoder *e, int32_t id, int64_t at) {
             continue;
         while (at < text->count && text->data[at] != bytes[i] && lacks_byte(t, text->data[at]))
             at++;
-        if (at == text->count || text->data[at++] != bytes[i])
+        if (at == text->count || text->data[at] != bytes[i])
             return -1;
+        at++;
     }
     return at;
 }
@@ -144,9 +145,9 @@ static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_
     return append_end(e, &span, error);
 }
 
-/* The first message of each role stands for the others. */
-static orthic_status note_omissions(chat_encoder *e, const chat *conversation, chat_shape *shape,
-                                    orthic_error *error) {
+/* For what the template leaves out, the first message of each role stands for the others. */
+static orthic_status take_notes(chat_encoder *e, const chat *conversation, chat_shape *shape,
+                                orthic_error *error) {
     unsigned seen = 0;
     for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
         const json_t *message = json_array_get(conversation->messages, i);
@@ -154,6 +155,8 @@ static orthic_status note_omissions(chat_encoder *e, const chat *conversation, c
                                : has_role(message, "system") || has_role(message, "developer")
                                    ? NOTE_LACKS_SYSTEM
                                    : NOTE_LACKS_RESULT;
+        if (note == NOTE_LACKS_USER && json_is_text(json_object_get(message, "content"), ""))
+            shape->notes |= 1u << NOTE_EMPTY_PROMPT;
         bool is_written;
         if (has_role(message, "assistant") || seen >> note & 1)
             continue;
@@ -192,6 +195,6 @@ orthic_status chat_encode(chat_encoder *e, const chat *conversation, chat_shape 
     TRY(turn_finder_start(&e->finder, template, conversation, error));
     TRY(encode_text(e, error));
     TRY(mask_turns(e, conversation, shape, error));
-    TRY(note_omissions(e, conversation, shape, error));
+    TRY(take_notes(e, conversation, shape, error));
     return measure(e, shape, error);
 }

@@ -11,6 +11,7 @@ typedef enum {
     NOTE_LACKS_RESULT,
     NOTE_LACKS_CALLS,
     NOTE_LACKS_TOOLS,
+    NOTE_EMPTY_PROMPT,
     NOTE_END_APPENDED, /* the end-of-text token follows a last turn that nothing else ends */
     CHAT_NOTE_COUNT
 } chat_note;

@@ -122,6 +122,7 @@ static orthic_status remark_on_notes(reading *r, row_place place, unsigned notes
         [NOTE_LACKS_CALLS] = "warning: the chat template leaves out tool calls, so only the text "
                              "beside them is learned",
         [NOTE_LACKS_TOOLS] = "warning: the chat template leaves out the list of tools",
+        [NOTE_EMPTY_PROMPT] = "warning: a user's message is empty",
         [NOTE_END_APPENDED] = "the chat template does not mark the end of the last answer, so the "
                               "end-of-text token is put there"};
     conversation_counts *counts = r->stream->counts;

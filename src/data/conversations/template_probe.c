@@ -60,14 +60,15 @@ static orthic_status probe_arguments(probe *p, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-/* Some templates close the text with one special token, and then the turn with the end-of-text
- * token. Returns the length through that, or 0. */
+/* Some templates close the text with one special token, and then the turn with another: the
+ * end-of-text token, or the one with which a whole conversation ends after `last_count` bytes.
+ * Returns the length through that, or 0. */
 static int64_t length_through_end(const text_tokenizer *tokenizer, const char *text, int64_t count,
-                                  const added_token **end) {
+                                  int64_t last_count, const added_token **end) {
     const added_token *token;
     for (int64_t at = 0; (token = tokenizer_special_at(tokenizer, text + at, count - at));
          at += token->length)
-        if (token->id == tokenizer->end_of_text) {
+        if (token->id == tokenizer->end_of_text || at + token->length == last_count) {
             *end = token;
             return at + token->length;
         }
@@ -92,13 +93,13 @@ static void take_closing(chat_template *self, const char *between, int64_t count
     int64_t start, length = length_of_text_closing(between, shared);
     const added_token *token = first_special(self, between, count, &start);
     if (token && (start + token->length <= shared || is_blank(between, start))) {
-        const int64_t run =
-            length_through_end(self->tokenizer, between + start, count - start, &token);
+        const int64_t run = length_through_end(self->tokenizer, between + start, count - start,
+                                               after[shared] ? 0 : shared - start, &token);
         length = start + (run > 0 ? run : token->length);
     } else {
         token = NULL;
     }
-    if (length > (int64_t)sizeof self->closing.text)
+    if (length >= (int64_t)sizeof self->closing.text)
         return;
     memcpy(self->closing.text, between, (size_t)length);
     self->closing.length = length, self->closing.token = token;
