@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/conversations/conversation_set.h"
 #include "data/corpus.h"
 #include "formats/config_file.h"
 #include "report/metrics.h"
@@ -85,18 +86,22 @@ static bool read_safetensors(const char *bytes, size_t count) {
     return is_read;
 }
 
-static bool read_corpus(const char *path, text_rules rules, tokenizer_files *tokenizer) {
+static orthic_context *one_thread(void) {
     static orthic_context *context;
     if (!context &&
         orthic_context_create(&(orthic_context_options){sizeof(orthic_context_options), 1},
                               &context, &error))
         abort();
+    return context;
+}
+
+static bool read_corpus(const char *path, text_rules rules, tokenizer_files *tokenizer) {
     corpus data;
     int32_t last;
     const orthic_callbacks none = orthic_callbacks_defaults();
     const bool is_read =
-        !corpus_open(&(corpus_request){path, .stream = {rules, context, &none}, tokenizer}, &data,
-                     &error) &&
+        !corpus_open(&(corpus_request){path, .stream = {rules, one_thread(), &none}, tokenizer},
+                     &data, &error) &&
         !corpus_check_vocabulary(&data, 60000, &error) &&
         !corpus_read(&data, data.count - 1, 1, 60000, &last, &error);
     corpus_close(&data);
@@ -147,6 +152,48 @@ static bool read_parquet(const char *bytes, size_t count) {
                !memcmp(bytes + count - 4, "PAR1", 4);
     return read_corpus(as_file("a.parquet", bytes, count),
                        (text_rules){.text_field = "meta.parts.0"}, &(tokenizer_files){0});
+}
+
+static void check_conversations(const conversation_list *list, int64_t max_length) {
+    for (int64_t i = 0; i < conversation_count(list); i++) {
+        const conversation row = conversation_at(list, i);
+        int64_t in_loss = 0;
+        for (int64_t j = 0; j < row.length; j++)
+            in_loss += row.in_loss[j];
+        if (in_loss == 0 || in_loss != row.loss_count || row.in_loss[0] ||
+            row.length > max_length + 1)
+            abort();
+    }
+}
+
+/* As bytes under the default template, or as tokens under one that rewrites earlier turns. */
+static bool read_conversations(const char *bytes, size_t count) {
+    static const char rewriting[] =
+        "{% for m in messages %}{{ m.role }}:{{ '<think>' if loop.last and m.role == 'assistant' }}"
+        "{{ m.content | trim }}{{ m.tool_calls | tojson if m.tool_calls }}{{ eos_token }}"
+        "{{ '!' if loop.last and m.role == 'system' }}{% endfor %}"
+        "{{ 'assistant:<think>' if add_generation_prompt }}";
+    tokenizer_files files = {0};
+    if (count % 4 == 0 && (tokenizer_files_read(SOURCE_FOLDER "/" STORED "llama", &files, &error) ||
+                           buffer_append(&files.texts[FILE_OF_CHAT_TEMPLATE], rewriting,
+                                         sizeof rewriting - 1, &error)))
+        abort();
+    const conversation_request request = {.path = as_file("a", bytes, count),
+                                          .stream = {.rules = plain, .context = one_thread()},
+                                          .rules = {.prompt_field = "",
+                                                    .completion_field = "",
+                                                    .system_prompt = count % 3 ? "" : "Hi"},
+                                          .tokenizer = &files,
+                                          .max_length = 120};
+    conversation_set set = {0};
+    bool found;
+    const bool is_read = !conversations_detect(&request, &found, &error) &&
+                         !conversation_set_open(&request, &set, &error);
+    check_conversations(&set.train, request.max_length);
+    check_conversations(&set.held_out, request.max_length);
+    conversation_set_close(&set);
+    tokenizer_files_free(&files);
+    return is_read && found;
 }
 
 /* Its own file serves as a text to encode. */
@@ -212,6 +259,7 @@ const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"tables", read_table, "tests/data/rows/*.[ct]sv"},
     {"compressed", read_unnamed, "tests/data/rows/*.{gz,xz,bz2,zst}"},
     {"parquet", read_parquet, "tests/data/rows/*.parquet"},
+    {"conversations", read_conversations, "tests/data/conversations/*"},
     {"logs", read_log, "{tests/data/logs/[rt]*.log," STORED "*/metrics.jsonl}"},
     {"templates", read_template, "tests/template/seeds/*.jinja"},
 };
