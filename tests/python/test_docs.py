@@ -61,8 +61,10 @@ def files(tmp_path_factory):
         (folder / name).mkdir()
     for name in ("book.txt", "other-book.txt", "sequel.txt", "corpus/a.txt"):
         (folder / name).write_text(name + (ROOT / "LICENSE").read_text())
-    (folder / "tickets.csv").write_text("id,body\n" + "7,My card has not arrived.\n" * 99)
-    for name in ("SmolLM2", "SmolLM2-135M", "runs/a", "runs/b"):
+    for name in ("tickets.csv", "more-tickets.csv"):
+        rows = "7,My card has not arrived.,Hi,late\n" * 99
+        (folder / name).write_text("id,body,text,category\n" + rows)
+    for name in ("SmolLM2", "SmolLM2-135M-Instruct", "runs/a", "runs/b"):
         shutil.copytree(STORED / "llama", folder / name)
     shutil.copytree(STORED / "shards", folder / "fineweb10B")
     shutil.copy(STORED / "notes.jsonl", folder)

@@ -1,0 +1,62 @@
+"""Held-out loss and accuracy of LoRA after the same steps, for several settings."""
+
+import argparse
+import random
+import tempfile
+from pathlib import Path
+
+import torch
+from lora_tasks import Row, Task, tasks_in, train, write_rows
+from method import orthic, print_heading, print_row
+from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer
+
+STEPS = {"GSM8K": 20, "Banking77": 100}
+TEST_ROWS = {"GSM8K": 64, "Banking77": 400}
+
+
+@torch.inference_mode()
+def exact_match(adapter: Path, rows: list[Row]) -> float:
+    """Greedy decoding gives an answer exactly if each of its tokens is the likeliest."""
+    model = AutoPeftModelForCausalLM.from_pretrained(adapter, dtype=torch.float32)
+    model, tokenizer, right = model.merge_and_unload(), AutoTokenizer.from_pretrained(adapter), 0
+    for row in rows:
+        prompt = tokenizer.apply_chat_template(row["prompt"], add_generation_prompt=True)
+        answer = tokenizer.encode(row["completion"][0]["content"] + tokenizer.eos_token)
+        inputs = torch.tensor([prompt["input_ids"] + answer[:-1]])
+        right += model(inputs, logits_to_keep=len(answer)).logits[0].argmax(-1).tolist() == answer
+    return right / len(rows)
+
+
+def measure(model: Path, task: Task, flags: str, folder: Path) -> None:
+    rows = task.rows("test")
+    random.Random(0).shuffle(rows)
+    rows, out = rows[: TEST_ROWS[task.name]], folder / "run"
+    data = write_rows(folder / "train.jsonl", task.rows("train"))
+    length = "--batch_size", task.batch_size, "--num_iterations", STEPS[task.name]
+    run = train(model, data, *length, "--val_tokens", 1, *flags.split(), out=out)
+    loss = float(orthic("eval", out, "--data", write_rows(folder / "test.jsonl", rows)).split()[1])
+    print_row(
+        f"{task.name}, {run.steps} steps",
+        f"`{flags}`",
+        f"{run.steps * run.step_seconds:.0f}",
+        f"{loss:.4f}",
+        f"{exact_match(out, rows):.1%}" if task.name == "Banking77" else "",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "gsm8k", "banking77"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--flags", action="append", help="of one run; give it once for each")
+    options = parser.parse_args()
+    print_heading("no peer", "Task", "Flags", "Seconds", "Held-out loss", "Exact match")
+    for task in tasks_in(options.gsm8k, options.banking77):
+        for flags in options.flags or ["--precision auto", "--precision fp32"]:
+            with tempfile.TemporaryDirectory() as folder:
+                measure(options.model, task, flags, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
