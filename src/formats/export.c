@@ -28,8 +28,13 @@ orthic_status export_description(const model_description *model, model_descripti
                              json_object_update(exported->inherited, model->inherited) != 0))
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory to write " CONFIG_FILE);
     const bool is_for_transformers = family_is_in_transformers(model->config.family);
-    if (is_for_transformers && model->tokens < TOKENS_IDS)
-        return tokenizer_files_of_bytes(&exported->tokenizer, error);
+    if (is_for_transformers && model->tokens < TOKENS_IDS) {
+        const byte_buffer *chat = &model->tokenizer.texts[FILE_OF_CHAT_TEMPLATE];
+        TRY(tokenizer_files_of_bytes(&exported->tokenizer, error));
+        return chat->data ? buffer_append(&exported->tokenizer.texts[FILE_OF_CHAT_TEMPLATE],
+                                          chat->data, chat->count, error)
+                          : ORTHIC_OK;
+    }
     TRY(tokenizer_files_copy(&model->tokenizer, &exported->tokenizer, error));
     if (!is_for_transformers || !has_tokenizer(&model->tokenizer))
         return ORTHIC_OK;

@@ -1,6 +1,7 @@
 #include "generate/conversation_loss.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "generate/evaluation.h"
 #include "report/conversation_report.h"
@@ -28,8 +29,13 @@ static orthic_status try_fields_of_run(const orthic_model *model, conversation_r
     trial.rules.prompt_field = key_of_run(model, "prompt_field");
     trial.rules.completion_field = key_of_run(model, "completion_field");
     trial.path = trial.val_path, trial.val_path = NULL;
+    tokenizer_files copy = {0}; /* it may receive the default template */
     orthic_error cause;
-    const orthic_status status = conversation_set_preview(&trial, 1, &set, &cause);
+    trial.tokenizer = &copy;
+    orthic_status status = tokenizer_files_copy(request->tokenizer, &copy, &cause);
+    if (status == ORTHIC_OK)
+        status = conversation_set_preview(&trial, 1, &set, &cause);
+    tokenizer_files_free(&copy);
     *fits = status == ORTHIC_OK && conversation_count(&set.train) > 0;
     conversation_set_close(&set);
     if (*fits)

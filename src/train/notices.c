@@ -106,6 +106,10 @@ void trainer_describe(const trainer *t) {
     warn_of_schedule(s, &t->schedule, &t->callbacks);
 }
 
+static const char *result_name(const trainer *t) {
+    return t->state.settings.lora_rank > 0 ? "adapter" : "model";
+}
+
 void trainer_describe_folder(const trainer *t) {
     const char *run = t->out.text;
     int64_t count = 0, bytes = 0;
@@ -114,14 +118,15 @@ void trainer_describe_folder(const trainer *t) {
     const int64_t all = path_bytes(run),
                   model = path_bytes(path_join(run, model_weights_file(&t->model)).text);
     if (count == 0)
-        notice(&t->callbacks, "%s holds %s, of which the model is %s", run, bytes_text(all).text,
-               bytes_text(model).text);
+        notice(&t->callbacks, "%s holds %s, of which the %s is %s", run, bytes_text(all).text,
+               result_name(t), bytes_text(model).text);
     else
         notice(&t->callbacks,
-               "%s holds %s: the model is %s, and %s checkpoint%s for training further %s. The "
+               "%s holds %s: the %s is %s, and %s checkpoint%s for training further %s. The "
                "same command with --keep_checkpoints 0 removes %s",
-               run, bytes_text(all).text, bytes_text(model).text, count_text(count).text,
-               plural(count), bytes_text(bytes).text, count == 1 ? "it" : "them");
+               run, bytes_text(all).text, result_name(t), bytes_text(model).text,
+               count_text(count).text, plural(count), bytes_text(bytes).text,
+               count == 1 ? "it" : "them");
     const path_text folder = path_join(run, CHECKPOINTS_FOLDER);
     if (path_bytes(folder.text) > bytes)
         notice(
@@ -134,8 +139,8 @@ void trainer_conclude(const trainer *t) {
     const run_state *state = &t->state;
     const run_settings *s = &state->settings;
     notice(&t->callbacks, "done in %s: validation loss %.4f; the %s is in %s",
-           seconds_text(system_seconds() - t->started).text, state->val_loss,
-           s->lora_rank > 0 ? "adapter" : "model", t->out.text);
+           seconds_text(system_seconds() - t->started).text, state->val_loss, result_name(t),
+           t->out.text);
     const path_text best = checkpoint_path(t->out.text, state->best_step);
     const bool has_best = path_exists(best.text);
     if (state->best_step != state->step && state->best_step != NO_STEP)

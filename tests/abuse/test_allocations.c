@@ -9,6 +9,7 @@
 #include "support/runs.h"
 
 #define STORED SOURCE_FOLDER "/tests/data/version-1/"
+#define ADAPTER_RUN SOURCE_FOLDER "/tests/data/version-2/adapter-run/"
 
 enum { OURS, JANSSONS, KINDS };
 static _Atomic int64_t allocations[KINDS];
@@ -60,7 +61,9 @@ TEST(a_step_allocates_nothing) {
     static const char *const runs[] = {"optimizer=normuon warmdown_ratio=0 log_every=1",
                                        "optimizer=dion mixed_precision=true warmdown_ratio=0",
                                        "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
-                                       "optimizer=dion2 device_batch_size=3 warmdown_ratio=0"};
+                                       "optimizer=dion2 device_batch_size=3 warmdown_ratio=0",
+                                       "data=" ADAPTER_RUN
+                                       "rows.jsonl sequence_length=40 warmdown_ratio=0"};
     start_counting();
     for (int i = 0; i < COUNT_OF(runs); i++) {
         enter_folder_with_text();
@@ -74,12 +77,30 @@ static bool ignore_text(const char *text, size_t bytes, void *user) {
     return (void)user, text && bytes;
 }
 
-/* Resumes a run with a tokenizer for two more steps, and then uses it. */
-static orthic_status work(void) {
+typedef struct {
+    const char *copy; /* the command that makes the folder `run` */
+    const char *data, *rows;
+    const char *results; /* the files that must be as without a failure */
+} stored_run;
+
+static const stored_run with_tokenizer = {.copy = "rm -rf run && cp -r " STORED "llama run",
+                                          .data = STORED "shards",
+                                          .rows = STORED "notes.jsonl",
+                                          .results =
+                                              "model.safetensors config.json tokenizer.json"},
+                        with_adapter = {
+                            .copy = "rm -rf run && cp -r " ADAPTER_RUN "* .",
+                            .data = "rows.jsonl",
+                            .rows = "rows.jsonl",
+                            .results =
+                                "adapter_model.safetensors adapter_config.json base_model.json"};
+
+/* Resumes the run for some more steps, and then uses it. */
+static orthic_status work(const stored_run *run) {
     orthic_settings *settings;
     TRY(orthic_settings_create(&settings, &error));
-    static const char *const pairs[][2] = {
-        {"out", "run"}, {"num_iterations", "8"}, {"data", STORED "shards"}, {"threads", "1"}};
+    const char *const pairs[][2] = {
+        {"out", "run"}, {"num_iterations", "8"}, {"data", run->data}, {"threads", "1"}};
     orthic_status status = ORTHIC_OK;
     for (int i = 0; status == ORTHIC_OK && i < COUNT_OF(pairs); i++)
         status = orthic_settings_set(settings, pairs[i][0], pairs[i][1], &error);
@@ -90,7 +111,7 @@ static orthic_status work(void) {
     orthic_model *model;
     TRY(orthic_model_open("run", &(orthic_context_options){sizeof(orthic_context_options), 1},
                           &model, &error));
-    status = orthic_model_evaluate(model, STORED "notes.jsonl", NULL, NULL, &(double){0}, &error);
+    status = orthic_model_evaluate(model, run->rows, NULL, NULL, &(double){0}, &error);
     if (status == ORTHIC_OK)
         status = orthic_model_sample(model, "The",
                                      &(orthic_sample_options){sizeof(orthic_sample_options), 3},
@@ -99,32 +120,42 @@ static orthic_status work(void) {
     return status;
 }
 
-static void fail_in_turn(int kind, int wanted) {
+static void fail_in_turn(const stored_run *run, int kind, int wanted) {
     enter_fresh_folder();
-    shell("cp -r " STORED "llama run");
+    shell(run->copy);
     start_counting();
-    assert_ok(work());
+    assert_ok(work(run));
     shell("mv run whole");
     const int64_t count = allocations[kind], step = max_i64(1, count / wanted) | 1;
     for (int64_t number = 1; number <= count; number += step) {
-        shell("rm -rf run && cp -r " STORED "llama run");
+        shell(run->copy);
         start_counting();
         failing[kind] = number;
-        const orthic_status status = work();
+        const orthic_status status = work(run);
         failing[kind] = 0;
         if (status != ORTHIC_OK && (status != ORTHIC_NO_MEMORY || !strstr(error.message, "memory")))
             fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
         if (status != ORTHIC_OK)
-            assert_ok(work());
-        assert_same_runs("run", "whole");
-        shell(
-            "cmp run/config.json whole/config.json && cmp run/tokenizer.json whole/tokenizer.json");
+            assert_ok(work(run));
+        char compare[300];
+        snprintf(compare, sizeof compare,
+                 "for f in %s checkpoints/step-00000008/optimizer.safetensors; do "
+                 "cmp run/$f whole/$f || exit 1; done",
+                 run->results);
+        shell(compare);
     }
     printf("one in %d of %d allocations failed in turn\n", (int)step, (int)count);
 }
 
-TEST(each_allocation_of_ours_may_fail) { fail_in_turn(OURS, trials(30, 100000)); }
-TEST(so_may_those_of_jansson) { fail_in_turn(JANSSONS, trials(30, 1500)); }
+TEST(each_allocation_of_ours_may_fail) {
+    fail_in_turn(&with_tokenizer, OURS, trials(30, 100000));
+    fail_in_turn(&with_adapter, OURS, trials(20, 100000));
+}
+
+TEST(so_may_those_of_jansson) {
+    fail_in_turn(&with_tokenizer, JANSSONS, trials(30, 1500));
+    fail_in_turn(&with_adapter, JANSSONS, trials(20, 1500));
+}
 
 /* Bad rows are skipped, so a failure that is taken for one changes the fingerprint. */
 static orthic_status read_conversations(const char *path, uint64_t *fingerprint) {

@@ -47,6 +47,18 @@ TEST(a_run_goes_on_with_the_tokens_that_it_began_with) {
     }
 }
 
+/* Both fingerprints must still come out as they were stored. */
+TEST(an_adapter_finds_its_base_and_resumes_on_its_conversations) {
+    enter_fresh_folder();
+    shell("mkdir moved && cp -r '" SOURCE_FOLDER "/tests/data/version-2/adapter-run/'* moved");
+    assert_near(number_after(output_of("eval moved/run --data moved/rows.jsonl"), "loss: "),
+                2.056399, 1e-4);
+    const outcome done =
+        run_command("train --out moved/run --data moved/rows.jsonl --num_iterations 6");
+    assert_near(number_after(done.out, "step:  6  loss:"), 2.05677, 2e-4);
+    assert_null(strstr(done.err, "kept-"));
+}
+
 TEST(a_model_of_the_release_keeps_its_ids_where_its_tokenizers_class_is_now_refused) {
     enter_stored_folder();
     write_text("llama/tokenizer_config.json", "{\"tokenizer_class\": \"BertTokenizer\"}");

@@ -46,9 +46,12 @@ static orthic_status check_same_adapter(const trainer *t, lora_config asked, ort
 orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings;
     model_description *model = &t->model;
+    const bool is_from_scratch = !s->init.text[0] && !s->from.text[0] && !t->folder.has_run;
+    if (is_from_scratch && !settings_give(given, "lora_rank"))
+        s->lora_rank = 0; /* in place of that of the configuration chat */
     if (s->lora_rank == 0)
         return refuse_lora_keys(t, given, error);
-    if (!s->init.text[0] && !s->from.text[0] && !t->folder.has_run)
+    if (is_from_scratch)
         return FAIL(error, ORTHIC_INVALID,
                     "lora_rank is %" PRId64 ", but there is no model to adapt; name one with init, "
                     "or set lora_rank to 0",

@@ -14,6 +14,7 @@ mkdir "$interface" "$interface/headers"
 cp -r "$build/../include/orthic" "$interface/headers"
 "$python" "$here/runs.py" "$build" "$stored/runs"
 "$python" "$here/data_runs.py" "$build" "$stored/data-runs"
+"$python" "$here/adapter_run.py" "$build" "$stored/adapter-run"
 "$python" "$here/keys.py" "$build" "$stored" >"$interface/keys.json"
 "$python" "$here/transcript.py" "$build" "$stored" >"$interface/transcript.txt"
 PYTHONPATH=$source/tests/python${PYTHONPATH:+:$PYTHONPATH} \
