@@ -80,20 +80,14 @@ static bool ignore_text(const char *text, size_t bytes, void *user) {
 typedef struct {
     const char *copy; /* the command that makes the folder `run` */
     const char *data, *rows;
-    const char *results; /* the files that must be as without a failure */
 } stored_run;
 
 static const stored_run with_tokenizer = {.copy = "rm -rf run && cp -r " STORED "llama run",
                                           .data = STORED "shards",
-                                          .rows = STORED "notes.jsonl",
-                                          .results =
-                                              "model.safetensors config.json tokenizer.json"},
-                        with_adapter = {
-                            .copy = "rm -rf run && cp -r " ADAPTER_RUN "* .",
-                            .data = "rows.jsonl",
-                            .rows = "rows.jsonl",
-                            .results =
-                                "adapter_model.safetensors adapter_config.json base_model.json"};
+                                          .rows = STORED "notes.jsonl"},
+                        with_adapter = {.copy = "rm -rf run && cp -r " ADAPTER_RUN "* .",
+                                        .data = "rows.jsonl",
+                                        .rows = "rows.jsonl"};
 
 /* Resumes the run for some more steps, and then uses it. */
 static orthic_status work(const stored_run *run) {
@@ -137,12 +131,9 @@ static void fail_in_turn(const stored_run *run, int kind, int wanted) {
             fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
         if (status != ORTHIC_OK)
             assert_ok(work(run));
-        char compare[300];
-        snprintf(compare, sizeof compare,
-                 "for f in %s checkpoints/step-00000008/optimizer.safetensors; do "
-                 "cmp run/$f whole/$f || exit 1; done",
-                 run->results);
-        shell(compare);
+        assert_same_runs("run", "whole");
+        shell("cd whole && for f in *.json; do "
+              "[ $f = state.json ] || cmp $f ../run/$f || exit 1; done");
     }
     printf("one in %d of %d allocations failed in turn\n", (int)step, (int)count);
 }

@@ -17,7 +17,7 @@ static inline void shell(const char *line) {
 
 /* Both runs have the same weights, and the same metrics apart from times and memory. */
 #define assert_same_runs(a, b)                                                                    \
-    shell("cmp " a "/model.safetensors " b "/model.safetensors && for run in " a " " b "; do "    \
+    shell("cmp " a "/*model.safetensors " b "/*model.safetensors && for run in " a " " b "; do "  \
           "sed -E 's/\"(elapsed|tps|memory_gib)\": [^,]*//g' $run/metrics.jsonl > $run.metrics; " \
           "done && "                                                                              \
           "cmp " a ".metrics " b ".metrics")
