@@ -5,6 +5,8 @@
 
 #include "data/rows/row_forms.h"
 
+enum { MOST_BLANK_BYTES = 4 << 20 }; /* before a file's first row */
+
 /* Prose may have a line that reads like a header, and a column `messages` may count them. */
 static bool is_sure_table(const row_reader *reader, const json_t *row) {
     const path_text name = path_uncompressed(reader->source.input.path);
@@ -39,7 +41,9 @@ static orthic_status judge_file(const data_files *list, const data_file *file,
     row_reader reader = {.rules = rules};
     file_piece piece = {0};
     orthic_status status = reader_open(&reader, file->path, !list->is_folder, error);
-    while (status == ORTHIC_OK && piece_row_count(&piece) == 0 && !piece.closes)
+    for (int64_t blank = 0; status == ORTHIC_OK && piece_row_count(&piece) == 0 && !piece.closes &&
+                            blank < MOST_BLANK_BYTES;
+         blank += piece.bytes)
         status = reader_next(&reader, &piece, error);
     if (status == ORTHIC_OK)
         status = judge_rows(&reader, &piece, found, error);
