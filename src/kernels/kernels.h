@@ -90,6 +90,7 @@ typedef struct {
     float (*largest_magnitude)(const float *x, int64_t count);
     void (*raise_magnitudes)(float *largest, const float *x, int64_t count);
 
+    float (*sum)(const float *x, int64_t count);
     float (*dot)(const float *x, const float *y, int64_t count);
     /* Neither overflows nor underflows; not finite only if an element is not. */
     double (*sum_squares)(const float *x, int64_t count);

@@ -68,6 +68,11 @@ static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;
 }
 
+/* Where products are rounded to 8 bits, sampling adds no noise worth mention. */
+static inline bool head_samples_dx(precision_kind precision, bool is_frozen) {
+    return is_frozen && may_use_int8(precision);
+}
+
 /* Of the activations in a block, apart from the residual stream, and of the key-value cache. */
 static inline orthic_dtype activation_dtype(const model_config *c) {
     return c->precision == PRECISION_BF16 || may_use_int8(c->precision) ? ORTHIC_BFLOAT16

@@ -25,7 +25,8 @@ void operations_add(const model_config *c, const token_batch *batch, bool trains
                                                  : 6;
     sum->blocks += per_weight * (layers * rows * before_attention +
                                  ((layers - 1) * rows + outputs) * after_attention);
-    sum->head += per_weight * outputs * d * (double)c->vocab_size;
+    sum->head += (head_samples_dx(c->precision, c->lora.rank > 0) ? 2 : per_weight) * outputs * d *
+                 (double)c->vocab_size;
     sum->adapters += (trains ? 6 : 2) * rows * adapters;
     sum->attention += (trains ? 12 : 4) * layers * (double)model_q_dim(c) * query_key_pairs(batch);
 }

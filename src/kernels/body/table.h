@@ -28,6 +28,7 @@ const kernel_table KERNEL_TABLE = {
     .decode = decode,
     .largest_magnitude = largest_magnitude,
     .raise_magnitudes = raise_magnitudes,
+    .sum = sum_of,
     .dot = dot,
     .sum_squares = sum_squares,
     .scale = scale,

@@ -73,3 +73,17 @@ static void add_scaled(float *sums, const float *x, const float *factor, int64_t
                       vf_fma(vf_load_upto(x + i, left), other, vf_load_upto(sums + i, left)), left);
     }
 }
+
+static float sum_of(const float *x, int64_t count) {
+    enum { CHAINS = 4, STEP = CHAINS * VF_LANES };
+    vf sums[CHAINS] = {0};
+    int64_t at = 0;
+    for (; at + STEP <= count; at += STEP) {
+        UNROLL
+        for (int64_t i = 0; i < CHAINS; i++)
+            sums[i] = vf_add(sums[i], vf_load(x + at + i * VF_LANES));
+    }
+    for (; at < count; at += VF_LANES)
+        sums[0] = vf_add(sums[0], vf_load_upto(x + at, count - at));
+    return vf_sum_lanes(vf_add(vf_add(sums[0], sums[1]), vf_add(sums[2], sums[3])));
+}

@@ -150,6 +150,7 @@ packed_weight linear_pack(orthic_context *context, const linear_problem *layer, 
             pack_weight(context, layer,
                         layer->is_gated ? linear_gated_half(layer, whole, half) : whole, memory);
     const linear_gradients like = {.dy = layer->y, .dx = layer->x};
-    packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
+    if (!layer->samples_dx)
+        packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
     return packed;
 }

@@ -46,9 +46,9 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .count = layers[kind].count};
 }
 
-/* Frozen weights have no gradient. */
-static int product_count(const trainer *t) {
-    return t->model.config.lora.rank > 0 ? PRODUCT_DW : PRODUCTS;
+/* Frozen weights have no gradient, and a frozen head's dx is sampled. */
+static int product_count(const trainer *t, int kind) {
+    return t->model.config.lora.rank == 0 ? PRODUCTS : kind == LAYER_HEAD ? PRODUCT_DX : PRODUCT_DW;
 }
 
 static bool is_in_16_bits(int kind, int product) {
@@ -72,7 +72,7 @@ static double auto_time(const trainer *t) {
     for (int kind = 0; kind < LAYER_KINDS; kind++) {
         const layer_shape l = layer_shape_of(t, kind);
         const double each = l.count * (double)l.rows * (double)l.inputs * (double)l.outputs;
-        for (int product = 0; product < product_count(t); product++)
+        for (int product = 0; product < product_count(t, kind); product++)
             time += each * product_time(t, kind, product), work += each;
     }
     return time / work;
@@ -101,7 +101,7 @@ static void describe_linear_layers(const trainer *t, remark_text *to) {
     append(to, kernel->speedup <= 1 ? " (slower than float32)" : "", "");
     for (operand_format other = FORMAT_FLOAT32; other < FORMAT_INT8; other++)
         for (int i = 0, named = 0; i < LAYER_KINDS * PRODUCTS; i++) {
-            if (i % PRODUCTS >= product_count(t) ||
+            if (i % PRODUCTS >= product_count(t, i / PRODUCTS) ||
                 product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
                 continue;
             if (named++ == 0) {
@@ -111,6 +111,7 @@ static void describe_linear_layers(const trainer *t, remark_text *to) {
             append(to, " ", layer_shape_of(t, i / PRODUCTS).name);
             append(to, products[i % PRODUCTS], "");
         }
+    append(to, t->model.config.lora.rank > 0 ? ", head.dx sampled" : "", "");
 }
 
 void plan_precision(trainer *t) {
