@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 
 from lora_tasks import Row, Task, tasks_in, train, write_rows
 from method import print_heading, print_row, take_turns
@@ -31,7 +32,7 @@ def grouped_batches(model: Path, task: Task) -> list[Row]:
 def fastest_setting(arguments: list[str], task: Task, modes: list[str]) -> tuple[str, int]:
     """The micro-batch is chosen in the first mode."""
     rates: dict[tuple[str, int], float] = {}
-    sizes = [task.batch_size // parts for parts in (1, 2, 4)]
+    sizes = [task.batch_size // parts for parts in (1, 2)]
     for mode in modes:
         with Peer(*arguments, mode, script=PEER, first_turn=sizes[0]) as peer:
             rates |= {(mode, size): peer.tokens_per_second(size) for size in sizes}
@@ -45,10 +46,11 @@ def compare(model: Path, task: Task, modes: list[str], rounds: int, folder: Path
     arguments, peaks = [str(model), str(data), str(task.batch_size)], {}
 
     def ours(precision: str) -> float:
-        flags = "--val_data", data, "--val_tokens", 1, "--epochs", 1, "--optimizer", "adamw"
+        """Of the second pass, since TRL is warmed up too."""
+        flags = "--val_data", data, "--val_tokens", 1, "--epochs", 2
         run = train(model, data, *flags, "--batch_size", task.batch_size, "--precision", precision)
         peaks[precision] = run.peak_mib
-        return task.batch_size / run.step_seconds
+        return task.batch_size / fmean(run.step_seconds[BATCHES[task.name] :])
 
     mode, size = fastest_setting(arguments, task, modes)
     with Peer(*arguments, mode, script=PEER, first_turn=size) as peer:

@@ -90,7 +90,7 @@ def main() -> None:
                 *(folder, data, "--val_data", held_out, "--sequence_length", LENGTH),
                 *("--num_iterations", 1, "--base_weights", model.base_weights),
             )
-        rate = LENGTH / run.step_seconds
+        rate = LENGTH / run.step_seconds[0]
         print_row(model.name, model.base_weights, f"{run.peak_mib / 1024:.2f}", f"{rate:.1f}")
 
 

@@ -1,4 +1,4 @@
-"""Held-out loss and accuracy of LoRA after the same steps, for several settings."""
+"""Held-out loss and accuracy of LoRA after the same rows, for several settings."""
 
 import argparse
 import random
@@ -11,8 +11,9 @@ from method import orthic, print_heading, print_row
 from peft import AutoPeftModelForCausalLM
 from transformers import AutoTokenizer
 
-STEPS = {"GSM8K": 20, "Banking77": 100}
-TEST_ROWS = {"GSM8K": 64, "Banking77": 400}
+TRAINED_ROWS = {"GSM8K": 160, "Banking77": 1600}
+TEST_ROWS = {"GSM8K": 64, "Banking77": 300}
+SETTINGS = "", "--precision fp32", "--batch_size 16", "--lr 2e-3"
 
 
 @torch.inference_mode()
@@ -32,14 +33,18 @@ def measure(model: Path, task: Task, flags: str, folder: Path) -> None:
     rows = task.rows("test")
     random.Random(0).shuffle(rows)
     rows, out = rows[: TEST_ROWS[task.name]], folder / "run"
-    data = write_rows(folder / "train.jsonl", task.rows("train"))
-    length = "--batch_size", task.batch_size, "--num_iterations", STEPS[task.name]
-    run = train(model, data, *length, "--val_tokens", 1, *flags.split(), out=out)
-    loss = float(orthic("eval", out, "--data", write_rows(folder / "test.jsonl", rows)).split()[1])
+    trained = random.Random(0).sample(task.rows("train"), TRAINED_ROWS[task.name])
+    data, test = (
+        write_rows(folder / "train.jsonl", trained),
+        write_rows(folder / "test.jsonl", rows),
+    )
+    once = "--epochs", 1, "--val_data", test, "--val_tokens", 1
+    run = train(model, data, *once, *flags.split(), out=out)
+    loss = float(orthic("eval", out, "--data", test).split()[1])
     print_row(
-        f"{task.name}, {run.steps} steps",
-        f"`{flags}`",
-        f"{run.steps * run.step_seconds:.0f}",
+        f"{task.name}, {len(trained):,} rows",
+        f"`{flags}`" if flags else "the defaults",
+        f"{sum(run.step_seconds):.0f}",
         f"{loss:.4f}",
         f"{exact_match(out, rows):.1%}" if task.name == "Banking77" else "",
     )
@@ -53,7 +58,7 @@ def main() -> None:
     options = parser.parse_args()
     print_heading("no peer", "Task", "Flags", "Seconds", "Held-out loss", "Exact match")
     for task in tasks_in(options.gsm8k, options.banking77):
-        for flags in options.flags or ["--precision auto", "--precision fp32"]:
+        for flags in options.flags or SETTINGS:
             with tempfile.TemporaryDirectory() as folder:
                 measure(options.model, task, flags, Path(folder))
 

@@ -3,17 +3,22 @@
 import csv
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from method import COMMAND
 
-QUIET = "--time_optimizer", "--val_loss_every=0", "--checkpoint_minutes=0", "--keep_checkpoints=0"
+QUIET = (
+    "--log_every=1",
+    "--val_loss_every=1000000",
+    "--checkpoint_minutes=0",
+    "--keep_checkpoints=0",
+)
 Row = dict[str, list[dict[str, str]]]
 
 
@@ -48,10 +53,8 @@ def write_rows(path: Path, rows: Iterable[Row]) -> Path:
 
 @dataclass(frozen=True)
 class Run:
-    steps: int
-    step_seconds: float
+    step_seconds: list[float]
     peak_mib: float
-    val_loss: float
 
 
 def train(model: Path, data: Path, *flags: object, out: Path | None = None) -> Run:
@@ -65,6 +68,6 @@ def train(model: Path, data: Path, *flags: object, out: Path | None = None) -> R
             _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             sys.exit(notices)
-        state = json.loads((out / "state.json").read_text())
-    milliseconds = sum(map(float, re.findall(r"([\d.]+) ms for the", notices)))
-    return Run(state["step"], milliseconds / 1000, usage.ru_maxrss / 1024, state["val_loss"])
+        lines = list(map(json.loads, (out / "metrics.jsonl").read_text().splitlines()))
+    ends = [line["elapsed"] for line in lines[:-1]]  # of the first validation, and of each step
+    return Run([end - start for start, end in pairwise(ends)], usage.ru_maxrss / 1024)

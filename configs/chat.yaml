@@ -2,15 +2,15 @@
 sequence_length: 2048
 
 num_iterations: 200  # but at least one pass over the data, and at most three
-batch_size: 16
-device_batch_size: 16
+batch_size: 8
+device_batch_size: 64
 precision: auto
 
 lora_rank: 16
 
 optimizer: adamw
 scalar_opt: adamw
-lr: 1e-3
+lr: 1e-3  # less for a model wider than 768, and for lora_rank 0
 weight_decay: 0
 max_grad_norm: 1
 warmup_ratio: 0.05

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/error.h"
 
@@ -19,6 +22,12 @@ void *memory_allocate(int64_t bytes) {
         madvise(memory, rounded, MADV_HUGEPAGE);
 #endif
     return memory;
+}
+
+void memory_trim(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void memory_failure(orthic_error *error, int64_t bytes, const char *purpose) {

@@ -10,6 +10,9 @@ enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float), HUGE_PAGE = 2 
 /* Uninitialised, aligned to a cache line, on huge pages if large; NULL on failure. Use free(). */
 void *memory_allocate(int64_t bytes);
 
+/* Hands freed memory back to the system, where the C library would keep it. */
+void memory_trim(void);
+
 /* Records that `bytes` for `purpose` could not be had; returns ORTHIC_NO_MEMORY. */
 #define OUT_OF_MEMORY(error, bytes, purpose) \
     (memory_failure(error, bytes, purpose), ORTHIC_NO_MEMORY)

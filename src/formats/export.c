@@ -45,5 +45,9 @@ orthic_status export_description(const model_description *model, model_descripti
     else if (status == ORTHIC_BAD_DATA) /* a run on shards hands on one that we cannot open */
         status = ORTHIC_OK;
     tokenizer_close(&opened);
-    return status;
+    TRY(status);
+    return model->config.lora.rank > 0
+               ? stop_ids_move(exported->inherited, &exported->tokenizer.texts[FILE_OF_GENERATION],
+                               error)
+               : ORTHIC_OK;
 }

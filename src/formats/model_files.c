@@ -8,12 +8,9 @@
 #include "formats/adapter_config.h"
 #include "formats/adapter_weights.h"
 #include "formats/config_file.h"
-#include "formats/export.h"
-#include "formats/model_folder.h"
-#include "formats/stop_ids.h"
 #include "formats/weight_files.h"
 
-enum { MAX_GENERATION_BYTES = 16 << 20 };
+enum { MAX_LOOSE_BYTES = 16 << 20 };
 
 /* A model whose vocab.json we cannot use still takes token ids. */
 static orthic_status try_tokenizer(const char *folder, model_description *model,
@@ -29,13 +26,30 @@ static orthic_status try_tokenizer(const char *folder, model_description *model,
     return status == ORTHIC_OK ? ORTHIC_OK : FAIL(error, status, "%s", problem.message);
 }
 
-static orthic_status read_generation(const char *folder, model_description *model,
-                                     orthic_error *error) {
-    const path_text path = path_join(folder, tokenizer_file_names[FILE_OF_GENERATION]);
-    byte_buffer *generation = &model->tokenizer.texts[FILE_OF_GENERATION];
-    return !generation->data && path_exists(path.text)
-               ? text_read(path.text, MAX_GENERATION_BYTES, generation, error)
-               : ORTHIC_OK;
+uint64_t model_options_checksum(const model_config *c) {
+    const rotary_speeds rope = model_rope(c);
+    const double options[] = {(double)c->n_head, (double)c->n_active_expert,
+                              model_norm_eps(c), rope.theta,
+                              rope.factor,       rope.low_turns,
+                              rope.high_turns,   (double)rope.original_length};
+    enum { OF_SCALING = 3 };
+    return checksum(0, options,
+                    (COUNT_OF(options) - (rope.factor ? 0 : OF_SCALING)) * sizeof(double));
+}
+
+/* Those of a tokenizer's files that mean something without one. */
+static orthic_status read_loose_files(const char *folder, model_description *model,
+                                      orthic_error *error) {
+    static const int files[] = {FILE_OF_GENERATION, FILE_OF_CHAT_TEMPLATE};
+    for (int i = 0; i < COUNT_OF(files); i++) {
+        const path_text path = path_join(folder, tokenizer_file_names[files[i]]);
+        byte_buffer *text = &model->tokenizer.texts[files[i]];
+        if (!path_exists(path.text))
+            continue;
+        text->count = 0;
+        TRY(text_read(path.text, MAX_LOOSE_BYTES, text, error));
+    }
+    return ORTHIC_OK;
 }
 
 static orthic_status read_own_description(const char *folder, model_description *model,
@@ -45,21 +59,27 @@ static orthic_status read_own_description(const char *folder, model_description 
         return tokenizer_files_read(folder, &model->tokenizer, error);
     if (model->tokens == TOKENS_IDS && tokenizer_is_in(folder))
         TRY(try_tokenizer(folder, model, error));
-    return read_generation(folder, model, error);
+    return has_tokenizer(&model->tokenizer) ? ORTHIC_OK : read_loose_files(folder, model, error);
 }
 
-/* An adapter's folder may have a tokenizer, which then replaces that of the base. */
+/* An adapter's folder may have a tokenizer or a template, which then replace those of the base. */
 static orthic_status read_adapted_description(const char *folder, const char *base,
                                               model_description *model, orthic_error *error) {
     TRY(adapter_find_base(folder, base, &model->base, error));
-    const char *base_folder = model->base.folder.text;
-    TRY(config_file_read(path_join(base_folder, CONFIG_FILE).text, model, error));
+    TRY(read_own_description(model->base.folder.text, model, error));
+    model->base.options = model_options_checksum(&model->config);
     TRY(adapter_config_read(folder, &model->adapter, error));
     TRY(adapter_find_targets(folder, &model->config, &model->adapter, error));
-    if (model->tokens >= TOKENS_IDS && (tokenizer_is_in(folder) || tokenizer_is_in(base_folder)))
-        TRY(try_tokenizer(tokenizer_is_in(folder) ? folder : base_folder, model, error));
-    TRY(read_generation(folder, model, error));
-    return read_generation(base_folder, model, error);
+    if (model->tokens < TOKENS_IDS || !tokenizer_is_in(folder))
+        return read_loose_files(folder, model, error);
+    byte_buffer *generation = &model->tokenizer.texts[FILE_OF_GENERATION], of_base = *generation;
+    *generation = (byte_buffer){0};
+    const orthic_status status = try_tokenizer(folder, model, error);
+    if (generation->data)
+        free(of_base.data);
+    else
+        *generation = of_base;
+    return status;
 }
 
 orthic_status model_read_description(const char *folder, const char *base, model_description *model,
@@ -89,13 +109,6 @@ orthic_status model_check_reads_text(const model_description *model, const char 
     return ORTHIC_OK;
 }
 
-/* What config.json decides beside the tensors' shapes counts too. */
-static uint64_t with_options(uint64_t weights, const model_config *c) {
-    const rotary_speeds rope = model_rope(c);
-    const double options[] = {(double)c->n_head, model_norm_eps(c), rope.theta, rope.factor};
-    return checksum(weights, options, sizeof options);
-}
-
 orthic_status model_read_weights(orthic_context *context, const char *folder,
                                  model_description *model, const parameter_table *parameters,
                                  orthic_error *error) {
@@ -104,15 +117,16 @@ orthic_status model_read_weights(orthic_context *context, const char *folder,
     if (!is_adapted && !keeps_apart)
         return weights_read(context, folder, parameters, NULL, error);
     uint64_t weights = 0;
+    base->is_at_fault = true;
     TRY(weights_read(context, base->folder.text, parameters, &weights, error));
-    const uint64_t fingerprint = with_options(weights, &model->config);
+    const uint64_t fingerprint = random_mix(weights ^ base->options);
     if (base->has_fingerprint && fingerprint != base->fingerprint)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "the model in %s is not the base that the adapter in %s was trained on: its "
                     "fingerprint is %s, not %s; name the unchanged model with --base",
                     base->folder.text, folder, checksum_text(fingerprint).text,
                     checksum_text(base->fingerprint).text);
-    base->fingerprint = fingerprint, base->has_fingerprint = true;
+    base->fingerprint = fingerprint, base->has_fingerprint = true, base->is_at_fault = false;
     if (!is_adapted)
         return ORTHIC_OK;
     return keeps_apart
@@ -120,31 +134,14 @@ orthic_status model_read_weights(orthic_context *context, const char *folder,
                : adapter_merge(context, folder, &model->config, model->adapter, parameters, error);
 }
 
-/* An adapter's folder must have no config.json: transformers would take it for a whole model. So
- * its stop ids need the other file. */
-static orthic_status save_description(const char *folder, model_description *exported,
-                                      orthic_error *error) {
+orthic_status model_save(const char *folder, const model_description *exported,
+                         const base_model *base, const parameter_table *parameters,
+                         orthic_error *error) {
     const bool is_adapted = exported->config.lora.rank > 0;
-    if (is_adapted)
-        TRY(stop_ids_move(exported->inherited, &exported->tokenizer.texts[FILE_OF_GENERATION],
-                          error));
+    TRY(is_adapted ? adapter_save(folder, parameters, error)
+                   : weights_save(folder, parameters, error));
     TRY(tokenizer_files_write(&exported->tokenizer, folder, error));
-    return is_adapted ? ORTHIC_OK
+    /* With a config.json, transformers would take an adapter's folder for a whole model. */
+    return is_adapted ? adapter_config_write(folder, &exported->config, base, error)
                       : config_file_write(path_join(folder, CONFIG_FILE).text, exported, error);
-}
-
-orthic_status model_save(const char *folder, const model_description *model,
-                         const parameter_table *parameters, orthic_error *error) {
-    if (model->config.lora.rank > 0) {
-        TRY(adapter_save(folder, parameters, error));
-        TRY(adapter_config_write(folder, &model->config, &model->base, error));
-    } else {
-        TRY(weights_save(folder, parameters, error));
-    }
-    model_description exported;
-    orthic_status status = export_description(model, &exported, error);
-    if (status == ORTHIC_OK)
-        status = save_description(folder, &exported, error);
-    model_description_free(&exported);
-    return status;
 }

@@ -21,8 +21,10 @@ static inline bool is_adapter_folder(const char *folder) {
 /* The model that an adapter is for. */
 typedef struct {
     path_text folder;
+    bool is_at_fault; /* for the last failure of model_read_weights */
     bool has_fingerprint;
     uint64_t fingerprint;
+    uint64_t options; /* the checksum of what its config.json decides beside the tensors' shapes */
 } base_model;
 
 /* What a model's tokens stand for. */
@@ -47,6 +49,8 @@ static inline const char *model_weights_file(const model_description *model) {
  * failure too. */
 orthic_status model_read_description(const char *folder, const char *base, model_description *model,
                                      orthic_error *error);
+/* For base_model's `options`. */
+uint64_t model_options_checksum(const model_config *config);
 void model_description_free(model_description *model);
 
 /* Refuses the text at `path` if the model has no way to turn it into its tokens. */
@@ -60,7 +64,7 @@ orthic_status model_read_weights(orthic_context *context, const char *folder,
                                  model_description *model, const parameter_table *parameters,
                                  orthic_error *error);
 
-/* With config.lora, it saves the adapters alone. The files tell transformers to stop at the
- * tokenizer's end-of-text token too. */
-orthic_status model_save(const char *folder, const model_description *model,
-                         const parameter_table *parameters, orthic_error *error);
+/* `exported` comes from export_description. With config.lora, it saves the adapters alone. */
+orthic_status model_save(const char *folder, const model_description *exported,
+                         const base_model *base, const parameter_table *parameters,
+                         orthic_error *error);

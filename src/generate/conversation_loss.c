@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "data/rows/row_forms.h"
+#include "data/selection.h"
 #include "generate/evaluation.h"
 #include "report/conversation_report.h"
 #include "report/events.h"
@@ -16,31 +18,64 @@ static const char *key_of_run(const orthic_model *model, const char *key) {
         json_string_value(json_object_get(json_object_get(model->run_state, "settings"), key)));
 }
 
-/* Whether the first row is a conversation by the run's fields. A pipe cannot be tried. */
-static orthic_status try_fields_of_run(const orthic_model *model, conversation_request *request,
-                                       bool *fits, orthic_error *error) {
-    conversation_request trial = *request;
-    conversation_set set = {0};
+/* That of the first file with rows, or FILE_TEXT. A pipe cannot be looked into, and counts as JSON.
+ */
+static orthic_status find_kind_of_rows(const conversation_request *request, file_kind *kind,
+                                       orthic_error *error) {
+    const field_list fields =
+        conversation_fields(request->rules.prompt_field, request->rules.completion_field);
+    const text_rules rules = {.text_field = "text", .conversation_fields = &fields};
     struct stat info;
-    *fits = false;
-    if (!json_is_true(json_object_get(model->run_state, "has_conversations")) ||
-        stat(request->val_path, &info) != 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
-        return ORTHIC_OK;
-    trial.rules.prompt_field = key_of_run(model, "prompt_field");
-    trial.rules.completion_field = key_of_run(model, "completion_field");
-    trial.path = trial.val_path, trial.val_path = NULL;
+    data_files list;
+    const bool is_pipe =
+        stat(request->val_path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+    *kind = is_pipe ? FILE_JSON : FILE_TEXT;
+    const orthic_status status =
+        data_files_select(request->val_path, NULL, &rules, FOR_EVALUATION, &list, error);
+    FOR_EACH_FILE (file, &list)
+        if (*kind == FILE_TEXT && is_read(file->use) && has_rows(file->kind))
+            *kind = file->kind;
+    data_files_free(&list);
+    return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
+}
+
+static orthic_status first_row_fits(conversation_request trial, bool *fits, orthic_error *error) {
+    conversation_set set = {0};
     tokenizer_files copy = {0}; /* it may receive the default template */
-    orthic_error cause;
-    trial.tokenizer = &copy;
-    orthic_status status = tokenizer_files_copy(request->tokenizer, &copy, &cause);
+    orthic_status status = tokenizer_files_copy(trial.tokenizer, &copy, error);
+    trial.path = trial.val_path, trial.val_path = NULL, trial.tokenizer = &copy;
     if (status == ORTHIC_OK)
-        status = conversation_set_preview(&trial, 1, &set, &cause);
+        status = conversation_set_preview(&trial, 1, &set, error);
+    *fits = status == ORTHIC_OK;
     tokenizer_files_free(&copy);
-    *fits = status == ORTHIC_OK && conversation_count(&set.train) > 0;
     conversation_set_close(&set);
-    if (*fits)
-        request->rules = trial.rules;
-    return status == ORTHIC_NO_MEMORY ? FAIL(error, status, "%s", cause.message) : ORTHIC_OK;
+    return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
+}
+
+/* Any rows are conversations for a run that learned some. They take its fields, unless they lack
+ * those and have a known form. */
+static orthic_status read_as_run_did(const orthic_model *model, conversation_request *request,
+                                     bool *has_conversations, orthic_error *error) {
+    conversation_request as_trained = *request;
+    as_trained.rules.prompt_field = key_of_run(model, "prompt_field");
+    as_trained.rules.completion_field = key_of_run(model, "completion_field");
+    file_kind kind;
+    TRY(find_kind_of_rows(&as_trained, &kind, error));
+    bool takes_fields = has_rows(kind);
+    if (*has_conversations && *as_trained.rules.prompt_field)
+        TRY(first_row_fits(as_trained, &takes_fields, error));
+    if (takes_fields)
+        *request = as_trained, *has_conversations = true;
+    return ORTHIC_OK;
+}
+
+/* Release 0.1 read any CSV as text. */
+static orthic_status read_as_release_did(const conversation_request *request,
+                                         bool *has_conversations, orthic_error *error) {
+    file_kind kind;
+    TRY(find_kind_of_rows(request, &kind, error));
+    *has_conversations &= kind != FILE_CSV;
+    return ORTHIC_OK;
 }
 
 orthic_status conversation_request_for(orthic_model *model, const char *data,
@@ -58,11 +93,13 @@ orthic_status conversation_request_for(orthic_model *model, const char *data,
         .tokenizer = &model->description.tokenizer,
         .vocab_size = config->vocab_size,
         .max_length = o->sequence_length ? o->sequence_length : model_max_positions(config)};
-    *has_conversations = false;
-    if (!o->prompt_field && !o->completion_field && !o->text_field)
-        TRY(try_fields_of_run(model, request, has_conversations, error));
-    if (!*has_conversations)
-        TRY(conversations_detect(request, has_conversations, error));
+    request->date_seconds = json_integer_value(json_object_get(model->run_state, "template_date"));
+    TRY(conversations_detect(request, has_conversations, error));
+    const bool is_open = !o->prompt_field && !o->text_field && !stream.rules.raw_bytes;
+    if (is_open && json_is_true(json_object_get(model->run_state, "has_conversations")))
+        TRY(read_as_run_did(model, request, has_conversations, error));
+    else if (is_open && *has_conversations && model->description.tokenizer.follows_release_0_1)
+        TRY(read_as_release_did(request, has_conversations, error));
     if (!*has_conversations && o->system_prompt)
         return FAIL(error, ORTHIC_INVALID,
                     "system_prompt is set, but %s is read as text; name the columns of its "

@@ -38,6 +38,11 @@ static orthic_status load(orthic_model *model, const char *path, const char *bas
     TRY(run_state_peek(folder.text, &model->run_state, error));
     model->description.tokenizer.follows_release_0_1 =
         data_rules_of(model->run_state) == DATA_RULES_OF_0_1;
+    const json_t *length =
+        json_object_get(json_object_get(model->run_state, "settings"), "sequence_length");
+    if (model->description.adapter.rank > 0 && json_integer_value(length) > 0)
+        model->description.config.sequence_length = json_integer_value(length); /* not the base's */
+    TRY(model_config_check(&model->description.config, error));
     const int64_t bytes =
         size_mul(model_parameter_count(&model->description.config), sizeof(float));
     TRY(check_memory(bytes, "the weights", "", error));
@@ -57,7 +62,7 @@ orthic_status orthic_model_open_adapter(const char *path, const char *base,
                                         orthic_error *error) {
     if (model)
         *model = NULL;
-    if (!path || !model || strlen(path) >= OPTION_TEXT_BYTES)
+    if (!path || !model || strlen(path) >= OPTION_PATH_BYTES)
         return FAIL(error, ORTHIC_INVALID, "%s",
                     !model ? "model is NULL"
                     : path ? "the path is too long"

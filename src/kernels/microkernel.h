@@ -29,11 +29,19 @@ static inline bool finish_has_z(finish_kind finish) {
     return finish == FINISH_ACTIVATION || finish == FINISH_ACTIVATION_GRADIENT;
 }
 
-/* s = alpha A B + beta addend + bias, and then the finish. Without an addend, C is never read. */
+/* left[m, rank] right[rank, n], both float32 with contiguous rows. A rank of 0 is no term. */
+typedef struct {
+    const float *left, *right;
+    int64_t rank, left_stride, right_stride;
+} low_rank_term;
+
+/* s = alpha A B + beta addend + bias + term, and then the finish. Without an addend, C is never
+ * read. */
 typedef struct {
     float alpha, beta;
     const void *addend; /* NULL, C itself, or apart from C; float32, or float64 if the product is */
     int64_t addend_stride;
+    low_rank_term term; /* not with float64 */
     finish_kind finish;
     const void *saved; /* for FINISH_RELU2_GRADIENT; like C in dtype and strides */
     activation_kind activation;

@@ -13,10 +13,19 @@ static inline epilogue add_to(const float *addend, int64_t stride) {
 static inline epilogue epilogue_at(epilogue e, const matrix *c, int64_t i, int64_t j) {
     e.addend = element_at(e.addend, c->dtype == ORTHIC_FLOAT64 ? ORTHIC_FLOAT64 : ORTHIC_FLOAT32,
                           i * e.addend_stride + j);
+    if (e.term.rank > 0)
+        e.term.left += i * e.term.left_stride, e.term.right += j;
     e.saved = element_at(e.saved, c->dtype, i * c->row + j);
     e.z = element_at(e.z, c->dtype, i * e.z_stride + j);
     e.factor = element_at(e.factor, c->dtype, i * e.z_stride + j);
     return e;
+}
+
+/* That of a group's rows, from `row` on. Each group has its own right factor of the term. */
+static inline epilogue epilogue_of_group(epilogue e, const matrix *c, int64_t group, int64_t row) {
+    if (e.term.rank > 0)
+        e.term.right += group * e.term.rank * e.term.right_stride;
+    return epilogue_at(e, c, row, 0);
 }
 
 typedef enum {

@@ -89,7 +89,7 @@ static void aim_at_segment(const orthic_context *context, const segment_problem 
     product->m = p->lengths[segment], product->a.data = left, product->c.data = right;
     product->b = batch_member(p->stack, segment);
     product->bias.data = member_data(&p->bias, segment);
-    product->epilogue = epilogue_at(p->epilogue, &p->right, row, 0);
+    product->epilogue = epilogue_of_group(p->epilogue, &p->right, segment, row);
     if (p->packed_stack.data) {
         const matrix packed = batch_member(p->packed_stack, segment);
         product->b = prefer_packed(context, product, &packed);

@@ -78,8 +78,8 @@ typedef struct {
     const void *bias;
 } tile_targets;
 
-/* Points `product` at the tile's rows from `row` on. The first block of a sum takes the addend and
- * the bias, later ones add to the partial sums, and the last one finishes. */
+/* Points `product` at the tile's rows from `row` on. The first block of a sum takes the addend,
+ * the bias and the term, later ones add to the partial sums, and the last one finishes. */
 static void provide_c(const work_tile *tile, const tile_targets *to, int64_t row, bool is_first,
                       bool is_last, block_product *product) {
     const matmul_problem *p = tile->problem;
@@ -92,6 +92,7 @@ static void provide_c(const work_tile *tile, const tile_targets *to, int64_t row
     product->bias = is_first ? to->bias : NULL;
     *e = epilogue_at(p->epilogue, &p->c, row, col);
     if (!is_first) {
+        e->term.rank = 0;
         e->beta = 1, e->addend_stride = to->partial.row;
         e->addend = matrix_element(&to->partial, row - tile->row, 0);
     }
@@ -132,8 +133,8 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
 static void multiply_by_dots(tile_runner *runner, const work_tile *tile, const tile_targets *to) {
     const matmul_problem *p = tile->problem;
     const epilogue *e = &p->epilogue;
-    const bool is_plain = e->alpha == 1 && !e->addend && !to->bias && e->finish == FINISH_NONE &&
-                          p->c.dtype == ORTHIC_FLOAT32;
+    const bool is_plain = e->alpha == 1 && !e->addend && !e->term.rank && !to->bias &&
+                          e->finish == FINISH_NONE && p->c.dtype == ORTHIC_FLOAT32;
     float *sums = is_plain ? to->result.data : (void *)buffers_of(runner->worker)->staged_c;
     kernels_of(runner->worker)
         ->gemm->multiply_dots(&(dot_products){.m = tile->rows,

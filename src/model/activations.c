@@ -9,7 +9,7 @@
 #include "ops/head_loss.h"
 
 /* A frozen head has no gradient to add to in each chunk, so short chunks cost little time. */
-enum { FROZEN_HEAD_ROWS = 192 };
+enum { FROZEN_HEAD_ROWS = 144 };
 
 static bool trains(const transformer_request *r) {
     return r->use == USE_TRAINING || r->use == USE_RECOMPUTE;
@@ -82,6 +82,10 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
                   hidden = max_i64(1, c->n_active_expert) * model_hidden_dim(c),
                   floats = sizeof(float), activations = dtype_bytes(activation_dtype(c));
     const unsigned down_and_up = IN_DOWN_BACKWARD | IN_UP_BACKWARD;
+    const linear_problem widest = {
+        .rows = hidden_rows(r),
+        .outputs = max_i64(max_i64(model_qkv_dim(c), saved_hidden_dim(c)), max_i64(d, c->n_expert)),
+        .groups = c->n_expert};
     workspace work = {0};
 #define BUFFER(name, count, cols, size, phases) \
     {.pointer = &work.name, .bytes = size_mul(count, (cols) * (size)), .lifetime = (phases)}
@@ -104,7 +108,7 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(final_normalized, rows, d, activations, IN_HEAD),
         BUFFER(last_hidden, r->use == USE_DECODING ? r->sequences : 0, d, activations, IN_HEAD),
         BUFFER(logits, logit_rows(r), c->vocab_size, floats, IN_HEAD),
-        BUFFER(adapter_scratch, hidden_rows(r), model_adapter_widths(c).scratch, floats,
+        BUFFER(adapter_scratch, adapter_scratch_floats(&widest, c->lora.rank), 1, floats,
                ~(unsigned)IN_HEAD),
     };
 #undef BUFFER
@@ -137,7 +141,7 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     block.logsumexp = arena_floats(memory, rows, c->n_head);
     routing_lay_out(&block.routes, memory);
     block.experts_out = arena_floats(memory, rows, c->n_active_expert * d);
-    const int64_t ranks = model_adapter_widths(c).hidden;
+    const int64_t ranks = model_adapter_ranks(c);
     block.adapter_hidden = by_rows(arena_floats(memory, hidden_rows(r), ranks), ranks);
     return block;
 }

@@ -24,7 +24,7 @@ typedef struct {
     matrix hidden;
     routing routes;        /* of a mixture, like the next */
     float *experts_out;    /* [a d] */
-    matrix adapter_hidden; /* float32 [a adapter_widths.hidden]: between each A and its B */
+    matrix adapter_hidden; /* float32 [a model_adapter_ranks]: between each A and its B */
 } saved_block;
 
 /* The phases of a step. A buffer's lifetime is a set of them, and buffers whose lifetimes are

@@ -10,9 +10,9 @@
 typedef struct {
     const model_config *config;
     parameter_table *table;
-    int64_t layer;         /* that is being listed, or NO_LAYER */
-    int64_t size;          /* of the parameters so far */
-    adapter_widths widths; /* of the block so far */
+    int64_t layer; /* that is being listed, or NO_LAYER */
+    int64_t size;  /* of the parameters so far */
+    int64_t ranks; /* of the block's adapters so far */
 } builder;
 
 const char *parameter_suffix(parameter_kind kind) {
@@ -75,7 +75,7 @@ static layer_adapter add_adapter(builder *b, const char *name, model_parameter w
                           .stack = weight.stack,
                           .cols = lora->rank,
                           .role = ROLE_MATRIX};
-    layer_adapter adapter = {.column = b->widths.hidden};
+    layer_adapter adapter = {.column = b->ranks};
     int64_t count = 0, outputs = 0;
     for (int64_t i = 0; i < MAX_PARTS; outputs += weight.parts[i++].rows) {
         const parameter_part part = weight.parts[i];
@@ -87,9 +87,7 @@ static layer_adapter add_adapter(builder *b, const char *name, model_parameter w
     }
     if (count == 0)
         return adapter;
-    b->widths.hidden += count * lora->rank;
-    b->widths.scratch =
-        max_i64(b->widths.scratch, adapter_scratch_width(weight.cols, outputs, lora->rank));
+    b->ranks += count * lora->rank;
     adapter.a = add(b, name, down), adapter.b = add(b, name, up);
     return adapter;
 }
@@ -141,7 +139,7 @@ static block_layers add_block(builder *b) {
     }
     block.attention_norm = add_norm(b, "attention_norm", MODULE_ATTENTION_NORM);
     block.feed_forward_norm = add_norm(b, "feed_forward_norm", MODULE_FEED_FORWARD_NORM);
-    b->widths = (adapter_widths){0};
+    b->ranks = 0;
     block.qkv.adapter = add_adapter(b, "qkv", qkv);
     block.attention_out.adapter = add_adapter(b, "attention_out", out);
     block.router.adapter = add_adapter(b, "router", router);
@@ -150,10 +148,10 @@ static block_layers add_block(builder *b) {
     return block;
 }
 
-adapter_widths model_adapter_widths(const model_config *config) {
+int64_t model_adapter_ranks(const model_config *config) {
     builder b = {.config = config, .table = &(parameter_table){0}};
     add_block(&b);
-    return b.widths;
+    return b.ranks;
 }
 
 /* Returns the number of weights. */
@@ -186,7 +184,7 @@ int64_t model_parameter_count(const model_config *config) {
 orthic_status parameter_table_create(const model_config *config, parameter_table *table,
                                      orthic_error *error) {
     *table = (parameter_table){.family = config->family, .block_count = config->n_layer};
-    if (config->lora.rank > 0 && model_adapter_widths(config).hidden == 0)
+    if (config->lora.rank > 0 && model_adapter_ranks(config) == 0)
         return FAIL(error, ORTHIC_INVALID,
                     "lora_targets names no linear layer in this model's blocks");
     list_parameters(config, table);

@@ -142,12 +142,8 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);
 
-/* What one block's adapters need for each row. */
-typedef struct {
-    int64_t hidden;  /* their ranks, added up */
-    int64_t scratch; /* the largest adapter_scratch_width */
-} adapter_widths;
-adapter_widths model_adapter_widths(const model_config *config);
+/* Those of one block's adapters, added up. */
+int64_t model_adapter_ranks(const model_config *config);
 
 /* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,
  * plus attention without the discount of its mask. Adapters are left out. */

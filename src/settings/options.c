@@ -179,6 +179,8 @@ static bool is_unset(const option *o, const void *field) {
            (o->kind == OPTION_CHOICE ? *(const int *)field < 0 : isnan(*(const double *)field));
 }
 
+static int longest_text(const option *o) { return o->most ? (int)o->most : OPTION_PATH_BYTES - 1; }
+
 static bool parse_into(const option *o, const char *text, void *field) {
     if (o->is_optional && (!*text || strcmp(text, "null") == 0)) {
         if (o->kind == OPTION_CHOICE)
@@ -194,7 +196,7 @@ static bool parse_into(const option *o, const char *text, void *field) {
     case OPTION_TIME: return parse_time(text, field);
     case OPTION_STRING: *(const char **)field = text; return true;
     case OPTION_TEXT:
-        return *text && snprintf(field, OPTION_TEXT_BYTES, "%s", text) < OPTION_TEXT_BYTES;
+        return *text && snprintf(field, OPTION_TEXT_BYTES, "%s", text) <= longest_text(o);
     default: {
         const int place = place_in("false, true, no, yes, off, on, 0, 1", text);
         *(bool *)field = place % 2 == 1;
@@ -268,7 +270,7 @@ option_text option_allowed(const option *o) {
         result = (option_text){"a time: a whole number of ba (steps, the default), sp, tok or ep, "
                                "or a share like 0.1dur"};
     else if (o->kind == OPTION_TEXT || o->kind == OPTION_STRING)
-        snprintf(result.text, sizeof result.text, "text of 1 to %d bytes", OPTION_TEXT_BYTES - 1);
+        snprintf(result.text, sizeof result.text, "text of 1 to %d bytes", longest_text(o));
     else if (o->kind != OPTION_SWITCH && isinf(o->most))
         snprintf(result.text, sizeof result.text, "%s, at least %.40s", noun,
                  real_text(o->least).text);

@@ -1,5 +1,8 @@
 #include "settings/settings.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "model/families/family.h"
 #include "model/lora_targets.h"
 #include "ops/routing.h"
@@ -53,7 +56,7 @@ static const option table[] = {
 
     {.heading = "Conversations", FIELD(prompt_field, OPTION_TEXT), .help = PROMPT_FIELD_HELP},
     {FIELD(completion_field, OPTION_TEXT), .help = COMPLETION_FIELD_HELP},
-    {FIELD(system_prompt, OPTION_TEXT), .help = SYSTEM_PROMPT_HELP},
+    {FIELD(system_prompt, OPTION_TEXT), .most = OPTION_TEXT_BYTES - 1, .help = SYSTEM_PROMPT_HELP},
 
     {.heading = "LoRA", INTEGER(lora_rank, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
      .help = "Above 0, train adapters of this rank on the frozen model of init. 0 trains every "
@@ -123,9 +126,9 @@ static const option table[] = {
      .help = "Sequences or conversations per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,
      .help = "The most sequences at once; a larger batch accumulates gradients."},
-    {INTEGER(device_batch_tokens, 1, MAX_SEQUENCE_LENGTH), .preset = "640", MAY_CHANGE,
-     .help = "The most tokens of conversations at once, unless one of them or their shared prefix "
-             "needs more."},
+    {INTEGER(device_batch_tokens, 1, MAX_SEQUENCE_LENGTH), .preset = "512", MAY_CHANGE,
+     .help = "About how many tokens of conversations are computed at once. A long conversation or a "
+ "long shared prefix gets more."},
     {CHOICE(precision, "fp32, bf16, int16, int8, auto, float8_tensorwise, float8_rowwise, "
             "float8_rowwise_with_gw_hp"),
      .synonyms = "float32, fp32, bfloat16, bf16", .preset = "fp32",
@@ -248,6 +251,13 @@ option_text setting_text(const run_settings *settings, const char *key) {
 /* The table lists the optimizers in the order of their numbers. */
 orthic_algorithm settings_algorithm(const run_settings *settings) {
     return (orthic_algorithm)settings->optimizer;
+}
+
+void settings_note_ignored(run_settings *settings, const char *key) {
+    char *names = settings->ignored_keys.text;
+    if (!strstr(names, key))
+        snprintf(names + strlen(names), OPTION_TEXT_BYTES - strlen(names), "%s%s",
+                 *names ? ", " : "", key);
 }
 
 model_config settings_model(const run_settings *s) {

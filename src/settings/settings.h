@@ -86,6 +86,8 @@ option_table settings_table(void);
 option_text setting_text(const run_settings *settings, const char *key);
 orthic_algorithm settings_algorithm(const run_settings *settings);
 
+void settings_note_ignored(run_settings *settings, const char *key);
+
 model_config settings_model(const run_settings *settings);
 /* All keys of the model but sequence_length. */
 void settings_take_model(run_settings *s, const model_config *c);

@@ -155,10 +155,8 @@ static orthic_status apply(const json_t *layer, run_settings *settings, orthic_e
             json_dumpb(value, text.text, sizeof text.text - 1, JSON_ENCODE_ANY) == 0)
             return no_memory(error);
         TRY(option_parse(setting, text.text, settings, error));
-        char *names = settings->ignored_keys.text;
-        if (setting->traits & SETTING_IGNORED && !strstr(names, setting->name))
-            snprintf(names + strlen(names), OPTION_TEXT_BYTES - strlen(names), "%s%s",
-                     *names ? ", " : "", setting->name);
+        if (setting->traits & SETTING_IGNORED)
+            settings_note_ignored(settings, setting->name);
     }
     return ORTHIC_OK;
 }

@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "files/file_sums.h"
+#include "formats/export.h"
 #include "model/initialize.h"
 #include "report/metrics.h"
 #include "train/checkpoint/loss_plot.h"
@@ -62,14 +63,15 @@ static orthic_status load_source(trainer *t, orthic_error *error) {
     const int64_t newest = t->folder.newest.step;
     if (!t->folder.has_run)
         return checkpoint_load(t->source.text, &tensors, error);
-    if (t->state.step == newest && !t->folder.is_complete)
-        return advise_on_checkpoint(run, newest, checkpoint_load(t->source.text, &tensors, error),
-                                    error);
     orthic_status status = ORTHIC_OK;
     if (t->state.step < newest && t->folder.has_checkpoint)
         status = checkpoint_load(checkpoint_path(run, newest).text, &tensors, error);
     if (status == ORTHIC_OK)
         status = checkpoint_load(t->source.text, &tensors, error);
+    if (t->model.base.is_at_fault)
+        return status;
+    if (t->state.step == newest && !t->folder.is_complete)
+        return advise_on_checkpoint(run, newest, status, error);
     return t->state.step < newest
                ? error_suffix(error, status, "; move that checkpoint away to go on from another")
                : status;
@@ -78,6 +80,9 @@ static orthic_status load_source(trainer *t, orthic_error *error) {
 static orthic_status load(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     TRY(trainer_check_memory(t, error));
+    if (t->out.text[0]) /* it parses the tokenizer, so it is done once, while memory is free */
+        TRY(export_description(&t->model, &t->exported, error));
+    memory_trim();
     TRY(trainer_allocate(t, error));
     if (t->source.text[0])
         return load_source(t, error);
@@ -144,26 +149,29 @@ static orthic_status remove_spare_checkpoints(const trainer *t, orthic_error *er
 static orthic_status confirm_finished(trainer *t, orthic_error *error) {
     parameter_table_freeze(&t->parameters);
     TRY(parameter_table_allocate(t->context, &t->parameters, error));
-    TRY(error_suffix(
-        error, model_read_weights(t->context, t->out.text, &t->model, &t->parameters, error), "%s",
-        t->folder.has_checkpoint
-            ? "; remove it, and this command restores it from the last checkpoint"
-            : ""));
+    const orthic_status status =
+        model_read_weights(t->context, t->out.text, &t->model, &t->parameters, error);
+    TRY(error_suffix(error, status, "%s",
+                     t->folder.has_checkpoint && !t->model.base.is_at_fault
+                         ? "; remove it, and this command restores it from the last checkpoint"
+                         : ""));
     int64_t newest;
     TRY(checkpoint_before(t->out.text, INT64_MAX, &newest, error));
     const bool removes = t->state.settings.keep_checkpoints == 0 && newest != NO_STEP;
     notice(&t->callbacks,
            "the run in %s has already finished its %" PRId64 " steps, with validation loss %.4f%s",
            t->out.text, t->state.step, t->state.val_loss,
-           removes                    ? ""
-           : t->folder.has_checkpoint ? "; nothing changed. To train longer, raise --num_iterations"
-                                      : "; nothing changed");
+           removes                     ? ""
+           : !t->folder.has_checkpoint ? "; nothing changed"
+           : isnan(t->state.settings.epochs)
+               ? "; nothing changed. To train longer, raise --num_iterations"
+               : "; nothing changed. To train longer, raise --epochs");
     return removes ? remove_spare_checkpoints(t, error) : ORTHIC_OK;
 }
 
 static orthic_status write_model(const char *folder, const void *run, orthic_error *error) {
     const trainer *t = run;
-    return model_save(folder, &t->model, &t->parameters, error);
+    return model_save(folder, &t->exported, &t->model.base, &t->parameters, error);
 }
 
 static orthic_status train(trainer *t, orthic_error *error) {
@@ -228,6 +236,7 @@ static void trainer_destroy(trainer *t) {
     corpus_close(&t->data);
     conversation_set_close(&t->conversations);
     model_description_free(&t->model);
+    model_description_free(&t->exported);
     run_folder_close(&t->folder);
     ranks_leave(&t->ranks);
     free(t->trained.items);

@@ -158,6 +158,8 @@ void trainer_conclude(const trainer *t) {
                "warning: the validation loss was lower before training, at %.4f; try a lower lr or "
                "fewer steps, with another out",
                t->loss_at_step_0);
+    else if (s->epochs < 1 && s->keep_checkpoints > 0)
+        notice(&t->callbacks, "to train longer, run the same command with a higher --epochs");
     else if (s->num_iterations < pass && s->keep_checkpoints > 0)
         notice(
             &t->callbacks,

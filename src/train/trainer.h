@@ -25,6 +25,7 @@ typedef struct {
     length_profile profile;
     orthic_schedule schedule;
     model_description model;
+    model_description exported; /* what is saved of that */
 
     rank_group ranks;
     trained_tensors trained;
@@ -80,6 +81,7 @@ static inline int64_t trainer_steps_per_pass(const trainer *t) {
 static inline checkpoint_tensors tensors_of(trainer *t) {
     return (checkpoint_tensors){.context = t->context,
                                 .model = &t->model,
+                                .exported = &t->exported,
                                 .parameters = &t->parameters,
                                 .state = {.optimizer = &t->optimizer,
                                           .ranks = &t->ranks,

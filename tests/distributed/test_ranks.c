@@ -199,7 +199,7 @@ TEST(a_gradient_that_is_not_finite_on_one_rank_skips_the_step_on_all) {
     model_initialize(context, &table, INIT_DION, 0);
     values_of(table.embedding)[(ptrdiff_t)'~' * 16] = NAN;
     assert_ok(folder_create("start", &error));
-    assert_ok(model_save("start", &model, &table, &error));
+    assert_ok(model_save("start", &model, NULL, &table, &error));
     parameter_table_destroy(&table);
     char *text = read_text("text.txt");
     text[100] = '~', text[1000] = '\0';

@@ -219,9 +219,7 @@ TEST(new_adapters_leave_the_first_loss_and_the_count_of_operations) {
 TEST(adapters_on_attention_take_no_room_for_the_feed_forward) {
     model_config config = adapted_variant(2, 1U << MODULE_Q | 1U << MODULE_V);
     config.ffn_dim = 5000;
-    const adapter_widths widths = model_adapter_widths(&config);
-    assert_int_equal(widths.hidden, 2 * RANK);
-    assert_int_equal(widths.scratch, model_qkv_dim(&config));
+    assert_int_equal(model_adapter_ranks(&config), 2 * RANK);
 }
 
 TEST(adapters_that_could_not_learn_are_refused) {

@@ -56,8 +56,7 @@ static adapter_case random_case(const adapter_shape *s, precision_kind precision
         .a = random_weights(c.a_count, s->inputs),
         .b = random_weights(c.b_count, s->rank),
         .hidden = by_rows(filled_floats(extent(s->rows, ranks, ranks + 3), NAN), ranks + 3),
-        .scratch =
-            filled_floats(s->rows * adapter_scratch_width(s->inputs, s->outputs, s->rank), NAN)};
+        .scratch = filled_floats(adapter_scratch_floats(&c.layer, s->rank), NAN)};
     assert_ok(segments_reserve(context, groups, &error));
     assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&c.layer, true), &error));
     assert_ok(scratch_reserve(&context->scratch, adapter_shared_bytes(&c.layer, s->rank), &error));

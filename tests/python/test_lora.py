@@ -211,8 +211,19 @@ def test_a_base_may_move_but_not_change(base, data, tmp_path):
     model.model.layers[1].mlp.up_proj.weight.data[3, 4] += 1e-3
     model.save_pretrained(moved)
     done = run("train", out=out, num_iterations=4, **flags)
-    assert done.returncode == 1 and "is not the base" in done.stderr
+    assert done.returncode == 1 and done.stderr.endswith("the unchanged model with --base\n")
     assert "is not the base" in refusal("sample", out)
+
+
+def test_the_options_of_a_base_belong_to_it(base, data, tmp_path):
+    flags = SHORT | {"init": base, "data": data, "out": tmp_path / "run"}
+    assert "an adapter cannot hold that" in refusal("train", rope_theta=99, **flags)
+    output("train", num_iterations=2, **flags)
+    config = json.loads((base / "config.json").read_text())
+    config["rope_parameters"]["original_max_position_embeddings"] = 32
+    (base / "config.json").write_text(json.dumps(config))
+    for steps in (2, 3):
+        assert refusal("train", num_iterations=steps, **flags).endswith("with --base\n")
 
 
 def test_an_adapter_beside_its_model_is_applied(base, tmp_path):
@@ -250,6 +261,7 @@ def test_wrong_keys_are_named(bases, data, tmp_path):
         assert "does not fit its base" in refusal("sample", theirs, base=bases / other)
     assert "has lora_rank 5" in refusal("train", init=theirs, lora_rank=8, **flags)
     assert "no model to adapt" in refusal("train", lora_rank=8, **flags)
+    assert "with init" in refusal("train", base=bases / "llama", **flags)
     flags["init"] = bases / "llama"
     assert "'query'" in refusal("train", lora_targets="query", **flags)
     assert "both set" in refusal("train", epochs=1, num_iterations=1, **flags)
@@ -273,6 +285,16 @@ def test_text_keeps_its_defaults_and_takes_epochs_and_adapters(base, tmp_path):
     assert "lora_rank is 0" in refusal("train", out=tmp_path / "no", base_weights="int8", **flags)
 
 
+def test_a_branch_may_turn_to_conversations_with_a_long_system_prompt(base, tmp_path):
+    table, trunk, branch = tmp_path / "table.csv", tmp_path / "trunk", tmp_path / "branch"
+    table.write_text("text,label\n" + "".join(f"row {i},{i % 2}\n" for i in range(20)))
+    output("train", init=base, data=table, out=trunk, sequence_length=8, num_iterations=1)
+    flags = {"prompt_field": "text", "completion_field": "label", "sequence_length": 2000}
+    flags |= {"from": trunk, "system_prompt": " the" * 700, "num_iterations": 2}
+    assert "conversations: 20" in run("train", out=branch, **flags).stderr
+    assert loss_of(branch, table) != loss_of(branch, table, system_prompt="x")
+
+
 def test_a_table_is_learned_and_the_model_stops(base, tmp_path):
     """Without a template of its own. Evaluation takes the run's fields and system prompt."""
     (base / "chat_template.jinja").unlink()
@@ -283,6 +305,12 @@ def test_a_table_is_learned_and_the_model_stops(base, tmp_path):
     done = run("train", init=base, data=table, out=out, epochs=25, lr=0.01, **flags)
     assert done.returncode == 0 and "estimated time" in done.stderr, done.stderr
     assert loss_of(out, table) == loss_of(out, table, **flags) < metrics(out, "val_loss")[0] / 5
+    piped = output("eval", out, stdin=table.read_bytes(), data="/dev/stdin")
+    assert float(piped.split()[1]) == loss_of(out, table) != loss_of(out, table, text_field="text")
+    table.write_text("text,label\nred,\n" + "".join(rows))
+    assert "line 2" in refusal("eval", out, data=table)
+    table.write_text("text,lable\n" + "".join(rows))
+    assert "'label'" in refusal("eval", out, data=table)
     messages = [{"role": "system", "content": "Turn it."}, {"role": "user", "content": "blue 3"}]
     prompt = transformers.AutoTokenizer.from_pretrained(out).apply_chat_template(
         messages, add_generation_prompt=True, return_tensors="pt"

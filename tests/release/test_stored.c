@@ -59,6 +59,12 @@ TEST(an_adapter_finds_its_base_and_resumes_on_its_conversations) {
     assert_null(strstr(done.err, "kept-"));
 }
 
+TEST(a_model_of_the_release_still_scores_a_table_of_prompts_as_text) {
+    enter_stored_folder();
+    write_text("pairs.csv", "prompt,completion\nHello,there\n");
+    assert_contains(run_command("eval llama --data pairs.csv").err, "in windows of 8");
+}
+
 TEST(a_model_of_the_release_keeps_its_ids_where_its_tokenizers_class_is_now_refused) {
     enter_stored_folder();
     write_text("llama/tokenizer_config.json", "{\"tokenizer_class\": \"BertTokenizer\"}");

@@ -141,7 +141,8 @@ orthic_status chat_add_message(chat *self, const json_t *given, bool may_be_lear
         return FAIL(error, ORTHIC_BAD_DATA, "it is %s; it must be an object with role and content",
                     json_describe(given).text);
     const json_t *weight = json_object_get(given, "weight");
-    const bool has_no_weight = json_is_number(weight) && json_number_value(weight) == 0;
+    const bool has_no_weight =
+        json_is_false(weight) || (json_is_number(weight) && json_number_value(weight) == 0);
     json_t *message = copy_without_nulls(given);
     const orthic_status status = message ? convert(message, error) : chat_check_memory(1, error);
     if (status == ORTHIC_OK)

@@ -55,6 +55,10 @@ length_profile conversations_profile(const conversation_list *list,
 
 pack_limits pack_limits_for(length_profile p, int64_t conversations, int64_t tokens,
                             bool keeps_rows_apart) {
+    /* Batches that mostly fit would often leave a few rows for a pass of their own. */
+    const int64_t typical = p.shared + conversations * p.rest;
+    if (typical <= tokens)
+        tokens = max_i64(tokens, typical + typical / 4);
     const int64_t for_prefix = p.shared +
                                min_i64(ROWS_PER_PREFIX_ROW * p.shared, 2 * conversations * p.rest),
                   wanted = max_i64(tokens, keeps_rows_apart ? 0 : for_prefix),

@@ -20,7 +20,8 @@ typedef struct {
     bool keeps_rows_apart; /* no prefixes and no output rows, since experts are balanced by both */
 } pack_limits;
 
-/* About `tokens` rows, or more if the longest conversation or a long prefix needs them. */
+/* About `tokens` rows, or more if the longest conversation or a long prefix needs them, or if
+ * a typical batch just fits. */
 pack_limits pack_limits_for(length_profile profile, int64_t conversations, int64_t tokens,
                             bool keeps_rows_apart);
 

@@ -198,6 +198,24 @@ static __attribute__((noinline)) void finish_stored(const block_product *p, cons
         finish_stored_in(ORTHIC_FLOAT16, p, t);
 }
 
+ALWAYS_INLINE void add_low_rank_term(const low_rank_term *term, const tile_place *at,
+                                     vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors,
+                                     int lanes) {
+    const int64_t stride = term->left_stride, right_stride = term->right_stride;
+    const float *left = term->left + at->row * stride, *right = term->right + at->col;
+#pragma GCC unroll 1
+    for (const float *end = left + term->rank; left < end; left++, right += right_stride) {
+        vf right_row[TILE_VECTORS];
+        EACH_VECTOR (j)
+            right_row[j] = vf_load_upto(right + j * VF_LANES, lanes);
+        EACH_ROW (i) {
+            const vf factor = vf_splat(left[i * stride]);
+            EACH_VECTOR (j)
+                sums[i][j] = vf_before_loads(vf_fma(factor, right_row[j], sums[i][j]));
+        }
+    }
+}
+
 ALWAYS_INLINE void apply_linear_steps(const block_product *p, const tile_place *at,
                                       vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors,
                                       int lanes) {
@@ -223,6 +241,8 @@ ALWAYS_INLINE void apply_linear_steps(const block_product *p, const tile_place *
         EACH_SUM (i, j)
             sums[i][j] = vf_add(sums[i][j], vf_load_upto(bias + j * VF_LANES, lanes));
     }
+    if (e->term.rank > 0)
+        add_low_rank_term(&e->term, at, sums, rows, vectors, lanes);
 }
 
 ALWAYS_INLINE void finish_tile(const block_product *p, const tile_place *at,

@@ -1,9 +1,19 @@
-/* A and each range's B are linear layers of their own. Their term is the addend of the layer's
- * product, in both passes, so it works with any precision, packed weights and any finish. */
+/* A and each range's B are linear layers of their own. The second of the two is the low-rank
+ * term of the layer's epilogue, in both passes, so it works with any precision, packed weights and
+ * any finish. */
 #include "ops/linear/adapter.h"
 
-int64_t adapter_scratch_width(int64_t inputs, int64_t outputs, int64_t rank) {
-    return max_i64(outputs, MAX_ADAPTED_RANGES * rank + inputs);
+#include <string.h>
+
+/* A row of B' has a line more than its outputs, so that its rows fall into different cache sets. */
+static int64_t transposed_stride(int64_t outputs) {
+    return round_up(outputs, LINE_FLOATS) + LINE_FLOATS;
+}
+
+int64_t adapter_scratch_floats(const linear_problem *layer, int64_t rank) {
+    return size_mul(
+        MAX_ADAPTED_RANGES * rank,
+        max_i64(layer->rows, max_i64(1, layer->groups) * transposed_stride(layer->outputs)));
 }
 
 /* A float32 layer over the same rows and groups. */
@@ -47,49 +57,49 @@ static linear_problem layer_of_b(const linear_problem *layer, const linear_adapt
     return b;
 }
 
-/* Gives the epilogue's addend to the term from column `col` on, and nothing else of it. */
-static epilogue addend_of(epilogue e, int64_t col) {
-    return (epilogue){.alpha = 1,
-                      .beta = e.beta,
-                      .addend = element_at(e.addend, ORTHIC_FLOAT32, col),
-                      .addend_stride = e.addend_stride};
-}
-
-static epilogue with_addend(epilogue e, matrix term) {
-    e.beta = 1, e.addend = term.data, e.addend_stride = term.row;
-    return e;
-}
-
 void adapter_write_hidden(orthic_context *context, const linear_problem *layer,
                           const linear_adapter *adapter) {
     const linear_problem a = layer_of_a(layer, adapter);
     linear_forward(context, &a, (epilogue){.alpha = adapter->scale});
 }
 
-/* Outputs between the ranges get an empty sum. */
-static void fill_gap(orthic_context *context, const linear_problem *layer, matrix term,
-                     int64_t first, int64_t end, epilogue y_epilogue) {
-    linear_problem gap = shaped_like(layer, 0, end - first);
-    gap.y = submatrix(term, 0, first);
-    if (first < end)
-        linear_forward(context, &gap, addend_of(y_epilogue, first));
+/* The two halves of a gated layer are two products, and each can have a left factor of its own. */
+static bool has_term_per_half(const linear_problem *layer, const linear_adapter *adapter) {
+    return layer->is_gated && adapter->count == 2;
+}
+
+/* Writes B' to the scratch: zeros, with a block for each range in rows of its own. */
+static low_rank_term forward_term(const orthic_context *context, const linear_problem *layer,
+                                  const linear_adapter *adapter) {
+    const bool shares_rows = has_term_per_half(layer, adapter);
+    const int64_t groups = max_i64(1, layer->groups), rank = adapter->rank,
+                  all_b = b_offset(adapter, adapter->count);
+    const low_rank_term term = {.left = adapter->hidden.data,
+                                .left_stride = adapter->hidden.row,
+                                .right = adapter->scratch,
+                                .right_stride = transposed_stride(layer->outputs),
+                                .rank = shares_rows ? rank : adapter->count * rank};
+    if (all_b < term.rank * layer->outputs)
+        memset(adapter->scratch, 0,
+               (size_t)(groups * term.rank * term.right_stride) * sizeof(float));
+    for (int64_t group = 0; group < groups; group++)
+        for (int64_t i = 0; i < adapter->count; i++) {
+            const output_range range = adapter->ranges[i];
+            const int64_t row = group * term.rank + (shares_rows ? 0 : i * rank);
+            kernels_of(context)->transpose(
+                adapter->b + group * all_b + b_offset(adapter, i), rank, range.size, rank,
+                adapter->scratch + row * term.right_stride + range.first, term.right_stride);
+        }
+    return term;
 }
 
 void adapted_forward(orthic_context *context, const linear_problem *layer,
                      const linear_adapter *adapter, epilogue y_epilogue) {
-    const bool fits_y = layer->y.dtype == ORTHIC_FLOAT32 && !layer->is_gated;
-    const matrix term = fits_y ? layer->y : by_rows(adapter->scratch, layer->outputs);
+    linear_problem adapted = *layer;
+    adapted.second_left = has_term_per_half(layer, adapter) ? adapter->rank : 0;
     adapter_write_hidden(context, layer, adapter);
-    int64_t done = 0;
-    for (int64_t i = 0; i < adapter->count; i++) {
-        const output_range range = adapter->ranges[i];
-        const linear_problem b = layer_of_b(layer, adapter, i, term);
-        fill_gap(context, layer, term, done, range.first, y_epilogue);
-        linear_forward(context, &b, addend_of(y_epilogue, range.first));
-        done = range.first + range.size;
-    }
-    fill_gap(context, layer, term, done, layer->outputs, y_epilogue);
-    linear_forward(context, layer, with_addend(y_epilogue, term));
+    y_epilogue.term = forward_term(context, layer, adapter);
+    linear_forward(context, &adapted, y_epilogue);
 }
 
 void adapted_backward(orthic_context *context, const linear_problem *layer,
@@ -108,16 +118,11 @@ void adapted_backward(orthic_context *context, const linear_problem *layer,
                                 .accumulate = g->accumulate});
     }
     linear_gradients of_layer = *g;
-    if (g->dx.data) {
-        const matrix term = g->dx.dtype == ORTHIC_FLOAT32
-                                ? g->dx
-                                : by_rows(adapter->scratch + a.rows * a.outputs, a.inputs);
-        linear_backward(context, &a,
-                        &(linear_gradients){.dy = d_hidden,
-                                            .dx = term,
-                                            .dx_epilogue = addend_of(g->dx_epilogue, 0)});
-        of_layer.dx_epilogue = with_addend(g->dx_epilogue, term);
-    }
+    of_layer.dx_epilogue.term = (low_rank_term){.left = d_hidden.data,
+                                                .left_stride = d_hidden.row,
+                                                .right = adapter->a,
+                                                .right_stride = a.inputs,
+                                                .rank = a.outputs};
     linear_backward(context, layer, &of_layer);
     /* Last, since the layer's dx may have to write x again. */
     linear_backward(context, &a,

@@ -18,7 +18,7 @@ typedef struct {
     const float *a; /* [groups, count * rank, inputs] */
     const float *b; /* [groups, the ranges' outputs, rank] */
     matrix hidden;  /* float32 [rows, count * rank]: scale * x A', saved for the backward pass */
-    float *scratch; /* [rows, adapter_scratch_width] */
+    float *scratch; /* [adapter_scratch_floats] */
 } linear_adapter;
 
 /* Each is like its weights, or NULL if those are frozen. They accumulate as dweight does. */
@@ -26,7 +26,8 @@ typedef struct {
     float *da, *db;
 } adapter_gradients;
 
-int64_t adapter_scratch_width(int64_t inputs, int64_t outputs, int64_t rank);
+/* It reads only the layer's rows, outputs and groups. */
+int64_t adapter_scratch_floats(const linear_problem *layer, int64_t rank);
 /* What the backward pass needs of the context's scratch, if that is more than the layer's. */
 int64_t adapter_shared_bytes(const linear_problem *layer, int64_t rank);
 

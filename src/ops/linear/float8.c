@@ -108,9 +108,9 @@ void linear_float8_forward(orthic_context *context, const linear_problem *layer,
                            epilogue y_epilogue) {
     for (int64_t group = 0, row = 0; group < max_i64(layer->groups, 1); group++) {
         const linear_problem own = group_of(layer, group, row);
-        const matmul_problem whole =
-            in_float8(context, &own, OUTPUT, false,
-                      linear_output_product(&own, epilogue_at(y_epilogue, &layer->y, row, 0)));
+        const matmul_problem whole = in_float8(
+            context, &own, OUTPUT, false,
+            linear_output_product(&own, epilogue_of_group(y_epilogue, &layer->y, group, row)));
         for (int half = 0; half <= own.is_gated; half++)
             matmul(context, own.is_gated ? linear_gated_half(&own, whole, half) : whole);
         row += own.rows;
@@ -123,7 +123,7 @@ void linear_float8_backward(orthic_context *context, const linear_problem *layer
         const linear_problem own = group_of(layer, group, row);
         linear_gradients g = *gradients;
         g.dy = submatrix(gradients->dy, row, 0), g.dx = submatrix(gradients->dx, row, 0);
-        g.dx_epilogue = epilogue_at(gradients->dx_epilogue, &gradients->dx, row, 0);
+        g.dx_epilogue = epilogue_of_group(gradients->dx_epilogue, &gradients->dx, group, row);
         g.dweight = element_at(gradients->dweight, ORTHIC_FLOAT32, group * layer->weight.step);
         if (g.dx.data)
             matmul(context,

@@ -21,6 +21,8 @@ matmul_problem linear_gated_half(const linear_problem *layer, matmul_problem who
     }
     whole.b = submatrix(whole.b, 0, whole.n), whole.bias = submatrix(whole.bias, 0, whole.n);
     whole.epilogue.addend = element_at(whole.epilogue.addend, ORTHIC_FLOAT32, whole.n);
+    if (whole.epilogue.term.rank > 0)
+        whole.epilogue.term.left += layer->second_left, whole.epilogue.term.right += whole.n;
     if (whole.b.has_many_scales)
         whole.b.scales += whole.n;
     return whole;

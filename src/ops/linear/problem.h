@@ -21,6 +21,8 @@ typedef struct {
     precision_kind precision;
     /* The first half of the outputs is the z of FINISH_ACTIVATION, and the second its factor. */
     bool is_gated;
+    int64_t
+        second_left; /* how far the left factor of the second half's term lies from the first's */
     /* Its dy is the loss's gradient, with one large element in each row. Beside that, int8 would
      * round all the others to zero, which biases dx; so dx takes 16 bits. */
     bool is_head;

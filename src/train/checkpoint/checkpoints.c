@@ -58,7 +58,7 @@ orthic_status checkpoints_remove_all(const char *run, const orthic_callbacks *ca
 static orthic_status write_files(const char *folder, const run_state *state,
                                  const checkpoint_tensors *tensors, orthic_error *error) {
     TRY(folder_create(folder, error));
-    TRY(model_save(folder, tensors->model, tensors->parameters, error));
+    TRY(model_save(folder, tensors->exported, &tensors->model->base, tensors->parameters, error));
     TRY(optimizer_save(folder, &tensors->state, error));
     TRY(manifest_write(folder, error));
     return run_state_write(folder, state, error);

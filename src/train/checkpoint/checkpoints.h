@@ -10,6 +10,7 @@
 typedef struct {
     orthic_context *context;
     model_description *model;
+    const model_description *exported;
     const parameter_table *parameters;
     sharded_state state;
 } checkpoint_tensors;

@@ -14,7 +14,7 @@ enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
 
 bool make_absolute(option_text *path) {
     char *absolute = realpath(path->text, NULL);
-    const bool found = absolute && strlen(absolute) < sizeof path->text;
+    const bool found = absolute && strlen(absolute) < OPTION_PATH_BYTES;
     if (found)
         snprintf(path->text, sizeof path->text, "%s", absolute);
     free(absolute);
@@ -24,6 +24,10 @@ bool make_absolute(option_text *path) {
 static option_text value_text(const option *key, const run_settings *settings) {
     const option_text value = option_format(key, settings);
     return value.text[0] ? value : (option_text){"unset"};
+}
+
+static const char *length_words(const run_settings *s) {
+    return isnan(s->epochs) ? "num_iterations is" : "epochs makes num_iterations";
 }
 
 /* Whether the keys that decide the tokens are the stored run's. */
@@ -43,10 +47,12 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
     const run_state *before = &t->folder.newest;
     const run_settings *now = &t->state.settings;
     if (before->data_fingerprint != t->state.data_fingerprint && reads_alike(t))
-        return FAIL(error, ORTHIC_INVALID,
-                    "the data %s%s is not what the run in %s trained on; use that data, or choose "
-                    "another out",
-                    now->data.text, now->val_data.text[0] ? " with its val_data" : "", t->out.text);
+        return FAIL(
+            error, ORTHIC_INVALID,
+            "the data %s%s%s is not what the run in %s trained on; use that data, or choose "
+            "another out",
+            now->data.text, now->val_data.text[0] ? " with its val_data" : "",
+            t->state.has_conversations ? ", in the run's chat template," : "", t->out.text);
     const option *changed = settings_first_change(&before->settings, now, false);
     if (changed)
         return FAIL(
@@ -56,9 +62,8 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
             value_text(changed, now).text);
     if (now->num_iterations < before->step)
         return FAIL(error, ORTHIC_INVALID,
-                    "num_iterations is %" PRId64 ", but the run in %s has done %" PRId64
-                    " steps already",
-                    now->num_iterations, t->out.text, before->step);
+                    "%s %" PRId64 ", but the run in %s has done %" PRId64 " steps already",
+                    length_words(now), now->num_iterations, t->out.text, before->step);
     return ORTHIC_OK;
 }
 
@@ -102,9 +107,8 @@ static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_err
                     option_format(changed, &trunk->settings).text, t->source.text);
     if (s->num_iterations <= trunk->step)
         return FAIL(error, ORTHIC_INVALID,
-                    "num_iterations is %" PRId64 ", but it counts the %" PRId64
-                    " steps of %s too; set it higher",
-                    s->num_iterations, trunk->step, t->source.text);
+                    "%s %" PRId64 ", but it counts the %" PRId64 " steps of %s too; set it higher",
+                    length_words(s), s->num_iterations, trunk->step, t->source.text);
     t->state.step = trunk->step, t->state.skipped_steps = trunk->skipped_steps;
     if (same_warmup(s, &trunk->settings))
         t->state.warmup_steps = trunk->warmup_steps;
@@ -175,8 +179,10 @@ static void find_base_by_init(trainer *t) {
 /* Reads the stored model's description: its tokenizer, and the config.json keys to keep. */
 static orthic_status read_past_model(trainer *t, orthic_error *error) {
     find_base_by_init(t);
-    const char *run = t->out.text, *base = t->state.settings.base.text,
-               *weights = t->folder.newest.settings.lora_rank > 0 ? ADAPTER_FILE : MODEL_FILE;
+    /* A run that merged an adapter needs its base no more. */
+    const bool is_whole = t->folder.has_run && t->folder.newest.settings.lora_rank == 0;
+    const char *run = t->out.text, *base = is_whole ? NULL : t->state.settings.base.text,
+               *weights = is_whole ? MODEL_FILE : ADAPTER_FILE;
     const int64_t step = t->folder.newest.step;
     if (!t->folder.has_run)
         return model_read_description(t->source.text, base, &t->model, error);
@@ -227,7 +233,9 @@ static orthic_status settle_data_rules(trainer *t, const orthic_settings *given,
                            strcmp(t->state.settings.text_field.text, "text") != 0;
     t->state.has_conversations = past->has_conversations,
     t->state.template_date = past->template_date;
-    return has_past_data && past->data_rules ? ORTHIC_OK : plan_kind_of_data(t, given, error);
+    const bool keeps_kind =
+        t->folder.has_run || (has_past_data && past->data_rules && !gives_kind_of_data(given));
+    return keeps_kind ? ORTHIC_OK : plan_kind_of_data(t, given, error);
 }
 
 /* By epochs, or for a fine-tuning run that is given no length. */
@@ -273,6 +281,10 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
         TRY(settings_resolve(given, t->folder.has_run ? stored : &trunk->settings, s, error));
         TRY(read_past_model(t, error));
     }
+    if (!has_past && s->base.text[0] && !s->init.text[0])
+        return FAIL(error, ORTHIC_INVALID,
+                    "base is set, but it only says where an adapter's base has moved; name the "
+                    "model to fine-tune with init");
     s->out = t->out;
     TRY(settle_data_rules(t, given, trunk, error));
     if (!has_past && s->init.text[0])

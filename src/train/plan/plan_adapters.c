@@ -16,17 +16,21 @@ void adapter_defaults(const trainer *t, run_settings *defaults) {
         write_keys(&t->model.config, t->model.adapter, defaults);
 }
 
-static orthic_status refuse_lora_keys(trainer *t, const orthic_settings *given,
-                                      orthic_error *error) {
+/* With a rank of 0. */
+static orthic_status drop_lora_keys(trainer *t, const orthic_settings *given, orthic_error *error) {
     static const char *const keys[] = {"lora_alpha", "lora_targets", "base_weights"};
     run_settings *s = &t->state.settings;
-    for (int i = 0; i < COUNT_OF(keys); i++)
-        if (settings_give(given, keys[i]) && !settings_give(given, "lora_rank"))
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        if (!settings_give(given, keys[i]))
+            continue;
+        if (!settings_give(given, "lora_rank"))
             return FAIL(
                 error, ORTHIC_INVALID,
                 "%s is set, but lora_rank is 0, which trains every weight; set that too, as "
                 "in --lora_rank 16",
                 keys[i]);
+        settings_note_ignored(s, keys[i]);
+    }
     s->lora_alpha = 0, s->lora_targets = (option_text){ALL_LINEAR}, s->base_weights = -1;
     return ORTHIC_OK;
 }
@@ -50,7 +54,7 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
     if (is_from_scratch && !settings_give(given, "lora_rank"))
         s->lora_rank = 0; /* in place of that of the configuration chat */
     if (s->lora_rank == 0)
-        return refuse_lora_keys(t, given, error);
+        return drop_lora_keys(t, given, error);
     if (is_from_scratch)
         return FAIL(error, ORTHIC_INVALID,
                     "lora_rank is %" PRId64 ", but there is no model to adapt; name one with init, "
@@ -62,7 +66,12 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
     if (t->init.text[0])
         TRY(check_same_adapter(t, lora, error));
     if (t->init.text[0] && model->adapter.rank == 0)
-        model->base = (base_model){.folder = t->init};
+        model->base.folder = t->init;
+    if (!t->folder.has_run && model_options_checksum(&model->config) != model->base.options)
+        return FAIL(
+            error, ORTHIC_INVALID,
+            "norm_eps, n_active_expert or a rope key differs from the base's, but an adapter "
+            "cannot hold that; leave the key out, or set lora_rank to 0");
     write_keys(&model->config, lora, s);
     model->config.lora = lora;
     return ORTHIC_OK;

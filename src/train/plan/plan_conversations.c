@@ -19,8 +19,20 @@ static conversation_request request_of(trainer *t, bool is_required) {
                                   .date_seconds = t->state.template_date};
 }
 
+bool gives_kind_of_data(const orthic_settings *given) {
+    static const char *const keys[] = {"text_field", "prompt_field", "completion_field",
+                                       "system_prompt"};
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        if (settings_give(given, keys[i]))
+            return true;
+    return settings_name_chat(given);
+}
+
 orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic_error *error) {
-    const run_settings *s = &t->state.settings;
+    run_settings *s = &t->state.settings;
+    if (settings_give(given, "text_field") && !settings_give(given, "prompt_field") &&
+        !settings_give(given, "completion_field"))
+        s->prompt_field = s->completion_field = (option_text){""}; /* those of a branch's trunk */
     const conversation_request request = request_of(t, settings_name_chat(given));
     t->state.has_conversations = false;
     if (!s->data.text[0])

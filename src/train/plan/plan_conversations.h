@@ -3,6 +3,9 @@
 
 #include "train/trainer.h"
 
+/* Whether any key is given that says how rows are read. */
+bool gives_kind_of_data(const orthic_settings *given);
+
 /* Sets t->state.has_conversations, for data that the run has not seen before. */
 orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic_error *error);
 

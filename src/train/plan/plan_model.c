@@ -7,22 +7,26 @@
 #include "train/plan/plan_adapters.h"
 #include "train/plan/plan_conversations.h"
 
-/* That of the configuration chat is for adapters. */
+/* The rate of the configuration chat is for adapters on a model up to that width. */
 #define WHOLE_MODEL_LR 1e-4
+#define TUNED_WIDTH 768.0
 
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings, base;
     TRY(model_folder_find(s->init.text, &t->init, error));
     TRY(model_read_description(t->init.text, s->base.text, &t->model, error));
     const model_config *model = &t->model.config;
+    t->model.base.options = model_options_checksum(model);
     TRY(settings_for_fine_tuning(t->state.has_conversations, &base, error));
     settings_take_model(&base, model);
     adapter_defaults(t, &base);
     base.sequence_length =
         min_i64(base.sequence_length,
                 t->state.has_conversations ? model_max_positions(model) : model->sequence_length);
-    if (t->state.has_conversations && settings_give(given, "lora_rank") && s->lora_rank == 0)
-        base.lr = WHOLE_MODEL_LR;
+    if (t->state.has_conversations)
+        base.lr = settings_give(given, "lora_rank") && s->lora_rank == 0
+                      ? WHOLE_MODEL_LR
+                      : base.lr * fmin(1, TUNED_WIDTH / (double)model->model_dim);
     base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;
     TRY(settings_resolve(given, &base, s, error));
     const model_config asked = settings_model(s);
