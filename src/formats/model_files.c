@@ -34,7 +34,7 @@ uint64_t model_options_checksum(const model_config *c) {
                               rope.high_turns,   (double)rope.original_length};
     enum { OF_SCALING = 3 };
     return checksum(0, options,
-                    (COUNT_OF(options) - (rope.factor ? 0 : OF_SCALING)) * sizeof(double));
+                    (COUNT_OF(options) - (rope.factor ? 0 : OF_SCALING)) * (int64_t)sizeof(double));
 }
 
 /* Those of a tokenizer's files that mean something without one. */

@@ -41,12 +41,12 @@ typedef struct {
     float alpha, beta;
     const void *addend; /* NULL, C itself, or apart from C; float32, or float64 if the product is */
     int64_t addend_stride;
-    low_rank_term term; /* not with float64 */
     finish_kind finish;
     const void *saved; /* for FINISH_RELU2_GRADIENT; like C in dtype and strides */
     activation_kind activation;
-    void *z, *factor; /* of C's dtype, with contiguous rows; the factor may be NULL */
-    int64_t z_stride; /* of both */
+    void *z, *factor;   /* of C's dtype, with contiguous rows; the factor may be NULL */
+    int64_t z_stride;   /* of both */
+    low_rank_term term; /* not with float64 */
 } epilogue;
 
 /* Memory that will be read next: `rows` runs of `bytes`, which start `stride` bytes apart. */

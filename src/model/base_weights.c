@@ -13,6 +13,7 @@ void base_weights_freeze(parameter_table *table, weight_storage storage) {
     parameter_table_set_trainable(table, accept_adapters, NULL);
     for (model_parameter *p = table->items; p < table->items + table->count; p++) {
         const module_kind module = p->parts[0].module;
+        p->is_base = !p->is_trainable;
         if (storage == STORAGE_FP32 || p->is_trainable || p->role == ROLE_VECTOR ||
             module == MODULE_POSITIONS || module == MODULE_ROUTER)
             continue;
@@ -38,7 +39,7 @@ static void store_span(void *argument, int64_t first, int64_t end) {
             job->kernels->quantize_groups(to.bits, from, job->cols,
                                           quantized_group_at(to.data, to.bits, to.origin));
         else if (to.dtype == ORTHIC_FLOAT32)
-            memcpy(to.data, from, (size_t)job->cols * sizeof *from);
+            memcpy((float *)job->to.data + row * to.row, from, (size_t)job->cols * sizeof *from);
         else
             job->kernels->to_half(to.dtype, from, to.data, job->cols);
     }

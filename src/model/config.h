@@ -69,8 +69,8 @@ static inline precision_kind model_head_precision(const model_config *c) {
 }
 
 /* Where products are rounded to 8 bits, sampling adds no noise worth mention. */
-static inline bool head_samples_dx(precision_kind precision, bool is_frozen) {
-    return is_frozen && may_use_int8(precision);
+static inline bool head_samples_dx(precision_kind precision, bool is_base) {
+    return is_base && may_use_int8(precision);
 }
 
 /* Of the activations in a block, apart from the residual stream, and of the key-value cache. */

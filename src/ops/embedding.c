@@ -19,7 +19,8 @@ static void look_up(const embedding_job *job, int64_t token, float *out) {
     const int64_t width = job->problem->width;
     const matrix row = submatrix(job->table, token, 0);
     if (row.dtype == ORTHIC_FLOAT32)
-        memcpy(out, row.data, (size_t)width * sizeof(float));
+        memcpy(out, (const float *)job->table.data + token * row.row,
+               (size_t)width * sizeof(float));
     else if (!row.bits)
         job->kernels->from_half(row.dtype, row.data, out, width);
     for (int64_t col = 0; row.bits && col < width; col += PART_COLS) {

@@ -179,7 +179,9 @@ static bool is_unset(const option *o, const void *field) {
            (o->kind == OPTION_CHOICE ? *(const int *)field < 0 : isnan(*(const double *)field));
 }
 
-static int longest_text(const option *o) { return o->most ? (int)o->most : OPTION_PATH_BYTES - 1; }
+static int longest_text(const option *o) {
+    return o->most > 0 && o->most < OPTION_TEXT_BYTES ? (int)o->most : OPTION_PATH_BYTES - 1;
+}
 
 static bool parse_into(const option *o, const char *text, void *field) {
     if (o->is_optional && (!*text || strcmp(text, "null") == 0)) {

@@ -19,7 +19,7 @@ typedef enum {
     OPTION_REAL,    /* double, likewise */
     OPTION_SWITCH,  /* bool */
     OPTION_CHOICE,  /* int: the place of a word in `choices` */
-    OPTION_TEXT,    /* option_text, of up to `most` bytes; or if that is 0, of a path's */
+    OPTION_TEXT,    /* option_text, of up to `most` bytes if that fits; or else of a path's */
     OPTION_STRING,  /* const char *: points to the given text, of any length */
     OPTION_TIME,    /* time_span */
 } option_kind;

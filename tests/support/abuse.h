@@ -17,7 +17,9 @@ static inline void shell(const char *line) {
 
 /* Both runs have the same weights, and the same metrics apart from times and memory. */
 #define assert_same_runs(a, b)                                                                    \
-    shell("cmp " a "/*model.safetensors " b "/*model.safetensors && for run in " a " " b "; do "  \
+    shell("for name in model adapter_model; do [ ! -e " b "/$name.safetensors ] || "              \
+          "{ cmp " a "/$name.safetensors " b                                                      \
+          "/$name.safetensors && same=1; }; done; [ $same ] && "                                  \
+          "for run in " a " " b "; do "                                                           \
           "sed -E 's/\"(elapsed|tps|memory_gib)\": [^,]*//g' $run/metrics.jsonl > $run.metrics; " \
-          "done && "                                                                              \
-          "cmp " a ".metrics " b ".metrics")
+          "done && cmp " a ".metrics " b ".metrics")

@@ -18,8 +18,8 @@ linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, mat
                             .precision = precision,
                             .is_gated = w->parts[0].module == MODULE_GATE,
                             .is_head = w->role == ROLE_HEAD,
-                            .samples_dx = w->role == ROLE_HEAD &&
-                                          head_samples_dx(precision, !w->is_trainable),
+                            .samples_dx =
+                                w->role == ROLE_HEAD && head_samples_dx(precision, w->is_base),
                             .groups = w->stack,
                             .packed = w->packed};
 }
