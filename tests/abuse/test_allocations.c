@@ -58,12 +58,13 @@ static int64_t seen[11];
 static void note(int64_t step) { seen[step] = allocations[OURS] + allocations[JANSSONS]; }
 
 TEST(a_step_allocates_nothing) {
-    static const char *const runs[] = {
-        "optimizer=normuon warmdown_ratio=0 log_every=1",
-        "optimizer=dion mixed_precision=true warmdown_ratio=0",
-        "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
-        "optimizer=dion2 device_batch_size=3 warmdown_ratio=0",
-        ("data=" ADAPTER_RUN "rows.jsonl sequence_length=40 warmdown_ratio=0")};
+    static const char on_rows[] =
+        "data=" ADAPTER_RUN "rows.jsonl sequence_length=40 warmdown_ratio=0";
+    static const char *const runs[] = {"optimizer=normuon warmdown_ratio=0 log_every=1",
+                                       "optimizer=dion mixed_precision=true warmdown_ratio=0",
+                                       "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
+                                       "optimizer=dion2 device_batch_size=3 warmdown_ratio=0",
+                                       on_rows};
     start_counting();
     for (int i = 0; i < COUNT_OF(runs); i++) {
         enter_folder_with_text();
