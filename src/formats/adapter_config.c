@@ -6,7 +6,7 @@
 #include "files/checksum.h"
 #include "files/text.h"
 #include "formats/model_folder.h"
-#include "model/lora_targets.h"
+#include "model/lora/targets.h"
 
 #define BASE_KEY "base_model_name_or_path"
 #define NEARBY_KEY "path_below_shared_folder"

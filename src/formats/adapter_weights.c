@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "matmul/matmul.h"
-#include "model/lora_targets.h"
+#include "model/lora/targets.h"
 #include "model/tensors.h"
 
 #define PEFT_PREFIX "base_model.model."

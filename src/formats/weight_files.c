@@ -5,7 +5,7 @@
 
 #include "files/checksum.h"
 #include "formats/config_file.h"
-#include "model/base_weights.h"
+#include "model/lora/base_weights.h"
 #include "model/tensors.h"
 
 /* Where a stored tensor lies in the table. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "model/families/family.h"
-#include "model/lora_targets.h"
+#include "model/lora/targets.h"
 #include "ops/routing.h"
 #include "settings/shared_help.h"
 #include "threads/context.h"

@@ -1,5 +1,5 @@
-#include "model/base_weights.h"
-#include "model/lora_targets.h"
+#include "model/lora/base_weights.h"
+#include "model/lora/targets.h"
 #include "model/packed_weights.h"
 #include "support/models.h"
 

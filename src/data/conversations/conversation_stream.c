@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
-#include "data/conversations/chat_tokens.h"
+#include "data/chat/chat_tokens.h"
 
 typedef struct {
     int64_t number;

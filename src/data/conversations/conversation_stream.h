@@ -1,9 +1,9 @@
 /* Turns files into conversations, on all threads and in the order of the files. */
 #pragma once
 
-#include "data/conversations/chat_format.h"
+#include "data/chat/chat_format.h"
+#include "data/chat/row_chat.h"
 #include "data/conversations/conversation_list.h"
-#include "data/conversations/row_chat.h"
 #include "data/piece_stream.h"
 
 /* Of the good rows. Lengths count inputs. Start from {0}. */

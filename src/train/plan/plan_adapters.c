@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "model/base_weights.h"
-#include "model/lora_targets.h"
+#include "model/lora/base_weights.h"
+#include "model/lora/targets.h"
 
 static void write_keys(const model_config *config, lora_config lora, run_settings *s) {
     s->lora_rank = lora.rank, s->lora_alpha = lora.alpha;

@@ -1,4 +1,4 @@
-#include "model/base_weights.h"
+#include "model/lora/base_weights.h"
 
 #include <string.h>
 

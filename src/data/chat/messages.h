@@ -1,7 +1,7 @@
 /* From a message as data sets write it to the one that chat templates expect. */
 #pragma once
 
-#include "data/conversations/chat.h"
+#include "data/chat/chat.h"
 
 /* Appends `given`, which has a role and a content, or ShareGPT's from and value. An assistant's
  * message is learned if `may_be_learned`, unless its weight is 0. */

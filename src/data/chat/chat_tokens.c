@@ -1,4 +1,4 @@
-#include "data/conversations/chat_tokens.h"
+#include "data/chat/chat_tokens.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* From a conversation to its tokens and its mask, within a length. */
 #pragma once
 
-#include "data/conversations/chat_format.h"
-#include "data/conversations/turns.h"
+#include "data/chat/chat_format.h"
+#include "data/chat/turns.h"
 
 /* What the user should know about a conversation that is good. */
 typedef enum {

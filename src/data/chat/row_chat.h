@@ -1,7 +1,7 @@
 /* From a row in any of the forms to its conversation. */
 #pragma once
 
-#include "data/conversations/chat.h"
+#include "data/chat/chat.h"
 #include "data/rows/row_forms.h"
 
 /* The keys that say how rows become conversations. A text that is not set is "". */

@@ -1,7 +1,7 @@
 /* A model's way of writing conversations: its tokenizer and its chat templates. */
 #pragma once
 
-#include "data/conversations/chat_template.h"
+#include "data/chat/chat_template.h"
 
 /* Threads may share one, and it must not be moved. */
 typedef struct {

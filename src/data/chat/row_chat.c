@@ -1,6 +1,6 @@
-#include "data/conversations/row_chat.h"
+#include "data/chat/row_chat.h"
 
-#include "data/conversations/messages.h"
+#include "data/chat/messages.h"
 #include "files/text.h"
 
 orthic_status conversation_rules_check(const conversation_rules *rules, orthic_error *error) {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/number_text.h"
-#include "data/conversations/chat_template.h"
+#include "data/chat/chat_template.h"
 
 /* Start from {0}. It serves one conversation after another. */
 typedef struct {

@@ -1,6 +1,6 @@
-#include "data/conversations/chat_template.h"
+#include "data/chat/chat_template.h"
 
-#include "data/conversations/messages.h"
+#include "data/chat/messages.h"
 
 static orthic_status add_token_names(chat_template *self, orthic_error *error) {
     byte_buffer bytes = {0};

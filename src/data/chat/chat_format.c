@@ -1,7 +1,7 @@
-#include "data/conversations/chat_format.h"
+#include "data/chat/chat_format.h"
 
-#include "data/conversations/template_probe.h"
-#include "data/conversations/template_sources.h"
+#include "data/chat/template_probe.h"
+#include "data/chat/template_sources.h"
 
 static orthic_status open_tokenizer(const tokenizer_files *files, chat_format *made,
                                     orthic_error *error) {

@@ -1,4 +1,4 @@
-#include "model/lora_targets.h"
+#include "model/lora/targets.h"
 
 #include <stdio.h>
 #include <string.h>

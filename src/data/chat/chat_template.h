@@ -1,7 +1,7 @@
 /* A chat template, rendered with the variables that transformers passes. */
 #pragma once
 
-#include "data/conversations/chat.h"
+#include "data/chat/chat.h"
 #include "template/template.h"
 #include "tokenizer/tokenizer.h"
 

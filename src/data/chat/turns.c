@@ -1,4 +1,4 @@
-#include "data/conversations/turns.h"
+#include "data/chat/turns.h"
 
 typedef struct {
     const char *data; /* NULL for none */

@@ -1,4 +1,4 @@
-#include "data/conversations/template_probe.h"
+#include "data/chat/template_probe.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "data/conversations/template_sources.h"
+#include "data/chat/template_sources.h"
 
 #include <stdlib.h>
 #include <string.h>

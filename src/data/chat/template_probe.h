@@ -1,7 +1,7 @@
 /* Learns a chat template's ways by rendering small conversations. */
 #pragma once
 
-#include "data/conversations/chat_template.h"
+#include "data/chat/chat_template.h"
 
 /* Fills in the template's last fields. What a template refuses to render leaves them as zeros.
  * `with_tools` is for a template that is only used where a conversation has tools. */

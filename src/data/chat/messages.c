@@ -1,4 +1,4 @@
-#include "data/conversations/messages.h"
+#include "data/chat/messages.h"
 
 #include "base/sizes.h"
 #include "data/rows/json_rows.h"
