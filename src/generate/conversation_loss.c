@@ -101,10 +101,7 @@ orthic_status conversation_request_for(orthic_model *model, const char *data,
     else if (is_open && *has_conversations && model->description.tokenizer.follows_release_0_1)
         TRY(read_as_release_did(request, has_conversations, error));
     if (!*has_conversations && o->system_prompt)
-        return FAIL(error, ORTHIC_INVALID,
-                    "system_prompt is set, but %s is read as text; name the columns of its "
-                    "conversations with prompt_field and completion_field",
-                    data);
+        return refuse_system_prompt(data, error);
     return ORTHIC_OK;
 }
 

@@ -24,6 +24,13 @@ orthic_status conversations_detect(const conversation_request *request, bool *fo
                                     request->own_folder, rules, purpose_of(request), found, error);
 }
 
+orthic_status refuse_system_prompt(const char *path, orthic_error *error) {
+    return FAIL(error, ORTHIC_INVALID,
+                "system_prompt is set, but %s is read as text; name the columns of its "
+                "conversations with prompt_field and completion_field",
+                path);
+}
+
 /* It refers to its own fields, so it must not be moved. */
 typedef struct {
     const conversation_request *request;

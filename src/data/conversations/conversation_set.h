@@ -43,6 +43,9 @@ typedef struct {
 orthic_status conversations_detect(const conversation_request *request, bool *found,
                                    orthic_error *error);
 
+/* For data that turned out to be text. */
+orthic_status refuse_system_prompt(const char *path, orthic_error *error);
+
 /* Close the set after a failure too; closing {0} is fine. */
 orthic_status conversation_set_open(const conversation_request *request, conversation_set *set,
                                     orthic_error *error);

@@ -39,10 +39,7 @@ orthic_status plan_kind_of_data(trainer *t, const orthic_settings *given, orthic
         return ORTHIC_OK;
     TRY(conversations_detect(&request, &t->state.has_conversations, error));
     if (!t->state.has_conversations && settings_give(given, "system_prompt"))
-        return FAIL(error, ORTHIC_INVALID,
-                    "system_prompt is set, but %s is read as text; name the columns of its "
-                    "conversations with prompt_field and completion_field",
-                    s->data.text);
+        return refuse_system_prompt(s->data.text, error);
     return ORTHIC_OK;
 }
 
