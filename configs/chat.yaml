@@ -10,7 +10,7 @@ lora_rank: 16
 
 optimizer: adamw
 scalar_opt: adamw
-lr: 1e-3  # less for a model wider than 768, and for lora_rank 0
+lr: 2e-3  # less for a model wider than 768, and for lora_rank 0
 weight_decay: 0
 max_grad_norm: 1
 warmup_ratio: 0.05
