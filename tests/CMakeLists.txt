@@ -41,7 +41,8 @@ function(add_test_programs library)
     # Tests start more threads than there are cores, and run side by side.
     set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT OMP_WAIT_POLICY=passive)
     if(name MATCHES "^(threads|matmul|linalg|ops|optim|model)\\." AND NOT name MATCHES "topology|jobs|teams|schedule"
-       AND NOT CMAKE_CROSSCOMPILING AND NOT ORTHIC_EMULATE_X86)
+       AND NOT CMAKE_CROSSCOMPILING AND NOT ORTHIC_EMULATE_X86
+       AND NOT (ORTHIC_SANITIZE AND name MATCHES "^model"))  # slow there, and its layers have theirs
       add_test(NAME ${name}.16-threads COMMAND ${name} --16-threads)
       set_tests_properties(${name}.16-threads PROPERTIES TIMEOUT 900)
     endif()
