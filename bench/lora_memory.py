@@ -77,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tokenizer", type=Path, help="a model's folder, for its tokenizer")
     options = parser.parse_args()
-    print_heading("no peer", "Shape", "`base_weights`", "Peak GiB", "Tokens/s")
+    print_heading("no peer", "Shape", "`base_weights`", "Peak GiB")
     for model in MODELS:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -90,8 +90,7 @@ def main() -> None:
                 *(folder, data, "--val_data", held_out, "--sequence_length", LENGTH),
                 *("--num_iterations", 1, "--base_weights", model.base_weights),
             )
-        rate = LENGTH / run.step_seconds[0]
-        print_row(model.name, model.base_weights, f"{run.peak_mib / 1024:.2f}", f"{rate:.1f}")
+        print_row(model.name, model.base_weights, f"{run.peak_mib / 1024:.2f}")
 
 
 if __name__ == "__main__":

@@ -66,6 +66,8 @@ def files(tmp_path_factory):
         (folder / name).write_text("id,body,text,category\n" + rows)
     for name in ("SmolLM2", "SmolLM2-135M-Instruct", "runs/a", "runs/b"):
         shutil.copytree(STORED / "llama", folder / name)
+    config = folder / "SmolLM2-135M-Instruct/config.json"
+    config.write_text(config.read_text().replace('embeddings": 8,', 'embeddings": 64,'))
     shutil.copytree(STORED / "shards", folder / "fineweb10B")
     shutil.copy(STORED / "notes.jsonl", folder)
     shutil.copy(ROOT / "tests/data/logs/rowwise.log", folder / "torchtitan.log")

@@ -31,6 +31,7 @@ ROWS = [
     for i in range(11)
 ]
 EXACT = {"precision": "fp32", "num_iterations": 1, "beta1": 0, "max_grad_norm": 0}
+EXACT |= {"batch_size": len(ROWS)}
 SHORT = {"batch_size": 4, "lora_rank": 3, "warmdown_ratio": 0, "warmup_ratio": 0}
 ADAPTER = "adapter_model.safetensors"
 

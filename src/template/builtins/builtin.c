@@ -18,8 +18,9 @@ static orthic_status bind(runtime *r, const char *role, invocation *call) {
         call->given[i] = &all->positional[i];
     for (int64_t k = 0; k < all->keyword_count; k++) {
         const value *name = &all->keywords[2 * k];
-        int i = (int)all->count;
-        while (i < count && (name->count == 0 || !is_word(*name, called->parameters[i])))
+        int i = 0;
+        while (i < count &&
+               (i < all->count || name->count == 0 || !is_word(*name, called->parameters[i])))
             i++;
         if (i == count)
             return FAULT(r, "the %s '%s' got the unexpected argument '%.*s'", role, called->name,

@@ -155,8 +155,11 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
 static void find_base_by_init(trainer *t) {
     run_settings *s = &t->state.settings, *stored = &t->folder.newest.settings;
     if (!t->folder.has_run || stored->lora_rank == 0 || !make_absolute(&s->init) ||
-        strcmp(s->init.text, stored->init.text) == 0 || is_adapter_folder(s->init.text))
+        is_adapter_folder(s->init.text))
         return;
+    if (strcmp(s->init.text, stored->init.text) == 0 &&
+        path_exists(path_join(s->init.text, RUN_MARKER).text))
+        return; /* the base may be a checkpoint of that run, which has gone on since */
     stored->init = s->init;
     if (!s->base.text[0])
         s->base = s->init;
