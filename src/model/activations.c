@@ -156,6 +156,8 @@ static saved_block *lay_out_blocks(arena *memory, const transformer_request *r) 
         block.input = r->use == USE_RECOMPUTE && !is_last
                           ? arena_floats(memory, r->rows, c->model_dim)
                           : NULL;
+        block.kept_kv = lay_out_matrix(memory, c, r->kept_rows, 2 * model_kv_dim(c));
+        block.d_kept_kv = arena_floats(memory, trains(r) ? r->kept_rows : 0, 2 * model_kv_dim(c));
         if (blocks)
             blocks[layer] = block;
     }

@@ -11,9 +11,12 @@ typedef struct {
 } saved_norm;
 
 /* From a block's forward pass to its backward pass. Only with USE_TRAINING does each block have
- * buffers of its own; otherwise all share those of the first, except for `input`. */
+ * buffers of its own; otherwise all share those of the first, except for the first three.
+ * The rows of a prefix that is handed on stay in place until its backward pass. */
 typedef struct {
-    float *input; /* [d], with USE_RECOMPUTE in all blocks but the last */
+    float *input;     /* [d], with USE_RECOMPUTE in all blocks but the last */
+    matrix kept_kv;   /* k and v side by side, for each row of such a prefix */
+    float *d_kept_kv; /* their gradient, from the micro-batches so far */
     saved_norm attention_norm, feed_forward_norm;
     matrix qkv;       /* q and k after rotary and their norm */
     float *qk_scale;  /* [2 heads] */

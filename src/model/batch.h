@@ -17,6 +17,10 @@ typedef struct {
      * Nothing is computed that only the others would need. Not with experts. */
     int32_t *output_rows;
     int64_t output_count;
+    /* Successive micro-batches may have the same prefix as their first sequence, without output
+     * rows. The first of them runs its forward pass, and the last its backward pass. */
+    bool inherits_prefix; /* from the batch before */
+    bool hands_on_prefix; /* to the next */
 } token_batch;
 
 static inline int64_t batch_rows(const token_batch *batch) {
@@ -29,6 +33,11 @@ static inline int64_t batch_output_rows(const token_batch *batch) {
 
 static inline int64_t batch_length(const token_batch *batch, int64_t sequence) {
     return batch->cu_seqlens[sequence + 1] - batch->cu_seqlens[sequence];
+}
+
+/* The first row that the forward pass computes. */
+static inline int64_t batch_first_new_row(const token_batch *batch) {
+    return batch->inherits_prefix ? batch_length(batch, 0) : 0;
 }
 
 /* Room for sequences of one length, with their boundaries and positions if the arena has a base. */

@@ -1,25 +1,22 @@
 #include "model/operations.h"
 
-#include "model/parameters.h"
-
 static double query_key_pairs(const token_batch *batch) {
     double pairs = 0;
-    for (int64_t row = 0; row < batch_rows(batch); row++)
+    for (int64_t row = batch_first_new_row(batch); row < batch_rows(batch); row++)
         pairs += batch->positions[row] + 1;
     return pairs;
 }
 
-void operations_add(const model_config *c, const token_batch *batch, bool trains,
-                    operation_counts *sum) {
-    model_config plain = *c;
-    plain.lora.rank = 0;
+void operations_add(const model_config *c, const parameter_table *parameters,
+                    const token_batch *batch, bool trains, operation_counts *sum) {
     const double d = (double)c->model_dim, layers = (double)c->n_layer,
-                 rows = (double)batch_rows(batch), outputs = (double)batch_output_rows(batch),
+                 rows = (double)(batch_rows(batch) - batch_first_new_row(batch)),
+                 outputs = (double)batch_output_rows(batch),
                  hidden = (double)(max_i64(1, c->n_active_expert) * model_hidden_dim(c)),
                  before_attention = d * (double)model_qkv_dim(c),
                  after_attention =
                      d * ((double)model_q_dim(c) + (2 + c->family->is_gated) * hidden),
-                 adapters = (double)(model_parameter_count(c) - model_parameter_count(&plain)),
+                 adapters = c->lora.rank > 0 ? (double)parameters->trainable_size : 0,
                  per_weight = !trains            ? 2
                               : c->lora.rank > 0 ? 4
                                                  : 6;

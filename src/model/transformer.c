@@ -8,9 +8,13 @@
 #include "model/layers/self_attention.h"
 #include "ops/embedding.h"
 
-static pass pass_over(transformer *net, const token_batch *batch) {
-    return (pass){
-        .net = net, .batch = batch, .rows = batch_rows(batch), .precision = net->config.precision};
+static pass pass_over(transformer *net, const token_batch *batch, bool skips_prefix) {
+    const int64_t first = skips_prefix ? batch_length(batch, 0) : 0;
+    return (pass){.net = net,
+                  .batch = batch,
+                  .first = first,
+                  .rows = batch_rows(batch) - first,
+                  .precision = net->config.precision};
 }
 
 static embedding_problem lookup_of(const pass *p) {
@@ -18,14 +22,19 @@ static embedding_problem lookup_of(const pass *p) {
     return (embedding_problem){.rows = p->rows,
                                .vocab = c->vocab_size,
                                .width = c->model_dim,
-                               .tokens = p->batch->inputs,
+                               .tokens = p->batch->inputs + p->first,
                                .position_table = values_of(p->net->parameters->positions),
-                               .positions = p->batch->positions,
+                               .positions = p->batch->positions + p->first,
                                .max_positions = model_max_positions(c)};
 }
 
 static stream_norm final_norm_of(const transformer *net) {
     return (stream_norm){.layer = net->parameters->final_norm, .saved = net->final_norm};
+}
+
+/* NULL unless the block is recomputed. */
+static float *saved_input(const pass *p, int64_t layer) {
+    return own_floats(p, p->net->blocks[layer].input, p->net->config.model_dim);
 }
 
 static void block_forward(const pass *p, int64_t layer, float *stream) {
@@ -42,7 +51,7 @@ static transformer_output forward(const pass *p) {
     embedding_forward(net->context, &lookup, weight_matrix(net->parameters->embedding),
                       net->stream);
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
-        float *input = net->blocks[layer].input;
+        float *input = saved_input(p, layer);
         if (input && !p->no_grad && layers_of(p, layer)->requires_grad.output)
             array_scale(net->context, input, 1, net->stream, p->rows * c->model_dim);
         block_forward(p, layer, net->stream);
@@ -60,12 +69,12 @@ static transformer_output forward(const pass *p) {
 }
 
 transformer_output transformer_forward(transformer *net, const token_batch *batch) {
-    const pass p = pass_over(net, batch);
+    const pass p = pass_over(net, batch, batch->inherits_prefix);
     return forward(&p);
 }
 
 transformer_output transformer_forward_no_grad(transformer *net, const token_batch *batch) {
-    pass p = pass_over(net, batch);
+    pass p = pass_over(net, batch, batch->inherits_prefix);
     p.no_grad = true;
     if (may_use_int8(p.precision)) /* its noise would count against the weights in a validation */
         p.precision = PRECISION_FP32;
@@ -73,7 +82,7 @@ transformer_output transformer_forward_no_grad(transformer *net, const token_bat
 }
 
 static void block_backward(const pass *p, int64_t layer) {
-    float *input = p->net->blocks[layer].input;
+    float *input = saved_input(p, layer);
     if (input) {
         pass again = *p;
         again.recomputes = true;
@@ -102,7 +111,7 @@ static void lookup_backward(const pass *p) {
 
 void transformer_backward(transformer *net, const token_batch *batch,
                           const backward_options *options) {
-    pass p = pass_over(net, batch);
+    pass p = pass_over(net, batch, batch->hands_on_prefix);
     p.backward = *options;
     const stream_norm norm = final_norm_of(net);
     const int64_t last = net->config.n_layer - 1;
@@ -116,7 +125,7 @@ void transformer_backward(transformer *net, const token_batch *batch,
 }
 
 float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch) {
-    pass p = pass_over(net, batch);
+    pass p = pass_over(net, batch, false);
     p.no_grad = true, p.cache = cache;
     kv_cache_extend(cache, batch);
     const transformer_output output = forward(&p);

@@ -20,6 +20,7 @@ typedef struct {
     transformer_use use;
     int64_t sequences, rows;
     int64_t prefix_rows;  /* the lengths of all its sequences' prefixes, added up */
+    int64_t kept_rows;    /* of a prefix that it hands on to the next batch */
     bool selects_outputs; /* it may have output_rows */
 } transformer_request;
 

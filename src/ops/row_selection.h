@@ -4,8 +4,9 @@
 #include "base/matrix.h"
 
 typedef struct {
-    int64_t rows, count;
-    const int32_t *chosen; /* [count], rising, below `rows` */
+    int64_t first, rows; /* the matrix's rows are numbered from `first` on */
+    int64_t count;
+    const int32_t *chosen; /* [count], rising */
 } row_selection;
 
 /* Copies the chosen rows of a dense matrix to `to`, which may be its own data. */

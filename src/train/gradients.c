@@ -60,7 +60,7 @@ static void run_pass(step *s, const token_batch *batch, bool is_last) {
     transformer_backward(t->net, batch, &s->backward);
     s->backward.accumulate = true;
     if (t->state.has_conversations || t->model.config.lora.rank > 0)
-        operations_add(&t->model.config, batch, true, &s->operations);
+        operations_add(&t->model.config, &t->parameters, batch, true, &s->operations);
 }
 
 /* Ranks may need different numbers of passes, so only one that is alone stops between them. */

@@ -35,7 +35,8 @@ static double token_seconds(trainer *t, bool trains, peak_rates peaks) {
             packer_add(&t->packer, drawn_conversation(&draw, i));
         }
         while (packer_has_more(&t->packer))
-            operations_add(&t->model.config, packer_next(&t->packer), trains, &counts);
+            operations_add(&t->model.config, &t->parameters, packer_next(&t->packer), trains,
+                           &counts);
     }
     return seconds_of(counts, peaks) / tokens;
 }

@@ -311,6 +311,28 @@ KERNEL_TEST(a_sequence_has_the_same_bits_alone) {
     }
 }
 
+/* Blocks 0, 2 and 4 of the longest sequence have no query, nor have two whole sequences. */
+KERNEL_TEST(blocks_without_a_needed_query_are_skipped) {
+    static const int32_t queries[] = {65, 128, 200, 330, 345, 473};
+    for (int i = 0; i < COUNT_OF(windows); i += 2) {
+        attention_case c = random_case(ragged(1 << i % 3, windows[i]));
+        const int64_t width = c.out_count / c.rows;
+        float *dout = filled_floats(c.out_count, 0);
+        for (int q = 0; q < COUNT_OF(queries); q++)
+            memcpy(dout + queries[q] * width, c.dout, (size_t)width * sizeof *dout);
+        c.dout = dout, c.problem.queries = queries, c.problem.query_count = COUNT_OF(queries);
+        const reference expected = reference_of(&c);
+        const attention_problem p = forward(context, c.problem);
+        const float *out = p.out, *dqkv = backward(context, &p, dout);
+        for (int q = 0; q < COUNT_OF(queries); q++)
+            assert_close(out + queries[q] * width, expected.out + queries[q] * width, width, 3e-6);
+        assert_true(isnan(out[64 * width]) && isnan(out[129 * width]) && isnan(out[264 * width]));
+        assert_close(dqkv, expected.dqkv, c.qkv_count, 3e-6);
+        assert_same_bits(dqkv, backward(single, &p, dout), c.qkv_count);
+        release_arrays();
+    }
+}
+
 /* The last `queries` tokens of each sequence attend to a cache whose unused rows are NaN. */
 static void check_cache(const attention_shape *shape, const int64_t *queries) {
     const attention_case c = random_case(*shape);

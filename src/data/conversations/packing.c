@@ -5,8 +5,7 @@
 enum {
     LEAST_PREFIX = 4,
     PROFILED_PAIRS = 33,
-    /* Each batch computes its prefix anew, so the other rows may be so many times as many. */
-    ROWS_PER_PREFIX_ROW = 8,
+    CHANCE_ROWS = 16, /* that conversations may share beyond the typical prefix */
 };
 
 /* The inputs before its last token in the loss. */
@@ -59,15 +58,14 @@ pack_limits pack_limits_for(length_profile p, int64_t conversations, int64_t tok
     const int64_t typical = p.shared + conversations * p.rest;
     if (typical <= tokens)
         tokens = max_i64(tokens, typical + typical / 4);
-    const int64_t for_prefix = p.shared +
-                               min_i64(ROWS_PER_PREFIX_ROW * p.shared, 2 * conversations * p.rest),
-                  wanted = max_i64(tokens, keeps_rows_apart ? 0 : for_prefix),
+    const int64_t wanted = max_i64(tokens, keeps_rows_apart ? 0 : p.shared + tokens / 2),
                   rows = min_i64(conversations * p.longest, max_i64(p.longest, wanted)),
                   most = min_i64(conversations, rows);
     return (pack_limits){.conversations = conversations,
                          .sequences = most + most / 2,
                          .rows = rows,
                          .prefix_rows = keeps_rows_apart ? 0 : rows + most * p.shared,
+                         .kept_rows = keeps_rows_apart ? 0 : min_i64(rows, p.shared + CHANCE_ROWS),
                          .keeps_rows_apart = keeps_rows_apart};
 }
 
@@ -101,6 +99,11 @@ static int by_tokens(const void *first, const void *second) {
                                   : (a->tokens > b->tokens) - (a->tokens < b->tokens);
 }
 
+/* What is left in a batch. */
+typedef struct {
+    int64_t rows, prefix_rows;
+} batch_room;
+
 /* Conversations that are adjacent in the queue, and share a prefix if they are several. */
 typedef struct {
     int64_t count, prefix;
@@ -111,8 +114,7 @@ static int64_t saved_rows(prefix_group g) { return (g.count - 1) * g.prefix; }
 
 /* The group from the next conversation on, within the room that is left. A conversation joins
  * unless starting a new group with its successor saves more. */
-static prefix_group next_group(const conversation_packer *packer, int64_t rows,
-                               int64_t prefix_rows) {
+static prefix_group next_group(const conversation_packer *packer, batch_room room) {
     const conversation *first = &packer->queue[packer->packed],
                        *end = &packer->queue[packer->queued];
     prefix_group g = {.count = 1, .prefix = first->length, .rows = first->length - 1};
@@ -124,7 +126,8 @@ static prefix_group next_group(const conversation_packer *packer, int64_t rows,
                       if_joined = max_i64(saved_rows(joined),
                                           joined.count * min_i64(joined.prefix, with_next));
         if (joined.prefix < LEAST_PREFIX || if_joined < saved_rows(g) + with_next ||
-            joined.rows - saved_rows(joined) > rows || joined.count * joined.prefix > prefix_rows)
+            joined.rows - saved_rows(joined) > room.rows ||
+            joined.count * joined.prefix > room.prefix_rows)
             break;
         g = joined;
     }
@@ -150,24 +153,44 @@ static void add_sequence(token_batch *batch, const conversation *c, int64_t firs
     batch->cu_seqlens[++batch->sequences] = row;
 }
 
+/* Appends the prefix of the conversations up to `end`, and as many of them as fit. */
+static void add_group(conversation_packer *packer, int64_t end, int64_t prefix, batch_room *room) {
+    token_batch *batch = &packer->batch;
+    const int64_t sequence = prefix > 0 ? batch->sequences : -1;
+    if (prefix > 0)
+        add_sequence(batch, &packer->queue[packer->packed], 0, prefix, -1);
+    room->rows -= prefix;
+    for (; packer->packed < end; packer->packed++) {
+        const conversation *c = &packer->queue[packer->packed];
+        if (c->length - 1 - prefix > room->rows || prefix > room->prefix_rows)
+            break;
+        add_sequence(batch, c, prefix, c->length - 1, sequence);
+        room->rows -= c->length - 1 - prefix, room->prefix_rows -= prefix;
+    }
+}
+
 const token_batch *packer_next(conversation_packer *packer) {
     token_batch *batch = &packer->batch;
-    int64_t prefix_rows = packer->limits.prefix_rows;
+    batch_room room = {.rows = packer->limits.rows, .prefix_rows = packer->limits.prefix_rows};
     if (packer->packed == 0)
         qsort(packer->queue, (size_t)packer->queued, sizeof *packer->queue, by_tokens);
     batch->sequences = batch->output_count = batch->cu_seqlens[0] = 0;
-    while (packer_has_more(packer)) {
-        const conversation *first = &packer->queue[packer->packed];
-        const int64_t room = packer->limits.rows - batch_rows(batch);
-        if (first->length - 1 > room)
+    batch->inherits_prefix = packer->packed < packer->group_end;
+    if (batch->inherits_prefix)
+        add_group(packer, packer->group_end, packer->group_prefix, &room);
+    while (packer_has_more(packer) && packer->packed >= packer->group_end &&
+           packer->queue[packer->packed].length - 1 <= room.rows) {
+        const prefix_group fitting = next_group(packer, room),
+                           whole = next_group(
+                               packer, (batch_room){.rows = INT64_MAX, .prefix_rows = INT64_MAX});
+        const bool spans_batches =
+            whole.count > fitting.count && whole.prefix <= packer->limits.kept_rows;
+        if (spans_batches && batch->sequences > 0) /* only a batch's first sequence is handed on */
             break;
-        const prefix_group g = next_group(packer, room, prefix_rows);
-        const int64_t prefix = g.prefix > 0 ? batch->sequences : -1;
-        if (g.prefix > 0)
-            add_sequence(batch, first, 0, g.prefix, -1);
-        for (const conversation *c = first; c < first + g.count; c++)
-            add_sequence(batch, c, g.prefix, c->length - 1, prefix);
-        packer->packed += g.count, prefix_rows -= g.count * g.prefix;
+        const prefix_group g = spans_batches ? whole : fitting;
+        packer->group_end = packer->packed + g.count, packer->group_prefix = g.prefix;
+        add_group(packer, packer->group_end, g.prefix, &room);
     }
+    batch->hands_on_prefix = packer->packed < packer->group_end;
     return batch;
 }

@@ -1,5 +1,5 @@
-/* Packs conversations into batches without padding. Those that start alike share their prefix, and
- * only the rows in the loss are output rows. */
+/* Packs conversations into batches without padding. Those that start alike share their prefix, also
+ * if they take several batches. Only the rows in the loss are output rows. */
 #pragma once
 
 #include "data/conversations/conversation_list.h"
@@ -16,7 +16,7 @@ length_profile conversations_profile(const conversation_list *list, const conver
 
 /* The most in a batch. */
 typedef struct {
-    int64_t conversations, sequences, rows, prefix_rows;
+    int64_t conversations, sequences, rows, prefix_rows, kept_rows;
     bool keeps_rows_apart; /* no prefixes and no output rows, since experts are balanced by both */
 } pack_limits;
 
@@ -32,6 +32,7 @@ static inline transformer_request request_for_packer(const model_config *config,
                                  .sequences = limits.sequences,
                                  .rows = limits.rows,
                                  .prefix_rows = limits.prefix_rows,
+                                 .kept_rows = limits.kept_rows,
                                  .selects_outputs = !limits.keeps_rows_apart};
 }
 
@@ -39,14 +40,16 @@ typedef struct {
     pack_limits limits;
     conversation *queue; /* [limits.conversations] */
     int64_t queued, packed;
+    int64_t group_end, group_prefix; /* of the conversations whose prefix is handed on */
     token_batch batch;
 } conversation_packer;
 
 conversation_packer packer_lay_out(arena *memory, pack_limits limits);
 
-/* Queue up to limits.conversations, and then take batches while any are left. */
+/* Queue up to limits.conversations, and then take batches while any are left. One transformer must
+ * run all of them, in order. */
 static inline void packer_clear(conversation_packer *packer) {
-    packer->queued = packer->packed = 0;
+    packer->queued = packer->packed = packer->group_end = 0;
 }
 void packer_add(conversation_packer *packer, conversation added);
 static inline bool packer_has_more(const conversation_packer *packer) {

@@ -6,7 +6,7 @@
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->feed_forward_norm,
-                         .saved = saved_of(p, layer)->feed_forward_norm,
+                         .saved = own_norm_rows(p, saved_of(p, layer)->feed_forward_norm),
                          .requires_grad = layers_of(p, layer)->requires_grad.feed_forward_norm};
 }
 
@@ -21,28 +21,32 @@ static linear_problem projection(const pass *p, int64_t layer, linear_layer weig
     return problem;
 }
 
+static matrix saved_hidden(const pass *p, int64_t layer) {
+    return own_rows(p, saved_of(p, layer)->hidden);
+}
+
 /* The down projection's input. */
 static matrix activated(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     return saves_activated(c)
-               ? saved_of(p, layer)->hidden
+               ? saved_hidden(p, layer)
                : typed_rows(p->net->work.activated, activation_dtype(c), model_hidden_dim(c));
 }
 
 static epilogue activation_epilogue(const pass *p, int64_t layer, bool is_gradient) {
     const model_config *c = &p->net->config;
-    const matrix *hidden = &saved_of(p, layer)->hidden;
+    const matrix hidden = saved_hidden(p, layer);
     if (saves_activated(c))
         return (epilogue){.alpha = 1,
                           .finish = is_gradient ? FINISH_RELU2_GRADIENT : FINISH_RELU2,
-                          .saved = hidden->data};
-    return (epilogue){.alpha = 1,
-                      .finish = is_gradient ? FINISH_ACTIVATION_GRADIENT : FINISH_ACTIVATION,
-                      .activation = c->family->activation,
-                      .z = hidden->data,
-                      .factor = c->family->is_gated ? matrix_element(hidden, 0, model_hidden_dim(c))
-                                                    : NULL,
-                      .z_stride = hidden->row};
+                          .saved = hidden.data};
+    return (epilogue){
+        .alpha = 1,
+        .finish = is_gradient ? FINISH_ACTIVATION_GRADIENT : FINISH_ACTIVATION,
+        .activation = c->family->activation,
+        .z = hidden.data,
+        .factor = c->family->is_gated ? matrix_element(&hidden, 0, model_hidden_dim(c)) : NULL,
+        .z_stride = hidden.row};
 }
 
 void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
@@ -80,7 +84,7 @@ static matrix down_backward(const pass *p, int64_t layer) {
     if (saves_activated(c))
         gradients.dx.data = block->requires_grad.hidden ? p->net->work.d_hidden : NULL;
     linear_layer_backward(p, block->down, &down, gradients);
-    return saves_activated(c) ? gradients.dx : saved_of(p, layer)->hidden;
+    return saves_activated(c) ? gradients.dx : saved_hidden(p, layer);
 }
 
 static void up_backward(const pass *p, int64_t layer, const stream_norm *norm, matrix dy) {

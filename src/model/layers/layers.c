@@ -27,15 +27,15 @@ linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, mat
 static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
     const lora_config *lora = &p->net->config.lora;
     const layer_adapter *adapter = &layer->adapter;
-    return (linear_adapter){
-        .ranges = adapter->ranges,
-        .count = adapter->a->part_count,
-        .rank = lora->rank,
-        .scale = (float)(lora->alpha / (double)lora->rank),
-        .a = values_of(adapter->a),
-        .b = values_of(adapter->b),
-        .hidden = submatrix(saved_of(p, adapter->a->layer)->adapter_hidden, 0, adapter->column),
-        .scratch = p->net->work.adapter_scratch};
+    return (linear_adapter){.ranges = adapter->ranges,
+                            .count = adapter->a->part_count,
+                            .rank = lora->rank,
+                            .scale = (float)(lora->alpha / (double)lora->rank),
+                            .a = values_of(adapter->a),
+                            .b = values_of(adapter->b),
+                            .hidden = submatrix(saved_of(p, adapter->a->layer)->adapter_hidden,
+                                                p->first, adapter->column),
+                            .scratch = p->net->work.adapter_scratch};
 }
 
 void linear_layer_forward(const pass *p, linear_layer layer, const linear_problem *problem,

@@ -8,7 +8,9 @@
 typedef struct {
     transformer *net;
     const token_batch *batch;
-    int64_t rows;
+    /* It leaves out the batch's rows before `first`: a prefix that another pass computes. The
+     * stream starts with the pass's rows, but saved buffers have all of the batch's. */
+    int64_t first, rows;
     precision_kind precision; /* of the blocks' linear layers */
     const kv_cache *cache;    /* NULL, or already extended by the batch */
     bool no_grad;             /* all blocks use the buffers of the first, which stay in cache */
@@ -24,15 +26,28 @@ static inline const saved_block *saved_of(const pass *p, int64_t layer) {
     return &p->net->blocks[p->no_grad ? 0 : layer];
 }
 
+/* The pass's rows of a buffer that has all of the batch's. */
+static inline matrix own_rows(const pass *p, matrix all) { return submatrix(all, p->first, 0); }
+
+static inline float *own_floats(const pass *p, float *all, int64_t width) {
+    return element_at(all, ORTHIC_FLOAT32, p->first * width);
+}
+
+static inline saved_norm own_norm_rows(const pass *p, saved_norm all) {
+    return (saved_norm){.normalized = own_rows(p, all.normalized),
+                        .scale = own_floats(p, all.scale, 1)};
+}
+
 /* After the last block's attention, only the output rows go on. They are moved to the front of the
- * stream. */
+ * stream, and of the saved buffers. */
 static inline bool selects_rows(const pass *p, int64_t layer) {
     return p->batch->output_rows && layer + 1 == p->net->config.n_layer;
 }
 
 static inline pass after_attention(const pass *p, int64_t layer) {
     pass rest = *p;
-    rest.rows = selects_rows(p, layer) ? p->batch->output_count : p->rows;
+    if (selects_rows(p, layer))
+        rest.first = 0, rest.rows = p->batch->output_count;
     return rest;
 }
 

@@ -1,11 +1,12 @@
 #include "model/layers/self_attention.h"
 
+#include "model/layers/kept_prefix.h"
 #include "ops/attention/attention.h"
 #include "ops/row_selection.h"
 
 static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,
-                         .saved = saved_of(p, layer)->attention_norm,
+                         .saved = own_norm_rows(p, saved_of(p, layer)->attention_norm),
                          .requires_grad = layers_of(p, layer)->requires_grad.attention_norm};
 }
 
@@ -14,14 +15,16 @@ static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, mat
 }
 
 static row_selection output_rows_of(const pass *p) {
-    return (row_selection){
-        .rows = p->rows, .chosen = p->batch->output_rows, .count = p->batch->output_count};
+    return (row_selection){.first = p->first,
+                           .rows = p->rows,
+                           .chosen = p->batch->output_rows,
+                           .count = p->batch->output_count};
 }
 
 /* After attention has run. */
 static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
     const model_config *c = &p->net->config;
-    matrix x = saved_of(p, layer)->attended;
+    matrix x = own_rows(p, saved_of(p, layer)->attended);
     if (selects_rows(p, layer)) {
         rows_gather(output_rows_of(p), x, p->net->work.attended_outputs);
         x.data = p->net->work.attended_outputs;
@@ -33,18 +36,20 @@ static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
 static rotary_problem rotary_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const saved_block *saved = saved_of(p, layer);
+    const int64_t heads = c->n_head + model_kv_heads(c);
     return (rotary_problem){.rows = p->rows,
-                            .heads = c->n_head + model_kv_heads(c),
+                            .heads = heads,
                             .head_size = model_head_dim(c),
                             .stride = saved->qkv.row,
-                            .positions = p->batch->positions,
+                            .positions = p->batch->positions + p->first,
                             .table = p->net->rotary_table,
                             .dtype = saved->qkv.dtype,
-                            .x = saved->qkv.data,
-                            .scale = saved->qk_scale,
+                            .x = own_rows(p, saved->qkv).data,
+                            .scale = own_floats(p, saved->qk_scale, heads),
                             .epsilon = (float)model_norm_eps(c)};
 }
 
+/* Over all rows of the batch, since a prefix has keys in each pass. */
 static attention_problem attention_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const saved_block *saved = saved_of(p, layer);
@@ -53,6 +58,9 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
         .sequences = p->batch->sequences,
         .cu_seqlens = p->batch->cu_seqlens,
         .prefixes = p->batch->prefixes,
+        .first_query = p->first,
+        .queries = selects_rows(p, layer) ? p->batch->output_rows : NULL,
+        .query_count = p->batch->output_count,
         .heads = c->n_head,
         .kv_heads = model_kv_heads(c),
         .head_size = model_head_dim(c),
@@ -87,17 +95,20 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     attention_problem attention = attention_of(p, layer);
 
     const linear_problem qkv =
-        qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), saved->qkv);
+        qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), own_rows(p, saved->qkv));
     linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
     if (rotary.table)
         rotary_forward(context, &rotary);
+    kept_prefix_forward(p, layer);
     if (p->cache)
         use_cache(p, layer, &attention);
     attention_forward(context, &attention);
     const linear_problem out = out_projection(p, layer, stream);
     if (selects_rows(p, layer))
         rows_gather(output_rows_of(p), out.y, stream);
-    linear_layer_forward(p, layers_of(p, layer)->attention_out, &out, add_to(stream, out.outputs));
+    const pass rest = after_attention(p, layer);
+    linear_layer_forward(&rest, layers_of(p, layer)->attention_out, &out,
+                         add_to(stream, out.outputs));
 }
 
 /* From d_attended to d_qkv. */
@@ -112,20 +123,23 @@ static void heads_backward(const pass *p, int64_t layer) {
                                               .dk = dk,
                                               .dv = dk + model_kv_dim(&net->config),
                                               .prefix_terms = net->work.prefix_terms});
+    kept_prefix_backward(p, layer);
     if (rotary.table)
-        rotary_backward(net->context, &rotary, dq);
+        rotary_backward(net->context, &rotary, own_floats(p, dq, rotary.stride));
 }
 
 void self_attention_backward(const pass *p, int64_t layer) {
     const workspace *work = &p->net->work;
     const block_layers *block = layers_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
+    const matrix d_qkv = own_rows(p, by_rows(work->d_qkv, model_qkv_dim(&p->net->config)));
     const linear_problem out = out_projection(p, layer, p->net->d_stream),
-                         qkv = qkv_projection(p, layer, norm.saved.normalized,
-                                              by_rows(work->d_qkv, model_qkv_dim(&p->net->config)));
+                         qkv = qkv_projection(p, layer, norm.saved.normalized, d_qkv);
 
-    float *d_attended = block->requires_grad.qkv ? work->d_attended : NULL;
-    linear_layer_backward(p, block->attention_out, &out,
+    float *d_attended =
+        block->requires_grad.qkv ? own_floats(p, work->d_attended, out.inputs) : NULL;
+    const pass rest = after_attention(p, layer);
+    linear_layer_backward(&rest, block->attention_out, &out,
                           (linear_gradients){.dy = out.y,
                                              .dx = by_rows(d_attended, out.inputs),
                                              .dx_epilogue = overwrite()});

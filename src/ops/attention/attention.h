@@ -14,6 +14,11 @@ typedef struct {
     /* NULL, or [sequences]: NO_PREFIX, or an earlier sequence that this one continues. That has no
      * prefix itself, and its keys come before this one's own. Not with a cache. */
     const int64_t *prefixes;
+    /* Which rows of out are needed: those from first_query on, which starts a sequence, and among
+     * them `queries` unless that is NULL. The others may stay unwritten, and their dout counts as
+     * zero: it must be so from first_query on. */
+    int64_t first_query, query_count;
+    const int32_t *queries;  /* [query_count], rising */
     int64_t heads, kv_heads; /* heads / kv_heads adjacent heads of q share one of k and v */
     int64_t head_size;
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */

@@ -62,6 +62,7 @@ static void release(ticket_lock *lock) {
 /* A task's block, and what its softmax's gradient needs of each query. */
 typedef struct {
     query_block block;
+    bool is_needed; /* otherwise its terms are zeros, and it only passes the locks on */
     float logsumexp[QUERY_BLOCK], delta[QUERY_BLOCK];
 } backward_task;
 
@@ -113,6 +114,8 @@ static key_chunk backward_prefix(const backward_job *job, attention_task task,
                (size_t)(prefix_length(p, task.sequence) * terms.row) * sizeof(float));
     key_chunk c = first_chunk(block);
     for (; c.key < block->own_key; c = next_chunk(block, c)) {
+        if (!t->is_needed)
+            continue;
         const matrix dk = submatrix(terms, c.key - block->prefix_key, 0);
         differentiate_chunk(job, t, c);
         add_to_keys(block, c, dk, submatrix(dk, 0, block->size));
@@ -140,32 +143,56 @@ static void add_prefix_terms(void *argument, int64_t kv_head, orthic_context *wo
     }
 }
 
-/* Overwrites the task's rows of dq, and adds its terms to dk and dv. */
-static void backward_block(const backward_job *job, attention_task task, orthic_context *worker) {
+static void load_block(const backward_job *job, backward_task *t) {
     const attention_problem *p = job->problem;
-    const attention_gradients *g = &job->gradients;
-    backward_task t = {.block = locate(p, worker, task)};
-    const query_block *block = &t.block;
-    block_buffers *buffers = &t.block.buffers;
+    const query_block *block = &t->block;
+    block_buffers *buffers = &t->block.buffers;
     const matrix q = load_queries(block, p->q),
                  out = load_rows(block, p->out, block->out_at, block->out_stride, block->count,
                                  buffers->out),
-                 dout = by_rows(g->dout + block->out_at, block->out_stride);
+                 dout = by_rows(job->gradients.dout + block->out_at, block->out_stride);
 
     prepare_operand(block, q, true, &buffers->queries);
     prepare_operand(block, dout, true, &buffers->douts);
     for (int64_t i = 0; i < block->count; i++) {
-        t.logsumexp[i] = p->logsumexp[block->logsumexp_at + i];
-        t.delta[i] = block->kernels->dot(matrix_element(&dout, i, 0), matrix_element(&out, i, 0),
-                                         block->size);
+        t->logsumexp[i] = p->logsumexp[block->logsumexp_at + i];
+        t->delta[i] = block->kernels->dot(matrix_element(&dout, i, 0), matrix_element(&out, i, 0),
+                                          block->size);
     }
+}
+
+/* What a block that is not needed would have overwritten. Later tasks wait for its locks. */
+static void clear_block(const backward_job *job, attention_task task, const query_block *block) {
+    const attention_gradients *g = &job->gradients;
+    const size_t bytes = (size_t)block->size * sizeof(float);
+    for (int64_t i = 0; i < block->count; i++) {
+        const int64_t key_at = block->key_at + (task.first + i) * block->kv_stride;
+        memset(g->dq + block->q_at + i * block->q_stride, 0, bytes);
+        if (block->leads_group)
+            memset(g->dk + key_at, 0, bytes), memset(g->dv + key_at, 0, bytes);
+    }
+}
+
+/* Overwrites the task's rows of dq, and adds its terms to dk and dv. */
+static void backward_block(const backward_job *job, attention_task task, orthic_context *worker) {
+    const attention_problem *p = job->problem;
+    const attention_gradients *g = &job->gradients;
+    backward_task t = {.block = locate(p, worker, task), .is_needed = is_needed(p, task)};
+    const query_block *block = &t.block;
+    if (t.is_needed)
+        load_block(job, &t);
+    else
+        clear_block(job, task, block);
     key_chunk c = block->own_key > 0 ? backward_prefix(job, task, &t) : first_chunk(block);
     while (c.keys > 0) {
         const int64_t key = c.key - block->own_key, at = chunk_offset(block, c);
-        differentiate_chunk(job, &t, c);
+        if (t.is_needed)
+            differentiate_chunk(job, &t, c);
         if (job->locks)
             acquire(lock_of(job, task, key), ticket_of(p, task, key));
-        add_to_keys(block, c, by_rows(g->dk + at, p->kv_stride), by_rows(g->dv + at, p->kv_stride));
+        if (t.is_needed)
+            add_to_keys(block, c, by_rows(g->dk + at, p->kv_stride),
+                        by_rows(g->dv + at, p->kv_stride));
         c = next_chunk(block, c);
         if (job->locks && (c.keys == 0 || c.key % QUERY_BLOCK == 0))
             release(lock_of(job, task, key));

@@ -63,7 +63,7 @@ static void attend(const attention_problem *p, const query_block *block, int64_t
 static void forward_block(void *argument, int64_t index, orthic_context *worker) {
     const attention_problem *p = argument;
     const attention_task task = attention_forward_task(p, index);
-    if (task.first >= length_of(p, task.sequence))
+    if (!is_needed(p, task))
         return;
     query_block block = locate(p, worker, task);
     const bool is_bf16 = p->dtype == ORTHIC_BFLOAT16;

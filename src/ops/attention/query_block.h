@@ -68,6 +68,25 @@ static inline int64_t first_slot(const attention_problem *p, int64_t sequence) {
     return p->cu_seqlens[sequence] / QUERY_BLOCK + sequence;
 }
 
+/* Whether any row of the task's block of out is needed. */
+static inline bool is_needed(const attention_problem *p, attention_task task) {
+    const int64_t row = p->cu_seqlens[task.sequence] + task.first,
+                  end = min_i64(row + QUERY_BLOCK, p->cu_seqlens[task.sequence + 1]);
+    if (row < p->first_query || row >= end)
+        return false;
+    if (!p->queries)
+        return true;
+    int64_t earlier = 0; /* becomes the number of queries before the block */
+    for (int64_t most = p->query_count; earlier < most;) {
+        const int64_t middle = (earlier + most) / 2;
+        if (p->queries[middle] < row)
+            earlier = middle + 1;
+        else
+            most = middle;
+    }
+    return earlier < p->query_count && p->queries[earlier] < end;
+}
+
 /* One block of queries of one head. Keys are numbered so that the sequence's own start at a
  * multiple of QUERY_BLOCK, and those of its prefix end there. */
 typedef struct {
