@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "base/sizes.h"
 #include "cli/command.h"
@@ -11,6 +10,7 @@
 #include "report/conversation_report.h"
 #include "report/events.h"
 #include "settings/settings_sources.h"
+#include "train/plan/plan_conversations.h"
 
 typedef struct {
     int64_t rows;
@@ -65,16 +65,15 @@ static orthic_status read_model(preview *p, const orthic_settings *given, orthic
 static orthic_status read_rows(preview *p, const conversation_request *request,
                                orthic_error *error) {
     bool is_known;
-    struct stat info;
     TRY(conversations_detect(request, &is_known, error));
     const orthic_status status = conversation_set_preview(request, p->flags.rows, &p->set, error);
-    if (is_known || stat(request->path, &info) != 0)
+    if (is_known || !path_exists(request->path))
         return status;
     if (status == ORTHIC_OK)
         notice(request->stream.callbacks,
                "warning: train takes %s for these conversations only with --config chat",
                request->path);
-    return status == ORTHIC_BAD_DATA && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))
+    return status == ORTHIC_BAD_DATA && !path_is_pipe(request->path)
                ? error_prefix(
                      error, status,
                      "preview is for conversations, and train would read this as documents: ")
@@ -114,23 +113,11 @@ static orthic_status show(preview *p, const orthic_settings *given, orthic_error
     display screen = display_open();
     const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
                                         &screen};
-    const conversation_request request = {
-        .path = s->data.text,
-        .val_path = *s->val_data.text ? s->val_data.text : NULL,
-        .own_folder = *s->out.text ? s->out.text : NULL,
-        .stream = {.rules = {.text_field = s->text_field.text,
-                             .raw_bytes = s->raw_bytes,
-                             .names_field = settings_give(given, "text_field"),
-                             .skip_bad_rows = s->skip_bad_rows},
-                   .context = p->context,
-                   .callbacks = &callbacks},
-        .rules = {.prompt_field = s->prompt_field.text,
-                  .completion_field = s->completion_field.text,
-                  .system_prompt = s->system_prompt.text,
-                  .is_required = settings_name_chat(given)},
-        .tokenizer = &p->model.tokenizer,
-        .vocab_size = p->model.config.vocab_size,
-        .max_length = s->sequence_length};
+    conversation_request request = conversation_request_of(s, &p->model.tokenizer);
+    request.stream.rules.names_field = settings_give(given, "text_field");
+    request.stream.context = p->context, request.stream.callbacks = &callbacks;
+    request.rules.is_required = settings_name_chat(given);
+    request.vocab_size = p->model.config.vocab_size;
     signals_catch();
     TRY(read_rows(p, &request, error));
     conversations_describe(&p->set, &callbacks);

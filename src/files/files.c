@@ -46,6 +46,11 @@ bool path_is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+bool path_is_pipe(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+}
+
 void io_failure(orthic_error *error, const char *verb, const char *path) {
     error_set(error, ORTHIC_IO, "cannot %s %.800s: %s", verb, path, strerror(errno));
 }

@@ -19,6 +19,8 @@ bool path_has_extension(const char *path, const char *extension);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+/* Or a device: anything that exists and is neither a file nor a folder, so is read only once. */
+bool path_is_pipe(const char *path);
 /* Of a file, or of all in a folder. Links are not followed, and what cannot be read is 0. */
 int64_t path_bytes(const char *path);
 

@@ -1,7 +1,6 @@
 #include "generate/conversation_loss.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "data/rows/row_forms.h"
 #include "data/selection.h"
@@ -25,11 +24,8 @@ static orthic_status find_kind_of_rows(const conversation_request *request, file
     const field_list fields =
         conversation_fields(request->rules.prompt_field, request->rules.completion_field);
     const text_rules rules = {.text_field = "text", .conversation_fields = &fields};
-    struct stat info;
     data_files list;
-    const bool is_pipe =
-        stat(request->val_path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
-    *kind = is_pipe ? FILE_JSON : FILE_TEXT;
+    *kind = path_is_pipe(request->val_path) ? FILE_JSON : FILE_TEXT;
     const orthic_status status =
         data_files_select(request->val_path, NULL, &rules, FOR_EVALUATION, &list, error);
     FOR_EACH_FILE (file, &list)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ops/weight_row.h"
 #include "threads/parallel.h"
 
 enum { PART_ROWS = 64, PART_COLS = 512 };
@@ -17,18 +18,12 @@ typedef struct {
 
 static void look_up(const embedding_job *job, int64_t token, float *out) {
     const int64_t width = job->problem->width;
-    const matrix row = submatrix(job->table, token, 0);
-    if (row.dtype == ORTHIC_FLOAT32)
-        memcpy(out, (const float *)job->table.data + token * row.row,
-               (size_t)width * sizeof(float));
-    else if (!row.bits)
-        job->kernels->from_half(row.dtype, row.data, out, width);
-    for (int64_t col = 0; row.bits && col < width; col += PART_COLS) {
-        const int64_t cols = min_i64(PART_COLS, width - col);
-        const matrix part = submatrix(row, 0, col);
-        uint16_t halves[PART_COLS];
-        job->kernels->dequantize_rows(&part, 1, cols, halves);
-        job->kernels->from_half(row.dtype, halves, out + col, cols);
+    for (int64_t col = 0; col < width; col += WEIGHT_PART_COLS) {
+        const int64_t cols = min_i64(WEIGHT_PART_COLS, width - col);
+        const float *part =
+            weight_row_part(job->kernels, submatrix(job->table, token, col), cols, out + col);
+        if (part != out + col)
+            memcpy(out + col, part, (size_t)cols * sizeof *out);
     }
 }
 

@@ -5,22 +5,18 @@
 
 #include "base/dtypes/half.h"
 #include "base/random.h"
+#include "ops/weight_row.h"
 
-enum { SHARES = 512, SCANNED_AT_ONCE = 128, PART_COLS = 1024 };
+enum { SHARES = 512, SCANNED_AT_ONCE = 128 };
 
 static void add_row(const kernel_table *kernels, const linear_problem *head, int64_t token,
                     float weight, float *dx) {
-    for (int64_t col = 0; col < head->inputs; col += PART_COLS) {
-        const int64_t cols = min_i64(PART_COLS, head->inputs - col);
-        const matrix part = submatrix(head->weight, token, col);
-        uint16_t halves[PART_COLS];
-        float floats[PART_COLS];
-        if (part.bits)
-            kernels->dequantize_rows(&part, 1, cols, halves);
-        if (part.dtype != ORTHIC_FLOAT32)
-            kernels->from_half(part.dtype, part.bits ? halves : part.data, floats, cols);
+    for (int64_t col = 0; col < head->inputs; col += WEIGHT_PART_COLS) {
+        const int64_t cols = min_i64(WEIGHT_PART_COLS, head->inputs - col);
+        float room[WEIGHT_PART_COLS];
         kernels->combine(dx + col, 1, dx + col, weight,
-                         part.dtype == ORTHIC_FLOAT32 ? part.data : floats, cols);
+                         weight_row_part(kernels, submatrix(head->weight, token, col), cols, room),
+                         cols);
     }
 }
 

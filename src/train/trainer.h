@@ -44,13 +44,17 @@ typedef struct {
     double loss_at_step_0; /* of validation; 0 unless this process measured it */
 } trainer;
 
-static inline text_rules trainer_text_rules(const trainer *t) {
-    const run_settings *s = &t->state.settings;
+static inline text_rules settings_text_rules(const run_settings *s) {
     return (text_rules){.text_field = s->text_field.text,
                         .raw_bytes = s->raw_bytes,
-                        .names_field = t->state.names_field,
-                        .skip_bad_rows = s->skip_bad_rows,
-                        .follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1};
+                        .skip_bad_rows = s->skip_bad_rows};
+}
+
+static inline text_rules trainer_text_rules(const trainer *t) {
+    text_rules rules = settings_text_rules(&t->state.settings);
+    rules.names_field = t->state.names_field;
+    rules.follows_release_0_1 = t->state.data_rules == DATA_RULES_OF_0_1;
+    return rules;
 }
 
 /* In a micro-batch. */

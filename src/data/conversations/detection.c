@@ -1,7 +1,6 @@
 #include "data/conversations/detection.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "data/rows/row_forms.h"
 
@@ -75,9 +74,8 @@ static orthic_status judge_files(const data_files *list, const text_rules *rules
 orthic_status data_holds_conversations(const char *path, const char *own_folder,
                                        const text_rules *rules, data_purpose purpose, bool *found,
                                        orthic_error *error) {
-    struct stat info;
     *found = false;
-    if (stat(path, &info) != 0 || !(S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+    if (!path_exists(path) || path_is_pipe(path))
         return ORTHIC_OK;
     field_list fields = conversation_fields("", "");
     fields.names[fields.count++] = rules->text_field;

@@ -1,22 +1,25 @@
 #include "train/plan/plan_conversations.h"
 
-static conversation_request request_of(trainer *t, bool is_required) {
-    const run_settings *s = &t->state.settings;
+conversation_request conversation_request_of(const run_settings *s, tokenizer_files *tokenizer) {
     return (conversation_request){.path = s->data.text,
                                   .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
-                                  .own_folder = s->out.text,
-                                  .stream = {.rules = trainer_text_rules(t),
-                                             .context = t->context,
-                                             .callbacks = &t->callbacks},
+                                  .own_folder = s->out.text[0] ? s->out.text : NULL,
+                                  .stream = {.rules = settings_text_rules(s)},
                                   .rules = {.prompt_field = s->prompt_field.text,
                                             .completion_field = s->completion_field.text,
-                                            .system_prompt = s->system_prompt.text,
-                                            .is_required = is_required},
-                                  .tokenizer = &t->model.tokenizer,
+                                            .system_prompt = s->system_prompt.text},
+                                  .tokenizer = tokenizer,
                                   .vocab_size = s->vocab_size,
                                   .max_length = s->sequence_length,
-                                  .seed = (uint64_t)s->seed,
-                                  .date_seconds = t->state.template_date};
+                                  .seed = (uint64_t)s->seed};
+}
+
+static conversation_request request_of(trainer *t, bool is_required) {
+    conversation_request request = conversation_request_of(&t->state.settings, &t->model.tokenizer);
+    request.stream = (stream_options){
+        .rules = trainer_text_rules(t), .context = t->context, .callbacks = &t->callbacks};
+    request.rules.is_required = is_required, request.date_seconds = t->state.template_date;
+    return request;
 }
 
 bool gives_kind_of_data(const orthic_settings *given) {

@@ -3,6 +3,10 @@
 
 #include "train/trainer.h"
 
+/* All that the settings say of it. The request refers to them. */
+conversation_request conversation_request_of(const run_settings *settings,
+                                             tokenizer_files *tokenizer);
+
 /* Whether any key is given that says how rows are read. */
 bool gives_kind_of_data(const orthic_settings *given);
 
