@@ -13,7 +13,7 @@ static packed_block own_block(tile_runner *runner, block_key key, int64_t depth)
     if (held->problem != key.problem || held->col != key.col || held->start != key.start ||
         held->cols < key.cols) {
         pack_b_block(key.problem, key.start, depth, key.col, key.cols, block);
-        runner->own = key;
+        runner->own = key, runner->kept.problem = NULL;
     }
     return block;
 }
@@ -40,24 +40,33 @@ static void provide_b(tile_runner *runner, const work_tile *tile, int64_t start,
     product->b_scales = has_scales(kernel, &p->b) ? block.scales : NULL;
 }
 
-/* Points `product` at its m rows of A from [row, start] on. */
-static void provide_a(pack_buffers *buffers, const matmul_problem *p, int64_t row, int64_t start,
-                      int64_t depth, block_product *product) {
+/* Points `product` at its m rows of A from [row, start] on. Later rows that are kept need not be
+ * fetched from A. */
+static void provide_a(tile_runner *runner, const work_tile *tile, bool keeps_a, int64_t row,
+                      int64_t start, block_product *product) {
+    const matmul_problem *p = tile->problem;
+    pack_buffers *buffers = buffers_of(runner->worker);
     if (p->blocks.a != A_PACKED) {
         product->a = matrix_element(&p->a, row, start);
         product->a_row = p->a.row, product->a_depth = p->a.col;
         product->a_buffer = p->blocks.a == A_GATHERED ? buffers->a : NULL;
         return;
     }
+    const packed_a to = keeps_a ? kept_a_place(&runner->kept, buffers, tile, row, product->m, start)
+                                : (packed_a){.rows = buffers->a, .scales = buffers->a_scales};
     if (dtype_is_float8(p->a.dtype))
-        float8_factors(&p->a, row, product->m, buffers->a_scales);
-    p->blocks.kernel->pack_a(&(packing){.from = submatrix(p->a, row, start),
-                                        .rows = product->m,
-                                        .depth = depth,
-                                        .to = buffers->a,
-                                        .scales = buffers->a_scales});
-    product->a = buffers->a, product->a_row = PACKED_A_STRIDE, product->a_depth = 1;
-    product->a_scales = product->b_scales ? buffers->a_scales : NULL;
+        float8_factors(&p->a, row, product->m, to.scales);
+    if (to.is_filled && row + product->m < runner->kept.end)
+        product->upcoming[0] = (upcoming_block){0};
+    if (!to.is_filled)
+        p->blocks.kernel->pack_a(
+            &(packing){.from = submatrix(p->a, row, start),
+                       .rows = product->m,
+                       .depth = min_i64(p->blocks.depth, p->blocks.end - start),
+                       .to = to.rows,
+                       .scales = to.scales});
+    product->a = to.rows, product->a_row = PACKED_A_STRIDE, product->a_depth = 1;
+    product->a_scales = product->b_scales ? to.scales : NULL;
 }
 
 /* The tile's part of the bias, in the dtype of the sums. */
@@ -104,6 +113,9 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
     const microkernel *kernel = p->blocks.kernel;
     pack_buffers *buffers = buffers_of(runner->worker);
     const int64_t end = tile->row + tile->rows, most_rows = rows_at_once(tile);
+    const bool keeps_a = kept_a_begin(&runner->kept, tile);
+    if (keeps_a)
+        runner->own.problem = NULL;
     block_product product; /* filled in by field: clearing all of it shows in tiny products */
     product.n = tile->cols, product.next = p->next, product.a_buffer = NULL;
     product.a_scales = product.b_scales = NULL;
@@ -119,15 +131,17 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
         upcoming_block next_b = upcoming_b(tile, start);
         for (int64_t row = tile->row; row < end; row += most_rows) {
             product.m = min_i64(most_rows, end - row);
-            if (depth > 0)
-                provide_a(buffers, p, row, start, depth, &product);
             provide_c(tile, to, row, start == p->blocks.first, start + depth == p->blocks.end,
                       &product);
             product.upcoming[0] = upcoming_a(tile, row, most_rows, start);
             product.upcoming[1] = upcoming_share(&next_b, ceil_div(end - row, most_rows));
+            if (depth > 0)
+                provide_a(runner, tile, keeps_a, row, start, &product);
             kernel->run(&product);
         }
     }
+    if (keeps_a)
+        kept_a_end(&runner->kept, tile);
 }
 
 static void multiply_by_dots(tile_runner *runner, const work_tile *tile, const tile_targets *to) {

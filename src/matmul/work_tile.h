@@ -2,6 +2,7 @@
  * stays in its second cache, and runs rows of A past it. */
 #pragma once
 
+#include "matmul/kept_a.h"
 #include "matmul/shared_blocks.h"
 
 /* What a thread carries from one work tile to the next. Start from {worker}, and with a team if any
@@ -9,6 +10,7 @@
 typedef struct {
     orthic_context *worker;
     block_key own; /* the block in its own buffer */
+    kept_a kept;   /* or what else that holds */
     shared_hold shared;
 } tile_runner;
 
