@@ -2,10 +2,15 @@
 
 #include <stdio.h>
 
+/* Without VNNI, packing a narrower head takes longer than int16 saves, at any length. */
+enum { LEAST_HEAD_WITHOUT_VNNI = 128 };
+
 operand_format attention_format(const orthic_context *context, precision_kind precision,
                                 int64_t head_size) {
     const operand_format format = sixteen_bit_format(context, head_size);
-    return may_use_int8(precision) && head_size <= microkernel_of(context, format)->kc
+    const bool repays = context->extras & EXTRA_VNNI || format != FORMAT_INT16 ||
+                        head_size >= LEAST_HEAD_WITHOUT_VNNI;
+    return may_use_int8(precision) && repays && head_size <= microkernel_of(context, format)->kc
                ? format
                : FORMAT_FLOAT32;
 }
@@ -49,7 +54,7 @@ remark_text precision_remark(const orthic_context *context, precision_kind preci
                  int8->instructions);
     else
         snprintf(remark.text, sizeof remark.text,
-                 "int8 for all but small products; attention and Newton-Schulz in %s",
+                 "int8 for all but small products; Newton-Schulz and wide heads of attention in %s",
                  format_name(sixteen_bit_format(context, LEAST_16_BIT_SIDE)));
     return remark;
 }

@@ -138,7 +138,7 @@ TEST(a_window_reaches_into_the_prefix) {
 
 TEST(attention_in_16_bits_takes_a_prefix) {
     model_config config = config_variant(2);
-    config.n_head = 2, config.n_kv_head = 1, config.head_dim = 64;
+    config.n_head = 2, config.n_kv_head = 1, config.head_dim = 128;
     config.precision = PRECISION_INT8;
     check_against_whole(config, 0.06);
 }
