@@ -45,6 +45,13 @@ static inline const char *model_weights_file(const model_description *model) {
     return model->config.lora.rank > 0 ? ADAPTER_FILE : MODEL_FILE;
 }
 
+/* Without its config, an adapter's weights would be taken for a whole model's. */
+static inline bool model_is_missing_from(const char *folder, bool is_adapter) {
+    return is_adapter
+               ? !path_exists(path_join(folder, ADAPTER_FILE).text) || !is_adapter_folder(folder)
+               : !path_exists(path_join(folder, MODEL_FILE).text);
+}
+
 /* `base` is NULL or empty, or says where an adapter's base is now. Free the description after a
  * failure too. */
 orthic_status model_read_description(const char *folder, const char *base, model_description *model,

@@ -175,9 +175,8 @@ static orthic_status write_model(const char *folder, const void *run, orthic_err
 }
 
 static orthic_status train(trainer *t, orthic_error *error) {
-    const bool can_restore =
-        t->folder.has_checkpoint &&
-        !path_exists(path_join(t->out.text, model_weights_file(&t->model)).text);
+    const bool can_restore = t->folder.has_checkpoint &&
+                             model_is_missing_from(t->out.text, t->model.config.lora.rank > 0);
     bool is_done = t->folder.is_complete && !can_restore &&
                    same_length(&t->state.settings, &t->folder.newest.settings);
     ranks_broadcast(&t->ranks, &is_done, sizeof is_done);

@@ -143,6 +143,31 @@ KERNEL_TEST(packing_ahead_keeps_the_bits) {
     }
 }
 
+/* Three strips, and more rows than are kept in three blocks of the sum. Between two such products
+ * comes one that packs its own B into the same buffer. */
+TEST(rows_of_a_that_are_kept_between_strips_keep_the_bits) {
+    for (operand_format format = FORMAT_INT16; format <= FORMAT_INT8; format++) {
+        const int64_t depth = format == FORMAT_INT8 ? 2100 : 1100;
+        matmul_problem p = float32_problem(190, 530, depth, ROW_MAJOR, COLUMN_MAJOR, format),
+                       list[3];
+        p.c.dtype = ORTHIC_BFLOAT16; /* staged, so its strips are narrow on any processor */
+        const double *expected = result_of(single, p);
+        const matrix packed =
+            pack_b_ahead(context, &p, 1, guarded_bytes(packed_b_bytes(context, &p, 1)));
+        for (int i = 0; i < 2; i++) {
+            for (int j = 0; j < COUNT_OF(list); j++) {
+                list[j] = p, list[j].b = j == 1 ? p.b : packed;
+                list[j].c = random_typed(p.c.dtype, p.m, p.n, ROW_MAJOR);
+            }
+            matmul_all(i ? context : single, list, COUNT_OF(list));
+            assert_true(2 * list[0].blocks.width < p.n && 2 * list[0].blocks.depth < p.k);
+            for (int j = 0; j < COUNT_OF(list); j++)
+                assert_same_result(&p, dense(list[j].c, p.m, p.n), expected);
+        }
+        release_arrays();
+    }
+}
+
 KERNEL_TEST(preferring_a_packed_copy_keeps_the_bits_at_any_number_of_rows) {
     for (int i = 0; i < 4 * 3; i++) {
         const orthic_dtype dtype = i % 4 == 3 ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;

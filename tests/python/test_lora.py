@@ -94,6 +94,7 @@ def first_gradients(out):
         ("llama", {}, {}),
         ("llama tied", {"target_modules": ["v_proj", "up_proj"]}, {"device_batch_tokens": 70}),
         ("gpt2", {"use_rslora": True}, {"device_batch_size": 4, "recompute": True}),
+        ("llama", {}, {"device_batch_tokens": 1, "recompute": True}),
     ],
 )
 def test_loss_and_gradients_are_trls(bases, data, kind, options, flags, tmp_path):
@@ -214,6 +215,16 @@ def test_a_base_may_move_but_not_change(base, data, tmp_path):
     done = run("train", out=out, num_iterations=4, **flags)
     assert done.returncode == 1 and done.stderr.endswith("the unchanged model with --base\n")
     assert "is not the base" in refusal("sample", out)
+
+
+def test_a_lost_file_of_the_adapter_is_restored(base, data, tmp_path):
+    flags = SHORT | {"init": base, "data": data, "out": tmp_path / "run", "num_iterations": 2}
+    output("train", **flags)
+    for path in (flags["out"] / ADAPTER, flags["out"] / "adapter_config.json"):
+        written = path.read_bytes()
+        path.unlink()
+        output("train", **flags)
+        assert path.read_bytes() == written
 
 
 def test_the_options_of_a_base_belong_to_it(base, data, tmp_path):

@@ -170,13 +170,12 @@ static orthic_status read_past_model(trainer *t, orthic_error *error) {
     find_base_by_init(t);
     /* A run that merged an adapter needs its base no more. */
     const bool is_whole = t->folder.has_run && t->folder.newest.settings.lora_rank == 0;
-    const char *run = t->out.text, *base = is_whole ? NULL : t->state.settings.base.text,
-               *weights = is_whole ? MODEL_FILE : ADAPTER_FILE;
+    const char *run = t->out.text, *base = is_whole ? NULL : t->state.settings.base.text;
     const int64_t step = t->folder.newest.step;
     if (!t->folder.has_run)
         return model_read_description(t->source.text, base, &t->model, error);
     if (!t->folder.has_checkpoint ||
-        (t->folder.is_complete && path_exists(path_join(run, weights).text)))
+        (t->folder.is_complete && !model_is_missing_from(run, !is_whole)))
         return model_read_description(run, base, &t->model, error);
     return advise_on_checkpoint(
         run, step, model_read_description(checkpoint_path(run, step).text, base, &t->model, error),
