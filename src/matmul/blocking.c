@@ -34,7 +34,9 @@ static operand_format format_for(const orthic_context *context, const matmul_pro
         return FORMAT_BF16;
     if (p->arithmetic == FORMAT_16_BITS)
         return sixteen_bit_format(context, min_i64(p->m, min_i64(p->n, p->k)));
-    return p->arithmetic == FORMAT_AUTO ? auto_format(context, p->m, p->n, p->k) : p->arithmetic;
+    return p->arithmetic == FORMAT_AUTO
+               ? auto_format(context, rows_for_auto(p->m, p->b.bits > 0), p->n, p->k)
+               : p->arithmetic;
 }
 
 const microkernel *kernel_for(const orthic_context *context, const matmul_problem *p) {

@@ -10,11 +10,18 @@ enum {
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
     /* A B this narrow is nearly dense as it lies, and so few rows cannot repay a copy. */
     SMALL_SIDE = 128,
+    MANY_ROWS = 3 << 10, /* stands for any large number, in a plan */
 };
 
 /* The time of such a product in int8, as a multiple of that in float32. It comes from a model of
  * the costs and never from a timing, so that runs repeat. */
 double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k);
+
+/* The m to choose by. A quantized B is a frozen weight: it is packed ahead, or must be expanded
+ * for float32 too. So a few rows choose as many do. */
+static inline int64_t rows_for_auto(int64_t m, bool is_b_quantized) {
+    return is_b_quantized ? MANY_ROWS : m;
+}
 
 static inline operand_format auto_format(const orthic_context *context, int64_t m, int64_t n,
                                          int64_t k) {

@@ -4,7 +4,7 @@
 
 #include "threads/parallel.h"
 
-enum { TASK_COLS = 256, MANY_ROWS = 3 << 10 };
+enum { TASK_COLS = 256 };
 
 void float8_factors(const matrix *operand, int64_t first, int64_t count, float *factors) {
     for (int64_t i = 0; i < count; i++)

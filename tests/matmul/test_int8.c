@@ -200,6 +200,15 @@ EACH_KERNEL_TEST(magnitudes_do_not_matter_and_what_is_not_finite_stays_visible) 
 EACH_KERNEL_TEST(auto_takes_int8_for_large_products_if_the_processor_multiplies_bytes) {
     const bool has_bytes = s->one->isa >= ISA_AVX2 || s->one->extras & (EXTRA_DOT | EXTRA_I8MM);
     assert_int_equal(auto_format(s->one, 2048, 384, 384), has_bytes ? FORMAT_INT8 : FORMAT_FLOAT32);
+    matmul_problem few = {.m = 3,
+                          .n = 384,
+                          .k = 384,
+                          .a = by_rows(NULL, 384),
+                          .b = typed_rows(NULL, ORTHIC_BFLOAT16, 384),
+                          .arithmetic = FORMAT_AUTO};
+    assert_int_equal(kernel_for(s->one, &few)->format, FORMAT_FLOAT32);
+    few.b.bits = 8; /* a frozen weight */
+    assert_int_equal(kernel_for(s->one, &few)->format, has_bytes ? FORMAT_INT8 : FORMAT_FLOAT32);
     static const int64_t small[][3] = {{1, 999, 999}, {999, 16, 999}, {999, 999, 4}, {99, 99, 0}};
     for (int i = 0; i < COUNT_OF(small); i++)
         assert_int_equal(auto_format(s->one, small[i][0], small[i][1], small[i][2]),

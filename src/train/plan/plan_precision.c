@@ -18,6 +18,7 @@ typedef struct {
     const char *name;
     int64_t rows, inputs, outputs;
     double count;
+    bool is_quantized;
 } layer_shape;
 
 static layer_shape layer_shape_of(const trainer *t, int kind) {
@@ -43,7 +44,8 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .rows = layers[kind].rows,
                          .inputs = layers[kind].weight->cols,
                          .outputs = layers[kind].weight->rows,
-                         .count = layers[kind].count};
+                         .count = layers[kind].count,
+                         .is_quantized = layers[kind].weight->bits > 0};
 }
 
 /* Frozen weights have no gradient, and a frozen head's dx is sampled. */
@@ -59,8 +61,9 @@ static bool is_in_16_bits(int kind, int product) {
 static double product_time(const trainer *t, int kind, int product) {
     const layer_shape l = layer_shape_of(t, kind);
     const int halves = kind == LAYER_UP && t->model.config.family->is_gated ? 2 : 1;
-    const int64_t sides[PRODUCTS][3] = {[PRODUCT_Y] = {l.rows, l.outputs / halves, l.inputs},
-                                        [PRODUCT_DX] = {l.rows, l.inputs, l.outputs},
+    const int64_t rows = rows_for_auto(l.rows, l.is_quantized);
+    const int64_t sides[PRODUCTS][3] = {[PRODUCT_Y] = {rows, l.outputs / halves, l.inputs},
+                                        [PRODUCT_DX] = {rows, l.inputs, l.outputs},
                                         [PRODUCT_DW] = {l.outputs, l.inputs, l.rows}},
                   *s = sides[product];
     return is_in_16_bits(kind, product) ? 1 : fmin(1, int8_time(t->context, s[0], s[1], s[2]));
