@@ -2,9 +2,9 @@
 
 enum {
     ALL_ROWS = MAX_B_BYTES / sizeof(float) / PACKED_A_STRIDE,
-    SPARE_ROWS = 16, /* packing writes whole vectors of rows, and a microkernel reads whole tiles */
+    SPARE_ROWS = 32, /* packing writes whole vectors of rows, and a microkernel reads whole tiles */
 };
-_Static_assert((int)ALL_ROWS <= MAX_STRIP_COLS, "their scales take the place of B's");
+_Static_assert(ALL_ROWS - MAX_STRIP_COLS <= 0, "their scales take the place of B's");
 
 static int64_t rows_per_block(const matmul_problem *p) {
     return ALL_ROWS / ceil_div(p->k, p->blocks.depth);

@@ -136,7 +136,7 @@ static const option table[] = {
              "weights stay float32."},
     {SWITCH(float8_head), .preset = "false", .help = "A float8 recipe takes the head too."},
     {SWITCH(recompute), .preset = "false", MAY_CHANGE,
-     .help = "Keep only each block's input, and compute the rest again: less memory, the same gradient."},
+     .help = "Keep only each block's input, and compute the rest again: less memory, and the same result up to rounding."},
     {INTEGER(seed, 0, INFINITY), .preset = "0",
      .help = "Decides the first weights and the data's order."},
     {INTEGER(threads, 0, MAX_THREADS), .preset = "0", MAY_CHANGE,

@@ -48,7 +48,7 @@ static const packer_room rooms[] = {{1, 70}, {1, 69}, {1000, 70}};
 
 static conversation_packer packer_of(const conversation_list *list, packer_room room, bool apart) {
     length_profile profile = conversations_profile(list, &(conversation_list){0});
-    profile.shared = 0; /* so that the room decides */
+    profile.shared = profile.most_shared = 0; /* so that the room decides */
     pack_limits limits = pack_limits_for(profile, ROWS, room.tokens, apart);
     limits.kept_rows = apart ? 0 : room.kept_rows;
     arena size = {0};
@@ -180,10 +180,16 @@ TEST(each_prefix_is_computed_once_and_only_the_loss_has_output_rows) {
     assert_true(count_packed(&list, rooms[1]).new_rows >= one.new_rows + 2 * 70);
 }
 
+TEST(a_prefix_that_only_some_rows_share_is_found) {
+    const conversation_list list = list_of_rows();
+    assert_int_equal(conversations_profile(&list, &(conversation_list){0}).most_shared, 70);
+}
+
 TEST(a_long_prefix_is_kept_and_leaves_room_for_other_rows) {
-    const length_profile profile = {.longest = 1100, .shared = 1000, .rest = 30};
+    const length_profile profile = {
+        .longest = 1100, .shared = 1000, .rest = 30, .most_shared = 1000};
     assert_int_equal(pack_limits_for(profile, 16, 640, false).rows, 1000 + 640 / 2);
-    assert_in_range(pack_limits_for(profile, 16, 640, false).kept_rows, 1000, 1100);
+    assert_int_equal(pack_limits_for(profile, 16, 640, false).kept_rows, 1000);
     assert_int_equal(pack_limits_for(profile, 16, 640, true).rows, 1100);
 }
 

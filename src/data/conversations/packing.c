@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/random.h"
+
 enum {
     LEAST_PREFIX = 4,
-    PROFILED_PAIRS = 33,
-    CHANCE_ROWS = 16, /* that conversations may share beyond the typical prefix */
+    SAMPLED_ROWS = 64,
+    PREFIX_USERS = 16, /* so many sequences of a batch can continue the longest prefix */
 };
 
 /* The inputs before its last token in the loss. */
@@ -29,25 +31,34 @@ static int by_value(const void *a, const void *b) {
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+/* From all pairs of a random sample, since a file may be sorted by its system prompts. */
+static void profile_prefixes(const conversation_list *list, length_profile *profile) {
+    const int64_t count = conversation_count(list);
+    conversation sample[SAMPLED_ROWS];
+    int64_t shared[SAMPLED_ROWS * (SAMPLED_ROWS - 1) / 2], pairs = 0;
+    for (int64_t i = 0; i < min_i64(count, SAMPLED_ROWS); i++) {
+        sample[i] = conversation_at(list, random_shuffle(0, count, i));
+        for (int64_t j = 0; j < i; j++)
+            shared[pairs++] = shared_rows(&sample[i], &sample[j]);
+    }
+    if (pairs == 0)
+        return;
+    qsort(shared, (size_t)pairs, sizeof *shared, by_value);
+    profile->shared = shared[pairs * 3 / 4], profile->most_shared = shared[pairs - 1];
+}
+
 length_profile conversations_profile(const conversation_list *list,
                                      const conversation_list *other) {
     const int64_t count = conversation_count(list);
     length_profile profile = {0};
-    int64_t total = 0, shared[PROFILED_PAIRS] = {0};
+    int64_t total = 0;
     for (int64_t i = 0; i < count + conversation_count(other); i++) {
         const conversation c =
             i < count ? conversation_at(list, i) : conversation_at(other, i - count);
         profile.longest = max_i64(profile.longest, rows_of(&c));
         total += i < count ? rows_of(&c) : 0;
     }
-    for (int64_t i = 0; count > 1 && i < PROFILED_PAIRS; i++) {
-        const int64_t first = i * count / PROFILED_PAIRS;
-        const conversation a = conversation_at(list, first),
-                           b = conversation_at(list, (first + count / 2) % count);
-        shared[i] = shared_rows(&a, &b);
-    }
-    qsort(shared, PROFILED_PAIRS, sizeof *shared, by_value);
-    profile.shared = shared[PROFILED_PAIRS * 3 / 4];
+    profile_prefixes(list, &profile);
     profile.rest = max_i64(1, total / max_i64(1, count) - profile.shared);
     return profile;
 }
@@ -58,15 +69,16 @@ pack_limits pack_limits_for(length_profile p, int64_t conversations, int64_t tok
     const int64_t typical = p.shared + conversations * p.rest;
     if (typical <= tokens)
         tokens = max_i64(tokens, typical + typical / 4);
-    const int64_t wanted = max_i64(tokens, keeps_rows_apart ? 0 : p.shared + tokens / 2),
+    const int64_t wanted = max_i64(tokens, keeps_rows_apart ? 0 : p.most_shared + tokens / 2),
                   rows = min_i64(conversations * p.longest, max_i64(p.longest, wanted)),
                   most = min_i64(conversations, rows);
-    return (pack_limits){.conversations = conversations,
-                         .sequences = most + most / 2,
-                         .rows = rows,
-                         .prefix_rows = keeps_rows_apart ? 0 : rows + most * p.shared,
-                         .kept_rows = keeps_rows_apart ? 0 : min_i64(rows, p.shared + CHANCE_ROWS),
-                         .keeps_rows_apart = keeps_rows_apart};
+    return (pack_limits){
+        .conversations = conversations,
+        .sequences = most + most / 2,
+        .rows = rows,
+        .prefix_rows = keeps_rows_apart ? 0 : rows + min_i64(most, PREFIX_USERS) * p.most_shared,
+        .kept_rows = keeps_rows_apart ? 0 : p.most_shared,
+        .keeps_rows_apart = keeps_rows_apart};
 }
 
 conversation_packer packer_lay_out(arena *memory, pack_limits limits) {

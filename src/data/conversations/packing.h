@@ -9,6 +9,7 @@
 typedef struct {
     int64_t longest;
     int64_t shared, rest; /* of a typical conversation: its prefix that others have too, and more */
+    int64_t most_shared;  /* the longest prefix that two of a sample have in common */
 } length_profile;
 
 /* `other` only counts for the longest. */
