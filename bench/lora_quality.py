@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 
 TRAINED_ROWS = {"GSM8K": 160, "Banking77": 1600}
 TEST_ROWS = {"GSM8K": 64, "Banking77": 300}
-SETTINGS = "", "--lr 1e-3", "--lr 1e-3 --precision fp32", "--lr 1e-3 --batch_size 16"
+SETTINGS = "", "--precision fp32", "--lr 1e-3", "--batch_size 16"
 
 
 @torch.inference_mode()
