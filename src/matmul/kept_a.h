@@ -19,6 +19,11 @@ typedef struct {
 /* Whether the tile uses the buffer. If so, `kept` is now about its problem. */
 bool kept_a_begin(kept_a *kept, const work_tile *tile);
 
+/* Whether such a tile finds that row packed already. */
+static inline bool kept_a_has_row(const kept_a *kept, const work_tile *tile, int64_t row) {
+    return tile->row >= kept->row && row < kept->end;
+}
+
 /* For rows of such a tile. Those that are not kept go to the buffer for A. */
 packed_a kept_a_place(const kept_a *kept, pack_buffers *buffers, const work_tile *tile, int64_t row,
                       int64_t rows, int64_t start);

@@ -40,10 +40,9 @@ static void provide_b(tile_runner *runner, const work_tile *tile, int64_t start,
     product->b_scales = has_scales(kernel, &p->b) ? block.scales : NULL;
 }
 
-/* Points `product` at its m rows of A from [row, start] on. Later rows that are kept need not be
- * fetched from A. */
+/* Points `product` at its m rows of A from [row, start] on. */
 static void provide_a(tile_runner *runner, const work_tile *tile, bool keeps_a, int64_t row,
-                      int64_t start, block_product *product) {
+                      int64_t start, int64_t depth, block_product *product) {
     const matmul_problem *p = tile->problem;
     pack_buffers *buffers = buffers_of(runner->worker);
     if (p->blocks.a != A_PACKED) {
@@ -56,15 +55,12 @@ static void provide_a(tile_runner *runner, const work_tile *tile, bool keeps_a, 
                                 : (packed_a){.rows = buffers->a, .scales = buffers->a_scales};
     if (dtype_is_float8(p->a.dtype))
         float8_factors(&p->a, row, product->m, to.scales);
-    if (to.is_filled && row + product->m < runner->kept.end)
-        product->upcoming[0] = (upcoming_block){0};
     if (!to.is_filled)
-        p->blocks.kernel->pack_a(
-            &(packing){.from = submatrix(p->a, row, start),
-                       .rows = product->m,
-                       .depth = min_i64(p->blocks.depth, p->blocks.end - start),
-                       .to = to.rows,
-                       .scales = to.scales});
+        p->blocks.kernel->pack_a(&(packing){.from = submatrix(p->a, row, start),
+                                            .rows = product->m,
+                                            .depth = depth,
+                                            .to = to.rows,
+                                            .scales = to.scales});
     product->a = to.rows, product->a_row = PACKED_A_STRIDE, product->a_depth = 1;
     product->a_scales = product->b_scales ? to.scales : NULL;
 }
@@ -133,10 +129,12 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
             product.m = min_i64(most_rows, end - row);
             provide_c(tile, to, row, start == p->blocks.first, start + depth == p->blocks.end,
                       &product);
-            product.upcoming[0] = upcoming_a(tile, row, most_rows, start);
+            product.upcoming[0] = keeps_a && kept_a_has_row(&runner->kept, tile, row + product.m)
+                                      ? (upcoming_block){0}
+                                      : upcoming_a(tile, row, most_rows, start);
             product.upcoming[1] = upcoming_share(&next_b, ceil_div(end - row, most_rows));
             if (depth > 0)
-                provide_a(runner, tile, keeps_a, row, start, &product);
+                provide_a(runner, tile, keeps_a, row, start, depth, &product);
             kernel->run(&product);
         }
     }

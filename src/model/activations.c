@@ -86,6 +86,8 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         .rows = hidden_rows(r),
         .outputs = max_i64(max_i64(model_qkv_dim(c), saved_hidden_dim(c)), max_i64(d, c->n_expert)),
         .groups = c->n_expert};
+    const linear_problem last_qkv = {
+        .rows = r->selects_outputs ? rows : 0, .inputs = d, .selected.outputs = model_q_dim(c)};
     workspace work = {0};
 #define BUFFER(name, count, cols, size, phases) \
     {.pointer = &work.name, .bytes = size_mul(count, (cols) * (size)), .lifetime = (phases)}
@@ -102,6 +104,9 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
                IN_ATTENTION_BACKWARD),
         BUFFER(attended_outputs, r->selects_outputs ? rows : 0, model_q_dim(c), activations,
                IN_ATTENTION | IN_ATTENTION_BACKWARD),
+        BUFFER(query_scratch,
+               selective_scratch_floats(&last_qkv, MAX_ADAPTED_RANGES * c->lora.rank), 1, floats,
+               IN_ATTENTION | IN_QKV_BACKWARD),
         BUFFER(sorted, rows, c->n_active_expert * d, activations, IN_FEED_FORWARD | IN_UP_BACKWARD),
         BUFFER(d_experts_out, grad_rows, c->n_active_expert * d, floats, IN_DOWN_BACKWARD),
         BUFFER(d_router_logits, grad_rows, c->n_expert, floats, down_and_up),

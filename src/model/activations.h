@@ -50,6 +50,7 @@ typedef struct {
     void *d_hidden;  /* the gradient before relu^2 */
     float *d_attended, *d_qkv, *prefix_terms;
     void *attended_outputs; /* the last block's `attended` at the output rows */
+    float *query_scratch;   /* for its q projection of those rows */
     void *sorted;           /* of a mixture, like the next */
     float *d_experts_out, *d_router_logits;
     void *final_normalized, *last_hidden;

@@ -20,27 +20,52 @@ typedef struct {
     arena memory;
 } packer;
 
-static void pack_layer(packer *p, linear_layer layer, orthic_dtype dy_dtype,
-                       precision_kind precision) {
-    model_parameter *w = layer.weight;
+/* `problem` has all of w, or a part. */
+static void pack_weight(packer *p, const model_parameter *w, const linear_problem *problem,
+                        packed_weight *to) {
     if (w->is_trainable && !p->request.of_trainable)
         return;
-    const linear_problem problem =
-        linear_problem_of(layer, 0, typed_rows(NULL, activation_dtype(p->request.config), w->cols),
-                          typed_rows(NULL, dy_dtype, w->rows), precision);
-    if (p->memory.base && (w->is_trainable || !w->packed.forward[0].data)) {
-        w->packed = linear_pack(p->context, &problem, &p->memory);
+    if (p->memory.base && (w->is_trainable || !to->forward[0].data)) {
+        *to = linear_pack(p->context, problem, &p->memory);
         return;
     }
     arena counted = {.used = p->memory.used};
-    linear_pack(p->context, &problem, &counted);
+    linear_pack(p->context, problem, &counted);
     p->memory.used = counted.used;
 }
 
-static int64_t pack_all(packer p, const parameter_table *table) {
+static linear_problem shape_of(const packer *p, linear_layer layer, orthic_dtype dy_dtype,
+                               precision_kind precision) {
+    const model_parameter *w = layer.weight;
+    return linear_problem_of(layer, 0,
+                             typed_rows(NULL, activation_dtype(p->request.config), w->cols),
+                             typed_rows(NULL, dy_dtype, w->rows), precision);
+}
+
+static void pack_layer(packer *p, linear_layer layer, orthic_dtype dy_dtype,
+                       precision_kind precision) {
+    const linear_problem problem = shape_of(p, layer, dy_dtype, precision);
+    pack_weight(p, layer.weight, &problem, &layer.weight->packed);
+}
+
+static void pack_split_qkv(packer *p, linear_layer qkv, packed_weight to[2]) {
+    const model_config *c = p->request.config;
+    linear_problem whole = shape_of(p, qkv, ORTHIC_FLOAT32, c->precision);
+    whole.selected = (output_selection){.outputs = model_q_dim(c), .packed = to};
+    for (int i = 0; i < 2; i++) {
+        const linear_problem part = selective_part(&whole, i);
+        pack_weight(p, qkv.weight, &part, &to[i]);
+    }
+}
+
+static int64_t pack_all(packer p, const parameter_table *table, packed_weight last_qkv[2]) {
     const model_config *c = p.request.config;
-    for (const block_layers *b = table->blocks; b < table->blocks + table->block_count; b++) {
-        pack_layer(&p, b->qkv, ORTHIC_FLOAT32, c->precision);
+    const block_layers *last = &table->blocks[table->block_count - 1];
+    for (const block_layers *b = table->blocks; b <= last; b++) {
+        if (b == last && p.request.selects_outputs)
+            pack_split_qkv(&p, b->qkv, last_qkv);
+        else
+            pack_layer(&p, b->qkv, ORTHIC_FLOAT32, c->precision);
         pack_layer(&p, b->attention_out, ORTHIC_FLOAT32, c->precision);
         pack_layer(&p, b->up, activation_dtype(c), c->precision);
         pack_layer(&p, b->down, ORTHIC_FLOAT32, c->precision);
@@ -51,7 +76,7 @@ static int64_t pack_all(packer p, const parameter_table *table) {
 
 int64_t packed_weights_bytes(orthic_context *context, const parameter_table *table,
                              packing_request request) {
-    return pack_all((packer){.context = context, .request = request}, table);
+    return pack_all((packer){.context = context, .request = request}, table, (packed_weight[2]){0});
 }
 
 orthic_status packed_weights_allocate(orthic_context *context, parameter_table *table,
@@ -69,5 +94,5 @@ void packed_weights_update(orthic_context *context, parameter_table *table,
         pack_all((packer){.context = context,
                           .request = request,
                           .memory = {.base = table->packed_memory}},
-                 table);
+                 table, table->packed_last_qkv);
 }

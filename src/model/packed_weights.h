@@ -6,7 +6,8 @@
 
 typedef struct {
     const model_config *config;
-    bool of_trainable; /* too; frozen weights always get copies */
+    bool of_trainable;    /* too; frozen weights always get copies */
+    bool selects_outputs; /* the batches have output_rows */
 } packing_request;
 
 /* Whether copies of the trainable weights repay their memory, if each update is followed by

@@ -121,6 +121,8 @@ typedef struct {
     int64_t trainable_size;
     void *memory;        /* from parameter_table_allocate */
     void *packed_memory; /* from packed_weights_allocate */
+    /* For batches with output rows, in place of that weight's own copy: q, and k with v. */
+    packed_weight packed_last_qkv[2];
 } parameter_table;
 
 /* Lists the parameters of a config that passed its check. All are frozen, and have no memory.

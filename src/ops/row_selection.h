@@ -9,8 +9,9 @@ typedef struct {
     const int32_t *chosen; /* [count], rising */
 } row_selection;
 
-/* Copies the chosen rows of a dense matrix to `to`, which may be its own data. */
-void rows_gather(row_selection selection, matrix from, void *to);
+/* Copies the first `width` elements of each chosen row to `to`, and returns them as a dense matrix.
+ * `to` may be the data of `from`. */
+matrix rows_gather(row_selection selection, matrix from, int64_t width, void *to);
 
-/* The reverse, in place. The other rows become zeros. */
-void rows_spread(row_selection selection, matrix x);
+/* Moves those elements of x's first rows to the chosen rows. In the others they become zeros. */
+void rows_spread(row_selection selection, matrix x, int64_t width);

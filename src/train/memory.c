@@ -100,7 +100,8 @@ void trainer_plan_packing(trainer *t) {
     t->packing = (packing_request){.config = c,
                                    .of_trainable =
                                        !t->state.settings.recompute &&
-                                       packing_pays(c, micro_batches, trainer_rows(t, sequences))};
+                                       packing_pays(c, micro_batches, trainer_rows(t, sequences)),
+                                   .selects_outputs = request_for(t, sequences).selects_outputs};
     t->packed_bytes = packed_weights_bytes(t->context, &t->parameters, t->packing);
     if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2 ||
         (c->lora.rank > 0 && !base_gets_copies(t)))

@@ -238,3 +238,56 @@ TEST(adapters_that_could_not_learn_are_refused) {
     assert_int_equal(model_config_check(&config, &error), ORTHIC_INVALID);
     assert_non_null(strstr(error.message, "lora_rank"));
 }
+
+/* Two of each five rows have targets. If it `selects`, they are its output rows. */
+static token_batch masked_batch(bool selects) {
+    token_batch batch = equal_batch();
+    if (selects)
+        batch.output_rows = guarded_bytes(batch_rows(&batch) * (int64_t)sizeof(int32_t));
+    for (int32_t row = 0; row < batch_rows(&batch); row++) {
+        if (row % 5 < 3) {
+            batch.targets[row] = -1;
+        } else if (selects) {
+            batch.targets[batch.output_count] = batch.targets[row];
+            batch.output_rows[batch.output_count++] = row;
+        }
+    }
+    return batch;
+}
+
+static void check_output_rows(const model_config *config, parameter_filter *filter, double bound) {
+    const token_batch whole = masked_batch(false), selecting = masked_batch(true);
+    parameter_table table = trained_table(config, filter);
+    const float *expected = gradients_of(context, config, &table, &whole, USE_TRAINING),
+                *got = gradients_of(context, config, &table, &selecting, USE_TRAINING);
+    assert_near(relative_distance(got, expected, table.trainable_size), 0, bound);
+
+    const packing_request request = {
+        .config = config, .of_trainable = true, .selects_outputs = true};
+    assert_ok(packed_weights_allocate(context, &table, request, &error));
+    packed_weights_update(context, &table, request);
+    assert_same_bits(expected, gradients_of(single, config, &table, &whole, USE_TRAINING),
+                     table.trainable_size);
+    const model_parameter *qkv = table.blocks[config->n_layer - 1].qkv.weight;
+    /* Only its copies may be read. Float8 has none, and auto's depend on the number of rows. */
+    for (int64_t i = 0; config->precision < PRECISION_AUTO && i < parameter_size(qkv); i++)
+        values_of(qkv)[i] = NAN;
+    assert_same_bits(got, gradients_of(single, config, &table, &selecting, USE_RECOMPUTE),
+                     table.trainable_size);
+    parameter_table_destroy(&table);
+    release_arrays();
+}
+
+TEST(output_rows_give_the_gradients_of_all_rows_with_a_mask) {
+    static const unsigned targets[] = {ALL_TARGETS, 1U << MODULE_Q,
+                                       1U << MODULE_V | 1U << MODULE_DOWN};
+    static const double bounds[PRECISION_COUNT] = {2e-6, 0.01, 0.002, 0.05, 0.05, 0.1, 0.1, 0.1};
+    for (int i = 0; i < VARIANTS * COUNT_OF(targets); i++) {
+        model_config config = adapted_variant(i % VARIANTS, targets[i / VARIANTS]);
+        if (config.n_expert > 0)
+            continue;
+        check_output_rows(&config, NULL, bounds[PRECISION_FP32]);
+        for (; config.precision < (i < VARIANTS ? PRECISION_COUNT : 1); config.precision++)
+            check_output_rows(&config, only_adapters, bounds[config.precision]);
+    }
+}

@@ -78,8 +78,11 @@ token_batch batch_slice(const token_batch *batch, int64_t first, int64_t sequenc
 transformer *transformer_for(orthic_context *on, const model_config *config,
                              const parameter_table *table, const token_batch *batch,
                              transformer_use use) {
-    const transformer_request request = {
-        .config = config, .use = use, .sequences = batch->sequences, .rows = batch_rows(batch)};
+    const transformer_request request = {.config = config,
+                                         .use = use,
+                                         .sequences = batch->sequences,
+                                         .rows = batch_rows(batch),
+                                         .selects_outputs = batch->output_rows != NULL};
     transformer *net;
     assert_ok(transformer_create(on, &request, table, &net, &error));
     return net;

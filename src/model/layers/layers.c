@@ -41,7 +41,7 @@ static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
 void linear_layer_forward(const pass *p, linear_layer layer, const linear_problem *problem,
                           epilogue y_epilogue) {
     if (!layer.adapter.a) {
-        linear_forward(p->net->context, problem, y_epilogue);
+        selective_forward(p->net->context, problem, y_epilogue);
         return;
     }
     const linear_adapter adapter = adapter_of(p, &layer);
@@ -62,7 +62,7 @@ void linear_layer_backward(const pass *p, linear_layer layer, const linear_probl
         columns_sum(p->net->context, gradients.dy, problem->rows, problem->outputs,
                     layer.bias->grad, gradients.accumulate);
     if (!layer.adapter.a) {
-        linear_backward(p->net->context, problem, &gradients);
+        selective_backward(p->net->context, problem, &gradients);
         return;
     }
     const linear_adapter adapter = adapter_of(p, &layer);

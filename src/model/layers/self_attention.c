@@ -10,10 +10,6 @@ static stream_norm norm_of(const pass *p, int64_t layer) {
                          .requires_grad = layers_of(p, layer)->requires_grad.attention_norm};
 }
 
-static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, matrix y) {
-    return linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->precision);
-}
-
 static row_selection output_rows_of(const pass *p) {
     return (row_selection){.first = p->first,
                            .rows = p->rows,
@@ -21,14 +17,23 @@ static row_selection output_rows_of(const pass *p) {
                            .count = p->batch->output_count};
 }
 
+static linear_problem qkv_projection(const pass *p, int64_t layer, matrix x, matrix y) {
+    const transformer *net = p->net;
+    linear_problem qkv = linear_problem_of(layers_of(p, layer)->qkv, p->rows, x, y, p->precision);
+    if (selects_rows(p, layer))
+        qkv.selected = (output_selection){.outputs = model_q_dim(&net->config),
+                                          .rows = output_rows_of(p),
+                                          .packed = net->parameters->packed_last_qkv,
+                                          .scratch = net->work.query_scratch};
+    return qkv;
+}
+
 /* After attention has run. */
 static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
     const model_config *c = &p->net->config;
     matrix x = own_rows(p, saved_of(p, layer)->attended);
-    if (selects_rows(p, layer)) {
-        rows_gather(output_rows_of(p), x, p->net->work.attended_outputs);
-        x.data = p->net->work.attended_outputs;
-    }
+    if (selects_rows(p, layer))
+        x = rows_gather(output_rows_of(p), x, x.row, p->net->work.attended_outputs);
     return linear_problem_of(layers_of(p, layer)->attention_out, after_attention(p, layer).rows, x,
                              by_rows(y, c->model_dim), p->precision);
 }
@@ -105,7 +110,7 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     attention_forward(context, &attention);
     const linear_problem out = out_projection(p, layer, stream);
     if (selects_rows(p, layer))
-        rows_gather(output_rows_of(p), out.y, stream);
+        rows_gather(output_rows_of(p), out.y, out.outputs, stream);
     const pass rest = after_attention(p, layer);
     linear_layer_forward(&rest, layers_of(p, layer)->attention_out, &out,
                          add_to(stream, out.outputs));
@@ -146,8 +151,8 @@ void self_attention_backward(const pass *p, int64_t layer) {
     if (!d_attended)
         return;
     if (selects_rows(p, layer)) {
-        rows_spread(output_rows_of(p), out.y);
-        rows_spread(output_rows_of(p), by_rows(d_attended, out.inputs));
+        rows_spread(output_rows_of(p), out.y, out.outputs);
+        rows_spread(output_rows_of(p), by_rows(d_attended, out.inputs), out.inputs);
     }
     heads_backward(p, layer);
     run_gradient_hook(p, block->grads_end);

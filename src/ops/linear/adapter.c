@@ -99,7 +99,7 @@ void adapted_forward(orthic_context *context, const linear_problem *layer,
     adapted.second_left = has_term_per_half(layer, adapter) ? adapter->rank : 0;
     adapter_write_hidden(context, layer, adapter);
     y_epilogue.term = forward_term(context, layer, adapter);
-    linear_forward(context, &adapted, y_epilogue);
+    selective_forward(context, &adapted, y_epilogue);
 }
 
 void adapted_backward(orthic_context *context, const linear_problem *layer,
@@ -123,7 +123,7 @@ void adapted_backward(orthic_context *context, const linear_problem *layer,
                                                 .right = adapter->a,
                                                 .right_stride = a.inputs,
                                                 .rank = a.outputs};
-    linear_backward(context, layer, &of_layer);
+    selective_backward(context, layer, &of_layer);
     /* Last, since the layer's dx may have to write x again. */
     linear_backward(context, &a,
                     &(linear_gradients){.dy = d_hidden,

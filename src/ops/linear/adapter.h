@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "ops/linear/linear.h"
+#include "ops/linear/selective.h"
 
 enum { MAX_ADAPTED_RANGES = 3 }; /* q, k and v */
 
@@ -31,7 +31,7 @@ int64_t adapter_scratch_floats(const linear_problem *layer, int64_t rank);
 /* What the backward pass needs of the context's scratch, if that is more than the layer's. */
 int64_t adapter_shared_bytes(const linear_problem *layer, int64_t rank);
 
-/* As linear_forward and linear_backward, for epilogues whose alpha is 1. */
+/* As selective_forward and selective_backward, for epilogues whose alpha is 1. */
 void adapted_forward(orthic_context *context, const linear_problem *layer,
                      const linear_adapter *adapter, epilogue y_epilogue);
 void adapted_backward(orthic_context *context, const linear_problem *layer,

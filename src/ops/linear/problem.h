@@ -3,12 +3,21 @@
 
 #include "matmul/precision.h"
 #include "matmul/problem.h"
+#include "ops/row_selection.h"
 
 /* A weight as its products read it. A matrix without data is packed anew in each product. */
 typedef struct {
     matrix forward[2]; /* W', or the two halves of a gated layer's */
     matrix backward;   /* W */
 } packed_weight;
+
+/* For selective.h: the first `outputs` outputs are needed in the chosen rows only. */
+typedef struct {
+    int64_t outputs; /* 0 if nothing is selected */
+    row_selection rows;
+    const packed_weight *packed; /* [2]: of each selective_part */
+    float *scratch;              /* [selective_scratch_floats] */
+} output_selection;
 
 /* Activations have contiguous rows. They are float32, or bfloat16 unless the precision is float8.
  */
@@ -31,6 +40,7 @@ typedef struct {
     const int64_t *lengths;
     int64_t groups;
     packed_weight packed;
+    output_selection selected;
 } linear_problem;
 
 typedef struct {
