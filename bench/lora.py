@@ -3,8 +3,12 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -15,6 +19,8 @@ from transformers import AutoTokenizer
 
 PEER = str(Path(__file__).with_name("peer_lora.py"))
 BATCHES = {"GSM8K": 3, "Banking77": 5}
+# TRL's precisions for one row of the table; the last is the leanest.
+FLOAT32, BFLOAT16 = ("float32",), ("autocast", "bfloat16")
 
 
 def grouped_batches(model: Path, task: Task) -> list[Row]:
@@ -29,21 +35,43 @@ def grouped_batches(model: Path, task: Task) -> list[Row]:
     return [row for start in starts for row in rows[start : start + task.batch_size]]
 
 
-def fastest_setting(arguments: list[str], task: Task, modes: list[str]) -> tuple[str, int]:
-    """The micro-batch is chosen in the first mode."""
-    rates: dict[tuple[str, int], float] = {}
+@dataclass(frozen=True)
+class Setting:
+    precision: str
+    mode: str
+    micro_batch: int
+
+    def start(self, job: list[str]) -> Peer:
+        return Peer(
+            *(*job, self.precision, self.mode),
+            script=PEER,
+            first_turn=self.micro_batch,
+            keeps_memory=self.mode != "lean",
+        )
+
+    def __str__(self) -> str:
+        return f"{self.precision}, {self.mode}, {self.micro_batch} at once"
+
+
+def fastest_setting(job: list[str], task: Task, precisions: Sequence[str]) -> Setting:
+    """The micro-batch is chosen in the first setting. Each is rated by the better of two passes."""
+    rates: dict[Setting, float] = {}
     sizes = [task.batch_size // parts for parts in (1, 2)]
-    for mode in modes:
-        with Peer(*arguments, mode, script=PEER, first_turn=sizes[0]) as peer:
-            rates |= {(mode, size): peer.tokens_per_second(size) for size in sizes}
-        sizes = [max(rates, key=rates.__getitem__)[1]]
-    print(task.name, rates, file=sys.stderr)
+    for precision, mode in product(precisions, ("eager", "compiled")):
+        with Setting(precision, mode, sizes[0]).start(job) as peer:
+            for size in sizes:
+                setting = Setting(precision, mode, size)
+                rates[setting] = max(peer.tokens_per_second(size) for _ in range(2))
+                print(f"{task.name}: {setting}: {rates[setting]:.2f} rows/s", file=sys.stderr)
+        sizes = [max(rates, key=rates.__getitem__).micro_batch]
     return max(rates, key=rates.__getitem__)
 
 
-def compare(model: Path, task: Task, modes: list[str], rounds: int, folder: Path) -> None:
+def compare(
+    model: Path, task: Task, peer_rows: list[Sequence[str]], rounds: int, folder: Path
+) -> None:
     data = write_rows(folder / f"{task.name}.jsonl", grouped_batches(model, task))
-    arguments, peaks = [str(model), str(data), str(task.batch_size)], {}
+    job, peaks = [str(model), str(data), str(task.batch_size)], {}
 
     def ours(precision: str) -> float:
         """Of the second pass, since TRL is warmed up too."""
@@ -52,27 +80,34 @@ def compare(model: Path, task: Task, modes: list[str], rounds: int, folder: Path
         peaks[precision] = run.peak_mib
         return task.batch_size / fmean(run.step_seconds[BATCHES[task.name] :])
 
-    mode, size = fastest_setting(arguments, task, modes)
-    with Peer(*arguments, mode, script=PEER, first_turn=size) as peer:
-        sides = partial(peer.tokens_per_second, size), partial(ours, "fp32"), partial(ours, "auto")
-        theirs, fp32, auto = take_turns(sides, rounds)
-    with Peer(*arguments, "lean", script=PEER, first_turn=1, keeps_memory=False) as lean:
-        print_row(
-            task.name,
-            f"{theirs:.2f} ({mode}, {size} at once)",
-            *(f"{figure:.2f}" for figure in (fp32, fp32 / theirs, auto, auto / theirs)),
-            f"{lean.peak_mib:,.0f}",
-            f"{peaks['auto']:,.0f} ({peaks['auto'] / lean.peak_mib:.0%})",
+    settings = [fastest_setting(job, task, precisions) for precisions in peer_rows]
+    with ExitStack() as stack:
+        peers = [
+            partial(stack.enter_context(setting.start(job)).tokens_per_second, setting.micro_batch)
+            for setting in settings
+        ]
+        *rates, fp32, auto = take_turns(
+            [*peers, partial(ours, "fp32"), partial(ours, "auto")], rounds
         )
+    for precisions, setting, theirs in zip(peer_rows, settings, rates, strict=True):
+        with Setting(precisions[-1], "lean", 1).start(job) as lean:
+            print_row(
+                task.name,
+                f"{theirs:.2f} ({setting})",
+                *(f"{figure:.2f}" for figure in (fp32, fp32 / theirs, auto, auto / theirs)),
+                f"{lean.peak_mib:,.0f}",
+                f"{peaks['auto']:,.0f} ({peaks['auto'] / lean.peak_mib:.0%})",
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("model", "gsm8k", "banking77"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--modes", default="eager,compiled", help="TRL's; also bfloat16")
+    parser.add_argument("--bfloat16", action="store_true", help="add rows for TRL's bf16")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    peer_rows: list[Sequence[str]] = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
     print_heading(
         ", ".join(f"{name} {version(name.lower())}" for name in ("torch", "TRL", "PEFT")),
         *("Task", "TRL rows/s", "Orthic in float32", "Ratio", "With the defaults", "Ratio"),
@@ -80,7 +115,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         for task in tasks_in(options.gsm8k, options.banking77):
-            compare(options.model, task, options.modes.split(","), options.rounds, Path(folder))
+            compare(options.model, task, peer_rows, options.rounds, Path(folder))
 
 
 if __name__ == "__main__":

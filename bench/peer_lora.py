@@ -28,12 +28,16 @@ class Clock(TrainerCallback):
         self.seconds = time.perf_counter() - self.start
 
 
-def serve(folder: str, data: str, batch: int, mode: str) -> None:
-    """`mode` is eager, compiled, bfloat16 (autocast) or lean (gradient checkpointing)."""
+def serve(folder: str, data: str, batch: int, precision: str, mode: str) -> None:
+    """`precision` is float32, autocast, or bfloat16 (autocast, with the base in bfloat16).
+
+    `mode` is eager, compiled or lean (gradient checkpointing).
+    """
+    dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
     rows = Dataset.from_json(data, cache_dir=str(Path(data).with_suffix(".cache")))
     tokenizer = AutoTokenizer.from_pretrained(folder)
     model = get_peft_model(
-        AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32),
+        AutoModelForCausalLM.from_pretrained(folder, dtype=dtype),
         LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
     )
     for block in model.get_decoder().layers if mode == "compiled" else ():
@@ -44,7 +48,7 @@ def serve(folder: str, data: str, batch: int, mode: str) -> None:
             options = SFTConfig(
                 out,
                 use_cpu=True,
-                bf16=mode == "bfloat16",
+                bf16=precision != "float32",
                 activation_checkpointing=mode == "lean",
                 per_device_train_batch_size=int(line),
                 gradient_accumulation_steps=batch // int(line),
@@ -66,4 +70,4 @@ def serve(folder: str, data: str, batch: int, mode: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4])
+    serve(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4], sys.argv[5])
