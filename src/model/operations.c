@@ -12,8 +12,8 @@ void operations_add(const model_config *c, const parameter_table *parameters,
     const double d = (double)c->model_dim, layers = (double)c->n_layer,
                  rows = (double)(batch_rows(batch) - batch_first_new_row(batch)),
                  outputs = (double)batch_output_rows(batch),
-                 queries = selective_splits(c->precision) ? outputs : rows, /* of the last block */
-        hidden = (double)(max_i64(1, c->n_active_expert) * model_hidden_dim(c)),
+                 last_queries = selective_splits(c->precision) ? outputs : rows,
+                 hidden = (double)(max_i64(1, c->n_active_expert) * model_hidden_dim(c)),
                  before_attention = d * (double)model_qkv_dim(c),
                  after_attention =
                      d * ((double)model_q_dim(c) + (2 + c->family->is_gated) * hidden),
@@ -22,7 +22,7 @@ void operations_add(const model_config *c, const parameter_table *parameters,
                               : c->lora.rank > 0 ? 4
                                                  : 6;
     sum->blocks += per_weight * (layers * rows * before_attention -
-                                 (rows - queries) * d * (double)model_q_dim(c) +
+                                 (rows - last_queries) * d * (double)model_q_dim(c) +
                                  ((layers - 1) * rows + outputs) * after_attention);
     sum->head += (head_samples_dx(c->precision, c->lora.rank > 0) ? 2 : per_weight) * outputs * d *
                  (double)c->vocab_size;
