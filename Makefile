@@ -91,7 +91,7 @@ fuzz:
 bench: all
 	@scripts/packages.sh python mpi perf
 	scripts/python-tests.sh --install-only
-	build/python/bin/pip install --quiet -r bench/requirements.txt
+	CMAKE_ARGS=-DGGML_NATIVE=ON build/python/bin/pip install --quiet --no-binary llama-cpp-python -r bench/requirements.txt
 	build/python/bin/python bench/rewrite_docs.py $(ONLY)
 
 lint:

@@ -21,7 +21,7 @@ endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${config_files})
 file(CONFIGURE OUTPUT generated/built_in_configs.inc CONTENT "${config_rows}" @ONLY)
 
-set(folders files model tokenizer template formats data settings report distributed generate train)
+set(folders files model tokenizer template formats data settings report distributed generate export train)
 list(TRANSFORM folders REPLACE "(.+)" "src/\\1/*.c")
 file(GLOB_RECURSE trainer_sources CONFIGURE_DEPENDS ${folders})
 list(FILTER trainer_sources EXCLUDE REGEX "/transport\\.c$")

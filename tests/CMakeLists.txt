@@ -71,6 +71,9 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
                     abuse/test_*.c)
   add_executable(template_driver template/driver.c) # for python/test_templates.py
   target_link_libraries(template_driver PRIVATE trainer_static)
+  add_executable(logits ${PROJECT_SOURCE_DIR}/bench/logits.c) # for bench/generation.py
+  target_link_libraries(logits PRIVATE trainer_static)
+  set_target_properties(logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   include(release/release.cmake)
   add_library(fuzzed_readers STATIC fuzz/readers.c)
   target_link_libraries(fuzzed_readers PUBLIC trainer_support)

@@ -1,4 +1,4 @@
-/* Orthic's trainer, in liborthic-train: all that the `orthic` command does with models.
+/* Orthic's trainer, in liborthic-train: training a model, and opening, scoring and sampling one.
  * base.h has the conventions, and docs/settings.md the keys. */
 #ifndef ORTHIC_TRAIN_H
 #define ORTHIC_TRAIN_H
@@ -29,6 +29,7 @@ typedef enum {
     ORTHIC_EVENT_PROGRESS = 1,   /* after every step */
     ORTHIC_EVENT_STEP = 2,       /* after every log_every steps, the first and the last */
     ORTHIC_EVENT_VALIDATION = 3, /* `loss` is the held-out loss */
+    ORTHIC_EVENT_GENERATION = 4, /* `step` of `total_steps` rows have their answers */
 } orthic_event_kind;
 
 /* Valid during the callback. What does not apply to a kind is 0. */
@@ -81,6 +82,24 @@ ORTHIC_API orthic_status orthic_model_open(const char *path, const orthic_contex
 ORTHIC_API orthic_status orthic_model_open_adapter(const char *path, const char *base,
                                                    const orthic_context_options *options,
                                                    orthic_model **model, orthic_error *error);
+
+typedef struct {
+    size_t struct_size;
+    const orthic_context_options *context; /* may be NULL */
+    const char *base;                      /* as above */
+    /* Of the linear layers' weights and products: "fp32", "bf16", "int16", "int8" or "auto". NULL
+     * is the first, which the two functions above take. */
+    const char *precision;
+} orthic_model_options;
+
+static inline orthic_model_options orthic_model_defaults(void) {
+    orthic_model_options options = {sizeof options, NULL, NULL, NULL};
+    return options;
+}
+
+ORTHIC_API orthic_status orthic_model_open_with(const char *path,
+                                                const orthic_model_options *options,
+                                                orthic_model **model, orthic_error *error);
 ORTHIC_API void orthic_model_close(orthic_model *model);
 
 typedef struct {
@@ -110,16 +129,36 @@ ORTHIC_API orthic_status orthic_model_evaluate(orthic_model *model, const char *
                                                orthic_error *error);
 
 typedef struct {
+    double loss, perplexity;
+    double bits_per_byte;  /* NaN for a model that has no text for its tokens */
+    int64_t tokens, bytes; /* that were predicted; a special token has no bytes */
+} orthic_scores;
+
+/* The same loss, and what follows from it. */
+ORTHIC_API orthic_status orthic_model_score(orthic_model *model, const char *data,
+                                            const orthic_eval_options *options,
+                                            const orthic_callbacks *callbacks,
+                                            orthic_scores *scores, orthic_error *error);
+
+typedef struct {
     size_t struct_size;
     int64_t tokens;     /* how many to draw */
     double temperature; /* 0 takes the likeliest token */
     int64_t top_k;      /* draws among that many likeliest; 0: among all */
     uint64_t seed;
     bool ignore_eos; /* go on past an end-of-text token, which otherwise ends the text */
+    /* As in transformers. 0 turns each of the three off. */
+    double top_p, min_p, repetition_penalty;
+    /* Texts and tokens that end the text too, and are left out of it. */
+    const char *const *stop_strings;
+    int64_t stop_string_count;
+    const int32_t *stop_ids;
+    int64_t stop_id_count;
 } orthic_sample_options;
 
 static inline orthic_sample_options orthic_sample_defaults(void) {
-    orthic_sample_options options = {sizeof options, 500, 0.8, 0, 0, false};
+    orthic_sample_options options = {sizeof options, 500, 0.8,  0, 0, false, 1, 0, 1,
+                                     NULL,           0,   NULL, 0};
     return options;
 }
 

@@ -8,6 +8,7 @@
 typedef struct {
     const struct microkernel *kernel; /* NULL if the matrix is strided */
     int64_t depth;                    /* of each block of the sum */
+    bool is_required; /* it takes the plain matrix's place, for any rows and arithmetic */
 } packed_layout;
 
 /* Element [i, j] lies i * row + j * col elements from data, unless the matrix is packed or

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -28,6 +29,13 @@ void memory_trim(void) {
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+void memory_discard(void *start, int64_t bytes) {
+    const int64_t page = sysconf(_SC_PAGESIZE),
+                  skipped = (int64_t)(-(uintptr_t)start % (uintptr_t)page);
+    if (bytes - skipped >= page)
+        madvise((char *)start + skipped, (size_t)((bytes - skipped) / page * page), MADV_DONTNEED);
 }
 
 void memory_failure(orthic_error *error, int64_t bytes, const char *purpose) {

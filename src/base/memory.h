@@ -13,6 +13,9 @@ void *memory_allocate(int64_t bytes);
 /* Hands freed memory back to the system, where the C library would keep it. */
 void memory_trim(void);
 
+/* Hands the whole pages of a range back to the system. Its contents are then undefined. */
+void memory_discard(void *start, int64_t bytes);
+
 /* Records that `bytes` for `purpose` could not be had; returns ORTHIC_NO_MEMORY. */
 #define OUT_OF_MEMORY(error, bytes, purpose) \
     (memory_failure(error, bytes, purpose), ORTHIC_NO_MEMORY)

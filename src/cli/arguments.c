@@ -21,7 +21,8 @@ static orthic_status take_value(const option *flag, char ***next, const char *eq
         (!following || is_flag(following) ||
          (has_operand && option_parse(&trial, following, &(bool){0}, NULL))))
         *value = "true";
-    else if (!following || (is_flag(following) && flag->kind != OPTION_STRING))
+    else if (!following ||
+             (is_flag(following) && flag->kind != OPTION_STRING && flag->kind != OPTION_LIST))
         return FAIL(error, ORTHIC_INVALID, "--%s needs a value", flag->name);
     else
         ++*next;

@@ -1,7 +1,9 @@
 /* What subcommands share: their description, their arguments, and how they end. */
 #pragma once
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "orthic/train.h"
 #include "settings/options.h"
@@ -19,9 +21,10 @@ typedef struct command {
                                        orthic_settings *settings, orthic_error *error);
 } command;
 
-extern const command train_command, preview_command, eval_command, sample_command, tokenize_command,
-    report_command, bench_train_command, info_command, schedule_command, bench_matmul_command,
-    bench_newton_schulz_command, bench_layer_norm_command, bench_segment_mm_command;
+extern const command train_command, preview_command, eval_command, sample_command, generate_command,
+    chat_command, export_command, tokenize_command, report_command, bench_train_command,
+    info_command, schedule_command, bench_matmul_command, bench_newton_schulz_command,
+    bench_layer_norm_command, bench_segment_mm_command;
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
@@ -48,6 +51,11 @@ typedef struct {
 /* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */
 orthic_status arguments_parse(const command *self, char **arguments, argument_targets targets,
                               orthic_error *error);
+
+/* Why the last write to standard output failed. */
+static inline orthic_status refuse_output(orthic_error *error) {
+    return FAIL(error, ORTHIC_IO, "cannot write to standard output: %s", strerror(errno));
+}
 
 void command_print_help(const command *self);
 

@@ -34,9 +34,12 @@ void display_close(display *screen) {
 static void draw_bar(display *screen) {
     const orthic_event *e = &screen->progress;
     const double now = system_seconds();
-    if (!screen->has_bar || e->step == 0)
+    const bool is_rows = e->kind == ORTHIC_EVENT_GENERATION;
+    if (!screen->has_bar || (e->step == 0 && !is_rows))
         return;
-    char line[256] = "";
+    char line[256] = "", detail[64];
+    snprintf(detail, sizeof detail, is_rows ? "%.0f tokens/s" : "loss %.3f",
+             is_rows ? e->tokens_per_second : e->loss);
     const double left = (double)(e->total_steps - e->step) * (now - screen->first_time) /
                         (double)max_i64(1, e->step - screen->first_step);
     struct winsize size;
@@ -47,9 +50,9 @@ static void draw_bar(display *screen) {
     memset(line, '-', (size_t)width);
     memset(line, '#', (size_t)filled);
     snprintf(line + width, sizeof line - (size_t)width,
-             " %3" PRId64 "%%  step %" PRId64 "/%" PRId64 "  loss %.3f  %s left",
-             100 * e->step / e->total_steps, e->step, e->total_steps, e->loss,
-             e->step > screen->first_step ? seconds_text(left).text : "?");
+             " %3" PRId64 "%%  %s %" PRId64 "/%" PRId64 "  %s  %s left",
+             100 * e->step / e->total_steps, is_rows ? "row" : "step", e->step, e->total_steps,
+             detail, e->step > screen->first_step ? seconds_text(left).text : "?");
     fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
     screen->bar_is_shown = true, screen->drawn_time = now;
 }
@@ -83,8 +86,8 @@ static void print_line(const display *screen, const orthic_event *e) {
 
 void display_event(const orthic_event *event, void *user) {
     display *screen = user;
-    if (event->kind == ORTHIC_EVENT_PROGRESS) {
-        if (screen->progress.step == 0)
+    if (event->kind == ORTHIC_EVENT_PROGRESS || event->kind == ORTHIC_EVENT_GENERATION) {
+        if (screen->progress.total_steps == 0)
             screen->first_step = event->step, screen->first_time = system_seconds();
         screen->progress = *event;
         if (system_seconds() - screen->drawn_time >= 0.1)

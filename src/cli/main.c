@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <jansson.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -15,6 +14,9 @@ static const command *const commands[] = {&train_command,
                                           &preview_command,
                                           &eval_command,
                                           &sample_command,
+                                          &generate_command,
+                                          &chat_command,
+                                          &export_command,
                                           &tokenize_command,
                                           &schedule_command,
                                           &report_command,
@@ -119,7 +121,7 @@ int main(int count, char **arguments) {
     orthic_error error;
     orthic_status status = dispatch(arguments + 1, &error);
     if (status == ORTHIC_OK && (fflush(stdout) != 0 || ferror(stdout)))
-        status = FAIL(&error, ORTHIC_IO, "cannot write to standard output: %s", strerror(errno));
+        status = refuse_output(&error);
     if (status == ORTHIC_OK)
         return 0;
     if (error.message[0])

@@ -27,6 +27,8 @@ void signals_leave_writes_to_fail(void) {
 
 int signal_received(void) { return atomic_load(&received); }
 
+bool signal_forget(int number) { return atomic_compare_exchange_strong(&received, &number, 0); }
+
 bool signal_should_stop(void *user) {
     (void)user;
     return signal_received() != 0;

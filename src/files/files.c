@@ -41,6 +41,8 @@ bool path_has_extension(const char *path, const char *extension) {
 
 bool path_exists(const char *path) { return access(path, F_OK) == 0; }
 
+bool path_is_taken(const char *path) { return lstat(path, &(struct stat){0}) == 0; }
+
 bool path_is_folder(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);

@@ -18,6 +18,8 @@ path_text path_beside(const char *path, const char *name);
 bool path_has_extension(const char *path, const char *extension);
 
 bool path_exists(const char *path);
+/* It exists, or is a link that leads nowhere. */
+bool path_is_taken(const char *path);
 bool path_is_folder(const char *path);
 /* Or a device: anything that exists and is neither a file nor a folder, so is read only once. */
 bool path_is_pipe(const char *path);

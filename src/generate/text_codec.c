@@ -19,16 +19,14 @@ orthic_status codec_open(const model_description *model, text_codec *codec, orth
     if (model->tokens != TOKENS_IDS)
         codec->vocab_size =
             min_i64(codec->vocab_size, codec->opened.size ? codec->opened.size : BYTE_VOCAB);
-    const int64_t most = max_i64(16, codec->opened.longest);
-    TRY(buffer_reserve(&codec->bytes, most, error));
-    return buffer_reserve(&codec->text, 8 * most, error);
+    return buffer_reserve(&codec->bytes, max_i64(16, codec->opened.longest), error);
 }
 
 void codec_close(text_codec *codec) {
     tokenizer_close(&codec->opened);
     json_decref(codec->stop_ids);
     free(codec->bytes.data);
-    free(codec->text.data);
+    *codec = (text_codec){0};
 }
 
 static orthic_status add_id(byte_buffer *ids, long long id, orthic_error *error) {
@@ -51,35 +49,28 @@ static orthic_status read_numbers(const model_description *model, const char *pr
     return ORTHIC_OK;
 }
 
-static orthic_status read_words(const text_tokenizer *t, const char *prompt, byte_buffer *ids,
+orthic_status codec_read_prompt(const text_codec *codec, tokenizer_memory *memory,
+                                const char *prompt, int64_t count, byte_buffer *ids,
                                 orthic_error *error) {
-    tokenizer_memory memory = {0};
-    TRY(marks_append(&t->before, ids, error));
-    const orthic_status status =
-        tokenizer_encode(t, &memory, prompt, (int64_t)strlen(prompt), ids, error);
-    tokenizer_memory_free(&memory);
-    return status;
-}
-
-orthic_status codec_read_prompt(const text_codec *codec, const char *prompt, byte_buffer *ids,
-                                orthic_error *error) {
+    const int64_t first = ids->count;
     const token_kind kind = codec->model->tokens;
     int32_t start = 0; /* of an empty prompt: as after a document, or a line */
     if (kind == TOKENS_TOKENIZER) {
-        TRY(read_words(&codec->opened, prompt, ids, error));
+        TRY(marks_append(&codec->opened.before, ids, error));
+        TRY(tokenizer_encode(&codec->opened, memory, prompt, count, ids, error));
         if (codec->opened.end_of_text < codec->vocab_size)
             start = (int32_t)max_i64(0, codec->opened.end_of_text);
     } else if (kind == TOKENS_IDS) {
         TRY(read_numbers(codec->model, prompt, ids, error));
     } else {
-        for (; *prompt; prompt++)
+        for (const char *end = prompt + count; prompt < end; prompt++)
             if (kind == TOKENS_RAW_BYTES || strncmp(prompt, "\r\n", 2) != 0)
                 TRY(add_id(ids, (unsigned char)*prompt, error));
         start = codec->vocab_size > '\n' ? '\n' : 0;
     }
-    if (ids->count == 0)
+    if (ids->count == first)
         TRY(add_id(ids, start, error));
-    for (int64_t at = 0; at < ids->count; at += sizeof(int32_t)) {
+    for (int64_t at = first; at < ids->count; at += sizeof(int32_t)) {
         const int32_t id = *(const int32_t *)(ids->data + at);
         if (id < 0 || id >= codec->vocab_size)
             return FAIL(error, ORTHIC_INVALID,
@@ -95,7 +86,7 @@ bool codec_ends_text(const text_codec *codec, int32_t token) {
            (codec->model->tokens == TOKENS_TOKENIZER && token == codec->opened.end_of_text);
 }
 
-void codec_write(text_codec *codec, int32_t token) {
+void codec_spell(text_codec *codec, int32_t token) {
     char *bytes = codec->bytes.data;
     int64_t count = 1;
     if (codec->model->tokens == TOKENS_TOKENIZER)
@@ -104,8 +95,17 @@ void codec_write(text_codec *codec, int32_t token) {
         count = snprintf(bytes, (size_t)codec->bytes.capacity, " %" PRId32, token);
     else
         *bytes = (char)token;
-    codec->text.count = 0;
-    for (int64_t i = 0; i < count; i++)
-        codec->text.count += utf8_filter_push(&codec->filter, (unsigned char)bytes[i],
-                                              codec->text.data + codec->text.count);
+    codec->bytes.count = count;
+}
+
+orthic_status codec_append(text_codec *codec, int32_t token, utf8_filter *filter, byte_buffer *text,
+                           orthic_error *error) {
+    codec_spell(codec, token);
+    for (int64_t i = 0; i < codec->bytes.count; i++) {
+        char whole[8];
+        TRY(buffer_append(text, whole,
+                          utf8_filter_push(filter, (unsigned char)codec->bytes.data[i], whole),
+                          error));
+    }
+    return ORTHIC_OK;
 }

@@ -121,6 +121,11 @@ typedef struct {
     void (*causal_softmax_gradient)(float *scores, float *dp, int64_t keys, int64_t visible,
                                     int64_t window, const float *logsumexp, const float *delta);
 
+    /* The two passes of a row's softmax. The second overwrites x with exp((x - max) factor), and
+     * returns the sum. */
+    float (*maximum)(const float *x, int64_t count);
+    double (*exponentiate)(float *x, int64_t count, float max, float factor);
+
     /* Returns -log softmax(logits)[target]. Overwrites the logits: with the gradient of that times
      * `weight`, unless weight is 0. */
     float (*cross_entropy)(float *logits, int64_t count, int64_t target, float weight);

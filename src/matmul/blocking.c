@@ -80,7 +80,7 @@ blocking blocking_of(const orthic_context *context, const matmul_problem *p) {
         b.is_shallow = p->b.col == 1 && p->m <= ROWS_WORTH_PACKING && p->k > SHALLOW_DEPTH &&
                        p->n > SHALLOW_MIN_FLOATS / p->k;
     }
-    const int64_t limit = depth_limit(&b, p);
+    const int64_t limit = p->most_depth ? p->most_depth : depth_limit(&b, p);
     b.depth = p->b.layout.kernel ? p->b.layout.depth
               : p->k <= limit    ? max_i64(p->k, 1)
                                  : round_up(even_piece(p->k, limit), kernel->kr);

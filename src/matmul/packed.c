@@ -127,6 +127,8 @@ matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t
 /* With a few rows, a B that needs no rounding is summed in another order. */
 matrix prefer_packed(const orthic_context *context, const matmul_problem *plain,
                      const matrix *packed) {
+    if (packed->layout.is_required)
+        return *packed;
     if (!packed->data || packed->layout.kernel != kernel_for(context, plain))
         return plain->b;
     return plain->m > ROWS_WORTH_PACKING || packed->layout.kernel->format != FORMAT_FLOAT32

@@ -70,6 +70,7 @@ typedef struct {
     /* What to round the operands to. It stays float32 on a processor without bfloat16 products, and
      * for operands that the format's packing does not take. */
     operand_format arithmetic;
+    int64_t most_depth; /* 0, or a limit on a block's depth, below the microkernel's own */
     /* With sum_parts above 1, only part number sum_part of the sum's blocks. There must be as many
      * blocks as parts, and more than ROWS_WORTH_PACKING rows. */
     int sum_part, sum_parts;

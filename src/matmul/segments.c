@@ -100,7 +100,8 @@ static void aim_at_segment(const orthic_context *context, const segment_problem 
 static float_range matrix_range(const segment_problem *p, int64_t segment) {
     const matrix *x = &p->stack;
     const bool is_dense = (x->col == 1 && x->row == p->n) || (x->row == 1 && x->col == p->k),
-               is_plain = !p->packed_stack.data || p->lengths[segment] <= ROWS_WORTH_PACKING;
+               is_plain = !p->packed_stack.data || (p->lengths[segment] <= ROWS_WORTH_PACKING &&
+                                                    !p->packed_stack.layout.is_required);
     if (!is_dense || !is_plain || x->dtype != ORTHIC_FLOAT32)
         return (float_range){0};
     return (float_range){.start = member_data(x, segment), .count = p->k * p->n};

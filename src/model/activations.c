@@ -188,11 +188,16 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     return place;
 }
 
-static int64_t scratch_per_thread(const model_config *c) {
-    const int64_t head_dim = model_head_dim(c);
-    return max_i64(max_i64(attention_worker_bytes(head_dim, may_use_int8(c->precision)),
-                           rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
-                   affine_norm_worker_bytes(c->model_dim));
+static int64_t scratch_per_thread(const transformer_request *r) {
+    const model_config *c = r->config;
+    const int64_t head_dim = model_head_dim(c),
+                  of_attention =
+                      r->use == USE_DECODING
+                          ? paged_attention_worker_bytes(c->n_head / model_kv_heads(c), head_dim)
+                          : attention_worker_bytes(head_dim, may_use_int8(c->precision));
+    return max_i64(
+        max_i64(of_attention, rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
+        affine_norm_worker_bytes(c->model_dim));
 }
 
 enum { LINEAR_SHAPES = 5 };
@@ -234,15 +239,15 @@ static int64_t shared_scratch(const transformer_request *r) {
 int64_t transformer_bytes(const transformer_request *request, int threads) {
     arena size = {0};
     lay_out(&size, request);
-    return size_add(size.used, size_add(shared_scratch(request),
-                                        threads * scratch_per_thread(request->config)));
+    return size_add(size.used,
+                    size_add(shared_scratch(request), threads * scratch_per_thread(request)));
 }
 
 orthic_status transformer_create(orthic_context *context, const transformer_request *request,
                                  const parameter_table *parameters, transformer **made,
                                  orthic_error *error) {
     const model_config *c = request->config;
-    TRY(context_reserve_workers(context, scratch_per_thread(c), error));
+    TRY(context_reserve_workers(context, scratch_per_thread(request), error));
     TRY(segments_reserve(context, c->n_expert, error));
     TRY(scratch_reserve(&context->scratch, shared_scratch(request), error));
     arena size = {0};

@@ -54,3 +54,11 @@ static inline token_batch batch_lay_out(arena *memory, int64_t sequences, int64_
         batch.positions[row] = (int32_t)(row % length);
     return batch;
 }
+
+/* How many of their first `most` tokens two sequences have in common. */
+static inline int64_t common_tokens(const int32_t *a, const int32_t *b, int64_t most) {
+    int64_t count = 0;
+    while (count < most && a[count] == b[count])
+        count++;
+    return count;
+}

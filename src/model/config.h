@@ -73,7 +73,7 @@ static inline bool head_samples_dx(precision_kind precision, bool is_base) {
     return is_base && may_use_int8(precision);
 }
 
-/* Of the activations in a block, apart from the residual stream, and of the key-value cache. */
+/* Of the activations in a block, apart from the residual stream. */
 static inline orthic_dtype activation_dtype(const model_config *c) {
     return c->precision == PRECISION_BF16 || may_use_int8(c->precision) ? ORTHIC_BFLOAT16
                                                                         : ORTHIC_FLOAT32;

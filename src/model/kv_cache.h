@@ -1,32 +1,41 @@
-/* The key-value cache: each layer's keys and values, for several sequences that grow. */
+/* The key-value cache: the tokens of several sequences, and each layer's keys and values for them.
+ * It grows a page at a time, and sequences share the whole pages of a common prefix. */
 #pragma once
 
+#include "files/files.h"
 #include "model/batch.h"
 #include "model/config.h"
+#include "ops/attention/paged.h"
 
 typedef struct {
-    int64_t sequences, capacity; /* each sequence has room for `capacity` tokens */
-    int64_t width;               /* of a token's keys, and of its values */
-    int64_t *lengths;            /* [sequences]; lower one to forget that sequence's last tokens */
+    byte_buffer tokens, pages; /* int32_t, void *; there may be pages for tokens yet to come */
+} sequence_lists;
+
+typedef struct {
     orthic_dtype dtype;
-    void *keys, *values; /* [layers, sequences, capacity, width] */
+    int64_t page_bytes, count;
+    paged_sequence *sequences; /* [count]: views of the next */
+    sequence_lists *lists;
+    void *spare_pages; /* a chain, through each page's first bytes */
 } kv_cache;
 
-int64_t kv_cache_bytes(const model_config *config, int64_t sequences, int64_t capacity);
+/* Without sequences. `dtype` is float32 or float16. */
+kv_cache kv_cache_for(const model_config *config, orthic_dtype dtype);
 
-/* Its sequences start empty. */
-orthic_status kv_cache_create(const model_config *config, int64_t sequences, int64_t capacity,
-                              kv_cache **made, orthic_error *error);
-void kv_cache_destroy(kv_cache *cache);
+/* New sequences are empty. Lowering the count cannot fail, and frees all memory that the remaining
+ * ones do not use. */
+orthic_status kv_cache_resize(kv_cache *cache, int64_t count, orthic_error *error);
+void kv_cache_free(kv_cache *cache);
 
-/* A layer's part of the cache's `keys` or `values`. */
-static inline void *kv_cache_layer(const kv_cache *cache, void *all, int64_t layer) {
-    return element_at(all, cache->dtype, layer * cache->sequences * cache->capacity * cache->width);
-}
+/* How many of its first tokens a sequence has in common with `tokens`. */
+int64_t kv_cache_common_prefix(const kv_cache *cache, int64_t sequence, const int32_t *tokens,
+                               int64_t count);
 
-/* Lengthens each sequence by the batch's sequence of the same index, which must fit. */
+/* Makes sequence `to` the first `length` tokens of sequence `from`, which may be the same. */
+orthic_status kv_cache_take_prefix(kv_cache *cache, int64_t to, int64_t from, int64_t length,
+                                   orthic_error *error);
+
+/* Makes room for the batch, whose sequences continue those of the same index. */
+orthic_status kv_cache_reserve(kv_cache *cache, const token_batch *batch, orthic_error *error);
+/* After that: appends its tokens. Attention fills in their keys and values. */
 void kv_cache_extend(kv_cache *cache, const token_batch *batch);
-
-/* Fills one layer's new rows. k and v have a row for each of that batch, `stride` apart. */
-void kv_cache_store(orthic_context *context, const kv_cache *cache, int64_t layer,
-                    const token_batch *batch, const void *k, const void *v, int64_t stride);

@@ -96,3 +96,9 @@ void packed_weights_update(orthic_context *context, parameter_table *table,
                           .memory = {.base = table->packed_memory}},
                  table, table->packed_last_qkv);
 }
+
+void packed_weights_require(const parameter_table *table) {
+    for (model_parameter *p = table->items; p < table->items + table->count; p++)
+        for (matrix *copy = p->packed.forward; copy < p->packed.forward + 2; copy++)
+            copy->layout.is_required = copy->data != NULL;
+}

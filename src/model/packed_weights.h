@@ -25,3 +25,6 @@ orthic_status packed_weights_allocate(orthic_context *context, parameter_table *
  * Nothing happens if the table has no memory for copies. */
 void packed_weights_update(orthic_context *context, parameter_table *table,
                            packing_request request);
+
+/* Makes the forward passes read the copies that there are, whatever their rows and precision. */
+void packed_weights_require(const parameter_table *table);

@@ -124,23 +124,19 @@ void transformer_backward(transformer *net, const token_batch *batch,
     lookup_backward(&p);
 }
 
-float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch) {
+float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch,
+                          const int32_t *rows, int64_t count) {
     pass p = pass_over(net, batch, false);
     p.no_grad = true, p.cache = cache;
     kv_cache_extend(cache, batch);
     const transformer_output output = forward(&p);
-    const matrix last =
-        typed_rows(net->work.last_hidden, output.hidden.dtype, net->config.model_dim);
-    const size_t bytes = (size_t)(last.row * dtype_bytes(last.dtype));
-    for (int64_t i = 0; i < batch->sequences; i++) {
-        if (batch_length(batch, i) > 0)
-            memcpy(matrix_element(&last, i, 0),
-                   matrix_element(&output.hidden, batch->cu_seqlens[i + 1] - 1, 0), bytes);
-        else
-            memset(matrix_element(&last, i, 0), 0, bytes);
-    }
+    if (count == 0)
+        return output.logits;
+    const matrix chosen =
+        rows_gather((row_selection){.rows = output.rows, .chosen = rows, .count = count},
+                    output.hidden, net->config.model_dim, net->work.last_hidden);
     const linear_problem head =
-        linear_problem_of(output.head, batch->sequences, last,
+        linear_problem_of(output.head, count, chosen,
                           by_rows(output.logits, net->config.vocab_size), output.head_precision);
     linear_forward(net->context, &head, overwrite());
     return output.logits;

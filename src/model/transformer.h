@@ -63,10 +63,12 @@ typedef struct {
 void transformer_backward(transformer *net, const token_batch *batch,
                           const backward_options *options);
 
-/* Appends each sequence of the batch to the cache's sequence of the same index. Returns the logits
- * [sequences, vocabulary] of the tokens after them, valid until the next pass; those of an empty
- * sequence are 0. */
-float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch);
+/* Appends each sequence of the batch to the cache's sequence of the same index, which must have
+ * room. Returns the logits [count, vocabulary] of the tokens after the batch's `rows`, valid until
+ * the next pass. `count` is at most the request's sequences, and its precision is float32: packed
+ * weights alone decide the arithmetic. */
+float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *batch,
+                          const int32_t *rows, int64_t count);
 
 /* Of a mixture, over the calls of transformer_forward since it was cleared. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "threads/parallel.h"
 
-static double speed_of(const rotary_speeds *s, double place) {
+double rotary_speed(const rotary_speeds *s, double place) {
     const double speed = pow(s->theta, -place);
     if (s->factor == 0)
         return speed;
@@ -17,7 +17,8 @@ void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotar
                        bool clockwise) {
     const int64_t half = head_size / 2;
     for (int64_t j = 0; j < half; j++) {
-        const double frequency = (clockwise ? 1 : -1) * speed_of(&speeds, (double)j / (double)half);
+        const double frequency =
+            (clockwise ? 1 : -1) * rotary_speed(&speeds, (double)j / (double)half);
         for (int64_t position = 0; position < positions; position++) {
             table[position * head_size + j] = (float)cos((double)position * frequency);
             table[position * head_size + half + j] = (float)sin((double)position * frequency);

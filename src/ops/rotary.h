@@ -11,6 +11,9 @@ typedef struct {
     int64_t original_length;
 } rotary_speeds;
 
+/* In radians a position, of the pair whose 2 j / h is `place`. */
+double rotary_speed(const rotary_speeds *speeds, double place);
+
 /* Fills table[positions, head_size]: per position the cosines of all pairs, then the sines. */
 void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
                        bool clockwise);

@@ -183,6 +183,13 @@ static int longest_text(const option *o) {
     return o->most > 0 && o->most < OPTION_TEXT_BYTES ? (int)o->most : OPTION_PATH_BYTES - 1;
 }
 
+static bool append_item(option_list *list, const char *text) {
+    if (list->count == MAX_LIST_ITEMS)
+        return false;
+    list->items[list->count++] = text;
+    return true;
+}
+
 static bool parse_into(const option *o, const char *text, void *field) {
     if (o->is_optional && (!*text || strcmp(text, "null") == 0)) {
         if (o->kind == OPTION_CHOICE)
@@ -196,6 +203,7 @@ static bool parse_into(const option *o, const char *text, void *field) {
     case OPTION_REAL: return parse_bounded(o, text, field);
     case OPTION_CHOICE: return (*(int *)field = place_of_choice(o, text)) >= 0;
     case OPTION_TIME: return parse_time(text, field);
+    case OPTION_LIST: return append_item(field, text);
     case OPTION_STRING: *(const char **)field = text; return true;
     case OPTION_TEXT:
         return *text && snprintf(field, OPTION_TEXT_BYTES, "%s", text) <= longest_text(o);
@@ -271,6 +279,8 @@ option_text option_allowed(const option *o) {
     else if (o->kind == OPTION_TIME)
         result = (option_text){"a time: a whole number of ba (steps, the default), sp, tok or ep, "
                                "or a share like 0.1dur"};
+    else if (o->kind == OPTION_LIST)
+        snprintf(result.text, sizeof result.text, "given at most %d times", MAX_LIST_ITEMS);
     else if (o->kind == OPTION_TEXT || o->kind == OPTION_STRING)
         snprintf(result.text, sizeof result.text, "text of 1 to %d bytes", longest_text(o));
     else if (o->kind != OPTION_SWITCH && isinf(o->most))

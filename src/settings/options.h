@@ -8,6 +8,12 @@ typedef struct {
     char text[OPTION_TEXT_BYTES];
 } option_text;
 
+enum { MAX_LIST_ITEMS = 32 };
+typedef struct {
+    const char *items[MAX_LIST_ITEMS];
+    int64_t count;
+} option_list;
+
 typedef enum { UNIT_STEPS, UNIT_SEQUENCES, UNIT_TOKENS, UNIT_EPOCHS, UNIT_DURATION } time_unit;
 typedef struct {
     double amount;
@@ -22,6 +28,7 @@ typedef enum {
     OPTION_TEXT,    /* option_text, of up to `most` bytes if that fits; or else of a path's */
     OPTION_STRING,  /* const char *: points to the given text, of any length */
     OPTION_TIME,    /* time_span */
+    OPTION_LIST,    /* option_list: each use of the flag adds a text, as for OPTION_STRING */
 } option_kind;
 
 typedef struct {

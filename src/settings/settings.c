@@ -129,9 +129,9 @@ static const option table[] = {
     {INTEGER(device_batch_tokens, 1, MAX_SEQUENCE_LENGTH), .preset = "512", MAY_CHANGE,
      .help = "About how many tokens of conversations are computed at once. A long conversation or a "
  "long shared prefix gets more."},
-    {CHOICE(precision, "fp32, bf16, int16, int8, auto, float8_tensorwise, float8_rowwise, "
+    {CHOICE(precision, INFERENCE_PRECISIONS ", float8_tensorwise, float8_rowwise, "
             "float8_rowwise_with_gw_hp"),
-     .synonyms = "float32, fp32, bfloat16, bf16", .preset = "fp32",
+     .synonyms = PRECISION_SYNONYMS, .preset = "fp32",
      .help = "Of the linear layers' products. auto takes the fastest that keeps the loss. Trained "
              "weights stay float32."},
     {SWITCH(float8_head), .preset = "false", .help = "A float8 recipe takes the head too."},

@@ -11,6 +11,7 @@
 #include "report/metrics.h"
 #include "train/checkpoint/loss_plot.h"
 #include "train/checkpoint/user_files.h"
+#include "train/examples.h"
 #include "train/loop.h"
 #include "train/memory.h"
 #include "train/notices.h"
@@ -191,6 +192,8 @@ static orthic_status train(trainer *t, orthic_error *error) {
     if (t->state.settings.keep_checkpoints == 0)
         TRY(checkpoints_remove_all(t->out.text, &t->callbacks, error));
     trainer_conclude(t);
+    if (t->state.has_conversations)
+        trainer_show_examples(t);
     return ORTHIC_OK;
 }
 

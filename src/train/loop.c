@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "generate/evaluation.h"
+#include "generate/scoring/evaluation.h"
 #include "matmul/matmul.h"
 #include "ops/routing.h"
 #include "report/metrics.h"

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "generate/draw.h"
 #include "support/runs.h"
 
 static orthic_model *model;
@@ -88,15 +87,4 @@ TEST(a_model_of_shards_samples_token_ids) {
     assert_fails(sample("300", 5, 0, 0), ORTHIC_INVALID, "outside the vocabulary");
     assert_fails(orthic_model_evaluate(model, "text.txt", NULL, NULL, &(double){0}, &error),
                  ORTHIC_BAD_DATA, "takes only token shards");
-}
-
-TEST(draws_follow_the_temperature_within_the_top_k) {
-    const orthic_sample_options options = {sizeof options, 1, 0.5, 3, 0};
-    int counts[5] = {0};
-    for (int i = 0; i < 1400; i++) {
-        float logits[] = {logf(2), -0.1f, logf(3), -5, 0}, spare[5];
-        counts[draw_token(logits, spare, 5, &options, (i + 0.5) / 1400)]++;
-    }
-    assert_memory_equal(counts, ((int[]){400, 0, 900, 0, 100}), sizeof counts);
-    assert_int_equal(draw_token((float[]){0, NAN}, (float[2]){0}, 2, &options, 0), -1);
 }

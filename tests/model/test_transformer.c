@@ -206,37 +206,41 @@ static token_batch next_tokens(const token_batch *all, const kv_cache *cache,
                                const int64_t *counts) {
     const token_batch next = packed_batch(counts, all->sequences);
     for (int64_t s = 0, row = 0; s < all->sequences; s++)
-        for (int64_t i = cache->lengths[s]; i < cache->lengths[s] + counts[s]; i++, row++)
+        for (int64_t i = cache->sequences[s].length; row < next.cu_seqlens[s + 1]; i++, row++)
             next.inputs[row] = all->inputs[all->cu_seqlens[s] + i],
             next.positions[row] = (int32_t)i;
     return next;
 }
 
-static void assert_cache_gives_whole_pass(const model_config *config) {
+static void assert_cache_gives_whole_pass(model_config config, orthic_dtype dtype) {
     static const int64_t lengths[] = {LENGTH, 9, LENGTH},
                          steps[][3] = {{30, 1, 0}, {1, 1, 66}, {1, 1, 1}, {2, 0, 1}, {36, 6, 2}};
-    parameter_table table = table_of(config, NULL, NULL);
+    config.precision = PRECISION_FP32;
+    parameter_table table = table_of(&config, NULL, NULL);
     const token_batch all = packed_batch(lengths, 3);
-    transformer *plain = transformer_for(context, config, &table, &all, USE_EVALUATION),
-                *decoder = transformer_for(context, config, &table, &all, USE_DECODING);
+    transformer *plain = transformer_for(context, &config, &table, &all, USE_EVALUATION),
+                *decoder = transformer_for(context, &config, &table, &all, USE_DECODING);
     const transformer_output whole = transformer_forward_no_grad(plain, &all);
-    kv_cache *cache;
-    assert_ok(kv_cache_create(config, 3, LENGTH, &cache, &error));
-    for (int step = 0; step < 2 * COUNT_OF(steps); step++) {
-        if (step == COUNT_OF(steps))
-            cache->lengths[0] = cache->lengths[1] = cache->lengths[2] = 0;
-        const int64_t *counts = steps[step % COUNT_OF(steps)];
-        const token_batch next = next_tokens(&all, cache, counts);
-        const float *logits = transformer_decode(decoder, cache, &next);
+    kv_cache cache = kv_cache_for(&config, dtype);
+    assert_ok(kv_cache_resize(&cache, 3, &error));
+    for (int step = 0; step < COUNT_OF(steps); step++) {
+        const token_batch next = next_tokens(&all, &cache, steps[step]);
+        int32_t rows[3], count = 0;
         for (int64_t s = 0; s < 3; s++)
-            assert_close(logits + s * VOCAB,
-                         counts[s]
-                             ? logits_of_row(&whole, all.cu_seqlens[s] + cache->lengths[s] - 1)
-                             : zero_doubles(VOCAB),
-                         VOCAB, config->precision == PRECISION_BF16 ? 2e-2 : 1e-5);
+            if (steps[step][s] > 0)
+                rows[count++] = (int32_t)next.cu_seqlens[s + 1] - 1;
+        assert_ok(kv_cache_reserve(&cache, &next, &error));
+        const float *logits = transformer_decode(decoder, &cache, &next, rows, count);
+        for (int64_t s = 0; s < 3; logits += steps[step][s++] > 0 ? VOCAB : 0)
+            if (steps[step][s] > 0)
+                assert_close(
+                    logits,
+                    logits_of_row(&whole, all.cu_seqlens[s] + cache.sequences[s].length - 1), VOCAB,
+                    dtype == ORTHIC_FLOAT32 ? 1e-5 : 3e-3);
     }
-    assert_memory_equal(cache->lengths, lengths, sizeof lengths);
-    kv_cache_destroy(cache);
+    for (int64_t s = 0; s < 3; s++)
+        assert_int_equal(cache.sequences[s].length, lengths[s]);
+    kv_cache_free(&cache);
     transformer_destroy(plain);
     transformer_destroy(decoder);
     parameter_table_destroy(&table);
@@ -246,7 +250,7 @@ static void assert_cache_gives_whole_pass(const model_config *config) {
 KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
     for (int i = 0; i <= VARIANTS; i++) {
         const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
-        assert_cache_gives_whole_pass(&config);
+        assert_cache_gives_whole_pass(config, i == 2 ? ORTHIC_FLOAT16 : ORTHIC_FLOAT32);
     }
     model_family family = llama_family;
     family.options_of_layer = two_windows;

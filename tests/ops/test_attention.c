@@ -333,44 +333,6 @@ KERNEL_TEST(blocks_without_a_needed_query_are_skipped) {
     }
 }
 
-/* The last `queries` tokens of each sequence attend to a cache whose unused rows are NaN. */
-static void check_cache(const attention_shape *shape, const int64_t *queries) {
-    const attention_case c = random_case(*shape);
-    const double *whole = reference_of(&c).out;
-    attention_problem p = c.problem;
-    const int64_t width = p.heads * p.head_size, kv_width = 2 * p.kv_heads * p.head_size;
-    p.cu_seqlens = boundaries(queries, p.sequences);
-    p.cache_lengths = shape->lengths, p.cache_capacity = 270;
-    const int64_t rows = p.cu_seqlens[p.sequences];
-    float *cache = filled_floats(p.sequences * p.cache_capacity * kv_width, NAN),
-          *q = filled_floats(rows * width, NAN);
-    double *expected = zero_doubles(rows * width);
-    for (int64_t s = 0, to = 0; s < p.sequences; s++)
-        for (int64_t i = 0; i < shape->lengths[s]; i++) {
-            const int64_t from = c.problem.cu_seqlens[s] + i;
-            memcpy(cache + (s * p.cache_capacity + i) * kv_width,
-                   c.qkv + width + from * p.kv_stride, (size_t)kv_width * sizeof *cache);
-            if (i < shape->lengths[s] - queries[s])
-                continue;
-            memcpy(q + to * width, c.qkv + from * p.q_stride, (size_t)width * sizeof *q);
-            memcpy(expected + to++ * width, whole + from * width, (size_t)width * sizeof *whole);
-        }
-    p.q = q, p.q_stride = width, p.k = cache, p.v = cache + kv_width / 2, p.kv_stride = kv_width;
-    const float *out = forward(context, p).out;
-    assert_close(out, expected, rows * width, 2e-6);
-    assert_same_bits(out, forward(single, p).out, rows * width);
-}
-
-KERNEL_TEST(queries_against_a_cache_match_float64) {
-    static const int64_t queries[][MOST_SEQUENCES] = {
-        {0, 1, 1, 0, 1, 1, 1, 0}, {0, 0, 150, 0, 64, 3, 38, 0}, {0, 1, 75, 0, 0, 17, 112, 0}};
-    for (int i = 0; i < COUNT_OF(windows); i++) {
-        const attention_shape shape = ragged(1 << i % 2, windows[i]);
-        check_cache(&shape, queries[i % 3]);
-        release_arrays();
-    }
-}
-
 /* A model of the threads' load at batch 8 and length 1024. Time is counted in products of a block
  * of queries with a block of keys. */
 enum { THREADS = 96, BLOCKS = 16 };

@@ -1,7 +1,15 @@
 #include "data/chat/chat_format.h"
 
+#include <time.h>
+
 #include "data/chat/template_probe.h"
 #include "data/chat/template_sources.h"
+
+enum { DAY_SECONDS = 24 * 60 * 60 };
+
+int64_t template_date(int64_t stored_seconds) {
+    return stored_seconds ? stored_seconds : time(NULL) / DAY_SECONDS * DAY_SECONDS;
+}
 
 static orthic_status open_tokenizer(const tokenizer_files *files, chat_format *made,
                                     orthic_error *error) {

@@ -14,6 +14,9 @@ typedef struct {
     bool uses_date;
 } chat_format;
 
+/* The time that a run stored, or else the start of today. */
+int64_t template_date(int64_t stored_seconds);
+
 /* `files` may be empty, for bytes. If they hold no chat template, they receive the default one.
  * `date_seconds` is the time for strftime_now. Close it after a failure too. */
 orthic_status chat_format_open(tokenizer_files *files, int64_t vocab_size, int64_t date_seconds,

@@ -6,7 +6,7 @@
 orthic_status conversation_rules_check(const conversation_rules *rules, orthic_error *error) {
     const bool has_prompt = *rules->prompt_field;
     const int64_t length = (int64_t)strlen(rules->system_prompt);
-    if (has_prompt != (*rules->completion_field != '\0'))
+    if (has_prompt != (*rules->completion_field != '\0') && !(has_prompt && rules->is_for_prompts))
         return FAIL(error, ORTHIC_INVALID, "%s is set, but %s is not; a conversation needs both",
                     named_field_key(!has_prompt), named_field_key(has_prompt));
     if (has_prompt && strcmp(rules->prompt_field, rules->completion_field) == 0)
@@ -168,7 +168,7 @@ static orthic_status join_paragraphs(json_t **first, const json_t *second, orthi
     return chat_check_memory(!*first, error);
 }
 
-static orthic_status add_alpaca(chat *made, const json_t *row, orthic_error *error) {
+static orthic_status add_instruction(chat *made, const json_t *row, orthic_error *error) {
     json_t *prompt, *input = NULL;
     TRY(add_history(made, row, error));
     orthic_status status =
@@ -181,8 +181,7 @@ static orthic_status add_alpaca(chat *made, const json_t *row, orthic_error *err
         status = chat_add_text(made, "user", prompt, false, error);
     json_decref(prompt);
     json_decref(input);
-    TRY(status);
-    return add_field(made, json_object_get(row, "output"), "output", "assistant", error);
+    return status;
 }
 
 static orthic_status add_system(chat *made, const json_t *own, const char *preset,
@@ -237,17 +236,26 @@ static orthic_status add_variables(chat *made, const json_t *row, bool has_tools
 }
 
 static orthic_status add_messages(chat *made, const json_t *row, row_form form,
-                                  form_columns columns, orthic_error *error) {
+                                  form_columns columns, bool needs_answer, orthic_error *error) {
     if (form == FORM_NONE) {
-        error_set(error, ORTHIC_BAD_DATA, "it " NO_KNOWN_FORM " to two of its keys:");
+        error_set(error, ORTHIC_BAD_DATA, "it %s of its keys:",
+                  needs_answer ? NO_KNOWN_FORM " to two" : NO_KNOWN_PROMPT " to one");
         return list_fields(row, "", error);
     }
-    if (form == FORM_ALPACA)
-        return add_alpaca(made, row, error);
     if (!columns.second)
         return add_whole(made, row, columns.first, error);
-    TRY(add_side(made, row, columns.first, 0, error));
-    return add_side(made, row, columns.second, 1, error);
+    TRY(form == FORM_ALPACA ? add_instruction(made, row, error)
+                            : add_side(made, row, columns.first, 0, error));
+    if (!needs_answer && (!*columns.second || is_empty(row_field(row, columns.second))))
+        return ORTHIC_OK;
+    return form == FORM_ALPACA
+               ? add_field(made, json_object_get(row, "output"), "output", "assistant", error)
+               : add_side(made, row, columns.second, 1, error);
+}
+
+static bool has_learned_turn(const chat *made) {
+    return made->is_learned.count > 0 &&
+           memchr(made->is_learned.data, true, (size_t)made->is_learned.count);
 }
 
 orthic_status chat_of_row(json_t *row, bool has_structs, const conversation_rules *rules,
@@ -265,12 +273,13 @@ orthic_status chat_of_row(json_t *row, bool has_structs, const conversation_rule
         drop_null_members(column);
     const bool is_named = *rules->prompt_field;
     *form = is_named ? FORM_NAMED_FIELDS : form_of_row(row);
+    if (rules->is_for_prompts && !is_named)
+        *form = form_of_prompt(row);
     const form_columns columns =
         is_named ? (form_columns){.first = rules->prompt_field, .second = rules->completion_field}
                  : columns_of_form(*form);
-    TRY(add_messages(made, row, *form, columns, error));
-    if (made->is_learned.count == 0 ||
-        !memchr(made->is_learned.data, true, (size_t)made->is_learned.count))
+    TRY(add_messages(made, row, *form, columns, !rules->is_for_prompts, error));
+    if (!rules->is_for_prompts && !has_learned_turn(made))
         return FAIL(error, ORTHIC_BAD_DATA, "'%.200s' has no assistant's turn to learn from",
                     columns.second ? columns.second : columns.first);
     /* Beside two named columns of text, others are the table's own business. */

@@ -7,7 +7,8 @@
 /* The keys that say how rows become conversations. A text that is not set is "". */
 typedef struct {
     const char *prompt_field, *completion_field, *system_prompt;
-    bool is_required; /* rows are conversations even if they have the text field too */
+    bool is_required;    /* rows are conversations even if they have the text field too */
+    bool is_for_prompts; /* a row needs no answer, and prompt_field no completion_field */
 } conversation_rules;
 
 /* Refuses one of the two fields without the other, and a system prompt that is not UTF-8. */

@@ -1,12 +1,8 @@
 #include "data/conversations/conversation_set.h"
 
-#include <time.h>
-
 #include "data/conversations/detection.h"
 #include "data/conversations/held_out.h"
 #include "files/checksum.h"
-
-enum { DAY_SECONDS = 24 * 60 * 60 };
 
 static data_purpose purpose_of(const conversation_request *request) {
     return !request->path ? FOR_EVALUATION : request->val_path ? FOR_TRAINING_ALONE : FOR_TRAINING;
@@ -45,9 +41,7 @@ static orthic_status start(opening *o, orthic_error *error) {
     const conversation_request *request = o->request;
     conversation_set *set = o->set;
     *set = (conversation_set){.max_length = request->max_length,
-                              .date_seconds = request->date_seconds
-                                                  ? request->date_seconds
-                                                  : time(NULL) / DAY_SECONDS * DAY_SECONDS};
+                              .date_seconds = template_date(request->date_seconds)};
     TRY(conversation_rules_check(&request->rules, error));
     o->fields = conversation_fields(request->rules.prompt_field, request->rules.completion_field);
     o->options = request->stream;

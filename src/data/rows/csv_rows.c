@@ -106,7 +106,7 @@ static orthic_status check_columns(const csv_reader *r, const char *path, const 
     orthic_status status = failures ? FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", path)
                                     : table_check_columns(path, fields, columns, hint, error);
     for (int i = 0; status == ORTHIC_OK && i < fields->key_count; i++)
-        if (fields->purpose != FIELDS_OF_FORMS && !json_object_get(columns, fields->names[i]))
+        if (needs_all_keys(fields) && !json_object_get(columns, fields->names[i]))
             status = FAIL(error, ORTHIC_BAD_DATA,
                           "%s has no column '%.200s', and no path leads into a cell of CSV", path,
                           fields->names[i]);
@@ -152,6 +152,24 @@ static json_t *fields_of_record(const csv_reader *r, const field_list *fields) {
     return row;
 }
 
+/* Each cell under its column's name. A name that is taken gets the column's number, from 1. */
+static json_t *whole_record(const csv_reader *r) {
+    json_t *row = json_object();
+    const char *name = r->header.data;
+    for (int64_t i = 0; row && i < r->named; i++, name += strlen(name) + 1) {
+        char key[4096];
+        int64_t count, length = snprintf(key, sizeof key, "%.4000s", name + strspn(name, " "));
+        while (length > 0 && key[length - 1] == ' ')
+            key[--length] = '\0';
+        if (json_object_get(row, key))
+            snprintf(key + length, sizeof key - (size_t)length, " (column %" PRId64 ")", i + 1);
+        const char *cell = csv_cell(&r->record, i, &count);
+        if (json_object_set_new_nocheck(row, key, json_stringn_nocheck(cell, (size_t)count)))
+            json_decref(row), row = NULL;
+    }
+    return row;
+}
+
 static orthic_status add_record(const csv_reader *r, int64_t line, const field_list *fields,
                                 file_piece *piece, orthic_error *error) {
     const csv_record *record = &r->record;
@@ -172,7 +190,8 @@ static orthic_status add_record(const csv_reader *r, int64_t line, const field_l
                                               : (char[]){'\'', r->dialect.delimiter, '\'', '\0'});
         return piece_add_bad_row(piece, line, cause, error);
     }
-    return piece_add_object(piece, line, fields_of_record(r, fields), error);
+    return piece_add_object(
+        piece, line, fields->keeps_all ? whole_record(r) : fields_of_record(r, fields), error);
 }
 
 /* Many TSV files quote nothing. There two stray quotes pair up, and would join the rows between. */

@@ -5,13 +5,20 @@
 
 enum { MAX_FIELDS = 12 };
 
-/* The fields that rows are read for. Of a table, only these columns are taken. */
+/* The fields that rows are read for. Of a table, only these columns are taken, unless it
+ * `keeps_all`. */
 typedef struct {
-    enum { FIELDS_OF_TEXT, FIELDS_NAMED, FIELDS_OF_FORMS } purpose;
+    enum { FIELDS_OF_TEXT, FIELDS_NAMED, FIELDS_OF_FORMS, FIELDS_OF_PROMPTS } purpose;
     const char *names[MAX_FIELDS];
     int count;
     int key_count; /* a row or a header is known by any of the first so many */
+    bool keeps_all;
 } field_list;
+
+/* Otherwise one of the key fields will do. */
+static inline bool needs_all_keys(const field_list *fields) {
+    return fields->purpose == FIELDS_OF_TEXT || fields->purpose == FIELDS_NAMED;
+}
 
 /* A key of the row, or else a path through objects and lists, as in answers.text.0. A null on the
  * way is the result. NULL if there is no such field. */

@@ -154,7 +154,8 @@ orthic_status parquet_start(parquet_reader *r, text_source *source, const field_
     TRY(start_scan(r, input->path, file, "*", "LIMIT 0", error));
     TRY(list_columns(r, input->path, error));
     TRY(table_check_columns(input->path, fields, r->columns, "", error));
-    return scan_fields(r, input->path, file, fields, error);
+    return fields->keeps_all ? start_scan(r, input->path, file, "*", "", error)
+                             : scan_fields(r, input->path, file, fields, error);
 }
 
 static orthic_status take_row(parquet_reader *r, file_piece *piece, orthic_error *error) {

@@ -23,6 +23,13 @@ row_form form_of_row(const json_t *row) {
     return with_nulls;
 }
 
+row_form form_of_prompt(const json_t *row) {
+    for (row_form form = FORM_MESSAGES; form <= FORM_ALPACA; form++)
+        if (!json_is_unset(json_object_get(row, columns_of_form(form).first)))
+            return form;
+    return FORM_NONE;
+}
+
 orthic_status suggest_conversations(const json_t *row, orthic_error *message) {
     return error_suffix(message, ORTHIC_BAD_DATA, "%s",
                         form_of_row(row) != FORM_NONE

@@ -22,10 +22,17 @@ form_columns columns_of_form(row_form form);
 /* The first form whose columns have values, or else the first whose columns are null. */
 row_form form_of_row(const json_t *row);
 
+/* The first form whose first column has a value. */
+row_form form_of_prompt(const json_t *row);
+
 /* The start of a message about a row or a table without one. */
 #define NO_KNOWN_FORM                                                                        \
     "has neither 'messages', 'conversations', 'prompt' and 'completion', nor 'instruction' " \
     "and 'output'; set --prompt_field and --completion_field"
+
+#define NO_KNOWN_PROMPT                                                                         \
+    "has neither 'messages', 'conversations', 'prompt' nor 'instruction'; set --prompt_field, " \
+    "or --text_field for text to continue,"
 
 /* Ends the message about a row without the text field. Returns ORTHIC_BAD_DATA. */
 orthic_status suggest_conversations(const json_t *row, orthic_error *message);

@@ -23,7 +23,14 @@ orthic_status table_check_columns(const char *path, const field_list *fields, co
         error_set(error, ORTHIC_BAD_DATA, "%s " NO_KNOWN_FORM " to two of its columns:", path);
         return error_suffix(error, list_keys(columns, error), "%s", hint);
     }
-    for (int i = 0; fields->purpose != FIELDS_OF_FORMS && i < fields->key_count; i++) {
+    bool has_prompt = false;
+    for (int i = 0; i < fields->key_count; i++)
+        has_prompt |= column_of_field(columns, fields->names[i]) != NULL;
+    if (fields->purpose == FIELDS_OF_PROMPTS && !has_prompt) {
+        error_set(error, ORTHIC_BAD_DATA, "%s " NO_KNOWN_PROMPT " to one of its columns:", path);
+        return error_suffix(error, list_keys(columns, error), "%s", hint);
+    }
+    for (int i = 0; needs_all_keys(fields) && i < fields->key_count; i++) {
         if (column_of_field(columns, fields->names[i]))
             continue;
         const bool is_text = fields->purpose == FIELDS_OF_TEXT;

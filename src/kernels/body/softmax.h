@@ -71,22 +71,37 @@ static inline vf load_logits(const float *logits, int64_t left) {
     return vf_keep_upto(vf_load_upto(logits, left), left, vf_splat(-INFINITY));
 }
 
-static float cross_entropy(float *logits, int64_t count, int64_t target, float weight) {
-    enum { PIECE = 256 * VF_LANES }; /* keeps the sum over a large vocabulary accurate */
+static float maximum(const float *x, int64_t count) {
     vf largest = vf_splat(-INFINITY);
     for (int64_t i = 0; i < count; i += VF_LANES)
-        largest = vf_max(largest, load_logits(logits + i, count - i));
-    float max = vf_max_lanes(largest), margin = max - logits[target];
+        largest = vf_max(largest, load_logits(x + i, count - i));
+    return vf_max_lanes(largest);
+}
+
+ALWAYS_INLINE double exponentiate_scaled(float *x, int64_t count, float max, float factor) {
+    enum { PIECE = 256 * VF_LANES }; /* keeps the sum over a large vocabulary accurate */
     double total = 0;
     for (int64_t start = 0; start < count; start += PIECE) {
         vf sum = vf_zero();
         for (int64_t i = start; i < min_i64(count, start + PIECE); i += VF_LANES) {
-            vf odds = vf_exp(vf_sub(load_logits(logits + i, count - i), vf_splat(max)));
-            vf_store_upto(logits + i, odds, count - i);
+            const vf shifted = vf_sub(load_logits(x + i, count - i), vf_splat(max)),
+                     odds = vf_exp(factor == 1 ? shifted : vf_mul(shifted, vf_splat(factor)));
+            vf_store_upto(x + i, odds, count - i);
             sum = vf_add(sum, odds);
         }
         total += vf_sum_lanes(sum);
     }
+    return total;
+}
+
+static double exponentiate(float *x, int64_t count, float max, float factor) {
+    return factor == 1 ? exponentiate_scaled(x, count, max, 1)
+                       : exponentiate_scaled(x, count, max, factor);
+}
+
+static float cross_entropy(float *logits, int64_t count, int64_t target, float weight) {
+    const float max = maximum(logits, count), margin = max - logits[target];
+    const double total = exponentiate(logits, count, max, 1);
     if (weight != 0) {
         scale(logits, weight / (float)total, logits, count);
         logits[target] -= weight;

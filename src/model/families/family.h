@@ -108,6 +108,10 @@ struct model_family {
 
     config_schema config_file;
     tensor_naming tensors;
+    struct {
+        const char *architecture; /* NULL if llama.cpp lacks the family */
+        bool pairs_neighbours;    /* its rotary embedding does there, so q and k are reordered */
+    } gguf;
 };
 
 #define DECLARE_FAMILY(name) extern const model_family name##_family;

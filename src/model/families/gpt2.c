@@ -55,4 +55,5 @@ const model_family gpt2_family = {
                             [MODULE_HEAD] = "lm_head"},
                 .joins_qkv = true,
                 .transposes_matrices = true},
+    .gguf = {.architecture = "gpt2"},
 };

@@ -51,4 +51,5 @@ const model_family llama_family = {
                             [MODULE_DOWN] = "mlp.down_proj",
                             [MODULE_FINAL_NORM] = "model.norm",
                             [MODULE_HEAD] = "lm_head"}},
+    .gguf = {.architecture = "llama", .pairs_neighbours = true},
 };

@@ -81,15 +81,22 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
         .logsumexp = saved->logsumexp};
 }
 
-/* Stores the problem's keys and values in the cache, and points the problem there. */
-static void use_cache(const pass *p, int64_t layer, attention_problem *attention) {
-    const kv_cache *cache = p->cache;
-    kv_cache_store(p->net->context, cache, layer, p->batch, attention->k, attention->v,
-                   attention->kv_stride);
-    attention->k = kv_cache_layer(cache, cache->keys, layer);
-    attention->v = kv_cache_layer(cache, cache->values, layer);
-    attention->kv_stride = cache->width;
-    attention->cache_lengths = cache->lengths, attention->cache_capacity = cache->capacity;
+/* With the sizes and the buffers of `plain`. */
+static void attend_to_cache(const pass *p, int64_t layer, const attention_problem *plain) {
+    paged_attention(p->net->context, &(paged_attention_problem){.sequences = plain->sequences,
+                                                                .cu_seqlens = plain->cu_seqlens,
+                                                                .cached = p->cache->sequences,
+                                                                .layer = layer,
+                                                                .dtype = p->cache->dtype,
+                                                                .heads = plain->heads,
+                                                                .kv_heads = plain->kv_heads,
+                                                                .head_size = plain->head_size,
+                                                                .window = plain->window,
+                                                                .q = plain->q,
+                                                                .k = plain->k,
+                                                                .v = plain->v,
+                                                                .stride = plain->q_stride,
+                                                                .out = plain->out});
 }
 
 void self_attention_forward(const pass *p, int64_t layer, float *stream) {
@@ -97,7 +104,7 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     const saved_block *saved = saved_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
     const rotary_problem rotary = rotary_of(p, layer);
-    attention_problem attention = attention_of(p, layer);
+    const attention_problem attention = attention_of(p, layer);
 
     const linear_problem qkv =
         qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), own_rows(p, saved->qkv));
@@ -106,8 +113,9 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
         rotary_forward(context, &rotary);
     kept_prefix_forward(p, layer);
     if (p->cache)
-        use_cache(p, layer, &attention);
-    attention_forward(context, &attention);
+        attend_to_cache(p, layer, &attention);
+    else
+        attention_forward(context, &attention);
     const linear_problem out = out_projection(p, layer, stream);
     if (selects_rows(p, layer))
         rows_gather(output_rows_of(p), out.y, out.outputs, stream);

@@ -12,7 +12,7 @@ typedef struct {
     int64_t sequences;
     const int64_t *cu_seqlens; /* [sequences + 1], from 0: where each starts in q and out */
     /* NULL, or [sequences]: NO_PREFIX, or an earlier sequence that this one continues. That has no
-     * prefix itself, and its keys come before this one's own. Not with a cache. */
+     * prefix itself, and its keys come before this one's own. */
     const int64_t *prefixes;
     /* Which rows of out are needed: those from first_query on, which starts a sequence, and among
      * them `queries` unless that is NULL. The others may stay unwritten, and their dout counts as
@@ -28,10 +28,6 @@ typedef struct {
     operand_format arithmetic;
     const void *q, *k, *v;
     int64_t q_stride, kv_stride;
-    /* NULL if k and v have the rows of q. Otherwise they are a cache, where sequence s has
-     * cache_lengths[s] rows from row s * cache_capacity on. The last of them are its queries'. */
-    const int64_t *cache_lengths;
-    int64_t cache_capacity;
     void *out;        /* [rows, heads * head_size] */
     float *logsumexp; /* [heads, length] for each sequence in turn */
 } attention_problem;
@@ -51,7 +47,7 @@ int64_t attention_shared_bytes(int64_t rows, int64_t sequences, int64_t kv_heads
 
 void attention_forward(orthic_context *context, const attention_problem *problem);
 
-/* After the forward pass of the same problem, which must have no cache. */
+/* After the forward pass of the same problem. */
 void attention_backward(orthic_context *context, const attention_problem *problem,
                         const attention_gradients *gradients);
 

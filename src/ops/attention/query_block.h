@@ -109,11 +109,9 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
                                  attention_task task) {
     const int64_t start = p->cu_seqlens[task.sequence], length = length_of(p, task.sequence),
                   row = start + task.first, count = min_i64(QUERY_BLOCK, length - task.first),
-                  keys = p->cache_lengths ? p->cache_lengths[task.sequence] : length,
-                  key_row = p->cache_lengths ? task.sequence * p->cache_capacity : start,
                   prefix = prefix_length(p, task.sequence), own_key = round_up(prefix, QUERY_BLOCK),
                   prefix_row = prefix ? p->cu_seqlens[p->prefixes[task.sequence]] : 0,
-                  position = own_key + keys - length + task.first,
+                  position = own_key + task.first,
                   kv_column = task.head / group_size(p) * p->head_size;
     const microkernel *kernel = microkernel_of(worker, p->arithmetic);
     const bool rounds = kernel->format != FORMAT_FLOAT32 && count == QUERY_BLOCK && position > 0;
@@ -134,7 +132,7 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
         .own_key = own_key,
         .prefix_at = prefix_row * p->kv_stride + kv_column,
         .q_at = row * p->q_stride + task.head * p->head_size,
-        .key_at = key_row * p->kv_stride + kv_column,
+        .key_at = start * p->kv_stride + kv_column,
         .out_at = (row * p->heads + task.head) * p->head_size,
         .logsumexp_at = start * p->heads + task.head * length + task.first,
         .scale = 1 / sqrtf((float)p->head_size),

@@ -140,15 +140,22 @@ static matrix pack_weight(orthic_context *context, const linear_problem *layer, 
     return room ? pack_b_ahead(context, &like, count, room) : (matrix){0};
 }
 
-packed_weight linear_pack(orthic_context *context, const linear_problem *layer, arena *memory) {
+packed_weight linear_pack_forward(orthic_context *context, const linear_problem *layer,
+                                  int64_t most_depth, arena *memory) {
     packed_weight packed = {0};
-    if (is_float8(layer->precision))
-        return packed;
-    const matmul_problem whole = linear_output_product(layer, overwrite());
+    matmul_problem whole = linear_output_product(layer, overwrite());
+    whole.most_depth = most_depth;
     for (int half = 0; half <= layer->is_gated; half++)
         packed.forward[half] =
             pack_weight(context, layer,
                         layer->is_gated ? linear_gated_half(layer, whole, half) : whole, memory);
+    return packed;
+}
+
+packed_weight linear_pack(orthic_context *context, const linear_problem *layer, arena *memory) {
+    if (is_float8(layer->precision))
+        return (packed_weight){0};
+    packed_weight packed = linear_pack_forward(context, layer, 0, memory);
     const linear_gradients like = {.dy = layer->y, .dx = layer->x};
     if (!layer->samples_dx)
         packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);

@@ -15,3 +15,6 @@ void linear_backward(orthic_context *context, const linear_problem *layer,
  * base, it only counts. The copies hold until the weight changes, and change no bit of a result.
  * Float8 has none. Of x and y, only the dtypes and strides are read. */
 packed_weight linear_pack(orthic_context *context, const linear_problem *layer, arena *memory);
+/* The same for the forward pass alone, and not for float8. `most_depth` is a matmul_problem's. */
+packed_weight linear_pack_forward(orthic_context *context, const linear_problem *layer,
+                                  int64_t most_depth, arena *memory);

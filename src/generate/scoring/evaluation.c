@@ -1,4 +1,4 @@
-#include "generate/evaluation.h"
+#include "generate/scoring/evaluation.h"
 
 #include "model/objective.h"
 #include "report/events.h"
@@ -6,6 +6,13 @@
 typedef struct {
     int64_t targets, windows, taken;
 } window_counts;
+
+static double batch_loss(const evaluation *job, const token_batch *batch) {
+    for (int64_t i = 0; job->token_bytes && i < batch_output_rows(batch); i++)
+        *job->bytes += batch->targets[i] < 0 ? 0 : job->token_bytes[batch->targets[i]];
+    const transformer_output output = transformer_forward_no_grad(job->net, batch);
+    return cross_entropy_loss(&output, batch->targets);
+}
 
 static orthic_status fill_windows(const evaluation *job, window_counts all, rank_part part,
                                   double *tokens, orthic_error *error) {
@@ -37,10 +44,8 @@ static orthic_status sum_windows(const evaluation *job, double sums[2], orthic_e
             micro_batch_at(job->ranks, all.taken, job->room.sequences, micro_batch);
         TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[1], error), error));
         batch.sequences = part.count;
-        if (part.count == 0)
-            continue;
-        const transformer_output output = transformer_forward_no_grad(job->net, &batch);
-        sums[0] += cross_entropy_loss(&output, batch.targets);
+        if (part.count > 0)
+            sums[0] += batch_loss(job, &batch);
     }
     return ORTHIC_OK;
 }
@@ -67,11 +72,8 @@ static orthic_status sum_conversations(const evaluation *job, double sums[2], or
             packer_add(packer, c);
             sums[1] += (double)c.loss_count;
         }
-        while (packer_has_more(packer)) {
-            const token_batch *batch = packer_next(packer);
-            const transformer_output output = transformer_forward_no_grad(job->net, batch);
-            sums[0] += cross_entropy_loss(&output, batch->targets);
-        }
+        while (packer_has_more(packer))
+            sums[0] += batch_loss(job, packer_next(packer));
     }
     return ORTHIC_OK;
 }

@@ -21,6 +21,9 @@ typedef struct {
     conversation_packer *packer;
     const orthic_callbacks *callbacks;
     rank_group *ranks; /* which divide the windows */
+    /* NULL, or each token's length in bytes; `bytes` then grows by those of the predicted ones. */
+    const int32_t *token_bytes;
+    int64_t *bytes;
 } evaluation;
 
 /* The mean loss over consecutive windows, the last of which may be short; or over the

@@ -1,21 +1,15 @@
-#include "generate/conversation_loss.h"
+#include "generate/scoring/conversation_loss.h"
 
 #include <stdlib.h>
 
 #include "data/rows/row_forms.h"
 #include "data/selection.h"
-#include "generate/evaluation.h"
 #include "report/conversation_report.h"
 #include "report/events.h"
 
 enum { CONVERSATIONS_AT_ONCE = 64, TOKENS_AT_ONCE = 1024 };
 
 static const char *or_empty(const char *text) { return text ? text : ""; }
-
-static const char *key_of_run(const orthic_model *model, const char *key) {
-    return or_empty(
-        json_string_value(json_object_get(json_object_get(model->run_state, "settings"), key)));
-}
 
 /* That of the first file with rows, or FILE_TEXT. A pipe cannot be looked into, and counts as JSON.
  */
@@ -53,8 +47,8 @@ static orthic_status first_row_fits(conversation_request trial, bool *fits, orth
 static orthic_status read_as_run_did(const orthic_model *model, conversation_request *request,
                                      bool *has_conversations, orthic_error *error) {
     conversation_request as_trained = *request;
-    as_trained.rules.prompt_field = key_of_run(model, "prompt_field");
-    as_trained.rules.completion_field = key_of_run(model, "completion_field");
+    as_trained.rules.prompt_field = model_run_setting(model, "prompt_field");
+    as_trained.rules.completion_field = model_run_setting(model, "completion_field");
     file_kind kind;
     TRY(find_kind_of_rows(&as_trained, &kind, error));
     bool takes_fields = has_rows(kind);
@@ -84,8 +78,8 @@ orthic_status conversation_request_for(orthic_model *model, const char *data,
         .stream = stream,
         .rules = {.prompt_field = or_empty(o->prompt_field),
                   .completion_field = or_empty(o->completion_field),
-                  .system_prompt =
-                      o->system_prompt ? o->system_prompt : key_of_run(model, "system_prompt")},
+                  .system_prompt = o->system_prompt ? o->system_prompt
+                                                    : model_run_setting(model, "system_prompt")},
         .tokenizer = &model->description.tokenizer,
         .vocab_size = config->vocab_size,
         .max_length = o->sequence_length ? o->sequence_length : model_max_positions(config)};
@@ -111,7 +105,7 @@ static orthic_status evaluate_list(orthic_model *model, evaluation job, double *
     config.sequence_length = profile.longest;
     TRY(model_config_check(&config, error));
     const transformer_request request = request_for_packer(&config, USE_EVALUATION, limits);
-    TRY(model_make_transformer(model, &request, 0, &job.net, error));
+    TRY(model_make_transformer(model, &request, &job.net, error));
     arena size = {0};
     packer_lay_out(&size, limits);
     arena memory = {.base = memory_allocate(size.used)};
@@ -125,28 +119,23 @@ static orthic_status evaluate_list(orthic_model *model, evaluation job, double *
 }
 
 orthic_status conversations_evaluate(orthic_model *model, const conversation_request *request,
-                                     int64_t max_tokens, double *loss, orthic_error *error) {
+                                     evaluation job, orthic_scores *scores, orthic_error *error) {
     const orthic_callbacks *callbacks = request->stream.callbacks;
     conversation_set set = {0};
-    int64_t tokens = 0;
     TRY(model_check_reads_text(&model->description, request->val_path, error));
     orthic_status status = conversation_set_open(request, &set, error);
     if (status == ORTHIC_OK) {
         conversations_describe(&set, callbacks);
-        status = evaluate_list(model,
-                               (evaluation){.conversations = &set.held_out,
-                                            .max_tokens = max_tokens,
-                                            .callbacks = callbacks,
-                                            .ranks = &(rank_group){.count = 1}},
-                               loss, &tokens, error);
+        job.conversations = &set.held_out;
+        status = evaluate_list(model, job, &scores->loss, &scores->tokens, error);
     }
     conversation_set_close(&set);
     TRY(status);
     const char *system_prompt = request->rules.system_prompt;
-    if (isfinite(*loss))
-        notice(callbacks, "%s tokens of the assistant's turns in %s%s", count_text(tokens).text,
-               request->val_path,
-               *system_prompt && system_prompt == key_of_run(model, "system_prompt")
+    if (isfinite(scores->loss))
+        notice(callbacks, "%s tokens of the assistant's turns in %s%s",
+               count_text(scores->tokens).text, request->val_path,
+               *system_prompt && system_prompt == model_run_setting(model, "system_prompt")
                    ? ", with the system_prompt of the training"
                    : "");
     return ORTHIC_OK;

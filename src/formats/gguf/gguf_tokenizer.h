@@ -1,0 +1,20 @@
+/* A tokenizer, its chat templates and its stop tokens, as keys of GGUF. */
+#pragma once
+
+#include "formats/gguf/gguf_header.h"
+#include "tokenizer/tokenizer.h"
+
+enum { GGUF_STOP_KEYS = 3 }; /* eos, eot and eom */
+
+typedef struct {
+    const tokenizer_files *files;
+    const text_tokenizer *opened;
+    int64_t vocab_size;                        /* the model's */
+    const char *chat_template, *tool_template; /* each may be NULL */
+    /* Templates get the first as eos_token. Only GGUF_STOP_KEYS of them are stored. */
+    const int32_t *stop_ids;
+    int64_t stop_count;
+} gguf_tokenizer;
+
+/* Refuses one for which llama.cpp would give other ids, and names the cause. */
+orthic_status gguf_add_tokenizer(gguf_header *h, const gguf_tokenizer *t, orthic_error *error);

@@ -1,0 +1,190 @@
+#include "train/examples.h"
+
+#include "files/text.h"
+#include "formats/model_folder.h"
+#include "generate/answers.h"
+#include "model/initialize.h"
+
+enum {
+    EXAMPLES = 3,
+    MOST_TOKENS = 40, /* of an answer; SPARE_TOKENS more than the expected one, if that is short */
+    SPARE_TOKENS = 6,
+    SHOWN_BYTES = 160,
+};
+
+typedef struct {
+    char text[2 * SHOWN_BYTES + 8];
+} excerpt;
+
+typedef struct {
+    trainer *t;
+    text_codec codec;
+    int64_t count, tokens;
+    token_prompt prompts[EXAMPLES];
+    excerpt shown_prompts[EXAMPLES], expected[EXAMPLES], before[EXAMPLES], after[EXAMPLES];
+} examples;
+
+/* On one line: the start of a long text, or its end. `text` is UTF-8. */
+static excerpt excerpt_of(text_span text, bool keeps_end, bool is_cut) {
+    excerpt made = {""};
+    const bool is_long = text.count > SHOWN_BYTES;
+    if (is_long && keeps_end)
+        for (int64_t room = SHOWN_BYTES; text.count > room || (*text.start & 0xc0) == 0x80;)
+            text.start++, text.count--;
+    text.count = utf8_valid_length(text.start, min_i64(text.count, SHOWN_BYTES));
+    char *to = stpcpy(made.text, is_long && keeps_end ? "..." : "");
+    for (const char *at = text.start; at < text.start + text.count; at++)
+        if (*at == '\n')
+            to = stpcpy(to, "\\n");
+        else
+            *to++ = (char)(*at ? *at : '?');
+    stpcpy(to, (is_long && !keeps_end) || is_cut ? "..." : "");
+    return made;
+}
+
+static orthic_status spell(text_codec *codec, const int32_t *tokens, int64_t count, bool keeps_end,
+                           excerpt *shown, orthic_error *error) {
+    byte_buffer text = {0};
+    utf8_filter filter = {0};
+    orthic_status status = buffer_reserve(&text, 0, error);
+    for (int64_t i = 0; status == ORTHIC_OK && i < count; i++)
+        status = codec_append(codec, tokens[i], &filter, &text, error);
+    if (status == ORTHIC_OK)
+        *shown = excerpt_of(trimmed_text(text.data, text.count), keeps_end, false);
+    free(text.data);
+    return status;
+}
+
+static bool ends_turn(const examples *e, int32_t token) {
+    const byte_buffer *ends = &e->t->conversations.end_of_turn;
+    for (int64_t at = 0; at < ends->count; at += sizeof token)
+        if (memcmp(ends->data + at, &token, sizeof token) == 0)
+            return true;
+    return false;
+}
+
+/* A prompt is what stands before a conversation's first turn in the loss. What all of them start
+ * and end with is the template's and the system prompt, and is not shown. */
+static orthic_status choose_prompts(examples *e, orthic_error *error) {
+    const conversation_list *list = &e->t->conversations.held_out;
+    const conversation other = conversation_at(&e->t->conversations.train, 0);
+    int64_t other_length = 0, start = INT64_MAX, end = INT64_MAX;
+    while (!other.in_loss[other_length])
+        other_length++;
+    e->count = min_i64(EXAMPLES, conversation_count(list));
+    for (int64_t i = 0; i < e->count; i++) {
+        const conversation row = conversation_at(list, i * conversation_count(list) / e->count);
+        int64_t first = 0, last, shared_end = 0;
+        while (!row.in_loss[first])
+            first++;
+        for (last = first;
+             last < row.length && row.in_loss[last] && !ends_turn(e, row.tokens[last]);)
+            last++;
+        e->prompts[i] = (token_prompt){.tokens = row.tokens, .length = first};
+        e->tokens = max_i64(e->tokens, min_i64(MOST_TOKENS, last - first + SPARE_TOKENS));
+        TRY(spell(&e->codec, row.tokens + first, last - first, false, &e->expected[i], error));
+        const int64_t shorter = min_i64(first, other_length);
+        while (shared_end < shorter &&
+               row.tokens[first - 1 - shared_end] == other.tokens[other_length - 1 - shared_end])
+            shared_end++;
+        start = min_i64(start, common_tokens(row.tokens, other.tokens, shorter));
+        end = min_i64(end, shared_end);
+    }
+    for (int64_t i = 0; i < e->count; i++) {
+        const token_prompt *p = &e->prompts[i];
+        const bool has_own = start + end < p->length;
+        TRY(spell(&e->codec, p->tokens + (has_own ? start : 0),
+                  p->length - (has_own ? start + end : 0), true, &e->shown_prompts[i], error));
+    }
+    return ORTHIC_OK;
+}
+
+static orthic_status keep_answer(void *user, orthic_answer answer, orthic_error *error) {
+    (void)error;
+    excerpt *answers = user;
+    answers[answer.index] =
+        excerpt_of(trimmed_text(answer.text, (int64_t)answer.bytes), false, answer.is_cut);
+    return ORTHIC_OK;
+}
+
+/* With the table as it is: its adapters apart, and its base as it was rounded for training. */
+static orthic_status answer_prompts(examples *e, excerpt *answers, orthic_error *error) {
+    trainer *t = e->t;
+    const byte_buffer *ends = &t->conversations.end_of_turn;
+    model_config config = t->model.config;
+    config.precision = PRECISION_FP32;
+    kv_cache cache = kv_cache_for(&config, ORTHIC_FLOAT32);
+    orthic_callbacks stop_only = t->callbacks;
+    stop_only.on_event = NULL;
+    packed_weights_require(&t->parameters);
+    const orthic_status status = answers_generate(
+        &(answer_job){.model = {.context = t->context,
+                                .config = &config,
+                                .parameters = &t->parameters,
+                                .cache = &cache},
+                      .codec = &e->codec,
+                      .prompts = e->prompts,
+                      .count = e->count,
+                      .sampling = {.tokens = e->tokens,
+                                   .stop_ids = (const int32_t *)ends->data,
+                                   .stop_id_count = ends->count / (int64_t)sizeof(int32_t)},
+                      .callbacks = &stop_only,
+                      .on_answer = keep_answer,
+                      .answer_user = answers},
+        error);
+    kv_cache_free(&cache);
+    return status;
+}
+
+static orthic_status restore_first_weights(trainer *t, orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    path_text folder;
+    TRY(model_folder_find(s->init.text, &folder, error));
+    adapters_initialize(t->context, &t->parameters, (uint64_t)s->seed);
+    if (t->model.config.lora.rank == 0 || is_adapter_folder(folder.text)) {
+        model_description first = {0};
+        orthic_status status = model_read_description(folder.text, s->base.text, &first, error);
+        first.config = t->model.config;
+        if (status == ORTHIC_OK)
+            status = model_read_weights(t->context, folder.text, &first, &t->parameters, error);
+        model_description_free(&first);
+        TRY(status);
+    }
+    packed_weights_update(t->context, &t->parameters, t->packing);
+    return ORTHIC_OK;
+}
+
+static orthic_status show(examples *e, orthic_error *error) {
+    trainer *t = e->t;
+    TRY(codec_open(&t->model, &e->codec, error));
+    TRY(choose_prompts(e, error));
+    TRY(answer_prompts(e, e->after, error));
+    /* A run that resumes may have lost its `init`. */
+    const bool has_before =
+        *t->state.settings.init.text && restore_first_weights(t, error) == ORTHIC_OK;
+    if (has_before)
+        TRY(answer_prompts(e, e->before, error));
+    notice(&t->callbacks, "held-out prompts, and their answers %s training:",
+           has_before ? "before and after" : "after");
+    for (int64_t i = 0; i < e->count; i++) {
+        notice(&t->callbacks, "  prompt:     %s", e->shown_prompts[i].text);
+        notice(&t->callbacks, "    expected: %s", e->expected[i].text);
+        if (has_before)
+            notice(&t->callbacks, "    before:   %s", e->before[i].text);
+        notice(&t->callbacks, "    after:    %s", e->after[i].text);
+    }
+    return ORTHIC_OK;
+}
+
+void trainer_show_examples(trainer *t) {
+    if (!t->callbacks.on_event)
+        return;
+    transformer_destroy(t->net);
+    t->net = NULL;
+    examples e = {.t = t};
+    orthic_error error;
+    const orthic_status status = show(&e, &error);
+    if (status != ORTHIC_OK && status != ORTHIC_INTERRUPTED)
+        notice(&t->callbacks, "no examples are shown: %s", error.message);
+    codec_close(&e.codec);
+}
