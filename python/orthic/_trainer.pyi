@@ -12,7 +12,9 @@ Sampling: TypeAlias = tuple[
 OnEvent: TypeAlias = Callable[..., object]
 OnText: TypeAlias = Callable[[str], object]
 
-def train(config: bytes | None, keys_and_values: tuple[bytes, ...], on_event: OnEvent, /) -> str: ...
+def train(
+    config: bytes | None, keys_and_values: tuple[bytes, ...], on_event: OnEvent, /
+) -> str: ...
 def open_model(path: bytes, base: bytes | None, precision: str, threads: int, /) -> object: ...
 def generate(
     model: object,

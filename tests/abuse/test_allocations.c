@@ -5,6 +5,9 @@
 #include <string.h>
 
 #include "data/conversations/conversation_set.h"
+#include "files/checksum.h"
+#include "orthic/export.h"
+#include "orthic/generate.h"
 #include "support/abuse.h"
 #include "support/runs.h"
 
@@ -186,5 +189,53 @@ TEST(conversations_are_read_whole_or_not_at_all) {
     for (int kind = 0; kind < KINDS; kind++) {
         fail_on_conversations(SOURCE_FOLDER "/tests/data/conversations/forms.jsonl", kind);
         fail_on_conversations(SOURCE_FOLDER "/tests/data/conversations/pairs.csv", kind);
+    }
+}
+
+static bool add_to_checksum(const orthic_answer *answer, void *sum) {
+    *(uint64_t *)sum = checksum(*(uint64_t *)sum, answer->row, (int64_t)strlen(answer->row));
+    return true;
+}
+
+/* Here too, a failure that is taken for a bad row changes the sum. */
+static orthic_status answer_and_export(uint64_t *sum) {
+    const orthic_context_options one = {.struct_size = sizeof one, .threads = 1};
+    const orthic_sample_options sampling = {
+        .struct_size = sizeof sampling, .tokens = 3, .temperature = 1};
+    const orthic_generate_options options = {
+        .struct_size = sizeof options, .sampling = &sampling, .streams = 3, .skip_bad_rows = true};
+    const orthic_export_options replacing = {
+        .struct_size = sizeof replacing, .threads = 1, .overwrite = true};
+    orthic_model *model;
+    *sum = 0;
+    TRY(orthic_model_open("run", &one, &model, &error));
+    orthic_status status =
+        orthic_model_generate(model, "rows.jsonl", &options, NULL, add_to_checksum, sum, &error);
+    if (status == ORTHIC_OK)
+        status = orthic_model_exact_match(model, "rows.jsonl", &options, NULL, &(orthic_matches){0},
+                                          &error);
+    orthic_model_close(model);
+    TRY(status);
+    return orthic_export("run", "a.gguf", &replacing, NULL, &error);
+}
+
+TEST(answers_and_exports_are_whole_or_fail_for_memory) {
+    uint64_t whole, sum;
+    enter_fresh_folder();
+    shell(with_adapter.copy);
+    for (int kind = 0; kind < KINDS; kind++) {
+        start_counting();
+        assert_ok(answer_and_export(&whole));
+        shell("cp a.gguf whole.gguf");
+        const int64_t count = allocations[kind], step = max_i64(1, count / trials(30, 5000)) | 1;
+        for (int64_t number = 1; number <= count; number += step) {
+            start_counting();
+            failing[kind] = number;
+            const orthic_status status = answer_and_export(&sum);
+            failing[kind] = 0;
+            if (status == ORTHIC_OK ? sum != whole : status != ORTHIC_NO_MEMORY)
+                fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
+            assert_true(same_contents("a.gguf", "whole.gguf"));
+        }
     }
 }

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy
 import orthic
@@ -23,6 +24,7 @@ NOT_RUN = {
     r"pip install": "scripts/python-tests.sh has done that",
     r"hf download": "it needs the network",
     r"micromamba|LD_LIBRARY_PATH": "scripts/duckdb.sh and test_data.py do that",
+    r"ollama": "it needs Ollama's server",
     r"srun": "it needs Slurm",
     r"torchrun": "test_train_script.py runs it",
     r"TORCHTITAN_ROOT": "test_gpu_benchmark.py runs it",
@@ -68,6 +70,14 @@ def files(tmp_path_factory):
         shutil.copytree(STORED / "llama", folder / name)
     config = folder / "SmolLM2-135M-Instruct/config.json"
     config.write_text(config.read_text().replace('embeddings": 8,', 'embeddings": 64,'))
+    fields = {"prompt_field": "text", "completion_field": "category", "num_iterations": 1}
+    output(
+        "train",
+        init=config.parent,
+        data=folder / "tickets.csv",
+        out=folder / "runs/tuned",
+        **fields,
+    )
     shutil.copytree(STORED / "shards", folder / "fineweb10B")
     shutil.copy(STORED / "notes.jsonl", folder)
     shutil.copy(ROOT / "tests/data/logs/rowwise.log", folder / "torchtitan.log")
@@ -108,7 +118,8 @@ def test_commands(page, files, tmp_path):
 
 
 @pages_with("python")
-def test_python(page, tmp_path, monkeypatch):
+def test_python(page, files, tmp_path, monkeypatch):
+    shutil.copytree(files / "SmolLM2-135M-Instruct", tmp_path / "SmolLM2-135M-Instruct")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
     width = 768 if page.name == "norms.md" else 4
@@ -118,6 +129,7 @@ def test_python(page, tmp_path, monkeypatch):
     names |= {"A": torch.randn(5, 4), "B": torch.randn(3, 4, 4), "W": torch.randn(3, 4, 4)}
     names |= dict.fromkeys(("num_experts", "in_features", "out_features"), 4)
     names |= {"lengths": [2, 0, 3], "coefficients": torch.rand(1, 4), "sizes": torch.tensor([5])}
+    names |= {"writer": mock.Mock(spec=["add_scalar"])}
     given = set(names)
     for block in blocks(page, "python"):
         exec(block, names)
