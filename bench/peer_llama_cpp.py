@@ -25,7 +25,7 @@ class LlamaCpp:
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.context), False)
 
     def decode(self, sequences: Sequence[Sequence[int]], position: int, all_logits: bool) -> Any:
-        """Appends each sequence to the cache's. Returns the logits after it, or after each token."""
+        """Extends the cache's sequences. Returns the logits after each, or after each token."""
         batch, row = self.batch, 0
         for sequence, tokens in enumerate(sequences):
             for i, token in enumerate(tokens):

@@ -24,7 +24,7 @@ static orthic_status write_model(export_job *job, orthic_error *error) {
     const char *system_prompt = model_run_setting(job->model, "system_prompt");
     if (*system_prompt)
         notice(&job->callbacks, "%s the system prompt that the model was trained with: %s",
-               is_gguf ? "outside Ollama, pass" : "pass", system_prompt);
+               job->has_go_template ? "outside Ollama, pass" : "pass", system_prompt);
     return ORTHIC_OK;
 }
 

@@ -13,4 +13,5 @@ typedef struct {
     bool overwrite;
     gguf_type type;
     orthic_callbacks callbacks;
+    bool has_go_template; /* a result: the Modelfile has one, with the run's system prompt */
 } export_job;

@@ -136,8 +136,8 @@ orthic_status modelfile_text(const modelfile_request *r, byte_buffer *text, bool
         const added_token *token = tokenizer_added(r->tokenizer, r->stop_ids[i]);
         TRY(append_stop(text, token ? token->text : "", error));
     }
-    if (r->template && !r->template->closing.token)
-        TRY(append_stop(text, r->template->closing.text, error));
+    if (r->closing && closing_has_text(r->closing))
+        TRY(append_stop(text, r->closing->text, error));
     /* As `generate` answers. Ollama's own defaults would draw at random, with a penalty. */
     return append_text(text, "PARAMETER temperature 0\nPARAMETER repeat_penalty 1\n", error);
 }

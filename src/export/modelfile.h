@@ -6,8 +6,9 @@
 typedef struct {
     const char *gguf_name;
     const text_tokenizer *tokenizer;
-    const chat_template *template; /* or NULL */
-    const char *system_prompt;     /* for conversations that have none; may be "" */
+    const chat_template *template; /* or NULL, like the next */
+    const turn_closing *closing;
+    const char *system_prompt; /* for conversations that have none; may be "" */
     const int32_t *stop_ids;
     int64_t stop_count;
 } modelfile_request;

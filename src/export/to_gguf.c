@@ -18,7 +18,6 @@ typedef struct {
     gguf_header header;
     byte_buffer modelfile;
     path_text modelfile_path;
-    bool has_go_template;
 } gguf_export;
 
 static void add_stop(gguf_export *e, int64_t id) {
@@ -51,8 +50,8 @@ static orthic_status describe(gguf_export *e, orthic_error *error) {
                     "GGUF needs a tokenizer, and the model has no " TOKENIZER_FILE
                     "; put one into its folder, or export to a folder");
     TRY(template_sources_read(&model->tokenizer, &e->sources, error));
-    TRY(chat_format_open(&model->tokenizer, model->config.vocab_size, template_date(0), &e->format,
-                         error));
+    TRY(chat_format_open(&model->tokenizer, model->config.vocab_size,
+                         model_template_date(e->job->model), &e->format, error));
     TRY(tokenizer_check_decoder(e->format.tokenizer, &model->tokenizer, error));
     TRY(list_stops(e, error));
     TRY(gguf_add_tokenizer(&e->header,
@@ -68,10 +67,11 @@ static orthic_status describe(gguf_export *e, orthic_error *error) {
         &(modelfile_request){.gguf_name = path_name(e->job->out),
                              .tokenizer = e->format.tokenizer,
                              .template = e->sources.plain.data ? &e->format.plain : NULL,
+                             .closing = chat_format_closing(&e->format, &e->format.plain),
                              .system_prompt = model_run_setting(e->job->model, "system_prompt"),
                              .stop_ids = e->stop_ids,
                              .stop_count = e->stop_count},
-        &e->modelfile, &e->has_go_template, error);
+        &e->modelfile, &e->job->has_go_template, error);
 }
 
 /* If it is absent or the same; or with `overwrite`, if it is for the same GGUF file. */
@@ -111,7 +111,7 @@ static void report(const gguf_export *e, int64_t unquantized) {
     if (e->stop_count > GGUF_STOP_KEYS)
         notice(callbacks, "warning: GGUF holds %d of the %s stop tokens; the Modelfile has all",
                GGUF_STOP_KEYS, count_text(e->stop_count).text);
-    if (e->sources.plain.data && !e->has_go_template)
+    if (e->sources.plain.data && !e->job->has_go_template)
         notice(callbacks, "warning: the Modelfile has no TEMPLATE, since the chat template does "
                           "not treat all turns alike; Ollama will guess one");
     notice(callbacks, "wrote %s (%s); for Ollama, run: ollama create NAME -f %s", e->job->out,
@@ -143,8 +143,10 @@ static orthic_status write_files(gguf_export *e, orthic_error *error) {
     TRY(model_load_weights(model, job->source.text, 0, error));
     TRY(check_stop(&job->callbacks, error));
     TRY(folder_create(path_beside(job->out, ".").text, error));
-    TRY(gguf_save(job->out, &e->header, model->context, &job->exported.config, &model->parameters,
-                  job->type, &unquantized, error));
+    path_text place; /* through a link, the file would be written in place */
+    TRY(gguf_save(realpath(job->out, place.text) ? place.text : job->out, &e->header,
+                  model->context, &job->exported.config, &model->parameters, job->type,
+                  &unquantized, error));
     TRY(error_suffix(
         error,
         file_replace_bytes(e->modelfile_path.text, e->modelfile.data, e->modelfile.count, error),

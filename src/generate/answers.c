@@ -53,7 +53,8 @@ static stop_match match_stop(const char *stop, const char *text, int64_t count) 
 /* Cuts the text at the first whole stop string, if there is one, and moves `settled` on. */
 static bool find_stop(const answer_job *job, int64_t prompt, answer *a) {
     const turn_closing *closing = closing_of(job, prompt);
-    const int64_t own = job->sampling.stop_string_count, all = own + (closing && !closing->token);
+    const int64_t own = job->sampling.stop_string_count,
+                  all = own + (closing && closing_has_text(closing));
     int64_t first_partial = a->text.count;
     for (int64_t at = a->settled; at < a->text.count; at++)
         for (int64_t i = 0; i < all; i++) {
@@ -69,6 +70,15 @@ static bool find_stop(const answer_job *job, int64_t prompt, answer *a) {
         }
     a->settled = first_partial;
     return false;
+}
+
+/* A template may write some text before the token that ends a turn. find_stop has held it back. */
+static void drop_closing_text(const turn_closing *closing, int32_t token, answer *a) {
+    if (!closing || !closing->token || closing->token->id != token)
+        return;
+    const int64_t length = closing->length - closing->token->length, start = a->text.count - length;
+    if (start >= a->settled && memcmp(a->text.data + start, closing->text, (size_t)length) == 0)
+        a->text.data[a->text.count = start] = '\0';
 }
 
 static orthic_status deliver_in_order(progress *p, orthic_error *error) {
@@ -98,7 +108,9 @@ static orthic_status take_token(void *user, token_event event, bool *ends, orthi
     a->tokens++, p->tokens++, a->cached_tokens = event.cached_tokens;
     TRY(buffer_reserve(&a->text, 0, error));
     bool is_stopped = is_stop_token(job, event);
-    if (!is_stopped) {
+    if (is_stopped) {
+        drop_closing_text(closing_of(job, event.prompt), event.token, a);
+    } else {
         TRY(codec_append(job->codec, event.token, &a->filter, &a->text, error));
         is_stopped = find_stop(job, event.prompt, a);
     }

@@ -41,6 +41,10 @@ const char *model_run_setting(const orthic_model *model, const char *key) {
     return text ? text : "";
 }
 
+int64_t model_template_date(const orthic_model *model) {
+    return template_date(json_integer_value(json_object_get(model->run_state, "template_date")));
+}
+
 orthic_status model_open_codec(orthic_model *model, orthic_error *error) {
     if (model->codec.model)
         return ORTHIC_OK;
@@ -54,10 +58,9 @@ orthic_status model_open_format(orthic_model *model, orthic_error *error) {
     if (model->format.vocab_size)
         return ORTHIC_OK;
     TRY(model_check_reads_text(&model->description, "a conversation", error));
-    const orthic_status status = chat_format_open(
-        &model->description.tokenizer, model->description.config.vocab_size,
-        template_date(json_integer_value(json_object_get(model->run_state, "template_date"))),
-        &model->format, error);
+    const orthic_status status =
+        chat_format_open(&model->description.tokenizer, model->description.config.vocab_size,
+                         model_template_date(model), &model->format, error);
     if (status != ORTHIC_OK) {
         chat_format_close(&model->format);
         model->format = (chat_format){0};

@@ -32,6 +32,8 @@ orthic_status model_open_format(orthic_model *model, orthic_error *error);
 
 /* A text among the settings of the run that made it, or "". */
 const char *model_run_setting(const orthic_model *model, const char *key);
+/* The date that its chat template writes: that of the run, or else today's. */
+int64_t model_template_date(const orthic_model *model);
 
 static inline decoder decoder_of(orthic_model *model) {
     return (decoder){.context = model->context,

@@ -159,9 +159,10 @@ def test_a_full_disk_leaves_the_earlier_export(base, tmp_path, name):
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
     output("export", base[0], out=tmp_path / name)
+    (tmp_path / f"link-{name}").symlink_to(name)
     before = contents()
     done = subprocess.run(
-        [COMMAND, "export", base[0], "--out", tmp_path / name, "--overwrite"],
+        [COMMAND, "export", base[0], "--out", tmp_path / f"link-{name}", "--overwrite"],
         capture_output=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )

@@ -16,7 +16,7 @@ import pytest
 import torch
 from chat_bases import PROMPTS, generated, outputs, save_base, write_rows
 from command import COMMAND, DUCKDB, loss_of, output, refusal, run
-from test_lora import END_OF_TURN, ROWS, adapted
+from test_lora import END_OF_TURN, ROWS, TEMPLATE, adapted
 from test_transformers import CONFIGS
 
 TOKENS = 12
@@ -127,6 +127,23 @@ def test_parquet_keeps_the_columns_that_json_can_hold(base, tmp_path):
     done = run("generate", base[0], data=tmp_path / "a.parquet", tokens=1)
     assert list(json.loads(done.stdout)) == ["id", "prompt", "output"]
     assert "first in the column 'day'" in done.stderr
+
+
+def test_a_row_has_the_form_that_training_gives_it(base, data, tmp_path):
+    rows = [{"prompt": "Other", "instruction": prompt, "output": "A"} for prompt in PROMPTS]
+    both = write_rows(tmp_path / "a.jsonl", rows)
+    assert outputs(base[0], both, tokens=4) == outputs(base[0], data, tokens=4)
+
+
+def test_text_that_closes_a_turn_is_no_part_of_the_answer(tmp_path):
+    save_base(tmp_path / "base", "llama", TEMPLATE.replace("<|end{", "</a><|end{"))
+    (tmp_path / "a.csv").write_bytes(b"q,a,unused\n" + b"cat,meow,\xe9\n" * 9)
+    flags = {"prompt_field": "q", "completion_field": "a", "lr": 0.01, "num_iterations": 60}
+    output("train", init=tmp_path / "base", data=tmp_path / "a.csv", out=tmp_path / "run", **flags)
+    assert output("chat", tmp_path / "run", stdin=b"cat\n") == "meow\n"
+    assert "exact_match: 1.0" in output(
+        "eval", tmp_path / "run", "--generate", data=tmp_path / "a.csv"
+    )
 
 
 def test_a_prompt_that_is_too_long_keeps_the_answers_before_it(tmp_path):

@@ -237,6 +237,6 @@ def load(
 ) -> Model:
     """Opens a Hugging Face folder, an adapter, a run or a checkpoint.
 
-    Without `precision` it generates and chats in `auto` and evaluates in `fp32`, as the commands do.
+    Without `precision` it generates in `auto` and evaluates in `fp32`, as the commands do.
     """
     return Model(path, precision=precision, base=base, threads=threads, verbose=verbose)

@@ -26,3 +26,11 @@ void chat_format_close(chat_format *self);
 /* The template that transformers takes for a conversation with those variables. */
 orthic_status chat_format_choose(const chat_format *self, const json_t *variables,
                                  const chat_template **chosen, orthic_error *error);
+
+/* What ends an answer beside the end-of-text token, or NULL. Training puts that token after a turn
+ * that only white space would end. */
+static inline const turn_closing *chat_format_closing(const chat_format *self,
+                                                      const chat_template *template) {
+    const turn_closing *closing = &template->closing;
+    return self->end_of_text && is_blank(closing->text, closing->length) ? NULL : closing;
+}

@@ -12,6 +12,11 @@ typedef struct {
     const added_token *token; /* the special one with which the text ends, or NULL */
 } turn_closing;
 
+/* Apart from its token. */
+static inline bool closing_has_text(const turn_closing *closing) {
+    return closing->length > (closing->token ? closing->token->length : 0);
+}
+
 /* Threads may share one. Start from {0}. */
 typedef struct {
     jinja_template *parsed;

@@ -156,7 +156,8 @@ static json_t *fields_of_record(const csv_reader *r, const field_list *fields) {
 static json_t *whole_record(const csv_reader *r) {
     json_t *row = json_object();
     const char *name = r->header.data;
-    for (int64_t i = 0; row && i < r->named; i++, name += strlen(name) + 1) {
+    for (int64_t i = 0; row && i < max_i64(r->named, r->record.used);
+         name = ++i < r->named ? name + strlen(name) + 1 : "") {
         char key[4096];
         int64_t count, length = snprintf(key, sizeof key, "%.4000s", name + strspn(name, " "));
         while (length > 0 && key[length - 1] == ' ')

@@ -3,7 +3,7 @@
 
 #include "files/document.h"
 
-enum { MAX_FIELDS = 12 };
+enum { MAX_FIELDS = 13 };
 
 /* The fields that rows are read for. Of a table, only these columns are taken, unless it
  * `keeps_all`. */

@@ -1,5 +1,6 @@
 #include "data/rows/parquet_values.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "files/document.h"
@@ -67,7 +68,8 @@ static json_t *typed_value(const duckdb_api *api, duckdb_object *vector, duckdb_
     case DUCKDB_UINT16: return json_integer(AT(uint16_t));
     case DUCKDB_UINT32: return json_integer(AT(uint32_t));
     case DUCKDB_UINT64:
-        return AT(int64_t) >= 0 ? json_integer(AT(int64_t)) : json_real((double)AT(uint64_t));
+        return AT(int64_t) >= 0 ? json_integer(AT(int64_t))
+                                : json_sprintf("%" PRIu64, AT(uint64_t));
     case DUCKDB_FLOAT: return json_from_double(AT(float));
     case DUCKDB_DOUBLE: return json_from_double(AT(double));
     case DUCKDB_VARCHAR:

@@ -24,6 +24,9 @@ row_form form_of_row(const json_t *row) {
 }
 
 row_form form_of_prompt(const json_t *row) {
+    const row_form whole = form_of_row(row);
+    if (whole != FORM_NONE && !json_is_unset(json_object_get(row, columns_of_form(whole).first)))
+        return whole;
     for (row_form form = FORM_MESSAGES; form <= FORM_ALPACA; form++)
         if (!json_is_unset(json_object_get(row, columns_of_form(form).first)))
             return form;

@@ -22,7 +22,7 @@ form_columns columns_of_form(row_form form);
 /* The first form whose columns have values, or else the first whose columns are null. */
 row_form form_of_row(const json_t *row);
 
-/* The first form whose first column has a value. */
+/* That form if it has a prompt, or else the first form that has one without an answer. */
 row_form form_of_prompt(const json_t *row);
 
 /* The start of a message about a row or a table without one. */

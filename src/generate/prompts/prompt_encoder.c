@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "files/text.h"
-
 orthic_status prompt_encoder_open(orthic_model *model, const orthic_generate_options *o,
                                   bool needs_answers, prompt_encoder *made, orthic_error *error) {
     const bool is_open = !o->prompt_field && !o->text_field;
@@ -40,21 +38,36 @@ void prompt_encoder_close(prompt_encoder *e) {
     json_decref(e->expected);
 }
 
+/* Those that the loss reads, so that both see the same rows. */
+static field_list scored_fields(const prompt_encoder *e) {
+    const conversation_rules *rules = &e->rules;
+    if (!e->has_fields_of_run)
+        return conversation_fields(rules->prompt_field, rules->completion_field);
+    const field_list of_forms = conversation_fields("", "");
+    field_list fields = {.purpose = FIELDS_OF_PROMPTS,
+                         .names = {rules->prompt_field, rules->completion_field},
+                         .count = 2,
+                         .key_count = 2 + of_forms.key_count};
+    for (int i = 0; i < of_forms.count; i++)
+        fields.names[fields.count++] = of_forms.names[i];
+    return fields;
+}
+
 field_list prompt_fields(const prompt_encoder *e) {
+    if (e->needs_answers)
+        return scored_fields(e);
     field_list fields = {.keeps_all = true};
     if (e->text_field) {
         fields.names[fields.count++] = e->text_field;
     } else if (*e->rules.prompt_field && !e->has_fields_of_run) {
         fields.purpose = FIELDS_NAMED, fields.names[fields.count++] = e->rules.prompt_field;
-        if (*e->rules.completion_field)
-            fields.names[fields.count++] = e->rules.completion_field;
     } else {
         fields.purpose = FIELDS_OF_PROMPTS;
         if (e->has_fields_of_run)
             fields.names[fields.count++] = e->rules.prompt_field;
         for (row_form form = FORM_MESSAGES; form <= FORM_ALPACA; form++)
             fields.names[fields.count++] = columns_of_form(form).first;
-        if (!e->model->has_template && !e->needs_answers)
+        if (!e->model->has_template)
             fields.names[fields.count++] = "text";
     }
     fields.key_count = fields.count;
@@ -63,8 +76,6 @@ field_list prompt_fields(const prompt_encoder *e) {
 
 static orthic_status encode_text(prompt_encoder *e, const char *text, int64_t count,
                                  orthic_error *error) {
-    if (utf8_valid_length(text, count) < count)
-        return FAIL(error, ORTHIC_BAD_DATA, "it is not UTF-8");
     const orthic_status status =
         codec_read_prompt(&e->model->codec, &e->memory, text, count, &e->tokens, error);
     return status == ORTHIC_INVALID ? (error->status = ORTHIC_BAD_DATA) : status;
@@ -135,9 +146,7 @@ static orthic_status encode_chat(prompt_encoder *e, const chat *conversation, ro
     TRY(chat_template_fit(template, messages, error));
     TRY(chat_template_render(template, conversation->variables, json_incref(messages), true,
                              &e->rendering, error));
-    /* Training ends a turn with the end-of-text token if only white space would mark it. */
-    if (!format->end_of_text || !is_blank(template->closing.text, template->closing.length))
-        e->closing = &template->closing;
+    e->closing = chat_format_closing(format, template);
     return encode_rendering(e, error);
 }
 

@@ -52,9 +52,16 @@ static orthic_status find_key(prompt_set *set, uint64_t *key, orthic_error *erro
         error);
 }
 
+static int64_t text_start(const prompt_set *set, int64_t index) {
+    return index ? ((const int64_t *)set->text_ends.data)[index - 1] : 0;
+}
+
 orthic_status prompt_set_add(prompt_set *set, prompt_row row, bool *is_too_long,
                              orthic_error *error) {
     prompt_encoder *e = &set->encoder;
+    set->texts.count = text_start(set, set->count); /* a bad row may have left some */
+    if (!e->needs_answers && (json_is_object(row.value) || json_is_string(row.value)))
+        TRY(echo_row(row.value, row.source, row.source_bytes, &set->texts, error));
     TRY(prompt_encode(e, row.value, row.has_structs, error));
     const int64_t positions = model_max_positions(&e->model->description.config);
     token_prompt prompt = {.length = e->tokens.count / (int64_t)sizeof(int32_t)};
@@ -67,8 +74,6 @@ orthic_status prompt_set_add(prompt_set *set, prompt_row row, bool *is_too_long,
         const text_span expected =
             trimmed_text(json_string_value(e->expected), (int64_t)json_string_length(e->expected));
         TRY(buffer_append(&set->texts, expected.start, expected.count, error));
-    } else {
-        TRY(echo_row(row.value, row.source, row.source_bytes, &set->texts, error));
     }
     TRY(find_key(set, &prompt.key, error));
     TRY(buffer_append(&set->text_ends, &set->texts.count, sizeof(int64_t), error));
@@ -80,8 +85,9 @@ orthic_status prompt_set_add(prompt_set *set, prompt_row row, bool *is_too_long,
 }
 
 text_span prompt_set_text(const prompt_set *set, int64_t index) {
-    const int64_t *ends = (const int64_t *)set->text_ends.data, start = index ? ends[index - 1] : 0;
-    return (text_span){.start = set->texts.data + start, .count = ends[index] - start};
+    const int64_t start = text_start(set, index);
+    return (text_span){.start = set->texts.data + start,
+                       .count = text_start(set, index + 1) - start};
 }
 
 answer_job prompt_set_job(prompt_set *set) {

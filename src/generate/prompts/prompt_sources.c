@@ -57,7 +57,7 @@ static void drop_unwritable_columns(reading *r, const field_list *fields, json_t
     json_object_foreach_safe (row, spare, column, value) {
         if (echo_can_write(value) || is_key_column(fields, column))
             continue;
-        if (!r->has_dropped_column && !r->set->encoder.needs_answers)
+        if (!r->has_dropped_column)
             notice(&r->set->callbacks,
                    "warning: %s has values that JSON cannot hold, such as dates, first in the "
                    "column '%.200s'; they are left out",
@@ -75,7 +75,7 @@ static orthic_status take_rows(reading *r, const row_reader *reader, const file_
                           .source_bytes = stored->count,
                           .has_structs = piece->has_structs};
         const orthic_status status = piece_parse_row(piece, i, true, &row.value, error);
-        if (piece->has_structs)
+        if (piece->has_structs && reader->fields.keeps_all)
             drop_unwritable_columns(r, &reader->fields, row.value);
         TRY(take_row(r, status, row, stored->number, error));
     }

@@ -52,6 +52,8 @@ orthic_status echo_row(json_t *row, const char *source, int64_t count, byte_buff
     json_object_foreach (row, key, member)
         if (!is_utf8(key, strlen(key)) || (json_is_string(member) && !echo_can_write(member)))
             return FAIL(error, ORTHIC_BAD_DATA, "its column '%.200s' is not UTF-8", key);
+    if (json_is_string(row) && !echo_can_write(row))
+        return FAIL(error, ORTHIC_BAD_DATA, "it is not UTF-8");
     if (json_is_string(row))
         TRY(append_json(json_pack("{sO}", "prompt", row), line, error));
     else if (!source || json_object_get(row, "output"))

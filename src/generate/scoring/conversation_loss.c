@@ -83,7 +83,7 @@ orthic_status conversation_request_for(orthic_model *model, const char *data,
         .tokenizer = &model->description.tokenizer,
         .vocab_size = config->vocab_size,
         .max_length = o->sequence_length ? o->sequence_length : model_max_positions(config)};
-    request->date_seconds = json_integer_value(json_object_get(model->run_state, "template_date"));
+    request->date_seconds = model_template_date(model);
     TRY(conversations_detect(request, has_conversations, error));
     const bool is_open = !o->prompt_field && !o->text_field && !stream.rules.raw_bytes;
     if (is_open && json_is_true(json_object_get(model->run_state, "has_conversations")))

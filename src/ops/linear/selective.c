@@ -17,8 +17,10 @@ linear_problem selective_part(const linear_problem *layer, int part) {
     return own;
 }
 
+/* A packed weight that has replaced the plain one has no parts. */
 static bool is_split(const linear_problem *layer) {
-    return layer->selected.outputs > 0 && selective_splits(layer->precision);
+    return layer->selected.outputs > 0 && selective_splits(layer->precision) &&
+           !layer->packed.forward[0].layout.is_required;
 }
 
 static linear_problem chosen_rows_of(const linear_problem *layer) {
