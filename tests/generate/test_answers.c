@@ -1,5 +1,6 @@
 /* generate.h, on a small model that has learned to name each animal's sound. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "orthic/generate.h"

@@ -215,7 +215,6 @@ static token_batch next_tokens(const token_batch *all, const kv_cache *cache,
 static void assert_cache_gives_whole_pass(model_config config, orthic_dtype dtype) {
     static const int64_t lengths[] = {LENGTH, 9, LENGTH},
                          steps[][3] = {{30, 1, 0}, {1, 1, 66}, {1, 1, 1}, {2, 0, 1}, {36, 6, 2}};
-    config.precision = PRECISION_FP32;
     parameter_table table = table_of(&config, NULL, NULL);
     const token_batch all = packed_batch(lengths, 3);
     transformer *plain = transformer_for(context, &config, &table, &all, USE_EVALUATION),
@@ -250,15 +249,14 @@ static void assert_cache_gives_whole_pass(model_config config, orthic_dtype dtyp
 KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
     for (int i = 0; i <= VARIANTS; i++) {
         const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
-        assert_cache_gives_whole_pass(config, i == 2 ? ORTHIC_FLOAT16 : ORTHIC_FLOAT32);
+        assert_cache_gives_whole_pass(config, ORTHIC_FLOAT32);
     }
     model_family family = llama_family;
     family.options_of_layer = two_windows;
     model_config config = config_variant(2);
     config.family = &family;
-    assert_cache_gives_whole_pass(&config);
-    config.precision = PRECISION_BF16;
-    assert_cache_gives_whole_pass(&config);
+    assert_cache_gives_whole_pass(config, ORTHIC_FLOAT32);
+    assert_cache_gives_whole_pass(config, ORTHIC_FLOAT16);
 }
 
 TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {

@@ -1,10 +1,12 @@
-/* The register tile over packed operands. It always computes TILE_ROWS rows and whole vectors, and
- * stores what lies in C. The file that includes it defines
- *   void sum_tile(const float *a, const float *b, int64_t steps, vf sums[][], int vectors)
- * which gives a tile's sums in float32. */
+/* The register tile over packed operands. It computes TILE_ROWS or SHORT_ROWS rows and whole
+ * vectors, and stores what lies in C. The file that includes it defines void sum_tile(const float
+ * *a, const float *b, int64_t steps, vf sums[][], int rows, int vectors) which gives a tile's sums
+ * in float32. */
 #pragma once
 
 #include "kernels/gemm/epilogue.h"
+
+enum { SHORT_ROWS = 2 };
 
 static __attribute__((noinline)) void finish_edge(const block_product *p, const tile_place *at,
                                                   int64_t cols, const float *values) {
@@ -18,13 +20,13 @@ static __attribute__((noinline)) void finish_edge(const block_product *p, const 
         }
 }
 
-ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int vectors) {
-    const int rows = TILE_ROWS;
+ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int rows,
+                               int vectors) {
     fetch_for_epilogue(p, at, rows, vectors, true);
     vf sums[TILE_ROWS][TILE_VECTORS];
-    sum_tile(at->a, at->b, p->k, sums, vectors);
+    sum_tile(at->a, at->b, p->k, sums, rows, vectors);
     const int64_t cols = (int64_t)vectors * VF_LANES;
-    if (at->row + TILE_ROWS <= p->m && at->col + cols <= p->n) {
+    if (at->row + rows <= p->m && at->col + cols <= p->n) {
         finish_tile(p, at, sums, rows, vectors, VF_LANES);
         return;
     }
@@ -36,13 +38,19 @@ ALWAYS_INLINE void packed_tile(const block_product *p, const tile_place *at, int
 
 static __attribute__((noinline)) void microkernel_packed(const block_product *p,
                                                          const tile_place *at) {
-    packed_tile(p, at, TILE_VECTORS);
+    packed_tile(p, at, TILE_ROWS, TILE_VECTORS);
 }
 
 /* At the diagonal and the last columns. */
 static __attribute__((noinline)) void microkernel_packed_half(const block_product *p,
                                                               const tile_place *at) {
-    packed_tile(p, at, (TILE_VECTORS + 1) / 2);
+    packed_tile(p, at, TILE_ROWS, (TILE_VECTORS + 1) / 2);
+}
+
+/* For the last one or two rows, which are all that one stream of generation has. */
+static __attribute__((noinline)) void microkernel_packed_short(const block_product *p,
+                                                               const tile_place *at) {
+    packed_tile(p, at, SHORT_ROWS, TILE_VECTORS);
 }
 
 static void run_packed(const block_product *p) {
@@ -52,8 +60,12 @@ static void run_packed(const block_product *p) {
         for (const int64_t cols = needed_cols(p, row, TILE_ROWS); at.col < cols;
              at.col += TILE_COLS, at.b += p->b_panel) {
             fetch_upcoming(&upcoming);
-            (2 * (cols - at.col) > TILE_COLS ? microkernel_packed : microkernel_packed_half)(p,
-                                                                                             &at);
+            if (2 * (cols - at.col) <= TILE_COLS)
+                microkernel_packed_half(p, &at);
+            else if (p->m - row <= SHORT_ROWS)
+                microkernel_packed_short(p, &at);
+            else
+                microkernel_packed(p, &at);
         }
     }
 }

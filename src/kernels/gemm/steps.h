@@ -14,6 +14,9 @@
 #define UNROLL_STEPS _Pragma("GCC unroll 1")
 #endif
 
+/* A short tile waits for memory, so it fetches B this many bytes ahead, across its panels. */
+enum { STREAMED_AHEAD = 2048 };
+
 #ifdef ADDS_APART
 /* Two multiplications and then two additions keep the ports busier than taking turns does. */
 ALWAYS_INLINE void add_row_products(vf a, const vf *b, vf *sums, int vectors) {
@@ -36,11 +39,13 @@ ALWAYS_INLINE void add_row_products(vf a, const vf *b, vf *sums, int vectors) {
 #endif
 
 ALWAYS_INLINE void add_steps(const float *a, const float *b, int64_t steps,
-                             vf sums[TILE_ROWS][TILE_VECTORS], int vectors) {
-    const int rows = TILE_ROWS;
+                             vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     UNROLL_STEPS
     for (const float *end = a + steps; a < end; a++, b += TILE_COLS) {
         vf b_row[TILE_VECTORS];
+        EACH_VECTOR (j)
+            if (rows < TILE_ROWS && j * VF_LANES % LINE_FLOATS == 0)
+                prefetch_past(b + j * VF_LANES, STREAMED_AHEAD);
         EACH_VECTOR (j)
             b_row[j] = vf_load(b + j * VF_LANES);
         EACH_ROW (i)

@@ -6,11 +6,10 @@
 #include "kernels/int8/quantize.h"
 
 ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
-                            vf sums[TILE_ROWS][TILE_VECTORS], int vectors) {
-    const int rows = TILE_ROWS;
+                            vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     EACH_SUM (i, j)
         sums[i][j] = B_OFFSET ? vf_splat(a[(int64_t)i * PACKED_A_STRIDE + MAX_A_STEPS]) : vf_zero();
-    add_steps(a, b, steps, sums, vectors);
+    add_steps(a, b, steps, sums, rows, vectors);
     EACH_SUM (i, j)
         sums[i][j] = vf_from_int32(sums[i][j]);
 }

@@ -29,8 +29,7 @@ static inline vf multiply_squares(vf a, vf b, vf sums) {
 /* Until the end, sums[i][j] is the square of rows i & ~1 and i | 1, and of the first two columns of
  * vector j if i is even, or else the last two. */
 ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
-                            vf sums[TILE_ROWS][TILE_VECTORS], int vectors) {
-    const int rows = TILE_ROWS;
+                            vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
     _Pragma("GCC unroll 1") for (const float *end = a + steps; a < end;
@@ -38,8 +37,9 @@ ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
         vf pairs[TILE_ROWS / 2];
         UNROLL
         for (int64_t i = 0; i < TILE_ROWS; i += 2)
-            pairs[i / 2] = vcombine_f32(vld1_f32(a + i * PACKED_A_STRIDE),
-                                        vld1_f32(a + (i + 1) * PACKED_A_STRIDE));
+            if (i < rows)
+                pairs[i / 2] = vcombine_f32(vld1_f32(a + i * PACKED_A_STRIDE),
+                                            vld1_f32(a + (i + 1) * PACKED_A_STRIDE));
         EACH_VECTOR (j) {
             const vf halves[2] = {vf_load(b + j * VF_LANES), vf_load(b + TILE_COLS + j * VF_LANES)};
             EACH_ROW (i)

@@ -15,8 +15,7 @@ static inline vf add_to_sums(vf sums, vf products) { return vf_add_int16(sums, p
 #include "kernels/int8/quantize.h"
 
 ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
-                            vf sums[TILE_ROWS][TILE_VECTORS], int vectors) {
-    const int rows = TILE_ROWS;
+                            vf sums[TILE_ROWS][TILE_VECTORS], int rows, int vectors) {
     /* The short sums take the registers. */
     volatile vf totals[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
@@ -26,7 +25,7 @@ ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
          a += ROTATION_STEPS, b += (int64_t)ROTATION_STEPS * TILE_COLS, starts++) {
         EACH_SUM (i, j)
             sums[i][j] = vf_splat(starts[(int64_t)i * PACKED_A_STRIDE]);
-        add_steps(a, b, ROTATION_STEPS, sums, vectors);
+        add_steps(a, b, ROTATION_STEPS, sums, rows, vectors);
         const vf ones = vf_of_bits((vbits){0} + 0x00010001);
         EACH_SUM (i, j)
             totals[i][j] =
