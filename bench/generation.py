@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -88,9 +88,10 @@ def measure_speed(model: Path, files: dict[str, Path], text: str, tokenizer: Tok
         contenders = []
         for kind in ("q8_0", "f16"):  # each with or without flash attention, whichever is faster
             both = [LlamaCpp(files[kind], threads, job.streams, flash) for flash in (False, True)]
-            calls = [partial(peer_rate, peer, job, prompts) for peer in both]
-            rates = take_turns(calls, rounds=2)
-            contenders.append(calls[int(max(rates[1].rounds) > max(rates[0].rounds))])
+            trial = replace(job, new_tokens=-(-job.new_tokens // 4))
+            rates = take_turns([partial(peer_rate, peer, trial, prompts) for peer in both], 3)
+            faster = both[int(max(rates[1].rounds) > max(rates[0].rounds))]
+            contenders.append(partial(peer_rate, faster, job, prompts))
         contenders += [partial(our_rate, own, job, prompts) for own in ours.values()]
         q8_0, f16, int8, *others = take_turns(contenders, rounds=5)
         best = max(q8_0, f16, key=lambda figure: figure.median)

@@ -8,8 +8,8 @@
 #include "generate/draw.h"
 #include "threads/parallel.h"
 
-#define PROMPT_ROWS atoi(getenv("R") ? getenv("R") : "240")
 enum {
+    PROMPT_ROWS = 240, /* of a step, beside one for each stream */
     DEFAULT_STREAMS = 48,
     /* A prompt waits for a step if another stream is about to compute so many of its tokens. */
     TOKENS_WORTH_WAITING = 16,

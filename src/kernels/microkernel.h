@@ -77,7 +77,8 @@ typedef struct {
     orthic_dtype c_dtype;
     const void *bias; /* NULL or [n], of the addend's dtype */
     epilogue epilogue;
-    bool lower; /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
+    bool streams_b; /* a packed B comes from memory, and few rows use it */
+    bool lower;     /* only C[i, j] with j <= i + diagonal is needed; a few more are written */
     int64_t diagonal;
     upcoming_block
         upcoming[2];  /* of A and B: fetched into the second cache, a little before each tile */

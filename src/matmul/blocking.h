@@ -38,6 +38,11 @@ static inline bool has_scales(const microkernel *kernel, const matrix *operand) 
     return is_integer_format(kernel->format) || dtype_is_float8(operand->dtype);
 }
 
+/* As in a step of generation: each weight is read once from memory, for one block of A's rows. */
+static inline bool streams_b(const matmul_problem *p) {
+    return p->b.layout.is_required && p->m <= p->blocks.kernel->mc;
+}
+
 static inline bool reads_b_in_place(const work_tile *tile) {
     const matmul_problem *p = tile->problem;
     return p->blocks.kernel->kc_transposed > 0 && p->b.dtype == ORTHIC_FLOAT32 && p->b.col == 1 &&

@@ -87,15 +87,26 @@ static partition triangle_parts(matmul_problem *p, int lanes, int team) {
                        .shares_b = is_worth_sharing(p, p->m * (strips + 1) / 2 / lanes, sharers)};
 }
 
+/* Lanes divide only the columns, so that each part of B comes from memory once. */
+static partition streamed_parts(const matmul_problem *p, int lanes) {
+    const int64_t panels = ceil_div(max_i64(p->n, 1), p->blocks.kernel->nr);
+    return (partition){.row_parts = 1, .col_parts = (int)min_i64(lanes, panels)};
+}
+
 static void divide(matmul_problem *p, int first_lane, int lanes, int team) {
     const double work_after = p->parts.work_after;
     const int64_t mr = p->blocks.kernel->mr;
     /* A sum of one block keeps its packed B from tile to tile, so its work tiles may be small. */
     const bool repacks = p->blocks.depth < p->k && !p->b.layout.kernel;
     partition *parts = &p->parts;
-    *parts = p->symmetric ? triangle_parts(p, lanes, team) : best_grid(p, lanes, team);
+    *parts = p->symmetric   ? triangle_parts(p, lanes, team)
+             : streams_b(p) ? streamed_parts(p, lanes)
+                            : best_grid(p, lanes, team);
     parts->first_lane = first_lane, parts->work_after = work_after;
-    parts->unit_rows = p->symmetric ? SYMMETRIC_UNIT_ROWS : repacks ? mr : round_up(UNIT_ROWS, mr);
+    parts->unit_rows = p->symmetric   ? SYMMETRIC_UNIT_ROWS
+                       : streams_b(p) ? p->blocks.kernel->mc
+                       : repacks      ? mr
+                                      : round_up(UNIT_ROWS, mr);
     parts->least_units =
         repacks ? REPACKING_MIN_ROWS / parts->unit_rows / (p->symmetric ? 3 : 1) : 1;
 }

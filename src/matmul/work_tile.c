@@ -115,6 +115,7 @@ static void multiply_blocks(tile_runner *runner, const work_tile *tile, const ti
     block_product product; /* filled in by field: clearing all of it shows in tiny products */
     product.n = tile->cols, product.next = p->next, product.a_buffer = NULL;
     product.a_scales = product.b_scales = NULL;
+    product.streams_b = streams_b(p);
     /* An empty sum reads neither operand. */
     product.a = product.b = buffers->a;
     product.a_row = product.a_depth = product.b_panel = product.b_depth = 0;

@@ -1,12 +1,10 @@
 #include "model/inference_weights.h"
 
-#include <stdlib.h>
-
 #include "model/layers/layers.h"
 #include "model/packed_weights.h"
 
 /* Each block of the sum has its own scales, so shallow blocks round less than training's do. */
-#define INT8_DEPTH atoi(getenv("D") ? getenv("D") : "192")
+enum { INT8_DEPTH = 320 };
 
 precision_kind inference_precision(const orthic_context *context, precision_kind request) {
     if (request == PRECISION_AUTO)

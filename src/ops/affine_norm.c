@@ -7,7 +7,7 @@
 #include "ops/norm.h"
 #include "threads/parallel.h"
 
-enum { TASK_ROWS = 32, CHUNK_FLOATS = 4096 };
+enum { TASK_ROWS = 32, SHORT_TASK_ROWS = 8, CHUNK_FLOATS = 4096 };
 
 static int64_t chunk_rows(int64_t width) { return round_up(ceil_div(CHUNK_FLOATS, width), 2); }
 
@@ -106,21 +106,28 @@ static void backward_chunk(const norm_job *job, int64_t row, int64_t rows, orthi
     }
 }
 
+/* The few rows of a step of generation would make one task. Only the gradients' bits depend on it.
+ */
+static int64_t task_rows(const norm_job *job) {
+    return !job->gradients && job->norm->rows < 2 * (int64_t)TASK_ROWS ? SHORT_TASK_ROWS
+                                                                       : TASK_ROWS;
+}
+
 static void run_task(void *argument, int64_t task, orthic_context *worker) {
     const norm_job *job = argument;
     const affine_norm *n = job->norm;
-    const int64_t end = min_i64(n->rows, (task + 1) * TASK_ROWS), most = chunk_rows(n->width);
+    const int64_t end = min_i64(n->rows, (task + 1) * task_rows(job)), most = chunk_rows(n->width);
     if (job->sums)
         memset(job->sums + task * 2 * n->width, 0, 2 * (size_t)n->width * sizeof(float));
-    for (int64_t row = task * TASK_ROWS; row < end; row += most)
+    for (int64_t row = task * task_rows(job); row < end; row += most)
         (job->gradients ? backward_chunk : forward_chunk)(job, row, min_i64(most, end - row),
                                                           worker);
 }
 
 static void run_tasks(orthic_context *context, norm_job *job) {
     const affine_norm *n = job->norm;
-    parallel_for(context_for_elements(context, n->rows * n->width), ceil_div(n->rows, TASK_ROWS),
-                 run_task, job);
+    parallel_for(context_for_elements(context, n->rows * n->width),
+                 ceil_div(n->rows, task_rows(job)), run_task, job);
 }
 
 void affine_norm_forward(orthic_context *context, const affine_norm *norm, const float *x,

@@ -93,8 +93,8 @@ static void run_task(void *argument, int64_t task, orthic_context *worker) {
 }
 
 static void run_tasks(orthic_context *context, const rotary_problem *p, float *dx) {
-    rotary_job job = {
-        .problem = p, .dx = dx, .task_rows = ceil_div(SPAN_ELEMENTS, p->heads * p->head_size)};
+    const int64_t most = ceil_div(SPAN_ELEMENTS, p->heads * p->head_size);
+    rotary_job job = {.problem = p, .dx = dx, .task_rows = even_piece(max_i64(p->rows, 1), most)};
     parallel_for(context, ceil_div(p->rows, job.task_rows), run_task, &job);
 }
 

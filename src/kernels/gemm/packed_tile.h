@@ -53,19 +53,41 @@ static __attribute__((noinline)) void microkernel_packed_short(const block_produ
     packed_tile(p, at, SHORT_ROWS, TILE_VECTORS);
 }
 
+ALWAYS_INLINE void run_tile(const block_product *p, const tile_place *at, int64_t cols) {
+    if (2 * (cols - at->col) <= TILE_COLS)
+        microkernel_packed_half(p, at);
+    else if (p->m - at->row <= SHORT_ROWS)
+        microkernel_packed_short(p, at);
+    else
+        microkernel_packed(p, at);
+}
+
+/* A panel at a time, while the next one is fetched in equal parts between its tiles. */
+static void run_by_panels(const block_product *p) {
+    const int64_t part = round_up(ceil_div(p->b_panel, ceil_div(p->m, TILE_ROWS)), LINE_FLOATS);
+    for (tile_place at = {.b = p->b}; at.col < p->n; at.col += TILE_COLS, at.b += p->b_panel) {
+        int64_t fetched = p->b_panel;
+        for (at.row = 0; at.row < p->m; at.row += TILE_ROWS) {
+            for (const int64_t end = fetched + part; fetched < end; fetched += LINE_FLOATS)
+                prefetch_to_second_cache(at.b, (uintptr_t)fetched * sizeof(float));
+            at.a = (const float *)p->a + at.row * PACKED_A_STRIDE;
+            run_tile(p, &at, p->n);
+        }
+    }
+}
+
 static void run_packed(const block_product *p) {
+    if (p->streams_b && p->m > SHORT_ROWS) {
+        run_by_panels(p);
+        return;
+    }
     upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
     for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
         tile_place at = {.a = (const float *)p->a + row * PACKED_A_STRIDE, .b = p->b, .row = row};
         for (const int64_t cols = needed_cols(p, row, TILE_ROWS); at.col < cols;
              at.col += TILE_COLS, at.b += p->b_panel) {
             fetch_upcoming(&upcoming);
-            if (2 * (cols - at.col) <= TILE_COLS)
-                microkernel_packed_half(p, &at);
-            else if (p->m - row <= SHORT_ROWS)
-                microkernel_packed_short(p, &at);
-            else
-                microkernel_packed(p, &at);
+            run_tile(p, &at, cols);
         }
     }
 }

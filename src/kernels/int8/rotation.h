@@ -137,15 +137,16 @@ static __attribute__((noinline)) void rotate_edge(const packing *p, int64_t row,
         first_passes_at_edge(ORTHIC_BFLOAT16, p, row, start, to);
 }
 
-/* What decides the scale of each row. */
+/* What decides the scale of each row, or of half a rotation in each. */
 typedef struct {
     vf largest; /* magnitude */
     vf squares; /* the largest sum of them over half a rotation */
-    vf poison;  /* 0, or NaN if an element is not finite */
+    vf poison;  /* of a row: 0, or NaN if an element is not finite */
 } row_extent;
 
-ALWAYS_INLINE void second_passes(vf *rotation, bool sums_squares, row_extent *extent) {
-    vf largest[2] = {extent->largest, vf_zero()}, squares[4] = {0};
+ALWAYS_INLINE void second_passes(vf *rotation, bool sums_squares, row_extent *extent,
+                                 row_extent halves[2]) {
+    vf largest[2] = {0}, squares[4] = {0};
     for (int at = 0; at < RADIX; at++) {
         vf x[RADIX];
         UNROLL
@@ -155,21 +156,27 @@ ALWAYS_INLINE void second_passes(vf *rotation, bool sums_squares, row_extent *ex
         UNROLL
         for (int i = 0; i < RADIX; i++) {
             rotation[at + i * RADIX] = x[i];
-            largest[i % 2] = vf_max(largest[i % 2], vf_magnitude(x[i]));
+            largest[i / 4] = vf_max(largest[i / 4], vf_magnitude(x[i]));
             if (sums_squares)
                 squares[i / 2] = vf_fma(x[i], x[i], squares[i / 2]);
         }
     }
-    extent->largest = vf_max(largest[0], largest[1]);
-    extent->squares = vf_max(
-        extent->squares, vf_max(vf_add(squares[0], squares[1]), vf_add(squares[2], squares[3])));
+    UNROLL
+    for (int64_t i = 0; i < 2; i++) {
+        const vf sum = vf_add(squares[2 * i], squares[2 * i + 1]);
+        extent->largest = vf_max(extent->largest, largest[i]);
+        extent->squares = vf_max(extent->squares, sum);
+        if (sums_squares)
+            halves[i].largest = largest[i], halves[i].squares = sum;
+    }
     /* Each result is a sum over all elements, so one tells of them all. */
     extent->poison = vf_fma(rotation[0], vf_zero(), extent->poison);
 }
 
-/* Rotates the vector of rows from `row` on, into to[depth rounded up to whole rotations]. */
+/* Rotates the vector of rows from `row` on, into to[depth rounded up to whole rotations]. With
+ * `sums_squares` it fills two `halves` for each rotation. */
 ALWAYS_INLINE row_extent rotate_rows(orthic_dtype dtype, bool sums_squares, const packing *p,
-                                     int64_t row, vf *to) {
+                                     int64_t row, vf *to, row_extent *halves) {
     const row_group g = row_group_at((conversion){.dtype = dtype}, p, row);
     row_extent extent = {vf_zero(), vf_zero(), vf_zero()};
     for (int64_t start = 0; start < p->depth; start += ROTATION_SIZE, to += ROTATION_SIZE) {
@@ -182,7 +189,7 @@ ALWAYS_INLINE row_extent rotate_rows(orthic_dtype dtype, bool sums_squares, cons
             first_passes_across(dtype, true, &g, start, CACHE_LINE, to);
         else
             first_passes_across(dtype, false, &g, start, CACHE_LINE, to);
-        second_passes(to, sums_squares, &extent);
+        second_passes(to, sums_squares, &extent, halves + start / ROTATION_SIZE * 2);
     }
     return extent;
 }

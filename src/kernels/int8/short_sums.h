@@ -26,13 +26,16 @@ ALWAYS_INLINE void sum_tile(const float *a, const float *b, int64_t steps,
         EACH_SUM (i, j)
             sums[i][j] = vf_splat(starts[(int64_t)i * PACKED_A_STRIDE]);
         add_steps(a, b, ROTATION_STEPS, sums, rows, vectors);
-        const vf ones = vf_of_bits((vbits){0} + 0x00010001);
-        EACH_SUM (i, j)
-            totals[i][j] =
-                vf_of_bits(vf_bits(vf_multiply_int16(sums[i][j], ones)) + vf_bits(totals[i][j]));
+        EACH_ROW (i) {
+            const vf multipliers =
+                vf_splat(starts[(int64_t)i * PACKED_A_STRIDE + FIRST_MULTIPLIER - MAX_A_STEPS]);
+            EACH_VECTOR (j)
+                totals[i][j] = vf_of_bits(vf_bits(vf_multiply_int16(sums[i][j], multipliers)) +
+                                          vf_bits(totals[i][j]));
+        }
     }
     EACH_SUM (i, j)
-        sums[i][j] = vf_from_int32(totals[i][j]);
+        sums[i][j] = vf_mul(vf_from_int32(totals[i][j]), vf_splat(1.0f / MULTIPLIER_ONE));
 }
 
 #include "kernels/gemm/packed_tile.h"
