@@ -56,7 +56,9 @@ def train_peer(model: Path, task: Task, out: Path, seconds: float) -> list[dict[
 
 
 def exact_match(folder: str, data: Path, precision: str) -> str:
-    printed = orthic("eval", folder, "--data", data, "--generate", "--precision", precision)
+    printed = orthic(
+        "eval", folder, "--data", data, "--generate", "--precision", precision, "--val_tokens", 1
+    )
     return f"{float(re.findall(r'exact_match: (.+)', printed)[0]):.1%}"
 
 

@@ -19,6 +19,8 @@ typedef struct {
 typedef struct {
     trainer *t;
     text_codec codec;
+    chat_format format;
+    const turn_closing *closings[EXAMPLES];
     int64_t count, tokens;
     token_prompt prompts[EXAMPLES];
     excerpt shown_prompts[EXAMPLES], expected[EXAMPLES], before[EXAMPLES], after[EXAMPLES];
@@ -42,25 +44,23 @@ static excerpt excerpt_of(text_span text, bool keeps_end, bool is_cut) {
     return made;
 }
 
-static orthic_status spell(text_codec *codec, const int32_t *tokens, int64_t count, bool keeps_end,
+/* A prompt, or an answer up to what ends its turn. */
+static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bool is_answer,
                            excerpt *shown, orthic_error *error) {
+    const added_token *end_of_text = e->format.end_of_text;
+    const char *closing = e->closings[0] ? e->closings[0]->text : end_of_text->text;
     byte_buffer text = {0};
     utf8_filter filter = {0};
     orthic_status status = buffer_reserve(&text, 0, error);
     for (int64_t i = 0; status == ORTHIC_OK && i < count; i++)
-        status = codec_append(codec, tokens[i], &filter, &text, error);
-    if (status == ORTHIC_OK)
-        *shown = excerpt_of(trimmed_text(text.data, text.count), keeps_end, false);
+        status = codec_append(&e->codec, tokens[i], &filter, &text, error);
+    if (status == ORTHIC_OK) {
+        const char *end = is_answer && *closing ? strstr(text.data, closing) : NULL;
+        *shown = excerpt_of(trimmed_text(text.data, end ? end - text.data : text.count), !is_answer,
+                            false);
+    }
     free(text.data);
     return status;
-}
-
-static bool ends_turn(const examples *e, int32_t token) {
-    const byte_buffer *ends = &e->t->conversations.end_of_turn;
-    for (int64_t at = 0; at < ends->count; at += sizeof token)
-        if (memcmp(ends->data + at, &token, sizeof token) == 0)
-            return true;
-    return false;
 }
 
 /* A prompt is what stands before a conversation's first turn in the loss. What all of them start
@@ -77,12 +77,11 @@ static orthic_status choose_prompts(examples *e, orthic_error *error) {
         int64_t first = 0, last, shared_end = 0;
         while (!row.in_loss[first])
             first++;
-        for (last = first;
-             last < row.length && row.in_loss[last] && !ends_turn(e, row.tokens[last]);)
+        for (last = first; last < row.length && row.in_loss[last];)
             last++;
         e->prompts[i] = (token_prompt){.tokens = row.tokens, .length = first};
         e->tokens = max_i64(e->tokens, min_i64(MOST_TOKENS, last - first + SPARE_TOKENS));
-        TRY(spell(&e->codec, row.tokens + first, last - first, false, &e->expected[i], error));
+        TRY(spell(e, row.tokens + first, last - first, true, &e->expected[i], error));
         const int64_t shorter = min_i64(first, other_length);
         while (shared_end < shorter &&
                row.tokens[first - 1 - shared_end] == other.tokens[other_length - 1 - shared_end])
@@ -93,8 +92,8 @@ static orthic_status choose_prompts(examples *e, orthic_error *error) {
     for (int64_t i = 0; i < e->count; i++) {
         const token_prompt *p = &e->prompts[i];
         const bool has_own = start + end < p->length;
-        TRY(spell(&e->codec, p->tokens + (has_own ? start : 0),
-                  p->length - (has_own ? start + end : 0), true, &e->shown_prompts[i], error));
+        TRY(spell(e, p->tokens + (has_own ? start : 0), p->length - (has_own ? start + end : 0),
+                  false, &e->shown_prompts[i], error));
     }
     return ORTHIC_OK;
 }
@@ -124,6 +123,7 @@ static orthic_status answer_prompts(examples *e, excerpt *answers, orthic_error 
                                 .cache = &cache},
                       .codec = &e->codec,
                       .prompts = e->prompts,
+                      .closings = e->closings,
                       .count = e->count,
                       .sampling = {.tokens = e->tokens,
                                    .stop_ids = (const int32_t *)ends->data,
@@ -157,6 +157,10 @@ static orthic_status restore_first_weights(trainer *t, orthic_error *error) {
 static orthic_status show(examples *e, orthic_error *error) {
     trainer *t = e->t;
     TRY(codec_open(&t->model, &e->codec, error));
+    TRY(chat_format_open(&t->model.tokenizer, t->model.config.vocab_size,
+                         t->conversations.date_seconds, &e->format, error));
+    for (int i = 0; i < EXAMPLES; i++)
+        e->closings[i] = chat_format_closing(&e->format, &e->format.plain);
     TRY(choose_prompts(e, error));
     TRY(answer_prompts(e, e->after, error));
     /* A run that resumes may have lost its `init`. */
@@ -186,5 +190,6 @@ void trainer_show_examples(trainer *t) {
     const orthic_status status = show(&e, &error);
     if (status != ORTHIC_OK && status != ORTHIC_INTERRUPTED)
         notice(&t->callbacks, "no examples are shown: %s", error.message);
+    chat_format_close(&e.format);
     codec_close(&e.codec);
 }

@@ -53,7 +53,8 @@ TEST(a_run_ends_with_a_held_out_prompt_and_its_answer) {
     const char *expected = strstr(report.notices, "expected: "),
                *after = strstr(report.notices, "after:    ");
     assert_true(expected && after && !strstr(report.notices, "before:"));
-    assert_memory_equal(expected + 10, after + 10, strcspn(expected + 10, "\n") + 1);
+    assert_int_equal(strlen(after), strcspn(expected, "\n"));
+    assert_memory_equal(expected + 10, after + 10, strlen(after + 10));
 }
 
 TEST(each_form_of_row_keeps_its_text_and_gets_its_output) {
@@ -103,8 +104,8 @@ TEST(a_prompt_that_is_too_long_fails_after_the_answers_before_it) {
     options.skip_bad_rows = true;
     assert_ok(orthic_model_generate_rows(model, rows, 4, &options, NULL, collect, NULL, &error));
     assert_true(last.index == 1 && strstr(lines, "woof"));
-    assert_fails(orthic_model_generate_rows(model, rows, 1, NULL, NULL, collect, lines, NULL),
-                 ORTHIC_INTERRUPTED, "");
+    assert_fails(orthic_model_generate_rows(model, rows, 1, NULL, NULL, collect, lines, &error),
+                 ORTHIC_INTERRUPTED, "stopped");
 }
 
 TEST(chat_holds_back_the_start_of_a_stop_string_and_reuses_its_cache) {

@@ -91,13 +91,14 @@ static float *unrotated(const float *rotated, int64_t count) {
     return values;
 }
 
-/* Each rotation has one of the largest magnitude, so that all scales are 1. Without VNNI the others
- * must keep its norm down. */
+/* Each half rotation has one of the largest magnitude, so that all scales are 1. Without VNNI the
+ * others must keep its norm down. */
 static float *random_integers(const subject *s, int64_t count) {
     const float largest = (float)s->largest, most = s->largest == 127 ? largest : 26;
     float *values = random_floats(count);
+    enum { HALF = ROTATION_SIZE / 2 };
     for (int64_t i = 0; i < count; i++)
-        values[i] = i % ROTATION_SIZE == i / ROTATION_SIZE * 5 % ROTATION_SIZE
+        values[i] = i % HALF == i / HALF * 5 % HALF
                         ? copysignf(largest, values[i])
                         : fminf(most, fmaxf(-most, roundf(values[i] * most / 2)));
     return values;
@@ -115,6 +116,20 @@ EACH_KERNEL_TEST(sums_of_integers_are_exact) {
         for (int64_t j = 0; j < p.m * p.n; j++)
             assert_near(c[j], sums[j], 0.25); /* the scales are rounded */
     }
+}
+
+/* With one scale for the row, the small halves would be rounded to a few bits. */
+EACH_KERNEL_TEST(without_vnni_each_half_rotation_of_a_has_a_scale_of_its_own) {
+    enum { M = 9, N = 20, K = 192 };
+    if (s->largest == 127)
+        return;
+    float *a = random_integers(s, (int64_t)M * K);
+    for (int i = 0; i < M * K; i++)
+        a[i] /= i / 32 % 3 == 0 ? 1 : i / 32 % 3 == 1 ? 8 : 64;
+    product p = {.m = M, .n = N, .k = K, .a = a, .b = random_integers(s, (int64_t)N * K)};
+    const double *sums = exact_product(p);
+    p.a = unrotated(p.a, p.m * p.k), p.b = unrotated(p.b, p.n * p.k);
+    assert_close(multiplied(s->many, p), sums, p.m * p.n, 1e-5);
 }
 
 /* Rows that are equal or opposite give the largest sums. Their rotations have 1 to 64 elements of
@@ -166,7 +181,7 @@ EACH_KERNEL_TEST(the_error_is_small_and_unbiased_also_beside_outliers) {
     const product p = {.m = SIDE, .n = SIDE, .k = K, .a = a, .b = b};
     const float *c = multiplied(s->one, p);
     const double *exact = exact_product(p);
-    assert_near(relative_error(c, exact, p.m * p.n), s->largest == 127 ? 0.0105 : 0.0165, 0.0015);
+    assert_near(relative_error(c, exact, p.m * p.n), s->largest == 127 ? 0.0105 : 0.0147, 0.0015);
     double along = 0, squares = 0;
     for (int i = 0; i < SIDE * SIDE; i++)
         along += c[i] * exact[i], squares += exact[i] * exact[i];

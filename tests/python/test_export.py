@@ -78,7 +78,7 @@ def test_each_type_rounds_as_ggml_does_and_transformers_gets_the_loss(
     assert np.linalg.norm(values_of(stored) - weight) <= 1.01 * np.linalg.norm(theirs - weight)
     back = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, gguf_file="a.gguf")
     ids = tokenizer.encode(PROSE)[:200]
-    assert abs(their_loss(back.float(), ids) - their_loss(model, ids)) < tolerance
+    assert abs(their_loss(back, ids) - their_loss(model, ids)) < tolerance
 
 
 def test_the_tokenizer_the_template_and_the_stop_tokens_are_there(base, tmp_path):

@@ -57,6 +57,7 @@ def test_an_interrupt_saves_and_the_same_call_resumes(base, by_command, tmp_path
         if event.kind == "progress" and event.step == 3:
             signal.raise_signal(signal.SIGINT) if error is KeyboardInterrupt else 1 / 0
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     keys = KEYS | {"init": base, "data": ROWS, "out": tmp_path / "run"}
     with pytest.raises(error):
         orthic.train(callback=interrupt, **keys)

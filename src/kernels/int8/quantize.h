@@ -72,15 +72,16 @@ static inline void store_in_rows(vbits values, float *first_row) {
         memcpy(first_row + i * PACKED_A_STRIDE, &(uint32_t){values[i]}, sizeof(float));
 }
 
-/* Rounds each half's scale up to a multiplier of the row's. Returns the pair of those. */
+/* Rounds each half's scale up to a multiple of the row's over MULTIPLIER_ONE, and returns the pair
+ * of multipliers. It may fall short by 1 part in 1,000, which the limits on the integers allow. */
 ALWAYS_INLINE vbits choose_multipliers(const row_extent halves[2], vf row_factor, vf factors[2]) {
     const vf shifter = vf_splat(0x1p23f), one = vf_splat(MULTIPLIER_ONE);
     vbits pair = {0};
     UNROLL
     for (int i = 0; i < 2; i++) {
         const vf share = vf_mul(byte_scale(halves[i]), row_factor),
-                 above = vf_min(vf_fma(share, one, vf_splat(0.501f)), one),
-                 shifted = vf_add(above, shifter);
+                 above = vf_fma(share, one, vf_splat(0.499f)),
+                 shifted = vf_add(vf_max(above, vf_splat(1)), shifter);
         factors[i] = vf_mul(row_factor, vf_div(one, vf_sub(shifted, shifter)));
         pair |= (vf_bits(shifted) & 0xffff) << 16 * i;
     }
