@@ -114,7 +114,7 @@ static void report(const gguf_export *e, int64_t unquantized) {
     if (e->sources.plain.data && !e->job->has_go_template)
         notice(callbacks, "warning: the Modelfile has no TEMPLATE, since the chat template does "
                           "not treat all turns alike; Ollama will guess one");
-    notice(callbacks, "wrote %s (%s); for Ollama, run: ollama create NAME -f %s", e->job->out,
+    notice(callbacks, "wrote %s (%s); for Ollama, run: ollama create NAME -f '%s'", e->job->out,
            bytes_text(path_bytes(e->job->out)).text, e->modelfile_path.text);
 }
 

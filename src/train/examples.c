@@ -10,6 +10,7 @@ enum {
     MOST_TOKENS = 40, /* of an answer; SPARE_TOKENS more than the expected one, if that is short */
     SPARE_TOKENS = 6,
     SHOWN_BYTES = 160,
+    COMPARED_ROWS = 256,
 };
 
 typedef struct {
@@ -63,37 +64,45 @@ static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bo
     return status;
 }
 
-/* A prompt is what stands before a conversation's first turn in the loss. What all of them start
- * and end with is the template's and the system prompt, and is not shown. */
+/* What stands before its first turn in the loss. */
+static token_prompt prompt_of(conversation row) {
+    token_prompt prompt = {.tokens = row.tokens};
+    while (!row.in_loss[prompt.length])
+        prompt.length++;
+    return prompt;
+}
+
+/* What it starts and ends with like many other rows is the template's, or a system prompt. */
+static token_prompt own_part(token_prompt prompt, const conversation_list *others) {
+    const int64_t all = conversation_count(others), count = min_i64(all, COMPARED_ROWS);
+    int64_t start = prompt.length, end = prompt.length;
+    for (int64_t i = 0; i < count; i++) {
+        const token_prompt other = prompt_of(conversation_at(others, i * all / count));
+        int64_t same = 0;
+        while (same < min_i64(end, other.length) &&
+               prompt.tokens[prompt.length - 1 - same] == other.tokens[other.length - 1 - same])
+            same++;
+        end = same,
+        start = common_tokens(prompt.tokens, other.tokens, min_i64(start, other.length));
+    }
+    if (start + end < prompt.length)
+        prompt.tokens += start, prompt.length -= start + end;
+    return prompt;
+}
+
 static orthic_status choose_prompts(examples *e, orthic_error *error) {
     const conversation_list *list = &e->t->conversations.held_out;
-    const conversation other = conversation_at(&e->t->conversations.train, 0);
-    int64_t other_length = 0, start = INT64_MAX, end = INT64_MAX;
-    while (!other.in_loss[other_length])
-        other_length++;
     e->count = min_i64(EXAMPLES, conversation_count(list));
     for (int64_t i = 0; i < e->count; i++) {
         const conversation row = conversation_at(list, i * conversation_count(list) / e->count);
-        int64_t first = 0, last, shared_end = 0;
-        while (!row.in_loss[first])
-            first++;
-        for (last = first; last < row.length && row.in_loss[last];)
-            last++;
-        e->prompts[i] = (token_prompt){.tokens = row.tokens, .length = first};
-        e->tokens = max_i64(e->tokens, min_i64(MOST_TOKENS, last - first + SPARE_TOKENS));
-        TRY(spell(e, row.tokens + first, last - first, true, &e->expected[i], error));
-        const int64_t shorter = min_i64(first, other_length);
-        while (shared_end < shorter &&
-               row.tokens[first - 1 - shared_end] == other.tokens[other_length - 1 - shared_end])
-            shared_end++;
-        start = min_i64(start, common_tokens(row.tokens, other.tokens, shorter));
-        end = min_i64(end, shared_end);
-    }
-    for (int64_t i = 0; i < e->count; i++) {
-        const token_prompt *p = &e->prompts[i];
-        const bool has_own = start + end < p->length;
-        TRY(spell(e, p->tokens + (has_own ? start : 0), p->length - (has_own ? start + end : 0),
-                  false, &e->shown_prompts[i], error));
+        const token_prompt prompt = e->prompts[i] = prompt_of(row),
+                           own = own_part(prompt, &e->t->conversations.train);
+        int64_t length = 0;
+        while (prompt.length + length < row.length && row.in_loss[prompt.length + length])
+            length++;
+        e->tokens = max_i64(e->tokens, min_i64(MOST_TOKENS, length + SPARE_TOKENS));
+        TRY(spell(e, own.tokens, own.length, false, &e->shown_prompts[i], error));
+        TRY(spell(e, row.tokens + prompt.length, length, true, &e->expected[i], error));
     }
     return ORTHIC_OK;
 }
@@ -185,6 +194,7 @@ void trainer_show_examples(trainer *t) {
         return;
     transformer_destroy(t->net);
     t->net = NULL;
+    memory_trim();
     examples e = {.t = t};
     orthic_error error;
     const orthic_status status = show(&e, &error);

@@ -67,7 +67,7 @@ TEST(each_form_of_row_keeps_its_text_and_gets_its_output) {
     assert_string_equal(
         lines,
         "{\"prompt\": \"cat\", \"output\": \"meow\"}\n"
-        "{\"animal\": \"dog\",  \"id\": 123456789012345678901, \"p\": 0.10, \"output\": \"woof\"}\n"
+        "{\"animal\": \"dog\", \"id\": 123456789012345678901, \"p\": 0.10, \"output\": \"woof\"}\n"
         "{\"messages\": [" CAT ", {\"role\": \"assistant\", \"content\": \"no\"}], "
         "\"output\": \"meow\"}\n"
         "{\"instruction\": \"cow\", \"original_output\": \"no\", \"output\": \"moo\"}\n");

@@ -111,7 +111,7 @@ def test_tables_and_lines_give_the_same_answers_and_keep_their_columns(base, dat
         {"id": "007", "prompt": prompt, "id (column 3)": "=1", "output": answer}
         for prompt, answer in zip(PROMPTS, expected, strict=True)
     ]
-    (tmp_path / "a.txt").write_text("\r\n\r\n".join(PROMPTS), "utf-8-sig")
+    (tmp_path / "a.txt").write_text(" \r\n\r\n".join(PROMPTS), "utf-8-sig")
     assert outputs(folder, tmp_path / "a.txt", tokens=4) == expected
     piped = output("generate", folder, data="/dev/stdin", tokens=4, stdin=data.read_bytes())
     assert piped == output("generate", folder, data=data, tokens=4)

@@ -94,9 +94,10 @@ static orthic_status take_lines(reading *r, const byte_buffer *text, orthic_erro
          at += length + 1, number++) {
         const char *line = text->data + at, *end = memchr(line, '\n', (size_t)(text->count - at));
         length = end ? end - line : text->count - at;
-        if (trimmed_text(line, length).count == 0)
+        const text_span words = trimmed_text(line, length);
+        if (words.count == 0)
             continue;
-        json_t *prompt = json_stringn_nocheck(line, (size_t)length);
+        json_t *prompt = json_stringn_nocheck(line, (size_t)(words.start + words.count - line));
         TRY(take_row(r, chat_check_memory(!prompt, error), (prompt_row){.value = prompt}, number,
                      error));
     }

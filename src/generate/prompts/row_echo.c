@@ -32,6 +32,20 @@ static orthic_status append_json(json_t *value, byte_buffer *line, orthic_error 
     return status;
 }
 
+/* In JSON a line break can only be white space, as is the indentation after it. */
+static orthic_status append_on_one_line(const char *source, int64_t count, byte_buffer *line,
+                                        orthic_error *error) {
+    for (int64_t start = 0, end; start < count; start = end) {
+        for (end = start; end < count && source[end] != '\n' && source[end] != '\r';)
+            end++;
+        TRY(buffer_append(line, source + start, end - start, error));
+        TRY(buffer_append(line, " ", end > start && source[end - 1] == ',', error));
+        while (end < count && strchr(" \t\r\n", source[end]))
+            end++;
+    }
+    return ORTHIC_OK;
+}
+
 /* NULL without memory. */
 static json_t *without_output(json_t *row) {
     json_t *copy = json_copy(row), *output = json_object_get(row, "output");
@@ -59,10 +73,7 @@ orthic_status echo_row(json_t *row, const char *source, int64_t count, byte_buff
     else if (!source || json_object_get(row, "output"))
         TRY(append_json(without_output(row), line, error));
     else
-        TRY(buffer_append(line, source, count, error));
-    for (char *at = line->data + start; at < line->data + line->count; at++)
-        if (*at == '\n' || *at == '\r') /* in JSON these can only be white space */
-            *at = ' ';
+        TRY(append_on_one_line(source, count, line, error));
     line->count = strrchr(line->data + start, '}') - line->data;
     static const char member_start[] = ", \"output\": ";
     return buffer_append(line, member_start, sizeof member_start - 1, error);
