@@ -44,7 +44,8 @@ JOBS = Job("One stream", 1, 8, 128), Job("A prompt", 1, 512, 1), Job("32 streams
 
 def prompts_from(text: str, tokenizer: Tokenizer, length: int) -> Iterator[tuple[str, list[int]]]:
     """Each starts with another token than the last 500, so that no cache can help."""
-    ids, starts = tokenizer.encode(text).ids, []
+    ids = tokenizer.encode(text).ids
+    starts: list[int] = []
     for at in range(0, len(ids) - length, 7):
         tokens = ids[at : at + length]
         prompt = tokenizer.decode(tokens)

@@ -18,6 +18,9 @@ static const option flags[] = {
     OPENING_FLAGS("auto"),
 };
 
+static const char instructions[] = "Each line is a message. Ctrl-C ends an answer, /clear starts "
+                                   "over, and Ctrl-D or /exit leaves.\n";
+
 typedef struct {
     orthic_model *model;
     const orthic_generate_options *options;
@@ -80,6 +83,10 @@ static orthic_status take_line(session *s, const char *line, int64_t length, ort
         json_array_clear(s->messages);
         return ORTHIC_OK;
     }
+    if (strcmp(line, "/help") == 0) {
+        fputs(instructions, stderr);
+        return ORTHIC_OK;
+    }
     const orthic_status status = answer(s, line, length, error);
     if (status != ORTHIC_BAD_DATA || !s->is_interactive)
         return status;
@@ -93,6 +100,11 @@ static orthic_status converse(session *s, char **line, orthic_error *error) {
         if (s->is_interactive)
             fputs("\n> ", stderr);
         ssize_t length = getline(line, &room, stdin);
+        if (s->is_interactive && signal_forget(SIGINT)) { /* it drops a half-typed line */
+            clearerr(stdin);
+            fputs("\n(Ctrl-D or /exit leaves)", stderr);
+            continue;
+        }
         if (signal_received() || length < 0) {
             const int cause = errno;
             fputs(s->is_interactive ? "\n" : "", stderr);
@@ -104,7 +116,7 @@ static orthic_status converse(session *s, char **line, orthic_error *error) {
         while (length > 0 && ((*line)[length - 1] == '\n' || (*line)[length - 1] == '\r'))
             (*line)[--length] = '\0';
         const int64_t skipped = strncmp(*line, byte_order_mark, 3) == 0 ? 3 : 0;
-        if (strcmp(*line, "/exit") == 0)
+        if (strcmp(*line, "/exit") == 0 || strcmp(*line, "/quit") == 0)
             return ORTHIC_OK;
         TRY(take_line(s, *line + skipped, length - skipped, error));
     }
@@ -123,9 +135,7 @@ static orthic_status chat(orthic_model *model, const model_flags *given,
               "sample' continues plain text\n",
               stderr);
     if (s.is_interactive)
-        fputs("Each line is a message. Ctrl-C ends an answer, /clear starts over, and Ctrl-D or "
-              "/exit leaves.\n",
-              stderr);
+        fputs(instructions, stderr);
     signals_catch();
     char *line = NULL;
     const orthic_status status = converse(&s, &line, error);

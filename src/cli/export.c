@@ -16,7 +16,7 @@ static const option flags[] = {
      .help = "A name that ends in .gguf, which also gets a Modelfile for Ollama; or else a Hugging "
              "Face folder."},
     {FLAG(export_flags, type, OPTION_STRING),
-     .help = "Of the matrices in GGUF: " GGUF_TYPES ". Unless given, the first."},
+     .help = "Of the matrices in GGUF: " GGUF_TYPES ". Unless given, f16."},
     {FLAG(export_flags, overwrite, OPTION_SWITCH), .help = "Replace an earlier export."},
     BASE_FLAG(export_flags),
     THREADS_FLAG(export_flags),

@@ -33,7 +33,9 @@ static orthic_status answer_set(call *c) {
     answer_job job = prompt_set_job(&c->set);
     job.on_text = c->on_text, job.text_user = c->user;
     job.on_answer = hand_on, job.answer_user = c;
-    return answers_generate(&job, &c->error);
+    TRY(answers_generate(&job, &c->error));
+    prompt_set_warn(&c->set, c->set.sampling.ignore_eos ? 0 : c->cut);
+    return ORTHIC_OK;
 }
 
 static orthic_status answer_and_report(call *c) {
@@ -53,10 +55,6 @@ static orthic_status answer_and_report(call *c) {
             count_text(set->count).text, plural(set->count),
             seconds_text(system_seconds() - start).text, count_text(c->prompt_tokens).text,
             count_text(c->cached_tokens).text, count_text(c->tokens).text);
-    if (c->cut > 0 && !set->sampling.ignore_eos)
-        notice(callbacks, "warning: %s answer%s cut, by tokens (%s) or by the model's positions",
-               count_text(c->cut).text, c->cut == 1 ? " was" : "s were",
-               count_text(set->sampling.tokens).text);
     return *set->too_long.message ? FAIL(&c->error, ORTHIC_BAD_DATA, "%s", set->too_long.message)
                                   : ORTHIC_OK;
 }

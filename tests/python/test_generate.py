@@ -201,6 +201,19 @@ def test_chat_holds_a_conversation_and_sample_points_to_it(base):
     assert "'orthic chat'" in run("sample", folder, tokens=1).stderr
 
 
+def test_in_a_terminal_ctrl_c_ends_an_answer_or_a_line_but_not_the_chat(base):
+    keyboard, terminal = pty.openpty()
+    words = [COMMAND, "chat", base[0], "--ignore_eos", "--threads=1"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, stdin=terminal, **pipes) as child:
+        os.write(keyboard, b"The\n")
+        assert child.stdout.read(1)
+        child.send_signal(signal.SIGINT)
+        os.write(keyboard, b"\n/help\n/exit\n")
+        shown = child.communicate(timeout=60)[1]
+    assert child.returncode == 0 and shown.count(b"Each line is a message") == 2
+
+
 def test_eval_prints_exact_match_perplexity_and_bits_per_byte(base, tmp_path):
     folder, _, tokenizer = base
     text = "Él añadió: " + " ".join(PROMPTS)

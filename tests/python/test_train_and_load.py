@@ -88,6 +88,23 @@ def test_wrong_arguments_are_named(base, tmp_path):
         orthic.load(base).generate("A", temprature=1)
 
 
+def test_likely_mistakes_get_a_warning(base, by_command, tmp_path, capsys):
+    rows = [{"text": prompt, "label": "A"} for prompt in PROMPTS]
+    with pytest.warns(match="only 'text' of the columns"), pytest.raises(ValueError, match="short"):
+        orthic.train(init=base, data=rows, out=tmp_path / "run")
+    model = orthic.load(base)
+    with pytest.warns(match="a string is a prompt"):
+        model.generate(str(by_command.with_name("a.jsonl")), tokens=1)
+    with pytest.raises(TypeError, match="is one message; use chat"):
+        model.generate(ROWS[0]["prompt"])
+    capsys.readouterr()
+    model.chat("", tokens=1)
+    assert capsys.readouterr().err == (
+        "warning: the user's message is empty in 1 row\n"
+        "warning: 1 answer was cut, by tokens or by the model's positions\n"
+    )
+
+
 def test_a_loaded_model_generates_chats_evaluates_and_exports_as_the_commands(by_command, tmp_path):
     model, options = orthic.load(by_command), {"tokens": 9, "temperature": 1, "top_k": 9, "seed": 3}
     data = write_rows(tmp_path / "a.jsonl", [{"prompt": prompt} for prompt in PROMPTS])

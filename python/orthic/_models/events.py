@@ -35,9 +35,11 @@ Callback = Callable[[Event], object]
 class Display:
     """Hands events to a callback. If `verbose`, it also shows them on standard error."""
 
-    def __init__(self, callback: Callback | None, verbose: bool) -> None:
-        self.callback, self.verbose = callback, verbose
-        self.has_bar = verbose and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    def __init__(
+        self, callback: Callback | None, verbose: bool, only_warnings: bool = False
+    ) -> None:
+        self.callback, self.warns, self.verbose = callback, verbose, verbose and not only_warnings
+        self.has_bar = self.verbose and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self.first: tuple[int, float] | None = None  # the step and the time of the first progress
         self.drawn_time, self.drawn_width = 0.0, 0
 
@@ -51,12 +53,17 @@ class Display:
         event = Event(get_args(Kind)[kind], *fields)
         if event.kind in ("progress", "generation"):
             self.draw_bar(event)
-        elif self.verbose and not (event.kind == "step" and self.has_bar):
+        elif self.shows(event):
             name = "validation loss" if event.kind == "validation" else "loss"
             self.redraw("")
             print(event.message or f"step {event.step}: {name} {event.loss:.4f}", file=sys.stderr)
         if self.callback:
             self.callback(event)
+
+    def shows(self, event: Event) -> bool:
+        if event.message.startswith("warning"):
+            return self.warns
+        return self.verbose and not (event.kind == "step" and self.has_bar)
 
     def draw_bar(self, event: Event) -> None:
         now = time.monotonic()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Precision = Literal["fp32", "bf16", "int16", "int8", "auto"]
+DATA_ENDINGS = ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".txt"
 
 
 class _Loss(TypedDict):
@@ -50,7 +52,6 @@ class Options(TypedDict, total=False):
     prompt_field: str
     text_field: str
     system_prompt: str
-    skip_bad_rows: bool
     callback: Callback
 
 
@@ -62,13 +63,16 @@ def _convert(o: Options) -> tuple["_trainer.Fields", "_trainer.Sampling"]:
     if unknown := sorted(o.keys() - Options.__annotations__.keys()):
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"unknown option '{unknown[0]}'; the options are {known}")
+    for name, value in o.items():
+        if isinstance(value, str) and Options.__annotations__[name] in (int, float, bool):
+            raise TypeError(f"{name} is the string {value!r}")
     stop = o.get("stop") or ()
     fields = (
         _encoded(o.get("text_field")),
         _encoded(o.get("prompt_field")),
         None,
         _encoded(o.get("system_prompt")),
-        o.get("skip_bad_rows", False),
+        False,  # skipping a row would part the answers from their prompts
         o.get("streams", 0),
     )
     sampling = (
@@ -135,6 +139,12 @@ class Model:
         An exception has the answers so far in its attribute `answers`.
         """
         is_one = isinstance(prompts, str)
+        if (
+            isinstance(prompts, str)
+            and prompts.endswith(DATA_ENDINGS)
+            and os.access(prompts, os.R_OK)
+        ):
+            warnings.warn("a string is a prompt; pass a file as a pathlib.Path", stacklevel=2)
         if isinstance(prompts, os.PathLike):
             data: bytes | tuple[bytes, ...] = os.fsencode(prompts)
         else:
@@ -142,7 +152,7 @@ class Model:
             data = tuple(each_row("prompts", rows, takes_texts=True))
         fields, sampling = _convert(options)
         answers: list[str] = []
-        display = Display(options.get("callback"), self._verbose and not is_one)
+        display = Display(options.get("callback"), self._verbose, only_warnings=is_one)
         try:
             with self._using("auto") as model, display:
                 _trainer.generate(model, data, fields, sampling, display, answers.append)
@@ -174,7 +184,7 @@ class Model:
 
         conversation = json_of({"messages": listed, "tools": tools})
         with self._using("auto") as model:
-            display = Display(options.get("callback"), verbose=False)
+            display = Display(options.get("callback"), self._verbose, only_warnings=True)
             _trainer.chat(model, conversation, fields, sampling, display, take)
         return "".join(pieces)
 

@@ -36,7 +36,12 @@ def each_row(name: str, rows: Iterable[str | Row], takes_texts: bool) -> Iterato
         )
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping) and not (takes_texts and isinstance(row, str)):
-            raise TypeError(f"row {number} of {name} is a {type(row).__name__}, and not a dict")
+            kinds = "a string or a dict" if takes_texts else "a dict"
+            raise TypeError(f"row {number} of {name} is a {type(row).__name__}, and not {kinds}")
+        if isinstance(row, Mapping) and row.keys() == {"role", "content"}:
+            raise TypeError(
+                f"row {number} of {name} is one message; use chat, or {{'messages': [...]}}"
+            )
         yield json_of(row)
 
 

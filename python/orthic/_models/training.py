@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypedDict
@@ -41,6 +42,18 @@ def _read_metrics(out: str) -> Metrics:
     )
 
 
+def _warn_of_unread_columns(path: bytes) -> None:
+    """Rows with `text` are documents, which is rarely meant if they have a label too."""
+    with Path(os.fsdecode(path)).open() as file:
+        row = json.loads(file.readline() or "{}")
+    if "text" in row and len(row) > 1:
+        warnings.warn(
+            f"only 'text' of the columns {list(row)} is learned; set prompt_field and "
+            "completion_field to learn answers, or text_field to confirm this",
+            stacklevel=3,
+        )
+
+
 def train(
     *,
     data: Data | None = None,
@@ -60,6 +73,9 @@ def train(
         for name, rows in (("data", data), ("val_data", val_data)):
             if rows is not None:
                 texts[name] = stack.enter_context(path_of(name, rows))
+        names_fields = config or texts.keys() & {"text_field", "prompt_field"}
+        if not names_fields and data is not None and not isinstance(data, str | os.PathLike):
+            _warn_of_unread_columns(texts["data"])
         out = _trainer.train(
             None if config is None else os.fsencode(config),
             tuple(word for key, text in texts.items() for word in (key.encode(), text)),

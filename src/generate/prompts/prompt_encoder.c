@@ -133,10 +133,12 @@ static orthic_status encode_chat(prompt_encoder *e, const chat *conversation, ro
                                  orthic_error *error) {
     json_t *messages = conversation->messages;
     TRY(take_expected(e, messages, error));
-    const json_t *first = json_object_get(json_array_get(messages, 0), "content");
+    const json_t *last =
+        json_object_get(json_array_get(messages, json_array_size(messages) - 1), "content");
+    e->is_empty = json_is_text(last, "");
     if (!e->model->has_template && form >= FORM_PROMPT_COMPLETION &&
-        json_array_size(messages) == 1 && json_is_string(first))
-        return encode_text(e, json_string_value(first), (int64_t)json_string_length(first), error);
+        json_array_size(messages) == 1 && json_is_string(last))
+        return encode_text(e, json_string_value(last), (int64_t)json_string_length(last), error);
     const chat_format *format = &e->model->format;
     const chat_template *template;
     e->blames_model = true;
@@ -170,7 +172,7 @@ static orthic_status encode_object(prompt_encoder *e, json_t *row, bool has_stru
 
 orthic_status prompt_encode(prompt_encoder *e, json_t *row, bool has_structs, orthic_error *error) {
     json_decref(e->expected);
-    e->tokens.count = 0, e->closing = NULL, e->expected = NULL;
+    e->tokens.count = 0, e->closing = NULL, e->expected = NULL, e->is_empty = false;
     conversation_rules rules = e->rules;
     if (json_is_string(row) && e->text_field)
         return encode_text(e, json_string_value(row), (int64_t)json_string_length(row), error);

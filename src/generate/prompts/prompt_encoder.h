@@ -17,6 +17,7 @@ typedef struct {
 
     byte_buffer tokens; /* int32_t */
     const turn_closing *closing;
+    bool is_empty;    /* its last message is */
     json_t *expected; /* a string, if it `needs_answers` */
     /* The failure is the model's, so it would be the same for any row. */
     bool blames_model;

@@ -80,7 +80,7 @@ orthic_status prompt_set_add(prompt_set *set, prompt_row row, bool *is_too_long,
     TRY(buffer_append(&set->tokens, e->tokens.data, e->tokens.count, error));
     TRY(buffer_append(&set->closings, (const void *)&e->closing, sizeof(void *), error));
     TRY(buffer_append(&set->prompts, &prompt, sizeof prompt, error));
-    set->count++;
+    set->count++, set->empty_count += e->is_empty;
     return ORTHIC_OK;
 }
 
@@ -103,4 +103,13 @@ answer_job prompt_set_job(prompt_set *set) {
                         .streams = set->options.streams,
                         .sampling = set->sampling,
                         .callbacks = &set->callbacks};
+}
+
+void prompt_set_warn(const prompt_set *set, int64_t cut) {
+    if (set->empty_count > 0)
+        notice(&set->callbacks, "warning: the user's message is empty in %s row%s",
+               count_text(set->empty_count).text, plural(set->empty_count));
+    if (cut > 0)
+        notice(&set->callbacks, "warning: %s answer%s cut, by tokens or by the model's positions",
+               count_text(cut).text, cut == 1 ? " was" : "s were");
 }

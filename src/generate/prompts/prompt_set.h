@@ -10,7 +10,7 @@ typedef struct {
     orthic_generate_options options;
     orthic_sample_options sampling;
     orthic_callbacks callbacks;
-    int64_t count;
+    int64_t count, empty_count;
     byte_buffer prompts, closings; /* token_prompt, const turn_closing * */
     byte_buffer tokens;            /* int32_t: those of all prompts in turn */
     /* Each row's expected answer if the encoder needs those, and otherwise the start of its line
@@ -42,3 +42,6 @@ text_span prompt_set_text(const prompt_set *set, int64_t index);
 
 /* For all of its prompts, once they are added. The caller sets the functions. */
 answer_job prompt_set_job(prompt_set *set);
+
+/* Afterwards: of empty prompts, and of so many answers that were cut. */
+void prompt_set_warn(const prompt_set *set, int64_t cut);

@@ -11,6 +11,7 @@ enum {
 typedef struct {
     prompt_set set;
     bool has_labels;
+    int64_t cut;          /* answers that could still have become the expected one */
     byte_buffer mistakes; /* orthic_confusion, one for each wrong row */
     orthic_matches result;
     orthic_error error;
@@ -45,6 +46,8 @@ static orthic_status compare(void *user, orthic_answer answer, orthic_error *err
     const text_span expected = prompt_set_text(&s->set, answer.index),
                     given = trimmed_text(answer.text, (int64_t)answer.bytes);
     const bool matches = !answer.is_cut && is_same(expected, given);
+    s->cut += answer.is_cut && given.count <= expected.count &&
+              memcmp(given.start, expected.start, (size_t)given.count) == 0;
     s->result.rows++, s->result.matches += matches;
     if (matches || !s->has_labels)
         return ORTHIC_OK;
@@ -93,6 +96,7 @@ static orthic_status match_all(scoring *s, const char *data) {
     job.on_answer = compare, job.answer_user = s;
     s->has_labels = are_labels(&s->set);
     TRY(answers_generate(&job, &s->error));
+    prompt_set_warn(&s->set, s->cut);
     list_confusions(s);
     return ORTHIC_OK;
 }
