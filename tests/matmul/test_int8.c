@@ -125,7 +125,7 @@ EACH_KERNEL_TEST(without_vnni_each_half_rotation_of_a_has_a_scale_of_its_own) {
         return;
     float *a = random_integers(s, (int64_t)M * K);
     for (int i = 0; i < M * K; i++)
-        a[i] /= i / 32 % 3 == 0 ? 1 : i / 32 % 3 == 1 ? 8 : 64;
+        a[i] /= i / 32 % 3 == 0 ? 1.0f : i / 32 % 3 == 1 ? 8.0f : 64.0f;
     product p = {.m = M, .n = N, .k = K, .a = a, .b = random_integers(s, (int64_t)N * K)};
     const double *sums = exact_product(p);
     p.a = unrotated(p.a, p.m * p.k), p.b = unrotated(p.b, p.n * p.k);

@@ -24,22 +24,18 @@ typedef struct {
     float *widened;        /* a page's keys or values */
 } block_buffers;
 
-static block_buffers lay_out(arena *memory, int64_t group, int64_t head_size) {
+static block_buffers buffers_in(float *scratch, int64_t group, int64_t head_size) {
     const int64_t queries = tokens_per_block(group) * group;
-    block_buffers buffers;
-    buffers.queries = arena_floats(memory, queries, head_size);
-    buffers.sums = arena_floats(memory, queries, head_size);
-    buffers.scores = arena_floats(memory, queries, CHUNK_KEYS);
-    buffers.max = arena_floats(memory, queries, 1);
-    buffers.total = arena_floats(memory, queries, 1);
-    buffers.widened = arena_floats(memory, PAGE_TOKENS, head_size);
-    return buffers;
+    block_buffers b = {.widened = scratch, .scores = scratch + PAGE_TOKENS * head_size};
+    b.queries = b.scores + queries * CHUNK_KEYS, b.sums = b.queries + queries * head_size;
+    b.max = b.sums + queries * head_size, b.total = b.max + queries;
+    return b;
 }
 
 int64_t paged_attention_worker_bytes(int64_t group, int64_t head_size) {
-    arena size = {0};
-    lay_out(&size, group, head_size);
-    return size.used;
+    const int64_t queries = tokens_per_block(group) * group;
+    return (PAGE_TOKENS * head_size + queries * (CHUNK_KEYS + 2 * head_size + 2)) *
+           (int64_t)sizeof(float);
 }
 
 /* Some consecutive new tokens of a sequence, and the heads of q that share one key-value head. */
@@ -66,8 +62,7 @@ static query_block whole_block(const paged_attention_problem *p, int64_t sequenc
     const int64_t group = p->heads / p->kv_heads, tokens = new_tokens(p, sequence);
     return (query_block){.problem = p,
                          .kernels = kernels_of(worker),
-                         .buffers =
-                             lay_out(&(arena){.base = worker->scratch.data}, group, p->head_size),
+                         .buffers = buffers_in(worker->scratch.data, group, p->head_size),
                          .pages = p->cached[sequence].pages,
                          .kv_head = kv_head,
                          .group = group,
