@@ -8,6 +8,17 @@ static inline void prefetch_past(const void *place, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes));
 }
 
+/* Takes the line from any other core that has read it, so that a store need not wait for that. x86
+ * processors from before this instruction pass over it. */
+static inline void prefetch_for_writing(const void *place, int64_t bytes) {
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw (%0,%1)" : : "r"(place), "r"(bytes));
+#else
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)place + (uintptr_t)bytes), 1);
+#endif
+}
+
 static inline void prefetch_to_second_cache(const void *place, uintptr_t distance) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch((const void *)((uintptr_t)place + distance), 0, 2);

@@ -62,14 +62,30 @@ ALWAYS_INLINE void run_tile(const block_product *p, const tile_place *at, int64_
         microkernel_packed(p, at);
 }
 
+/* Those of the tile to the right. Every thread has read the last ones that lay there, and taking a
+ * line back from a core in another cache domain lasts longer than a tile. */
+static inline void fetch_next_results(const block_product *p, const tile_place *at) {
+    const epilogue *e = &p->epilogue;
+    const int64_t bytes = dtype_bytes(p->c_dtype), first = (at->col + TILE_COLS) * bytes;
+    for (int64_t i = at->row; i < min_i64(p->m, at->row + TILE_ROWS); i++)
+        for (int64_t j = first; j < first + TILE_COLS * bytes; j += CACHE_LINE) {
+            prefetch_for_writing(p->c, i * p->c_stride * bytes + j);
+            if (e->finish == FINISH_ACTIVATION && e->factor)
+                prefetch_for_writing(e->factor, i * e->z_stride * bytes + j);
+        }
+}
+
 /* A panel at a time, while the next one is fetched in equal parts between its tiles. */
-static void run_by_panels(const block_product *p) {
+static void run_by_panels(const block_product *p, upcoming_fetch *upcoming) {
     const int64_t part = round_up(ceil_div(p->b_panel, ceil_div(p->m, TILE_ROWS)), LINE_FLOATS);
     for (tile_place at = {.b = p->b}; at.col < p->n; at.col += TILE_COLS, at.b += p->b_panel) {
         int64_t fetched = p->b_panel;
         for (at.row = 0; at.row < p->m; at.row += TILE_ROWS) {
             for (const int64_t end = fetched + part; fetched < end; fetched += LINE_FLOATS)
                 prefetch_to_second_cache(at.b, (uintptr_t)fetched * sizeof(float));
+            fetch_upcoming(upcoming);
+            if (at.col + TILE_COLS < p->n)
+                fetch_next_results(p, &at);
             at.a = (const float *)p->a + at.row * PACKED_A_STRIDE;
             run_tile(p, &at, p->n);
         }
@@ -77,11 +93,11 @@ static void run_by_panels(const block_product *p) {
 }
 
 static void run_packed(const block_product *p) {
+    upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
     if (p->streams_b && p->m > SHORT_ROWS) {
-        run_by_panels(p);
+        run_by_panels(p, &upcoming);
         return;
     }
-    upcoming_fetch upcoming = upcoming_fetch_of(p, TILE_ROWS, TILE_COLS);
     for (int64_t row = 0; row < p->m; row += TILE_ROWS) {
         tile_place at = {.a = (const float *)p->a + row * PACKED_A_STRIDE, .b = p->b, .row = row};
         for (const int64_t cols = needed_cols(p, row, TILE_ROWS); at.col < cols;
