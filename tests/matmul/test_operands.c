@@ -137,8 +137,11 @@ KERNEL_TEST(packing_ahead_keeps_the_bits) {
         for (int64_t at = 0; at < elements_of(&p.b, p.k, p.n); at++) /* it is not read again */
             ((float *)p.b.data)[at] = NAN;
         assert_same_result(&p, result_of(context, packed), expected);
-        packed.m = 1; /* a row has the same bits alone */
-        assert_same_result(&packed, result_of(context, packed), expected);
+        packed.b.layout.is_required = true;            /* it is then streamed, a panel at a time */
+        for (int64_t rows = 14; rows > 0; rows /= 2) { /* a row has the same bits among fewer */
+            packed.m = rows;
+            assert_same_result(&packed, result_of(context, packed), expected);
+        }
         release_arrays();
     }
 }

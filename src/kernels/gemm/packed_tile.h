@@ -1,7 +1,9 @@
 /* The register tile over packed operands. It computes TILE_ROWS or SHORT_ROWS rows and whole
- * vectors, and stores what lies in C. The file that includes it defines void sum_tile(const float
- * *a, const float *b, int64_t steps, vf sums[][], int rows, int vectors) which gives a tile's sums
- * in float32. */
+ * vectors, and stores what lies in C.
+ *
+ * The file that includes it defines the following, which gives a tile's sums in float32:
+ *   void sum_tile(const float *a, const float *b, int64_t steps, vf sums[][], int rows,
+ *                 int vectors) */
 #pragma once
 
 #include "kernels/gemm/epilogue.h"

@@ -29,7 +29,7 @@ enum {
     FIRST_MULTIPLIER = MAX_A_STEPS - MOST_ROTATIONS,
     MULTIPLIER_ONE = 256,
 };
-_Static_assert(MOST_ROTATIONS *ROTATION_STEPS <= FIRST_MULTIPLIER, "room for the multipliers");
+_Static_assert(2 * INT8_KC / 4 <= FIRST_MULTIPLIER, "room for the multipliers");
 _Static_assert(MAX_A_STEPS + MOST_ROTATIONS <= PACKED_A_STRIDE, "room for the starts");
 
 /* Rounding adds at most sqrt(32) / 2 to this norm of half a rotation, which leaves it below 181. By
