@@ -56,12 +56,9 @@ static __attribute__((noinline)) void microkernel_packed_short(const block_produ
 }
 
 ALWAYS_INLINE void run_tile(const block_product *p, const tile_place *at, int64_t cols) {
-    if (2 * (cols - at->col) <= TILE_COLS)
-        microkernel_packed_half(p, at);
-    else if (p->m - at->row <= SHORT_ROWS)
-        microkernel_packed_short(p, at);
-    else
-        microkernel_packed(p, at);
+    (2 * (cols - at->col) <= TILE_COLS ? microkernel_packed_half
+     : p->m - at->row <= SHORT_ROWS    ? microkernel_packed_short
+                                       : microkernel_packed)(p, at);
 }
 
 /* Those of the tile to the right. Every thread has read the last ones that lay there, and taking a
