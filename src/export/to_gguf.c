@@ -111,6 +111,10 @@ static void report(const gguf_export *e, int64_t unquantized) {
     if (e->stop_count > GGUF_STOP_KEYS)
         notice(callbacks, "warning: GGUF holds %d of the %s stop tokens; the Modelfile has all",
                GGUF_STOP_KEYS, count_text(e->stop_count).text);
+    const turn_closing *closing = chat_format_closing(&e->format, &e->format.plain);
+    if (e->sources.plain.data && closing && !closing->token && closing->length > 0)
+        notice(callbacks, "warning: the chat template ends a turn with text and not with a token, "
+                          "so llama.cpp needs the stop string that the Modelfile has");
     if (e->sources.plain.data && !e->job->has_go_template)
         notice(callbacks, "warning: the Modelfile has no TEMPLATE, since the chat template does "
                           "not treat all turns alike; Ollama will guess one");

@@ -123,6 +123,16 @@ def test_a_template_that_go_cannot_follow_is_left_out_of_the_modelfile(tmp_path)
     assert "{{ continue }}" in (tmp_path / "b.Modelfile").read_text()
 
 
+def test_a_turn_that_no_token_ends_gets_a_stop_string_and_a_warning(tmp_path):
+    save_base(
+        tmp_path / "a",
+        "llama",
+        TEMPLATE.replace("<|begin_of_text|>", "").replace("<|end{", "</a>{"),
+    )
+    assert "needs the stop string" in run("export", tmp_path / "a", out=tmp_path / "a.gguf").stderr
+    assert 'PARAMETER stop "</a>"' in (tmp_path / "Modelfile").read_text()
+
+
 def test_a_merged_folder_gives_transformers_the_adapters_logits(base, tmp_path):
     model = adapted(base[0])
     model.save_pretrained(tmp_path / "adapter")
