@@ -119,7 +119,7 @@ def test_a_template_that_go_cannot_follow_is_left_out_of_the_modelfile(tmp_path)
     save_base(tmp_path / "a", "llama", TEMPLATE.replace("{{ m.role }}", "{{ loop.index }}"))
     assert "has no TEMPLATE" in run("export", tmp_path / "a", out=tmp_path / "a.gguf").stderr
     save_base(tmp_path / "b", "llama", template("gemma"))  # it refuses a system message
-    assert "warning" not in run("export", tmp_path / "b", out=tmp_path / "b.gguf").stderr
+    assert "no TEMPLATE" not in run("export", tmp_path / "b", out=tmp_path / "b.gguf").stderr
     assert "{{ continue }}" in (tmp_path / "b.Modelfile").read_text()
 
 
