@@ -58,32 +58,29 @@ static void drop_start_of_text(const text_tokenizer *tokenizer, gaps *g) {
         g->starts[0] += token->length, g->lengths[0] -= token->length;
 }
 
-static orthic_status append_text(byte_buffer *text, const char *more, orthic_error *error) {
-    return buffer_append(text, more, (int64_t)strlen(more), error);
-}
-
 /* `before`, and then the gap as a string of Go. It has no quote, which could end the template. */
 static orthic_status append_gap(byte_buffer *text, const char *before, const gaps *g, int index,
                                 orthic_error *error) {
-    TRY(append_text(text, before, error));
-    TRY(append_text(text, "{{ \"", error));
+    TRY(buffer_append_text(text, before, error));
+    TRY(buffer_append_text(text, "{{ \"", error));
     for (int64_t i = 0; i < g->lengths[index]; i++) {
         const unsigned char byte = (unsigned char)g->starts[index][i];
         char written[8] = {(char)byte};
         if (byte < ' ' || byte == '"' || byte == '\\' || byte == 0x7f)
             snprintf(written, sizeof written, "\\x%02x", byte);
-        TRY(append_text(text, byte == '\n' ? "\\n" : written, error));
+        TRY(buffer_append_text(text, byte == '\n' ? "\\n" : written, error));
     }
-    return append_text(text, "\" }}", error);
+    return buffer_append_text(text, "\" }}", error);
 }
 
 /* `plain` is of five turns, and `with_system` of a system message and one turn. */
 static orthic_status append_template(byte_buffer *text, const gaps *plain, const gaps *with_system,
                                      orthic_error *error) {
-    TRY(append_text(text, "TEMPLATE \"\"\"{{ $last := \"none\" }}\n{{- range .Messages }}\n",
-                    error));
+    TRY(buffer_append_text(text, "TEMPLATE \"\"\"{{ $last := \"none\" }}\n{{- range .Messages }}\n",
+                           error));
     if (!with_system->is_whole)
-        TRY(append_text(text, "{{- if eq .Role \"system\" }}{{ continue }}{{ end }}\n", error));
+        TRY(buffer_append_text(text, "{{- if eq .Role \"system\" }}{{ continue }}{{ end }}\n",
+                               error));
     TRY(append_gap(text, "{{- if eq .Role \"assistant\" }}", plain, 1, error));
     if (with_system->is_whole) {
         TRY(append_gap(text, "\n{{- else if eq .Role \"system\" }}", with_system, 0, error));
@@ -95,7 +92,7 @@ static orthic_status append_template(byte_buffer *text, const gaps *plain, const
                    "\n{{- end }}{{ .Content }}{{ $last = .Role }}\n{{- end }}\n"
                    "{{- if ne $last \"assistant\" }}",
                    plain, TURNS, error));
-    return append_text(text, "{{ end }}\"\"\"\n", error);
+    return buffer_append_text(text, "{{ end }}\"\"\"\n", error);
 }
 
 static orthic_status translate(const modelfile_request *r, byte_buffer *text, bool *has_template,
@@ -118,17 +115,17 @@ static orthic_status translate(const modelfile_request *r, byte_buffer *text, bo
 static orthic_status append_stop(byte_buffer *text, const char *stop, orthic_error *error) {
     if (!*stop || strchr(stop, '"'))
         return ORTHIC_OK;
-    TRY(append_text(text, "PARAMETER stop \"", error));
-    TRY(append_text(text, stop, error));
-    return append_text(text, "\"\n", error);
+    TRY(buffer_append_text(text, "PARAMETER stop \"", error));
+    TRY(buffer_append_text(text, stop, error));
+    return buffer_append_text(text, "\"\n", error);
 }
 
 orthic_status modelfile_text(const modelfile_request *r, byte_buffer *text, bool *has_template,
                              orthic_error *error) {
     const bool needs_quotes = strchr(r->gguf_name, ' ');
-    TRY(append_text(text, needs_quotes ? "FROM \"./" : "FROM ./", error));
-    TRY(append_text(text, r->gguf_name, error));
-    TRY(append_text(text, needs_quotes ? "\"\n" : "\n", error));
+    TRY(buffer_append_text(text, needs_quotes ? "FROM \"./" : "FROM ./", error));
+    TRY(buffer_append_text(text, r->gguf_name, error));
+    TRY(buffer_append_text(text, needs_quotes ? "\"\n" : "\n", error));
     *has_template = false;
     if (r->template)
         TRY(translate(r, text, has_template, error));
@@ -139,5 +136,5 @@ orthic_status modelfile_text(const modelfile_request *r, byte_buffer *text, bool
     if (r->closing && closing_has_text(r->closing))
         TRY(append_stop(text, r->closing->text, error));
     /* As `generate` answers. Ollama's own defaults would draw at random, with a penalty. */
-    return append_text(text, "PARAMETER temperature 0\nPARAMETER repeat_penalty 1\n", error);
+    return buffer_append_text(text, "PARAMETER temperature 0\nPARAMETER repeat_penalty 1\n", error);
 }

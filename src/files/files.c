@@ -78,6 +78,10 @@ orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t coun
     return ORTHIC_OK;
 }
 
+orthic_status buffer_append_text(byte_buffer *buffer, const char *text, orthic_error *error) {
+    return buffer_append(buffer, text, (int64_t)strlen(text), error);
+}
+
 void buffer_drop_start(byte_buffer *buffer, int64_t count) {
     buffer->count -= count;
     if (count > 0)

@@ -38,6 +38,7 @@ typedef struct {
 orthic_status buffer_reserve(byte_buffer *buffer, int64_t more, orthic_error *error);
 orthic_status buffer_append(byte_buffer *buffer, const void *bytes, int64_t count,
                             orthic_error *error);
+orthic_status buffer_append_text(byte_buffer *buffer, const char *text, orthic_error *error);
 void buffer_drop_start(byte_buffer *buffer, int64_t count);
 /* Empties it, and frees its memory if that has grown beyond `most` bytes. */
 void buffer_reuse(byte_buffer *buffer, int64_t most);

@@ -50,11 +50,6 @@ def save_base(folder, kind, template=TEMPLATE, form="llama3"):
     return model, tokenizer
 
 
-def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path
-
-
 def generated(model, data, *words, **flags):
     lines = output("generate", model, *words, data=data, **flags).split("\n")[:-1]
     return [json.loads(line) for line in lines]

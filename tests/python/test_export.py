@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from chat_bases import PROMPTS, outputs, save_base, write_rows
-from chat_models import template
+from chat_bases import PROMPTS, outputs, save_base
+from chat_models import template, write_rows
 from command import COMMAND, output, refusal, run
 from safetensors.torch import load_file, save_file
 from small_tokenizers import OTHERS, PROSE

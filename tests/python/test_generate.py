@@ -14,7 +14,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import torch
-from chat_bases import PROMPTS, generated, outputs, save_base, write_rows
+from chat_bases import PROMPTS, generated, outputs, save_base
+from chat_models import write_rows
 from command import COMMAND, DUCKDB, loss_of, output, refusal, run
 from test_lora import END_OF_TURN, ROWS, TEMPLATE, adapted
 from test_transformers import CONFIGS

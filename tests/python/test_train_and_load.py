@@ -9,7 +9,8 @@ import types
 
 import orthic
 import pytest
-from chat_bases import PROMPTS, outputs, save_base, write_rows
+from chat_bases import PROMPTS, outputs, save_base
+from chat_models import write_rows
 from command import loss_of, metrics, output
 from datasets import Dataset, DatasetDict
 from test_lora import ADAPTER, ROWS

@@ -69,10 +69,6 @@ orthic_status template_sources_read(const tokenizer_files *files, template_sourc
                          : take_from_json(files, FILE_OF_PROCESSOR_TEMPLATE, sources, error);
 }
 
-static orthic_status append_text(byte_buffer *text, const char *more, orthic_error *error) {
-    return buffer_append(text, more, (int64_t)strlen(more), error);
-}
-
 /* A token is written out, since no file need give it a name such as eos_token. */
 static orthic_status append_token(byte_buffer *text, const added_token *token,
                                   orthic_error *error) {
@@ -81,17 +77,17 @@ static orthic_status append_token(byte_buffer *text, const added_token *token,
         char escaped[8];
         snprintf(escaped, sizeof escaped,
                  byte < ' ' || byte == '"' || byte == '\\' ? "\\x%02x" : "%c", byte);
-        TRY(append_text(text, escaped, error));
+        TRY(buffer_append_text(text, escaped, error));
     }
     return ORTHIC_OK;
 }
 
 orthic_status template_write_default(const text_tokenizer *tokenizer, const added_token *end,
                                      byte_buffer *text, orthic_error *error) {
-    TRY(append_text(text, "{{- \"", error));
+    TRY(buffer_append_text(text, "{{- \"", error));
     for (int i = 0; tokenizer && i < tokenizer->before.count; i++)
         TRY(append_token(text, tokenizer_added(tokenizer, tokenizer->before.ids[i]), error));
-    TRY(append_text(
+    TRY(buffer_append_text(
         text,
         "\" }}\n"
         "{%- if tools %}\n"
@@ -112,12 +108,12 @@ orthic_status template_write_default(const text_tokenizer *tokenizer, const adde
         "    {{- \"",
         error));
     TRY(append_token(text, end, error));
-    return append_text(text,
-                       "\" if message.role == \"assistant\" else \"\" }}\n"
-                       "    {{- \"\\n\\n\" }}\n"
-                       "{%- endfor %}\n"
-                       "{%- if add_generation_prompt %}\n"
-                       "    {{- \"Assistant:\\n\" }}\n"
-                       "{%- endif %}\n",
-                       error);
+    return buffer_append_text(text,
+                              "\" if message.role == \"assistant\" else \"\" }}\n"
+                              "    {{- \"\\n\\n\" }}\n"
+                              "{%- endfor %}\n"
+                              "{%- if add_generation_prompt %}\n"
+                              "    {{- \"Assistant:\\n\" }}\n"
+                              "{%- endif %}\n",
+                              error);
 }
