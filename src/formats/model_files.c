@@ -7,7 +7,7 @@
 #include "files/text.h"
 #include "formats/adapter_config.h"
 #include "formats/adapter_weights.h"
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
 #include "formats/weight_files.h"
 
 enum { MAX_LOOSE_BYTES = 16 << 20 };
@@ -26,15 +26,31 @@ static orthic_status try_tokenizer(const char *folder, model_description *model,
     return status == ORTHIC_OK ? ORTHIC_OK : FAIL(error, status, "%s", problem.message);
 }
 
+static uint64_t add_numbers(uint64_t sum, const double *numbers, int64_t count) {
+    return checksum(sum, numbers, count * (int64_t)sizeof *numbers);
+}
+
+/* Stored adapters hold the result, so what a model does not use must add nothing. */
 uint64_t model_options_checksum(const model_config *c) {
     const rotary_speeds rope = model_rope(c);
     const double options[] = {(double)c->n_head, (double)c->n_active_expert,
                               model_norm_eps(c), rope.theta,
                               rope.factor,       rope.low_turns,
                               rope.high_turns,   (double)rope.original_length};
-    enum { OF_SCALING = 3 };
-    return checksum(0, options,
-                    (COUNT_OF(options) - (rope.factor ? 0 : OF_SCALING)) * (int64_t)sizeof(double));
+    enum { OF_BLENDING = 3 };
+    const bool blends = rope.factor && rope.scaling != ROPE_LINEAR;
+    uint64_t sum = add_numbers(0, options, COUNT_OF(options) - (blends ? 0 : OF_BLENDING));
+    if (rope.scaling == ROPE_YARN)
+        sum = add_numbers(sum, (double[]){rotary_magnitude(&rope)}, 1);
+    if (c->family->allows & ALLOWS_GATE_RULE)
+        sum = add_numbers(sum, (double[]){model_normalizes_gates(c)}, 1);
+    for (int64_t layer = 0; c->family->allows & ALLOWS_WINDOW && layer < c->n_layer; layer++) {
+        const layer_options own = model_layer_options(c, layer);
+        const double numbers[] = {(double)own.window, own.has_rope, (double)model_score_divisor(c),
+                                  own.has_local_rope ? model_local_rope(c).theta : 0};
+        sum = add_numbers(sum, numbers, COUNT_OF(numbers));
+    }
+    return sum;
 }
 
 /* Those of a tokenizer's files that mean something without one. */

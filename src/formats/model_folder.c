@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
 #include "formats/run_layout.h"
 
 /* .json, .jinja, .safetensors and .txt. huggingface_hub 0.36 keeps only the last of several

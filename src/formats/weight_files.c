@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "files/checksum.h"
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
 #include "model/lora/base_weights.h"
 #include "model/tensors.h"
 

@@ -7,6 +7,7 @@
 #include "data/chat/template_sources.h"
 #include "formats/model_folder.h"
 #include "formats/run_layout.h"
+#include "model/config_check.h"
 #include "model/inference_weights.h"
 #include "settings/options.h"
 #include "settings/shared_help.h"

@@ -7,6 +7,7 @@
 #include "ops/affine_norm.h"
 #include "ops/attention/attention.h"
 #include "ops/head_loss.h"
+#include "ops/qk_norm.h"
 
 /* A frozen head has no gradient to add to in each chunk, so short chunks cost little time. */
 enum { FROZEN_HEAD_ROWS = 144 };
@@ -95,6 +96,10 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(norm_output, has_gains ? rows : 0, d, activations,
                IN_ATTENTION | IN_FEED_FORWARD | IN_HEAD),
         BUFFER(d_norm_output, grad_rows, d, floats, IN_HEAD | IN_QKV_BACKWARD | IN_UP_BACKWARD),
+        BUFFER(sublayer_output, has_post_norms(c) ? rows : 0, d, floats,
+               IN_ATTENTION | IN_FEED_FORWARD | IN_DOWN_BACKWARD | IN_ATTENTION_BACKWARD),
+        BUFFER(rotated, has_qk_gains(c) ? rows : 0, model_qkv_dim(c), activations,
+               IN_ATTENTION | IN_ATTENTION_BACKWARD),
         BUFFER(activated, saves_activated(c) ? 0 : rows, hidden, activations,
                IN_FEED_FORWARD | IN_DOWN_BACKWARD),
         BUFFER(d_hidden, saves_activated(c) ? grad_rows : 0, hidden, activations, down_and_up),
@@ -126,6 +131,13 @@ static matrix lay_out_matrix(arena *memory, const model_config *c, int64_t rows,
     return typed_rows(arena_take(memory, size_mul(rows, width), dtype_bytes(dtype)), dtype, width);
 }
 
+static saved_norm lay_out_post_norm(arena *memory, const transformer_request *r) {
+    const int64_t rows = has_post_norms(r->config) ? r->rows : 0;
+    saved_norm norm = {.normalized = lay_out_matrix(memory, r->config, rows, r->config->model_dim)};
+    norm.scale = arena_floats(memory, rows, 1);
+    return norm;
+}
+
 static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
     const int64_t rows = r->rows, d = c->model_dim;
@@ -133,6 +145,7 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
                                     .sequences = r->sequences,
                                     .experts = c->n_expert,
                                     .active = c->n_active_expert,
+                                    .normalizes = model_normalizes_gates(c),
                                     .width = d}};
     block.attention_norm.normalized = lay_out_matrix(memory, c, rows, d);
     block.qkv = lay_out_matrix(memory, c, rows, model_qkv_dim(c));
@@ -141,7 +154,9 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     block.hidden = lay_out_matrix(memory, c, hidden_rows(r), saved_hidden_dim(c));
     block.attention_norm.scale = arena_floats(memory, rows, 1);
     block.feed_forward_norm.scale = arena_floats(memory, rows, 1);
-    if (c->family->has_qk_norm)
+    block.attention_post_norm = lay_out_post_norm(memory, r);
+    block.feed_forward_post_norm = lay_out_post_norm(memory, r);
+    if (c->family->norms_after_rope || has_qk_gains(c))
         block.qk_scale = arena_floats(memory, rows, c->n_head + model_kv_heads(c));
     block.logsumexp = arena_floats(memory, rows, c->n_head);
     routing_lay_out(&block.routes, memory);
@@ -178,6 +193,12 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     net.blocks = lay_out_blocks(memory, r);
     if (!c->family->has_learned_positions)
         net.rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
+    if (c->family->allows & ALLOWS_LOCAL_ROPE)
+        net.local_rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
+    net.gains = arena_floats(memory, 1, max_i64(c->model_dim, model_qkv_dim(c)));
+    net.pool.counts = arena_take(memory, c->n_expert, sizeof *net.pool.counts);
+    net.pool.probabilities = arena_take(memory, c->n_expert, sizeof *net.pool.probabilities);
+    net.pool.crowding = arena_floats(memory, 1, c->n_expert);
     net.stream = arena_floats(memory, r->rows, c->model_dim);
     net.final_norm = (saved_norm){
         .normalized = typed_rows(net.work.final_normalized, activation_dtype(c), c->model_dim),
@@ -197,7 +218,8 @@ static int64_t scratch_per_thread(const transformer_request *r) {
                           : attention_worker_bytes(head_dim, may_use_int8(c->precision));
     return max_i64(
         max_i64(of_attention, rotary_worker_bytes(c->n_head + model_kv_heads(c), head_dim)),
-        affine_norm_worker_bytes(c->model_dim));
+        max_i64(affine_norm_worker_bytes(c->model_dim),
+                qk_norm_worker_bytes(model_q_dim(c) + model_kv_dim(c))));
 }
 
 enum { LINEAR_SHAPES = 5 };
@@ -227,6 +249,8 @@ static int64_t shared_scratch(const transformer_request *r) {
                         ? max_i64(attention_shared_bytes(r->rows, r->sequences, model_kv_heads(c)),
                                   affine_norm_shared_bytes(r->rows, d))
                         : 0;
+    if (trains(r) && has_qk_gains(c))
+        bytes = max_i64(bytes, qk_norm_shared_bytes(r->rows, model_q_dim(c) + model_kv_dim(c)));
     for (int i = 0; i < LINEAR_SHAPES; i++) {
         const linear_problem layer = linear_shape(r, i);
         bytes = max_i64(bytes, linear_scratch_bytes(&layer, trains(r)));
@@ -261,6 +285,9 @@ orthic_status transformer_create(orthic_context *context, const transformer_requ
     if (net->rotary_table)
         rotary_fill_table(net->rotary_table, c->sequence_length, model_head_dim(c), model_rope(c),
                           c->family->turns_clockwise);
+    if (net->local_rotary_table)
+        rotary_fill_table(net->local_rotary_table, c->sequence_length, model_head_dim(c),
+                          model_local_rope(c), c->family->turns_clockwise);
     return ORTHIC_OK;
 }
 

@@ -18,8 +18,9 @@ typedef struct {
     matrix kept_kv;   /* k and v side by side, for each row of such a prefix */
     float *d_kept_kv; /* their gradient, from the micro-batches so far */
     saved_norm attention_norm, feed_forward_norm;
-    matrix qkv;       /* q and k after rotary and their norm */
-    float *qk_scale;  /* [2 heads] */
+    saved_norm attention_post_norm, feed_forward_post_norm; /* if the family has them */
+    matrix qkv; /* q and k as attention reads them; or if their norms have gains, before those */
+    float *qk_scale;  /* [heads of q and of k] */
     matrix attended;  /* like q */
     float *logsumexp; /* [heads] */
     /* [a h] after relu^2, whose slope follows from that; otherwise before the activation, twice as
@@ -46,8 +47,10 @@ enum {
 typedef struct {
     void *norm_output; /* after a norm's gain */
     float *d_norm_output;
-    void *activated; /* the down projection's input, unless that is saved */
-    void *d_hidden;  /* the gradient before relu^2 */
+    float *sublayer_output; /* before a post-norm; in the backward pass its gradient */
+    void *rotated;          /* like qkv: q and k after their gains and the rotary embedding */
+    void *activated;        /* the down projection's input, unless that is saved */
+    void *d_hidden;         /* the gradient before relu^2 */
     float *d_attended, *d_qkv, *prefix_terms;
     void *attended_outputs; /* the last block's `attended` at the output rows */
     float *query_scratch;   /* for its q projection of those rows */
@@ -58,11 +61,18 @@ typedef struct {
     float *adapter_scratch;
 } workspace;
 
+/* For a family that pools its balance loss: over all layers and tokens of the last forward pass. */
+typedef struct {
+    double *counts, *probabilities; /* [experts]: sums */
+    float *crowding;                /* [experts], for routing_backward */
+} pooled_load;
+
 struct transformer {
     orthic_context *context;
     model_config config;
     const parameter_table *parameters;
-    float *rotary_table; /* NULL with learned positions */
+    float *rotary_table, *local_rotary_table; /* NULL where the model has no use for one */
+    float *gains;        /* room for those of one norm, or of q and k, as they multiply */
     union {              /* [d] */
         float *stream;   /* the residual stream, until the final norm */
         float *d_stream; /* its gradient, from that norm's backward pass on */
@@ -72,7 +82,16 @@ struct transformer {
     workspace work;
     int64_t logit_rows;
     expert_report report;
+    pooled_load pool;
 };
+
+static inline bool has_qk_gains(const model_config *config) {
+    return config->family->tensors.modules[MODULE_Q_NORM] != NULL;
+}
+
+static inline bool has_post_norms(const model_config *config) {
+    return config->family->tensors.modules[MODULE_ATTENTION_POST_NORM] != NULL;
+}
 
 static inline bool saves_activated(const model_config *config) {
     return config->family->activation == ACTIVATION_RELU2 && !config->family->is_gated;

@@ -1,10 +1,10 @@
 #include "model/config.h"
 
-#include <float.h>
-#include <inttypes.h>
+#include <string.h>
 
 #include "model/families/family.h"
-#include "ops/routing.h"
+
+#define DEFAULT_THETA 10000.0
 
 bool model_has_layer_norm(const model_config *c) {
     return c->family->has_biases || c->norm == NORM_LAYER;
@@ -38,8 +38,43 @@ double model_norm_eps(const model_config *c) {
 
 rotary_speeds model_rope(const model_config *c) {
     rotary_speeds speeds = c->rope;
-    speeds.theta = speeds.theta ? speeds.theta : 10000;
+    speeds.theta = speeds.theta ? speeds.theta : DEFAULT_THETA;
     return speeds;
+}
+
+rotary_speeds model_local_rope(const model_config *c) {
+    return (rotary_speeds){.theta = c->rope_local_theta ? c->rope_local_theta : DEFAULT_THETA};
+}
+
+int64_t model_window(const model_config *c) {
+    return c->sliding_window ? c->sliding_window : c->family->default_window;
+}
+
+int64_t model_score_divisor(const model_config *c) {
+    return c->query_pre_attn_scalar ? c->query_pre_attn_scalar : model_head_dim(c);
+}
+
+/* One normalized gate is constant, and would teach the router nothing. */
+bool model_normalizes_gates(const model_config *c) {
+    return c->norm_topk_prob == GATES_BY_FAMILY
+               ? c->family->normalizes_gates && c->n_active_expert > 1
+               : c->norm_topk_prob == GATES_NORMALIZED;
+}
+
+/* An empty pattern gives way to the family's, and without one every layer has the mark. */
+static bool has_mark(const layer_pattern *own, const char *of_family, int64_t layer, char mark) {
+    const char *text = own->text[0] ? own->text : of_family;
+    return !text || text[layer % (int64_t)strlen(text)] == mark;
+}
+
+layer_options model_layer_options(const model_config *c, int64_t layer) {
+    const model_family *family = c->family;
+    const bool slides = has_mark(&c->window_pattern, family->default_window_pattern, layer, 'S');
+    return (layer_options){.window = slides ? model_window(c) : 0,
+                           .has_rope =
+                               !family->has_learned_positions &&
+                               has_mark(&c->rope_pattern, family->default_rope_pattern, layer, '1'),
+                           .has_local_rope = slides && family->allows & ALLOWS_LOCAL_ROPE};
 }
 
 bool model_has_same_tensors(const model_config *a, const model_config *b) {
@@ -52,116 +87,4 @@ bool model_has_same_tensors(const model_config *a, const model_config *b) {
            model_has_attention_bias(a) == model_has_attention_bias(b) &&
            model_has_mlp_bias(a) == model_has_mlp_bias(b) &&
            (!a->family->has_learned_positions || model_max_positions(a) == model_max_positions(b));
-}
-
-static orthic_status check_size(const char *key, int64_t size, int most, orthic_error *error) {
-    if (size < 1 || size > most)
-        return FAIL(error, ORTHIC_INVALID, "%s is %" PRId64 "; it must be from 1 to %d", key, size,
-                    most);
-    return ORTHIC_OK;
-}
-
-static orthic_status check_experts(const model_config *c, orthic_error *error) {
-    if (c->n_expert == 0 && c->n_active_expert == 0)
-        return ORTHIC_OK;
-    if (c->n_active_expert < 1 || c->n_active_expert > c->n_expert)
-        return FAIL(error, ORTHIC_INVALID,
-                    "n_expert is %" PRId64 " and n_active_expert is %" PRId64
-                    "; a mixture needs both, and from 1 to n_expert active",
-                    c->n_expert, c->n_active_expert);
-    TRY(check_size("n_expert", c->n_expert, MAX_EXPERTS, error));
-    if (size_mul(c->n_layer * c->n_expert, model_hidden_dim(c) * c->model_dim) > INT64_MAX / 64)
-        return FAIL(error, ORTHIC_INVALID,
-                    "the experts are larger than any memory; lower n_expert");
-    return ORTHIC_OK;
-}
-
-static orthic_status check_heads(const model_config *c, orthic_error *error) {
-    const int64_t multiple = (c->family->has_learned_positions ? 1 : 2) * c->n_head;
-    if (!c->head_dim && c->model_dim % multiple != 0)
-        return FAIL(error, ORTHIC_INVALID,
-                    "model_dim is %" PRId64 " and n_head is %" PRId64
-                    ", but each head needs %s size; make model_dim a multiple of %" PRId64,
-                    c->model_dim, c->n_head, multiple > c->n_head ? "an even" : "a whole",
-                    multiple);
-    TRY(check_size("head_dim", model_head_dim(c), MAX_MODEL_DIM / (int)c->n_head, error));
-    if (c->head_dim % 2 != 0)
-        return FAIL(error, ORTHIC_INVALID, "head_dim is %" PRId64 "; it must be even", c->head_dim);
-    if (c->n_kv_head < 0 || c->n_head % model_kv_heads(c) != 0)
-        return FAIL(error, ORTHIC_INVALID,
-                    "n_kv_head is %" PRId64 ", but it must divide n_head, which is %" PRId64,
-                    c->n_kv_head, c->n_head);
-    return ORTHIC_OK;
-}
-
-static const char *first_family_allowing(unsigned flag) {
-    for (int i = 0; i < FAMILY_COUNT; i++)
-        if (family_at(i)->allows & flag)
-            return family_at(i)->name;
-    return "none";
-}
-
-/* A model must stay one that its family's files can describe. */
-static orthic_status check_options(const model_config *c, orthic_error *error) {
-    const struct {
-        const char *key;
-        bool is_set;
-        unsigned flag;
-    } options[] = {
-        {.key = "norm", .is_set = c->norm != NORM_RMS, .flag = ALLOWS_NORM},
-        {.key = "n_expert", .is_set = c->n_expert != 0, .flag = ALLOWS_EXPERTS},
-        {.key = "n_kv_head", .is_set = model_kv_heads(c) != c->n_head, .flag = ALLOWS_KV_HEADS},
-        {.key = "head_dim", .is_set = c->head_dim != 0, .flag = ALLOWS_HEAD_DIM},
-        {.key = "attention_bias", .is_set = c->attention_bias, .flag = ALLOWS_ATTENTION_BIAS},
-        {.key = "mlp_bias", .is_set = c->mlp_bias, .flag = ALLOWS_MLP_BIAS},
-        {.key = "rope_theta", .is_set = c->rope.theta != 0, .flag = ALLOWS_ROPE},
-        {.key = "rope_factor", .is_set = c->rope.factor != 0, .flag = ALLOWS_ROPE},
-        {.key = "tie_word_embeddings", .is_set = c->tie_word_embeddings, .flag = ALLOWS_TYING},
-        {.key = "norm_eps", .is_set = c->norm_eps != 0, .flag = ALLOWS_NORM_EPS},
-        {.key = "max_positions", .is_set = c->max_positions != 0, .flag = ALLOWS_MAX_POSITIONS},
-    };
-    for (int i = 0; i < COUNT_OF(options); i++)
-        if (options[i].is_set && !(c->family->allows & options[i].flag))
-            return FAIL(error, ORTHIC_INVALID, "%s is set, but arch %s has no such option; %s has",
-                        options[i].key, c->family->name, first_family_allowing(options[i].flag));
-    return ORTHIC_OK;
-}
-
-static orthic_status check_positions(const model_config *c, orthic_error *error) {
-    TRY(check_size("max_positions", model_max_positions(c), MAX_SEQUENCE_LENGTH, error));
-    if (c->family->has_learned_positions && c->sequence_length > model_max_positions(c))
-        return FAIL(error, ORTHIC_INVALID,
-                    "sequence_length is %" PRId64 ", but the model has only %" PRId64 " positions",
-                    c->sequence_length, c->max_positions);
-    const rotary_speeds *r = &c->rope;
-    if (r->factor != 0 && !(r->factor >= 1 && r->low_turns > 0 && r->low_turns < r->high_turns &&
-                            r->original_length > 0))
-        return FAIL(error, ORTHIC_INVALID,
-                    "rope_factor must be at least 1, and rope_low_freq_factor between 0 and "
-                    "rope_high_freq_factor; they are %g, %g and %g",
-                    r->factor, r->low_turns, r->high_turns);
-    return ORTHIC_OK;
-}
-
-static orthic_status check_lora(const lora_config *lora, orthic_error *error) {
-    if (lora->rank == 0)
-        return ORTHIC_OK;
-    if (!(lora->alpha > 0 && lora->alpha <= FLT_MAX))
-        return FAIL(error, ORTHIC_INVALID, "lora_alpha is %g; it must be finite and above 0",
-                    lora->alpha);
-    return check_size("lora_rank", lora->rank, MAX_MODEL_DIM, error);
-}
-
-orthic_status model_config_check(const model_config *config, orthic_error *error) {
-    TRY(check_size("vocab_size", config->vocab_size, MAX_VOCAB_SIZE, error));
-    TRY(check_size("model_dim", config->model_dim, MAX_MODEL_DIM, error));
-    TRY(check_size("n_layer", config->n_layer, MAX_LAYERS, error));
-    TRY(check_size("n_head", config->n_head, MAX_MODEL_DIM, error));
-    TRY(check_size("sequence_length", config->sequence_length, MAX_SEQUENCE_LENGTH, error));
-    TRY(check_size("ffn_dim", model_hidden_dim(config), MAX_FFN_DIM, error));
-    TRY(check_lora(&config->lora, error));
-    TRY(check_options(config, error));
-    TRY(check_experts(config, error));
-    TRY(check_heads(config, error));
-    return check_positions(config, error);
 }

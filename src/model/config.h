@@ -27,6 +27,14 @@ typedef struct {
 /* How frozen matrices are held, in the order of the setting's choices. */
 typedef enum { STORAGE_FP32, STORAGE_BF16, STORAGE_INT8, STORAGE_INT4 } weight_storage;
 
+/* A letter for each layer, repeated as often as the model needs. */
+enum { MAX_PATTERN_LAYERS = 255 };
+typedef struct {
+    char text[MAX_PATTERN_LAYERS + 1];
+} layer_pattern;
+
+typedef enum { GATES_BY_FAMILY, GATES_AS_THEY_ARE, GATES_NORMALIZED } gate_rule;
+
 typedef struct model_family model_family;
 
 /* The fields are the trainer's keys. From ffn_dim on, 0 stands for the default: read those that
@@ -41,15 +49,17 @@ typedef struct {
     bool tie_word_embeddings, attention_bias, mlp_bias;
     double norm_eps;
     rotary_speeds rope;
+    double rope_local_theta; /* of the layers with a window, where the family sets those apart */
+    int64_t sliding_window, query_pre_attn_scalar;
+    layer_pattern window_pattern; /* S has the window, and L sees the whole text */
+    layer_pattern rope_pattern;   /* 1 has the rotary embedding, and 0 lacks it */
+    gate_rule norm_topk_prob;
+    double balance_loss_weight; /* only for the config.json of a family that stores it */
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
     bool float8_head;
     lora_config lora;
 } model_config;
-
-/* Refuses sizes that are out of range or do not fit together, and options that the family
- * lacks, naming the key. */
-orthic_status model_config_check(const model_config *config, orthic_error *error);
 
 /* With the same meaning too. The length and the number of active experts may differ. */
 bool model_has_same_tensors(const model_config *a, const model_config *b);
@@ -63,6 +73,20 @@ int64_t model_head_dim(const model_config *config);
 int64_t model_max_positions(const model_config *config);
 double model_norm_eps(const model_config *config);
 rotary_speeds model_rope(const model_config *config);
+rotary_speeds model_local_rope(const model_config *config);
+int64_t model_window(const model_config *config);
+/* The scores of attention are divided by its square root. */
+int64_t model_score_divisor(const model_config *config);
+/* The gates of a token's experts are divided by their sum. */
+bool model_normalizes_gates(const model_config *config);
+
+/* What may differ between the blocks of one model. */
+typedef struct {
+    int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
+    bool has_rope;
+    bool has_local_rope; /* model_local_rope in place of model_rope */
+} layer_options;
+layer_options model_layer_options(const model_config *config, int64_t layer);
 
 static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;

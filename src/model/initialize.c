@@ -48,7 +48,7 @@ static void initialize(orthic_context *context, const parameter_table *table, in
             continue;
         draw_job job = {.key = random_key(seed, RANDOM_INIT, number),
                         .deviation = (float)sqrt(first_variance(&t, table->block_count, scheme)),
-                        .constant = is_gain,
+                        .constant = is_gain && !table->family->gains_are_offsets,
                         .values = tensor_values(&t)};
         parallel_spans(context, t.rows * t.cols, 1, draw_span, &job);
     }

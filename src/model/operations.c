@@ -1,10 +1,23 @@
 #include "model/operations.h"
 
-static double query_key_pairs(const token_batch *batch) {
+/* Of all layers. */
+static double query_key_pairs(const model_config *c, const token_batch *batch) {
     double pairs = 0;
-    for (int64_t row = batch_first_new_row(batch); row < batch_rows(batch); row++)
-        pairs += batch->positions[row] + 1;
+    for (int64_t layer = 0; layer < c->n_layer; layer++) {
+        const int64_t window = model_layer_options(c, layer).window;
+        for (int64_t row = batch_first_new_row(batch); row < batch_rows(batch); row++)
+            pairs += (double)min_i64(batch->positions[row] + 1, window ? window : INT64_MAX);
+    }
     return pairs;
+}
+
+/* Those that a token meets. */
+static double active_adapter_weights(const model_config *c, const parameter_table *table) {
+    int64_t count = 0;
+    for (const model_parameter *p = table->items; p < table->items + table->count; p++)
+        if (is_adapter(p))
+            count += p->rows * p->cols * (p->stack > 1 ? c->n_active_expert : 1);
+    return (double)count;
 }
 
 void operations_add(const model_config *c, const parameter_table *parameters,
@@ -17,7 +30,7 @@ void operations_add(const model_config *c, const parameter_table *parameters,
                  before_attention = d * (double)model_qkv_dim(c),
                  after_attention =
                      d * ((double)model_q_dim(c) + (2 + c->family->is_gated) * hidden),
-                 adapters = c->lora.rank > 0 ? (double)parameters->trainable_size : 0,
+                 adapters = active_adapter_weights(c, parameters),
                  per_weight = !trains            ? 2
                               : c->lora.rank > 0 ? 4
                                                  : 6;
@@ -27,5 +40,5 @@ void operations_add(const model_config *c, const parameter_table *parameters,
     sum->head += (head_samples_dx(c->precision, c->lora.rank > 0) ? 2 : per_weight) * outputs * d *
                  (double)c->vocab_size;
     sum->adapters += (trains ? 6 : 2) * rows * adapters;
-    sum->attention += (trains ? 12 : 4) * layers * (double)model_q_dim(c) * query_key_pairs(batch);
+    sum->attention += (trains ? 12 : 4) * (double)model_q_dim(c) * query_key_pairs(c, batch);
 }

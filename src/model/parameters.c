@@ -62,6 +62,14 @@ static norm_layer add_norm(builder *b, const char *name, module_kind module) {
     return norm;
 }
 
+static model_parameter *add_qk_gain(builder *b, const char *name, module_kind module,
+                                    int64_t whole_width) {
+    const model_family *family = b->config->family;
+    const int64_t width = family->qk_norms_span_heads ? whole_width : model_head_dim(b->config);
+    return family->tensors.modules[module] ? add(b, name, weight_of(module, width, 1, ROLE_VECTOR))
+                                           : NULL;
+}
+
 static layer_adapter add_adapter(builder *b, const char *name, model_parameter weight) {
     const lora_config *lora = &b->config->lora;
     /* PEFT gives one adapter to what is stored as one tensor. */
@@ -104,7 +112,8 @@ static model_parameter up_of(const model_config *c) {
                                    c->model_dim, ROLE_MATRIX);
     up.stack = max_i64(1, c->n_expert);
     if (c->family->is_gated)
-        up.parts[1] = up.parts[0], up.parts[0].module = MODULE_GATE;
+        up.parts[1] = up.parts[0],
+        up.parts[0].module = c->n_expert ? MODULE_EXPERT_GATE : MODULE_GATE;
     return up;
 }
 
@@ -129,16 +138,21 @@ static block_layers add_block(builder *b) {
         block.router.weight = add(b, "router", router);
     block.up.weight = add(b, "up", up);
     block.down.weight = add(b, "down", down);
-    if (model_has_attention_bias(c)) {
+    if (model_has_attention_bias(c) || c->family->has_qkv_bias)
         block.qkv.bias = add(b, "qkv", bias_of(qkv));
+    if (model_has_attention_bias(c))
         block.attention_out.bias = add(b, "attention_out", bias_of(out));
-    }
     if (model_has_mlp_bias(c)) {
         block.up.bias = add(b, "up", bias_of(up));
         block.down.bias = add(b, "down", bias_of(down));
     }
     block.attention_norm = add_norm(b, "attention_norm", MODULE_ATTENTION_NORM);
     block.feed_forward_norm = add_norm(b, "feed_forward_norm", MODULE_FEED_FORWARD_NORM);
+    block.attention_post_norm = add_norm(b, "attention_post_norm", MODULE_ATTENTION_POST_NORM);
+    block.feed_forward_post_norm =
+        add_norm(b, "feed_forward_post_norm", MODULE_FEED_FORWARD_POST_NORM);
+    block.q_gain = add_qk_gain(b, "q_norm", MODULE_Q_NORM, model_q_dim(c));
+    block.k_gain = add_qk_gain(b, "k_norm", MODULE_K_NORM, model_kv_dim(c));
     b->ranks = 0;
     block.qkv.adapter = add_adapter(b, "qkv", qkv);
     block.attention_out.adapter = add_adapter(b, "attention_out", out);
@@ -217,11 +231,14 @@ static void propagate_requires_grad(parameter_table *table) {
     for (block_layers *b = table->blocks; b < table->blocks + table->block_count; b++) {
         b->requires_grad.input = any;
         b->requires_grad.attention_norm = any |= norm_trains(b->attention_norm);
-        b->requires_grad.qkv = any |= linear_trains(b->qkv);
-        b->requires_grad.middle = any |= linear_trains(b->attention_out);
+        b->requires_grad.qkv = any |=
+            linear_trains(b->qkv) || trains(b->q_gain) || trains(b->k_gain);
+        b->requires_grad.middle = any |=
+            linear_trains(b->attention_out) || norm_trains(b->attention_post_norm);
         b->requires_grad.feed_forward_norm = any |= norm_trains(b->feed_forward_norm);
         b->requires_grad.hidden = any |= linear_trains(b->router) || linear_trains(b->up);
-        b->requires_grad.output = any |= linear_trains(b->down);
+        b->requires_grad.output = any |=
+            linear_trains(b->down) || norm_trains(b->feed_forward_post_norm);
     }
 }
 
@@ -278,9 +295,15 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
 double model_flops_per_token(const model_config *c) {
     model_config plain = *c;
     plain.lora.rank = 0;
-    const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) * 2 * model_hidden_dim(c),
+    const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) *
+                         (2 + c->family->is_gated) * model_hidden_dim(c),
                   looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) +
                               (c->family->has_learned_positions ? model_max_positions(c) : 0);
+    int64_t keys = 0;
+    for (int64_t layer = 0; layer < c->n_layer; layer++) {
+        const int64_t window = model_layer_options(c, layer).window;
+        keys += window ? min_i64(window, c->sequence_length) : c->sequence_length;
+    }
     return 6 * (double)(model_parameter_count(&plain) - (looked_up + idle) * c->model_dim) +
-           12.0 * (double)(c->n_layer * model_q_dim(c) * c->sequence_length);
+           12.0 * (double)(keys * model_q_dim(c));
 }

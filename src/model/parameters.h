@@ -92,6 +92,8 @@ typedef struct {
 
 typedef struct {
     norm_layer attention_norm, feed_forward_norm;
+    norm_layer attention_post_norm, feed_forward_post_norm; /* each absent without its gain */
+    model_parameter *q_gain, *k_gain; /* of their norms before the rotary embedding, or NULL */
     linear_layer qkv, attention_out;
     linear_layer router;   /* only in a mixture, whose next two are stacks */
     linear_layer up, down; /* `up` starts with the gate, if there is one */
@@ -149,5 +151,6 @@ int64_t model_parameter_count(const model_config *config);
 int64_t model_adapter_ranks(const model_config *config);
 
 /* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,
- * plus attention without the discount of its mask. Adapters are left out. */
+ * plus attention within any windows, without the discount of its causal mask. Adapters are left
+ * out. */
 double model_flops_per_token(const model_config *config);

@@ -17,7 +17,7 @@ static const model_parameter *parameter_of_tensor(const parameter_table *table, 
 static void name_tensor(const tensor_naming *names, int64_t expert, model_tensor *t) {
     const model_parameter *p = t->parameter;
     char place[40] = "";
-    if (t->module == MODULE_EXPERT_UP || t->module == MODULE_EXPERT_DOWN)
+    if (is_expert_module(t->module))
         snprintf(place, sizeof place, "%s.%u.%s.%u.", names->blocks, (unsigned short)p->layer,
                  names->experts, (unsigned short)expert);
     else if (p->layer != NO_LAYER)

@@ -23,6 +23,7 @@ static embedding_problem lookup_of(const pass *p) {
                                .vocab = c->vocab_size,
                                .width = c->model_dim,
                                .tokens = p->batch->inputs + p->first,
+                               .is_scaled = c->family->scales_embedding,
                                .position_table = values_of(p->net->parameters->positions),
                                .positions = p->batch->positions + p->first,
                                .max_positions = model_max_positions(c)};

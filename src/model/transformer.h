@@ -72,7 +72,7 @@ float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *
 
 /* Of a mixture, over the calls of transformer_forward since it was cleared. */
 typedef struct {
-    double balance; /* summed over layers and tokens; each token has its sequence's */
+    double balance; /* summed over layers and tokens; each has its sequence's, or the pooled one */
     double *counts; /* [layers, experts]: the tokens that chose each */
 } expert_report;
 expert_report transformer_expert_report(const transformer *net);

@@ -24,6 +24,7 @@ typedef struct {
     const affine_norm *norm;
     const float *x;
     void *y;
+    float *y_sums; /* in place of y */
     const affine_norm_gradients *gradients;
     float *sums; /* [tasks, 2, width] */
 } norm_job;
@@ -74,7 +75,9 @@ static void forward_chunk(const norm_job *job, int64_t row, int64_t rows, orthic
     kernels->norm(&chunk);
     if (is_bf16(n))
         kernels->to_half(ORTHIC_BFLOAT16, normalized, saved, count);
-    if (!n->gain)
+    for (int64_t at = 0; job->y_sums && at < count; at += n->width)
+        kernels->add_scaled(job->y_sums + row * n->width + at, normalized + at, n->gain, n->width);
+    if (!n->gain || job->y_sums)
         return;
     if (is_bf16(n)) /* so that y is what the backward pass makes of the saved rows */
         kernels->from_half(ORTHIC_BFLOAT16, saved, normalized, count);
@@ -138,6 +141,11 @@ void affine_norm_forward(orthic_context *context, const affine_norm *norm, const
     else
         norm_run(context,
                  &(norm_problem){.all = forward_rows(&job, 0, norm->rows, norm->normalized.data)});
+}
+
+void affine_norm_add(orthic_context *context, const affine_norm *norm, const float *x,
+                     float *sums) {
+    run_tasks(context, &(norm_job){.norm = norm, .x = x, .y_sums = sums});
 }
 
 void affine_norm_backward(orthic_context *context, const affine_norm *norm,

@@ -21,6 +21,9 @@ int64_t affine_norm_shared_bytes(int64_t rows, int64_t width);
 /* With a gain it also writes y = normalized * gain + bias, in the dtype of `normalized`. */
 void affine_norm_forward(orthic_context *context, const affine_norm *norm, const float *x, void *y);
 
+/* In its place, for a norm with a gain and no bias: sums += normalized * gain. */
+void affine_norm_add(orthic_context *context, const affine_norm *norm, const float *x, float *sums);
+
 /* Each result may be NULL. */
 typedef struct {
     const float *dy;

@@ -1,5 +1,6 @@
 #include "ops/embedding.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "ops/weight_row.h"
@@ -15,6 +16,10 @@ typedef struct {
     bool accumulate;
     matrix table; /* in place of `from`, for the forward pass */
 } embedding_job;
+
+static float scale_of(const embedding_problem *p) {
+    return p->is_scaled ? sqrtf((float)p->width) : 1;
+}
 
 static void look_up(const embedding_job *job, int64_t token, float *out) {
     const int64_t width = job->problem->width;
@@ -33,6 +38,8 @@ static void forward_span(void *argument, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         float *out = job->to + row * p->width;
         look_up(job, p->tokens[row], out);
+        if (p->is_scaled)
+            job->kernels->scale(out, scale_of(p), out, p->width);
         if (p->position_table)
             job->kernels->add_scaled(out, p->position_table + p->positions[row] * p->width, NULL,
                                      p->width);
@@ -56,8 +63,8 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
     for (int64_t row = 0; row < job->problem->rows; row++) {
         int64_t token = job->problem->tokens[row];
         if (token >= first && token < end)
-            job->kernels->combine(job->to + token * width, 1, job->to + token * width, 1,
-                                  job->from + row * width, width);
+            job->kernels->combine(job->to + token * width, 1, job->to + token * width,
+                                  scale_of(job->problem), job->from + row * width, width);
     }
 }
 

@@ -6,6 +6,7 @@
 typedef struct {
     int64_t rows, vocab, width;
     const int32_t *tokens; /* [rows] */
+    bool is_scaled;        /* by the square root of the width */
     /* Learned positions: unless the table is NULL, each row gains the table's row at its position.
      */
     const float *position_table; /* [max_positions, width] */

@@ -4,24 +4,52 @@
 
 #include "threads/parallel.h"
 
-double rotary_speed(const rotary_speeds *s, double place) {
-    const double speed = pow(s->theta, -place);
+/* The pair, as a real number, that turns so often in the original length. */
+static double pair_with_turns(const rotary_speeds *s, double turns, int64_t head_size) {
+    return (double)head_size * log((double)s->original_length / (2 * M_PI * turns)) /
+           (2 * log(s->theta));
+}
+
+/* How much of a pair's speed is spared the factor, before that is held between 0 and 1. */
+static double spared_share(const rotary_speeds *s, double speed, int64_t pair, int64_t head_size) {
+    if (s->scaling == ROPE_LINEAR)
+        return 0;
+    if (s->scaling == ROPE_LLAMA3)
+        return ((double)s->original_length * speed / (2 * M_PI) - s->low_turns) /
+               (s->high_turns - s->low_turns);
+    const double first = fmax(0, floor(pair_with_turns(s, s->high_turns, head_size))),
+                 last =
+                     fmin((double)head_size - 1, ceil(pair_with_turns(s, s->low_turns, head_size)));
+    return first == last ? (double)pair <= first : 1 - ((double)pair - first) / (last - first);
+}
+
+double rotary_speed(const rotary_speeds *s, int64_t pair, int64_t head_size) {
+    const double speed = pow(s->theta, -2 * (double)pair / (double)head_size);
     if (s->factor == 0)
         return speed;
-    const double turns = (double)s->original_length * speed / (2 * M_PI),
-                 kept = fmin(1, fmax(0, (turns - s->low_turns) / (s->high_turns - s->low_turns)));
+    const double kept = fmin(1, fmax(0, spared_share(s, speed, pair, head_size)));
     return speed * (kept + (1 - kept) / s->factor);
+}
+
+double yarn_attention_factor(double factor) { return factor > 1 ? 1 + 0.1 * log(factor) : 1; }
+
+double rotary_magnitude(const rotary_speeds *s) {
+    if (s->scaling != ROPE_YARN)
+        return 1;
+    return s->attention_factor ? s->attention_factor : yarn_attention_factor(s->factor);
 }
 
 void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
                        bool clockwise) {
     const int64_t half = head_size / 2;
+    const double magnitude = rotary_magnitude(&speeds);
     for (int64_t j = 0; j < half; j++) {
-        const double frequency =
-            (clockwise ? 1 : -1) * rotary_speed(&speeds, (double)j / (double)half);
+        const double frequency = (clockwise ? 1 : -1) * rotary_speed(&speeds, j, head_size);
         for (int64_t position = 0; position < positions; position++) {
-            table[position * head_size + j] = (float)cos((double)position * frequency);
-            table[position * head_size + half + j] = (float)sin((double)position * frequency);
+            table[position * head_size + j] =
+                (float)(magnitude * cos((double)position * frequency));
+            table[position * head_size + half + j] =
+                (float)(magnitude * sin((double)position * frequency));
         }
     }
 }
@@ -45,8 +73,23 @@ static float *load_row(const rotary_problem *p, int64_t row, orthic_context *wor
     return worker->scratch.data;
 }
 
+/* The same from the source, times the gains. */
+static float *load_with_gains(const rotary_problem *p, int64_t row, orthic_context *worker) {
+    const int64_t width = p->heads * p->head_size;
+    const float *from = element_at(p->source, p->dtype, row * p->stride);
+    float *to = element_at(p->x, p->dtype, row * p->stride);
+    if (p->dtype != ORTHIC_FLOAT32) {
+        kernels_of(worker)->from_half(p->dtype, from, worker->scratch.data, width);
+        from = to = worker->scratch.data;
+    }
+    kernels_of(worker)->affine(to, from, p->gains, NULL, width);
+    return to;
+}
+
 static void rotate_row(const kernel_table *kernels, const rotary_problem *p, int64_t row,
                        float *values, float direction) {
+    if (!p->table)
+        return;
     const float *cosines = p->table + p->positions[row] * p->head_size;
     kernels->rotate(values, p->heads, p->head_size / 2, cosines, cosines + p->head_size / 2,
                     direction);
@@ -54,7 +97,7 @@ static void rotate_row(const kernel_table *kernels, const rotary_problem *p, int
 
 static void forward_row(const rotary_problem *p, int64_t row, orthic_context *worker) {
     const kernel_table *kernels = kernels_of(worker);
-    float *x = load_row(p, row, worker);
+    float *x = p->source ? load_with_gains(p, row, worker) : load_row(p, row, worker);
     rotate_row(kernels, p, row, x, 1);
     if (p->scale)
         kernels->norm(

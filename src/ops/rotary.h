@@ -1,18 +1,29 @@
-/* Rotary position embedding of the heads of q and k, and the RMSNorm of each head after it. */
+/* Rotary position embedding of the heads of q and k, with any gains before it or RMSNorm after. */
 #pragma once
 
 #include "kernels/kernels.h"
 
-/* Pair j of a head of size h turns by theta^(-2 j / h) a position. With a `factor`, as in Llama 3,
- * a pair that turns fewer than low_turns times in original_length positions is slowed by it, one
- * that turns more than high_turns times is not, and those between are blended. */
+/* In the order of the setting's choices. */
+typedef enum { ROPE_LLAMA3, ROPE_LINEAR, ROPE_YARN } rope_scaling;
+
+/* Pair j of a head of size h turns by theta^(-2 j / h) a position. Linear scaling slows all pairs
+ * by the `factor`. The others slow those that turn fewer than low_turns times in original_length
+ * positions, spare those that turn more than high_turns times, and blend the rest: Llama 3's by
+ * their turns, and YaRN by their j. */
 typedef struct {
-    double theta, factor, low_turns, high_turns;
+    double theta, factor; /* a factor of 0 scales nothing */
+    rope_scaling scaling;
+    double low_turns, high_turns;
     int64_t original_length;
+    double attention_factor; /* YaRN multiplies q and k by it; 0 is yarn_attention_factor's */
 } rotary_speeds;
 
-/* In radians a position, of the pair whose 2 j / h is `place`. */
-double rotary_speed(const rotary_speeds *speeds, double place);
+/* In radians a position. */
+double rotary_speed(const rotary_speeds *speeds, int64_t pair, int64_t head_size);
+
+/* What q and k are multiplied by; and YaRN's default for that. */
+double rotary_magnitude(const rotary_speeds *speeds);
+double yarn_attention_factor(double factor);
 
 /* Fills table[positions, head_size]: per position the cosines of all pairs, then the sines. */
 void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotary_speeds speeds,
@@ -22,9 +33,12 @@ void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotar
 typedef struct {
     int64_t rows, heads, head_size, stride;
     const int32_t *positions; /* [rows]: rows of the table */
-    const float *table;
-    orthic_dtype dtype; /* of x: float32 or bfloat16 */
-    void *x;            /* changed in place */
+    const float *table;       /* NULL turns nothing */
+    orthic_dtype dtype;       /* of x: float32 or bfloat16 */
+    void *x;                  /* changed in place */
+    /* Unless NULL, the forward pass starts from `source` times `gains`, and only writes x. */
+    const void *source; /* like x */
+    const float *gains; /* [heads * head_size] */
     float *scale;       /* [rows, heads], saved for the backward pass; NULL skips the norm */
     float epsilon;
 } rotary_problem;
@@ -34,5 +48,6 @@ int64_t rotary_worker_bytes(int64_t heads, int64_t head_size);
 
 void rotary_forward(orthic_context *context, const rotary_problem *problem);
 
-/* Turns the gradient of the output, laid out like x, into that of the input. */
+/* Turns the gradient of the output, laid out like x, into that of the input; or with gains,
+ * into that of their product. */
 void rotary_backward(orthic_context *context, const rotary_problem *problem, float *dx);

@@ -43,7 +43,7 @@ static void choose_span(void *argument, int64_t first, int64_t end) {
         for (int64_t i = 0; i < r->active; i++)
             chosen += p[best[i]];
         for (int64_t i = 0; i < r->active; i++)
-            r->gates[token * r->active + i] = r->active > 1 ? p[best[i]] / chosen : chosen;
+            r->gates[token * r->active + i] = r->normalizes ? p[best[i]] / chosen : p[best[i]];
     }
 }
 
@@ -155,7 +155,8 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
         const float *p = r->probabilities + token * r->experts, *drow = g->drows + token * r->width;
         float *dlogits = g->dlogits + token * r->experts, mean_crowding = 0, mean_dgate = 0;
         for (int64_t e = 0; e < r->experts; e++)
-            mean_crowding += p[e] * (dlogits[e] = crowding(r, sequence, e));
+            mean_crowding +=
+                p[e] * (dlogits[e] = g->crowding ? g->crowding[e] : crowding(r, sequence, e));
         for (int64_t e = 0; e < r->experts; e++)
             dlogits[e] = g->balance_weight * p[e] * (dlogits[e] - mean_crowding);
         const int64_t start = token * r->active;
@@ -165,11 +166,10 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
             dlogits[r->choices[i]] += weighted, mean_dgate += weighted;
             job->kernels->scale(g->dsorted + at, r->gates[i], drow, r->width);
         }
-        /* The gates are a softmax: over the chosen experts if there are several, and else over all.
-         */
-        for (int64_t i = start; r->active > 1 && i < start + r->active; i++)
+        /* The gates are a softmax: over the chosen experts if normalized, and else over all. */
+        for (int64_t i = start; r->normalizes && i < start + r->active; i++)
             dlogits[r->choices[i]] -= r->gates[i] * mean_dgate;
-        for (int64_t e = 0; r->active == 1 && e < r->experts; e++)
+        for (int64_t e = 0; !r->normalizes && e < r->experts; e++)
             dlogits[e] -= p[e] * mean_dgate;
     }
 }

@@ -6,10 +6,10 @@
 
 enum { MAX_EXPERTS = 1024 };
 
-/* With p = softmax(logits), a token's gates are its `active` largest p, divided by their sum if
- * there are several. One alone would then be constant, and teach the router nothing. */
+/* With p = softmax(logits), a token's gates are its `active` largest p. */
 typedef struct {
     int64_t tokens, sequences, experts, active, width;
+    bool normalizes;           /* the gates are divided by their sum */
     const int64_t *cu_seqlens; /* [sequences + 1]: the first token of each */
     float *probabilities;      /* [tokens, experts]; the logits before routing_choose */
     int32_t *choices;          /* [tokens, active]: experts, the best first */
@@ -39,6 +39,8 @@ void routing_combine(orthic_context *context, const routing *r, const float *sor
 typedef struct {
     const float *sorted, *drows;
     float balance_weight;
+    /* Unless NULL, [experts]: the balance loss is instead the sum over tokens of p times these. */
+    const float *crowding;
     float *dsorted, *dlogits;
 } routing_gradients;
 void routing_backward(orthic_context *context, const routing *r, const routing_gradients *g);

@@ -15,6 +15,9 @@
 #define SWITCH(key) FIELD(key, OPTION_SWITCH)
 #define CHOICE(key, words) FIELD(key, OPTION_CHOICE), .choices = (words)
 #define OPTIONAL .is_optional = true, .preset = ""
+#define OPTIONAL_SWITCH(key)              \
+    CHOICE(key, "false, true"), OPTIONAL, \
+        .synonyms = "no, false, yes, true, off, false, on, true, 0, false, 1, true"
 #define TIME(key) FIELD(key, OPTION_TIME), OPTIONAL
 #define FACTOR(key) REAL(key, 0, 1e6), OPTIONAL
 #define IGNORED(key, type)                                                         \
@@ -80,43 +83,65 @@ static const option table[] = {
     {INTEGER(sequence_length, 1, MAX_SEQUENCE_LENGTH), .help = "Tokens per sequence."},
     {INTEGER(ffn_dim, 0, MAX_FFN_DIM), .preset = "0", SHAPES_TENSORS,
      .help = "The hidden width of the feed-forward block, or of each expert. 0 is 4 model_dim; "
-             "in llama 8/3 of it, rounded up to a multiple of 256."},
+             "with a gate 8/3 of it, rounded up to a multiple of 256."},
     {INTEGER(n_expert, 0, MAX_EXPERTS), .preset = "0", SHAPES_TENSORS,
      .help = "Above 0, the feed-forward block is a mixture of so many experts."},
     {INTEGER(n_active_expert, 0, MAX_EXPERTS), .preset = "0",
      .help = "The experts that each token goes to."},
     {REAL(balance_loss_weight, 0, 1e6), .preset = "0.01",
-     .help = "Of each layer's loss for an uneven load on its experts."},
+     .help = "Of the loss for an uneven load on the experts. With init, the model's "
+             "router_aux_loss_coef unless given."},
     {CHOICE(norm, "rms, layer"), .preset = "rms", SHAPES_TENSORS,
      .help = "In dion: RMSNorm or LayerNorm before each sublayer and the head, without a gain."},
     {CHOICE(init_scheme, "dion, zero_output, gpt2"), .preset = "dion",
      .help = "zero_output starts the head and the output projections at zero; gpt2 draws with "
              "deviation 0.02."},
 
-    {.heading = "Llama and GPT-2", CHOICE(tie_word_embeddings, "false, true"), OPTIONAL,
-     .synonyms = "no, false, yes, true, off, false, on, true, 0, false, 1, true", SHAPES_TENSORS,
-     .help = "The head is the embedding; so in gpt2 unless given."},
+    {.heading = "Options of some architectures", OPTIONAL_SWITCH(tie_word_embeddings), SHAPES_TENSORS,
+     .help = "The head is the embedding; so in gpt2, smollm3 and gemma3_text unless given."},
     {INTEGER(max_positions, 0, MAX_SEQUENCE_LENGTH), .preset = "0", SHAPES_TENSORS,
      .help = "The longest text that the model takes; 0 is sequence_length."},
-    {REAL(norm_eps, 0, 1e6), .preset = "0", .help = "The epsilon of the norms; 0 is 1e-5."},
+    {REAL(norm_eps, 0, 1e6), .preset = "0",
+     .help = "The epsilon of the norms; 0 is 1e-6 in the Qwens, smollm3 and gemma3_text, and else 1e-5."},
     {INTEGER(n_kv_head, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
-     .help = "Llama's heads of keys and values; 0 is n_head."},
+     .help = "The heads of keys and values; 0 is n_head."},
     {INTEGER(head_dim, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
-     .help = "The size of each of Llama's heads; 0 is model_dim / n_head."},
+     .help = "The size of each head; 0 is model_dim / n_head."},
     {SWITCH(attention_bias), .preset = "false", SHAPES_TENSORS,
-     .help = "Biases in Llama's attention."},
+     .help = "Biases in the four projections of attention."},
     {SWITCH(mlp_bias), .preset = "false", SHAPES_TENSORS,
-     .help = "Biases in Llama's feed-forward block."},
-    {REAL(rope_theta, 0, 1e30), .preset = "0",
-     .help = "The base of Llama's rotary embedding; 0 is 10000."},
+     .help = "Biases in the feed-forward block."},
+    {INTEGER(sliding_window, 0, MAX_SEQUENCE_LENGTH), .preset = "0",
+     .help = "A token attends to so many tokens, itself included. 0 is all, or 512 in gemma3_text."},
+    {FIELD(window_pattern, OPTION_TEXT), .most = MAX_PATTERN_LAYERS,
+     .help = "Repeats over the layers: S has the window, and L sees all. Unless given it is S, or "
+             "SSSSSL in gemma3_text."},
+    {INTEGER(query_pre_attn_scalar, 0, MAX_MODEL_DIM), .preset = "0",
+     .help = "gemma3_text divides the scores of attention by its square root; 0 is head_dim."},
+    {OPTIONAL_SWITCH(norm_topk_prob),
+     .help = "Divide the gates of a token's experts by their sum; so in qwen3_moe unless given."},
+
+    {.heading = "Rotary embedding", REAL(rope_theta, 0, 1e30), .preset = "0",
+     .help = "Its base; 0 is 10000."},
+    {REAL(rope_local_theta, 0, 1e30), .preset = "0",
+     .help = "The base in the layers of gemma3_text that have the window; 0 is 10000."},
+    {FIELD(rope_pattern, OPTION_TEXT), .most = MAX_PATTERN_LAYERS,
+     .help = "Repeats over the layers of smollm3: 1 has the embedding, and 0 lacks it. Unless given "
+             "it is 1110."},
     {REAL(rope_factor, 0, 1e6), .preset = "0",
-     .help = "Llama 3's scaling: slows the slow rotary pairs so much; 0 does not."},
+     .help = "Scaling for longer texts: slows rotary pairs so much; 0 does not."},
+    {CHOICE(rope_type, "llama3, linear, yarn"), .preset = "llama3",
+     .help = "The kind of scaling. linear slows all pairs, and the others only the slow ones."},
     {REAL(rope_low_freq_factor, 0, 1e6), .preset = "1",
-     .help = "A pair is slow if it turns less often in rope_original_length positions."},
+     .help = "In llama3, a pair is slow if it turns less often in rope_original_length positions."},
     {REAL(rope_high_freq_factor, 0, 1e6), .preset = "4",
      .help = "One that turns more often is left as it is."},
+    {REAL(rope_beta_slow, 0, 1e6), .preset = "1", .help = "The first of those two limits in yarn."},
+    {REAL(rope_beta_fast, 0, 1e6), .preset = "32", .help = "The second in yarn."},
+    {REAL(rope_attention_factor, 0, 1e6), .preset = "0",
+     .help = "yarn multiplies q and k by it; 0 is 1 + ln(rope_factor) / 10."},
     {INTEGER(rope_original_length, 1, MAX_SEQUENCE_LENGTH), .preset = "8192",
-     .help = "The length before that scaling."},
+     .help = "The length before the scaling."},
 
     {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},
@@ -258,49 +283,4 @@ void settings_note_ignored(run_settings *settings, const char *key) {
     if (!strstr(names, key))
         snprintf(names + strlen(names), OPTION_TEXT_BYTES - strlen(names), "%s%s",
                  *names ? ", " : "", key);
-}
-
-model_config settings_model(const run_settings *s) {
-    const model_family *family = family_at(s->arch);
-    return (model_config){.family = family,
-                          .vocab_size = s->vocab_size,
-                          .model_dim = s->model_dim,
-                          .n_layer = s->n_layer,
-                          .n_head = s->n_head,
-                          .sequence_length = s->sequence_length,
-                          .norm = (norm_kind)s->norm,
-                          .ffn_dim = s->ffn_dim,
-                          .n_expert = s->n_expert,
-                          .n_active_expert = s->n_active_expert,
-                          .n_kv_head = s->n_kv_head,
-                          .head_dim = s->head_dim,
-                          .max_positions = s->max_positions,
-                          .tie_word_embeddings = s->tie_word_embeddings < 0
-                                                     ? family->ties_by_default
-                                                     : s->tie_word_embeddings,
-                          .attention_bias = s->attention_bias,
-                          .mlp_bias = s->mlp_bias,
-                          .norm_eps = s->norm_eps,
-                          .rope = {.theta = s->rope_theta,
-                                   .factor = s->rope_factor,
-                                   .low_turns = s->rope_low_freq_factor,
-                                   .high_turns = s->rope_high_freq_factor,
-                                   .original_length = s->rope_original_length},
-                          .precision = (precision_kind)s->precision,
-                          .float8_head = s->float8_head};
-}
-
-void settings_take_model(run_settings *s, const model_config *c) {
-    s->vocab_size = c->vocab_size, s->model_dim = c->model_dim, s->n_layer = c->n_layer;
-    s->n_head = c->n_head, s->norm = (int)c->norm, s->ffn_dim = model_hidden_dim(c);
-    s->n_expert = c->n_expert, s->n_active_expert = c->n_active_expert;
-    s->arch = family_index(c->family);
-    s->n_kv_head = c->n_kv_head, s->head_dim = c->head_dim, s->max_positions = c->max_positions;
-    s->tie_word_embeddings = c->tie_word_embeddings, s->norm_eps = c->norm_eps;
-    s->attention_bias = c->attention_bias, s->mlp_bias = c->mlp_bias;
-    s->rope_theta = c->rope.theta, s->rope_factor = c->rope.factor;
-    if (c->rope.factor == 0)
-        return;
-    s->rope_low_freq_factor = c->rope.low_turns, s->rope_high_freq_factor = c->rope.high_turns;
-    s->rope_original_length = c->rope.original_length;
 }

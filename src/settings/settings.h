@@ -46,6 +46,11 @@ typedef struct {
     int tie_word_embeddings; /* -1 follows the architecture */
     int64_t n_kv_head, head_dim, max_positions, rope_original_length;
     double norm_eps, rope_theta, rope_factor, rope_low_freq_factor, rope_high_freq_factor;
+    int rope_type; /* a rope_scaling */
+    double rope_beta_fast, rope_beta_slow, rope_attention_factor, rope_local_theta;
+    int64_t sliding_window, query_pre_attn_scalar;
+    option_text window_pattern, rope_pattern;
+    int norm_topk_prob; /* -1 follows the architecture */
     bool attention_bias, mlp_bias, recompute, float8_head;
     int precision; /* a precision_kind */
 
@@ -87,7 +92,3 @@ option_text setting_text(const run_settings *settings, const char *key);
 orthic_algorithm settings_algorithm(const run_settings *settings);
 
 void settings_note_ignored(run_settings *settings, const char *key);
-
-model_config settings_model(const run_settings *settings);
-/* All keys of the model but sequence_length. */
-void settings_take_model(run_settings *s, const model_config *c);

@@ -9,7 +9,7 @@ typedef struct {
     trainer *t;
     conversation_draw draw;
     int64_t sequences;
-    double tokens, loss_tokens; /* of the whole batch */
+    double tokens, rows, loss_tokens; /* of the whole batch */
     backward_options backward;
     double loss;
     operation_counts operations;
@@ -19,7 +19,7 @@ static step begin_step(trainer *t) {
     const run_settings *settings = &t->state.settings;
     step s = {.t = t, .sequences = settings->batch_size};
     if (!t->state.has_conversations) {
-        s.tokens = s.loss_tokens = (double)(s.sequences * t->model.config.sequence_length);
+        s.tokens = s.rows = s.loss_tokens = (double)(s.sequences * t->model.config.sequence_length);
         return s;
     }
     s.draw = draw_conversations(&t->conversations.train, settings, t->state.step);
@@ -27,6 +27,7 @@ static step begin_step(trainer *t) {
     for (int64_t i = 0; i < s.sequences; i++) {
         const conversation c = drawn_conversation(&s.draw, i);
         s.tokens += (double)c.length, s.loss_tokens += (double)c.loss_count;
+        s.rows += (double)conversation_rows(&c);
     }
     return s;
 }
@@ -80,8 +81,11 @@ orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error
     const int64_t most = trainer_sequences_at_once(t),
                   micro_batches = micro_batch_count(&t->ranks, s.sequences, most);
     token_batch windows = t->batch;
+    const model_config *c = &t->model.config;
+    /* A pooled loss counts once, and others once in each layer. */
     s.backward.balance_weight =
-        (float)(1 / s.tokens) * (float)t->state.settings.balance_loss_weight;
+        (float)(1 / s.rows / (c->family->pools_balance ? (double)c->n_layer : 1)) *
+        (float)t->state.settings.balance_loss_weight;
     transformer_clear_expert_report(t->net);
     for (int64_t i = 0; i < micro_batches; i++) {
         const rank_part part = micro_batch_at(&t->ranks, s.sequences, most, i);

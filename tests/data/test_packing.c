@@ -124,15 +124,12 @@ TEST(the_gradient_is_that_of_the_whole_conversations) {
         check_against_whole(config_variant(i), 2e-6);
 }
 
-static layer_options two_windows(const model_config *config, int64_t layer) {
-    (void)config;
-    return (layer_options){.window = layer == 0 ? 100 : 7};
-}
-
 TEST(a_window_reaches_into_the_prefix) {
-    model_family family = llama_family;
     model_config config = config_variant(2);
-    family.options_of_layer = two_windows, config.family = &family;
+    config.family = &smollm3_family, config.window_pattern = (layer_pattern){"SLS"};
+    config.sliding_window = 100;
+    check_against_whole(config, 2e-6);
+    config.sliding_window = 7;
     check_against_whole(config, 2e-6);
 }
 

@@ -5,10 +5,12 @@
 
 #include "data/conversations/conversation_set.h"
 #include "data/corpus.h"
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
+#include "model/config_check.h"
 #include "report/metrics.h"
 #include "report/plot.h"
 #include "report/step_log.h"
+#include "settings/model_settings.h"
 #include "template/template.h"
 #include "train/checkpoint/run_state.h"
 #include "train/plan/run_schedule.h"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "model/config_check.h"
 #include "model/packed_weights.h"
 #include "support/models.h"
 

@@ -27,8 +27,10 @@ TEST(first_weights_have_the_deviations_of_dion) {
 
 TEST(the_tensors_of_every_family_cover_the_weights_once_under_distinct_names) {
     for (int i = 0; i < FAMILY_COUNT + VARIANTS; i++) {
-        const model_config config =
+        model_config config =
             i < FAMILY_COUNT ? small_config(family_at(i), 2) : config_variant(i - FAMILY_COUNT);
+        if (!config.family->tensors.modules[MODULE_UP])
+            config.n_expert = 3, config.n_active_expert = 2;
         parameter_table table = table_of(&config, NULL, NULL);
         int64_t offset = 0;
         for (int64_t j = 0; j < table.tensor_count; j++) {

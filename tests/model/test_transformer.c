@@ -138,6 +138,8 @@ TEST(a_packed_batch_gives_the_loss_and_the_gradients_of_its_sequences_one_by_one
     ragged.targets[5] = ragged.targets[33] = -1;
     for (int i = 0; i <= VARIANTS; i++) {
         const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
+        if (config.family->pools_balance) /* its sequences meet in that loss */
+            continue;
         assert_same_one_by_one(&config, &ragged);
         assert_same_one_by_one(&config, &equal);
     }
@@ -162,26 +164,19 @@ TEST(rotary_positions_count_only_by_their_differences_but_learned_ones_as_they_a
     }
 }
 
-/* The last token then depends on the 2 + 9 before it. */
-static layer_options two_windows(const model_config *config, int64_t layer) {
-    (void)config;
-    return (layer_options){.window = layer == 0 ? 3 : 10};
-}
-
 static const float *last_hidden(transformer *net, const token_batch *batch) {
     const transformer_output output = transformer_forward_no_grad(net, batch);
     return copied_floats(matrix_element(&output.hidden, output.rows - 1, 0), WIDTH);
 }
 
-TEST(each_layer_has_the_window_that_its_family_gives_it) {
-    model_family family = dion_family;
-    family.options_of_layer = two_windows;
-    const model_config config = small_config(&family, 2);
+TEST(two_layers_with_windows_of_six_reach_ten_tokens_back) {
+    model_config config = small_config(&mistral_family, 2);
+    config.sliding_window = 6, config.ffn_dim = 50;
     parameter_table table = table_of(&config, NULL, NULL);
     const token_batch batch = equal_batch();
     transformer *net = transformer_for(context, &config, &table, &batch, USE_TRAINING);
     const float *before = last_hidden(net, &batch);
-    int32_t *farthest = batch.inputs + batch_rows(&batch) - 1 - 11;
+    int32_t *farthest = batch.inputs + batch_rows(&batch) - 1 - 10;
     farthest[-1] = (farthest[-1] + 1) % VOCAB;
     assert_same_bits(last_hidden(net, &batch), before, WIDTH);
     farthest[0] = (farthest[0] + 1) % VOCAB;
@@ -251,12 +246,7 @@ KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
         const model_config config = i < VARIANTS ? config_variant(i) : sparse_mixture();
         assert_cache_gives_whole_pass(config, ORTHIC_FLOAT32);
     }
-    model_family family = llama_family;
-    family.options_of_layer = two_windows;
-    model_config config = config_variant(2);
-    config.family = &family;
-    assert_cache_gives_whole_pass(config, ORTHIC_FLOAT32);
-    assert_cache_gives_whole_pass(config, ORTHIC_FLOAT16);
+    assert_cache_gives_whole_pass(config_variant(4), ORTHIC_FLOAT16);
 }
 
 TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {

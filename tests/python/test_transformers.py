@@ -46,7 +46,9 @@ def random_model(kind):
 
 def loaded(folder):
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, output_loading_info=True
+        folder,
+        output_loading_info=True,
+        experts_implementation="eager",  # it takes any sizes
     )
     assert not any(report.values())
     return model.eval()
@@ -195,10 +197,10 @@ def copy_of(folders, kind, tmp_path, **changes):
 @pytest.mark.parametrize(
     ("kind", "changes", "words"),
     [
-        ("llama", {"model_type": "mistral"}, 'model_type is "mistral"'),
+        ("llama", {"model_type": "phi3"}, 'is "phi3", which is not supported; it may be llama, gp'),
         ("llama", {"hidden_act": "relu"}, 'hidden_act is "relu"'),
-        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type is "yarn"'),
-        ("llama", {"rope_scaling": {"type": "linear"}}, 'type is "linear"'),
+        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, 'rope_type is "longrope"'),
+        ("llama", {"rope_scaling": {"type": "dynamic"}}, 'type is "dynamic"'),
         ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
         ("llama", {"hidden_size": "48"}, 'hidden_size is "48"'),
         ("llama", {"num_hidden_layers": 3}, "lacks the tensor model.layers.2."),

@@ -9,6 +9,7 @@
 #include "orthic/optim.h"
 #include "scaling/virtual_threads.h"
 
+#include "model/config_check.h"
 #include "support/arrays.h"
 
 static step_cost *measured;

@@ -1,5 +1,7 @@
 #include "support/models.h"
 
+#include "model/config_check.h"
+
 model_config small_config(const model_family *family, int64_t layers) {
     return (model_config){.family = family,
                           .vocab_size = VOCAB,
@@ -10,15 +12,19 @@ model_config small_config(const model_family *family, int64_t layers) {
 }
 
 model_config config_variant(int index) {
-    const model_family *families[VARIANTS] = {&dion_family, &dion_family, &llama_family,
-                                              &gpt2_family};
+    const model_family *families[VARIANTS] = {&dion_family, &dion_family,        &llama_family,
+                                              &gpt2_family, &gemma3_text_family, &olmoe_family};
     model_config c = small_config(families[index], 3);
-    if (index == 1)
+    if (index == 1 || index == 5)
         c.ffn_dim = 50, c.n_expert = 2, c.n_active_expert = 2;
     if (index == 2)
         c.ffn_dim = 50, c.n_head = 6, c.n_kv_head = 2, c.mlp_bias = true;
     if (index == 3)
         c.max_positions = 75, c.tie_word_embeddings = true;
+    if (index == 4) {
+        c.ffn_dim = 50, c.n_kv_head = 1, c.head_dim = 18, c.query_pre_attn_scalar = 30;
+        c.sliding_window = 40, c.window_pattern = (layer_pattern){"SL"}, c.rope_local_theta = 100;
+    }
     return c;
 }
 

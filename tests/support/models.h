@@ -10,8 +10,9 @@ enum { VOCAB = 101, WIDTH = 60, LENGTH = 70, SEQUENCES = 5 };
 
 model_config small_config(const model_family *family, int64_t layers);
 
-/* One of each kind: dion, a mixture, llama with grouped queries and biases, and a tied gpt2. */
-enum { VARIANTS = 4 };
+/* One of each kind: dion, a mixture, llama with grouped queries and biases, a tied gpt2,
+ * a gemma3_text with windows, and an olmoe. */
+enum { VARIANTS = 6 };
 model_config config_variant(int index);
 
 /* An initialized table in a guarded array, whose gradients are NaN. The filter is as for

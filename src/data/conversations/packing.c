@@ -10,8 +10,7 @@ enum {
     PREFIX_USERS = 16, /* so many sequences of a batch can continue the longest prefix */
 };
 
-/* The inputs before its last token in the loss. */
-static int64_t rows_of(const conversation *c) {
+int64_t conversation_rows(const conversation *c) {
     int64_t rows = c->length - 1;
     while (!c->in_loss[rows])
         rows--;
@@ -55,8 +54,8 @@ length_profile conversations_profile(const conversation_list *list,
     for (int64_t i = 0; i < count + conversation_count(other); i++) {
         const conversation c =
             i < count ? conversation_at(list, i) : conversation_at(other, i - count);
-        profile.longest = max_i64(profile.longest, rows_of(&c));
-        total += i < count ? rows_of(&c) : 0;
+        profile.longest = max_i64(profile.longest, conversation_rows(&c));
+        total += i < count ? conversation_rows(&c) : 0;
     }
     profile_prefixes(list, &profile);
     profile.rest = max_i64(1, total / max_i64(1, count) - profile.shared);
@@ -97,7 +96,7 @@ conversation_packer packer_lay_out(arena *memory, pack_limits limits) {
 }
 
 void packer_add(conversation_packer *packer, conversation added) {
-    added.length = rows_of(&added) + 1;
+    added.length = conversation_rows(&added) + 1;
     packer->queue[packer->queued++] = added;
 }
 

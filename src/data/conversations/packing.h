@@ -5,6 +5,9 @@
 #include "data/conversations/conversation_list.h"
 #include "model/transformer.h"
 
+/* The tokens that the model reads: those before its last one in the loss. */
+int64_t conversation_rows(const conversation *c);
+
 /* What the room for a batch depends on, in rows. */
 typedef struct {
     int64_t longest;

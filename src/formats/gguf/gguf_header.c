@@ -52,13 +52,12 @@ void gguf_add_array(gguf_header *h, const char *prefix, const char *name, gguf_v
     append_64(h, count);
 }
 
-void gguf_add_tensor(gguf_header *h, const char *name, int64_t rows, int64_t cols, uint32_t type,
-                     int64_t offset) {
+void gguf_add_tensor(gguf_header *h, const char *name, int rank, const int64_t *shape,
+                     uint32_t type, int64_t offset) {
     gguf_append_string(h, name, (int64_t)strlen(name));
-    append_32(h, rows ? 2 : 1);
-    append_64(h, cols); /* the contiguous dimension comes first */
-    if (rows)
-        append_64(h, rows);
+    append_32(h, (uint32_t)rank);
+    for (int axis = 0; axis < rank; axis++)
+        append_64(h, shape[axis]);
     append_32(h, type);
     append_64(h, offset);
     h->tensors++;

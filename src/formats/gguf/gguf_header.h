@@ -34,9 +34,10 @@ void gguf_add_text(gguf_header *h, const char *prefix, const char *name, const c
 void gguf_add_array(gguf_header *h, const char *prefix, const char *name, gguf_value_type type,
                     int64_t count);
 
-/* A vector has no `rows`. `type` is ggml's, and `offset` counts from the first tensor's data. */
-void gguf_add_tensor(gguf_header *h, const char *name, int64_t rows, int64_t cols, uint32_t type,
-                     int64_t offset);
+/* The contiguous dimension comes first. `type` is ggml's, and `offset` counts from the first
+ * tensor's data. */
+void gguf_add_tensor(gguf_header *h, const char *name, int rank, const int64_t *shape,
+                     uint32_t type, int64_t offset);
 
 /* With the padding up to the first tensor's data. */
 void gguf_header_write(const gguf_header *h, FILE *stream);

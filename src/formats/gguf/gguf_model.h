@@ -4,11 +4,11 @@
 #include "formats/gguf/gguf_header.h"
 #include "model/parameters.h"
 
-/* Of the matrices. Vectors and learned positions stay float32. */
+/* Of the matrices. Vectors, learned positions and routers stay float32. */
 #define GGUF_TYPES "f16, bf16, q8_0, q4_0"
 typedef enum { GGUF_F16, GGUF_BF16, GGUF_Q8_0, GGUF_Q4_0, GGUF_F32 } gguf_type;
 
-/* Refuses a family that llama.cpp lacks. */
+/* Refuses a model that llama.cpp would compute differently. */
 orthic_status gguf_add_model(gguf_header *h, const model_config *config, gguf_type type,
                              orthic_error *error);
 

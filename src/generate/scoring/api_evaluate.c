@@ -4,6 +4,7 @@
 
 #include "generate/loaded_model.h"
 #include "generate/scoring/conversation_loss.h"
+#include "model/config_check.h"
 #include "report/data_report.h"
 #include "report/events.h"
 

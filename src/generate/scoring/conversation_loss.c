@@ -4,6 +4,7 @@
 
 #include "data/rows/row_forms.h"
 #include "data/selection.h"
+#include "model/config_check.h"
 #include "report/conversation_report.h"
 #include "report/events.h"
 

@@ -16,10 +16,11 @@ static const config_key keys[] = {
 const model_family dion_family = {
     .name = "dion",
     .activation = ACTIVATION_RELU2,
-    .has_qk_norm = true,
+    .norms_after_rope = true,
     .turns_clockwise = true,
     .allows = ALLOWS_NORM | ALLOWS_EXPERTS,
     .default_norm_eps = 0x1p-23,
+    .normalizes_gates = true,
     .config_file = {.keys = keys},
     .tensors = {.blocks = "transformer.h",
                 .experts = "mlp.experts",

@@ -6,5 +6,12 @@
 #define FOR_EACH_FAMILY(DO) \
     DO(dion) \
     DO(llama) \
-    DO(gpt2)
+    DO(gpt2) \
+    DO(mistral) \
+    DO(qwen2) \
+    DO(qwen3) \
+    DO(smollm3) \
+    DO(gemma3_text) \
+    DO(qwen3_moe) \
+    DO(olmoe)
 // clang-format on

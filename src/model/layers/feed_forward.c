@@ -10,6 +10,11 @@ static stream_norm norm_of(const pass *p, int64_t layer) {
                          .requires_grad = layers_of(p, layer)->requires_grad.feed_forward_norm};
 }
 
+static stream_norm post_norm_of(const pass *p, int64_t layer) {
+    return (stream_norm){.layer = layers_of(p, layer)->feed_forward_post_norm,
+                         .saved = own_norm_rows(p, saved_of(p, layer)->feed_forward_post_norm)};
+}
+
 static bool has_experts(const pass *p) { return p->net->config.n_expert > 0; }
 
 static linear_problem projection(const pass *p, int64_t layer, linear_layer weights, matrix x,
@@ -52,7 +57,7 @@ static epilogue activation_epilogue(const pass *p, int64_t layer, bool is_gradie
 void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
     const int64_t d = p->net->config.model_dim;
     const block_layers *block = layers_of(p, layer);
-    const stream_norm norm = norm_of(p, layer);
+    const stream_norm norm = norm_of(p, layer), post_norm = post_norm_of(p, layer);
     matrix x = stream_norm_forward(p, &norm, stream);
     if (has_experts(p))
         x = mixture_dispatch(p, layer, x);
@@ -64,10 +69,10 @@ void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
     if (has_experts(p)) {
         linear_layer_forward(p, block->down, &down, overwrite());
         mixture_combine(p, layer, stream);
-    } else if (p->recomputes) {
+    } else if (p->recomputes && !post_norm.layer.gain) {
         linear_layer_save(p, block->down, &down);
     } else {
-        linear_layer_forward(p, block->down, &down, add_to(stream, d));
+        sublayer_output_forward(p, block->down, down, &post_norm, stream);
     }
 }
 
@@ -75,9 +80,10 @@ void feed_forward_forward(const pass *p, int64_t layer, float *stream) {
 static matrix down_backward(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const block_layers *block = layers_of(p, layer);
+    const stream_norm post_norm = post_norm_of(p, layer);
     const matrix x = activated(p, layer), dy = has_experts(p)
                                                    ? mixture_combine_backward(p, layer)
-                                                   : by_rows(p->net->d_stream, c->model_dim);
+                                                   : sublayer_output_backward(p, &post_norm);
     const linear_problem down = projection(p, layer, block->down, x, dy);
     linear_gradients gradients = {
         .dy = dy, .dx = x, .dx_epilogue = activation_epilogue(p, layer, true)};

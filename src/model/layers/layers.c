@@ -8,20 +8,20 @@
 linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision) {
     const model_parameter *w = layer.weight;
-    return (linear_problem){.rows = rows,
-                            .inputs = w->cols,
-                            .outputs = w->rows,
-                            .x = x,
-                            .y = y,
-                            .weight = weight_matrix(w),
-                            .bias = values_of(layer.bias),
-                            .precision = precision,
-                            .is_gated = w->parts[0].module == MODULE_GATE,
-                            .is_head = w->role == ROLE_HEAD,
-                            .samples_dx =
-                                w->role == ROLE_HEAD && head_samples_dx(precision, w->is_base),
-                            .groups = w->stack,
-                            .packed = w->packed};
+    return (linear_problem){
+        .rows = rows,
+        .inputs = w->cols,
+        .outputs = w->rows,
+        .x = x,
+        .y = y,
+        .weight = weight_matrix(w),
+        .bias = values_of(layer.bias),
+        .precision = precision,
+        .is_gated = w->parts[0].module == MODULE_GATE || w->parts[0].module == MODULE_EXPERT_GATE,
+        .is_head = w->role == ROLE_HEAD,
+        .samples_dx = w->role == ROLE_HEAD && head_samples_dx(precision, w->is_base),
+        .groups = w->stack,
+        .packed = w->packed};
 }
 
 static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
@@ -71,13 +71,28 @@ void linear_layer_backward(const pass *p, linear_layer layer, const linear_probl
         (adapter_gradients){.da = grad_of(layer.adapter.a), .db = grad_of(layer.adapter.b)});
 }
 
+void write_gains(const pass *p, const model_parameter *gain, int64_t count, float *to) {
+    const float *values = values_of(gain), offset = p->net->config.family->gains_are_offsets;
+    for (int64_t start = 0; start < count; start += gain->rows)
+        for (int64_t i = 0; i < gain->rows; i++)
+            to[start + i] = offset + values[i];
+}
+
+/* NULL without one. It lasts until the next norm. */
+static const float *gain_of(const pass *p, const stream_norm *norm) {
+    if (!p->net->config.family->gains_are_offsets)
+        return values_of(norm->layer.gain);
+    write_gains(p, norm->layer.gain, p->net->config.model_dim, p->net->gains);
+    return p->net->gains;
+}
+
 static affine_norm affine_norm_of(const pass *p, const stream_norm *norm) {
     const model_config *c = &p->net->config;
     return (affine_norm){.rows = p->rows,
                          .width = c->model_dim,
                          .centered = model_has_layer_norm(c),
                          .epsilon = model_norm_eps(c),
-                         .gain = values_of(norm->layer.gain),
+                         .gain = gain_of(p, norm),
                          .bias = values_of(norm->layer.bias),
                          .normalized = norm->saved.normalized,
                          .scale = norm->saved.scale};
@@ -97,7 +112,7 @@ linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, ma
     return (linear_gradients){.dy = dy,
                               .dx = by_rows(dx, p->net->config.model_dim),
                               .dx_epilogue = overwrite(),
-                              .x_gain = values_of(norm->layer.gain),
+                              .x_gain = gain_of(p, norm),
                               .x_bias = values_of(norm->layer.bias)};
 }
 
@@ -111,4 +126,29 @@ void stream_norm_backward(const pass *p, const stream_norm *norm, stream_gradien
                                  .dbias = grad_of(norm->layer.bias),
                                  .adds_to_dx = target == ADD_TO_STREAM,
                                  .accumulate = p->backward.accumulate});
+}
+
+void sublayer_output_forward(const pass *p, linear_layer last, linear_problem problem,
+                             const stream_norm *post_norm, float *stream) {
+    const int64_t d = p->net->config.model_dim;
+    const bool has_norm = post_norm->layer.gain;
+    problem.y = by_rows(has_norm ? p->net->work.sublayer_output : stream, d);
+    linear_layer_forward(p, last, &problem, has_norm ? overwrite() : add_to(stream, d));
+    if (!has_norm)
+        return;
+    const affine_norm norm = affine_norm_of(p, post_norm);
+    affine_norm_add(p->net->context, &norm, problem.y.data, stream);
+}
+
+matrix sublayer_output_backward(const pass *p, const stream_norm *post_norm) {
+    const transformer *net = p->net;
+    if (!post_norm->layer.gain)
+        return by_rows(net->d_stream, net->config.model_dim);
+    const affine_norm norm = affine_norm_of(p, post_norm);
+    affine_norm_backward(net->context, &norm,
+                         &(affine_norm_gradients){.dy = net->d_stream,
+                                                  .dx = net->work.sublayer_output,
+                                                  .dgain = grad_of(post_norm->layer.gain),
+                                                  .accumulate = p->backward.accumulate});
+    return by_rows(net->work.sublayer_output, net->config.model_dim);
 }

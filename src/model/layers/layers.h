@@ -72,7 +72,10 @@ void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *
 void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
                            linear_gradients gradients);
 
-/* A norm of the residual stream. */
+/* Writes a norm's gain as it multiplies, over and over, to `count` elements. */
+void write_gains(const pass *p, const model_parameter *gain, int64_t count, float *to);
+
+/* A norm of the residual stream, or of what a sublayer adds to it. */
 typedef struct {
     norm_layer layer;
     saved_norm saved;
@@ -90,3 +93,11 @@ linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, ma
  * frozen. */
 typedef enum { SKIP_STREAM, OVERWRITE_STREAM, ADD_TO_STREAM } stream_gradient;
 void stream_norm_backward(const pass *p, const stream_norm *norm, stream_gradient target);
+
+/* Runs the last linear layer of a sublayer, and adds the result to the stream: through the
+ * post-norm, if that has a gain. The problem's y is ignored. */
+void sublayer_output_forward(const pass *p, linear_layer last, linear_problem problem,
+                             const stream_norm *post_norm, float *stream);
+
+/* From d_stream to the gradient of that layer's result, which it returns, and of the gain. */
+matrix sublayer_output_backward(const pass *p, const stream_norm *post_norm);

@@ -19,6 +19,29 @@ matrix mixture_sort(const pass *p, int64_t layer, matrix x) {
     return typed_rows(p->net->work.sorted, x.dtype, routes.width);
 }
 
+/* transformers' balance loss is experts * sum(choices of an expert * its mean probability), with
+ * both as means over all layers and tokens. Returns it times their number after the last layer, and
+ * 0 before. */
+static double pool_balance(const pass *p, int64_t layer, const routing *r) {
+    const pooled_load *pool = &p->net->pool;
+    const int64_t layers = p->net->config.n_layer;
+    for (int64_t e = 0; e < r->experts; e++) {
+        if (layer == 0)
+            pool->counts[e] = pool->probabilities[e] = 0;
+        pool->counts[e] += (double)r->lengths[e];
+    }
+    for (int64_t token = 0; token < r->tokens; token++)
+        for (int64_t e = 0; e < r->experts; e++)
+            pool->probabilities[e] += r->probabilities[token * r->experts + e];
+    double balance = 0;
+    for (int64_t e = 0; layer + 1 == layers && e < r->experts; e++) {
+        const double crowding = (double)r->experts * pool->counts[e] / (double)(layers * r->tokens);
+        pool->crowding[e] = (float)crowding;
+        balance += crowding * pool->probabilities[e];
+    }
+    return balance;
+}
+
 matrix mixture_dispatch(const pass *p, int64_t layer, matrix x) {
     transformer *net = p->net;
     const routing routes = routes_of(p, layer);
@@ -26,7 +49,8 @@ matrix mixture_dispatch(const pass *p, int64_t layer, matrix x) {
     linear_layer_forward(p, layers_of(p, layer)->router, &router, overwrite());
     const double balance = routing_choose(net->context, &routes);
     if (!p->no_grad && !p->recomputes) {
-        net->report.balance += balance;
+        net->report.balance +=
+            net->config.family->pools_balance ? pool_balance(p, layer, &routes) : balance;
         for (int64_t e = 0; e < routes.experts; e++)
             net->report.counts[layer * routes.experts + e] += (double)routes.lengths[e];
     }
@@ -42,11 +66,13 @@ matrix mixture_combine_backward(const pass *p, int64_t layer) {
     const transformer *net = p->net;
     const routing routes = routes_of(p, layer);
     routing_backward(net->context, &routes,
-                     &(routing_gradients){.sorted = saved_of(p, layer)->experts_out,
-                                          .drows = net->d_stream,
-                                          .balance_weight = p->backward.balance_weight,
-                                          .dsorted = net->work.d_experts_out,
-                                          .dlogits = net->work.d_router_logits});
+                     &(routing_gradients){
+                         .sorted = saved_of(p, layer)->experts_out,
+                         .drows = net->d_stream,
+                         .balance_weight = p->backward.balance_weight,
+                         .crowding = net->config.family->pools_balance ? net->pool.crowding : NULL,
+                         .dsorted = net->work.d_experts_out,
+                         .dlogits = net->work.d_router_logits});
     return by_rows(net->work.d_experts_out, routes.width);
 }
 

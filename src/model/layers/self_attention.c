@@ -1,6 +1,7 @@
 #include "model/layers/self_attention.h"
 
 #include "model/layers/kept_prefix.h"
+#include "model/layers/queries_keys.h"
 #include "ops/attention/attention.h"
 #include "ops/row_selection.h"
 
@@ -8,6 +9,12 @@ static stream_norm norm_of(const pass *p, int64_t layer) {
     return (stream_norm){.layer = layers_of(p, layer)->attention_norm,
                          .saved = own_norm_rows(p, saved_of(p, layer)->attention_norm),
                          .requires_grad = layers_of(p, layer)->requires_grad.attention_norm};
+}
+
+/* `rest` is the pass after attention. */
+static stream_norm post_norm_of(const pass *rest, int64_t layer) {
+    return (stream_norm){.layer = layers_of(rest, layer)->attention_post_norm,
+                         .saved = own_norm_rows(rest, saved_of(rest, layer)->attention_post_norm)};
 }
 
 static row_selection output_rows_of(const pass *p) {
@@ -38,27 +45,11 @@ static linear_problem out_projection(const pass *p, int64_t layer, float *y) {
                              by_rows(y, c->model_dim), p->precision);
 }
 
-static rotary_problem rotary_of(const pass *p, int64_t layer) {
-    const model_config *c = &p->net->config;
-    const saved_block *saved = saved_of(p, layer);
-    const int64_t heads = c->n_head + model_kv_heads(c);
-    return (rotary_problem){.rows = p->rows,
-                            .heads = heads,
-                            .head_size = model_head_dim(c),
-                            .stride = saved->qkv.row,
-                            .positions = p->batch->positions + p->first,
-                            .table = p->net->rotary_table,
-                            .dtype = saved->qkv.dtype,
-                            .x = own_rows(p, saved->qkv).data,
-                            .scale = own_floats(p, saved->qk_scale, heads),
-                            .epsilon = (float)model_norm_eps(c)};
-}
-
 /* Over all rows of the batch, since a prefix has keys in each pass. */
 static attention_problem attention_of(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const saved_block *saved = saved_of(p, layer);
-    const matrix *qkv = &saved->qkv;
+    const matrix *qkv = &saved->qkv, qk = queries_keys_of(p, layer);
     return (attention_problem){
         .sequences = p->batch->sequences,
         .cu_seqlens = p->batch->cu_seqlens,
@@ -69,11 +60,12 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
         .heads = c->n_head,
         .kv_heads = model_kv_heads(c),
         .head_size = model_head_dim(c),
+        .score_divisor = model_score_divisor(c),
         .window = model_layer_options(c, layer).window,
         .dtype = qkv->dtype,
         .arithmetic = attention_format(p->net->context, p->precision, model_head_dim(c)),
-        .q = qkv->data,
-        .k = matrix_element(qkv, 0, model_q_dim(c)),
+        .q = qk.data,
+        .k = matrix_element(&qk, 0, model_q_dim(c)),
         .v = matrix_element(qkv, 0, model_q_dim(c) + model_kv_dim(c)),
         .q_stride = qkv->row,
         .kv_stride = qkv->row,
@@ -83,35 +75,36 @@ static attention_problem attention_of(const pass *p, int64_t layer) {
 
 /* With the sizes and the buffers of `plain`. */
 static void attend_to_cache(const pass *p, int64_t layer, const attention_problem *plain) {
-    paged_attention(p->net->context, &(paged_attention_problem){.sequences = plain->sequences,
-                                                                .cu_seqlens = plain->cu_seqlens,
-                                                                .cached = p->cache->sequences,
-                                                                .layer = layer,
-                                                                .dtype = p->cache->dtype,
-                                                                .heads = plain->heads,
-                                                                .kv_heads = plain->kv_heads,
-                                                                .head_size = plain->head_size,
-                                                                .window = plain->window,
-                                                                .q = plain->q,
-                                                                .k = plain->k,
-                                                                .v = plain->v,
-                                                                .stride = plain->q_stride,
-                                                                .out = plain->out});
+    paged_attention(p->net->context,
+                    &(paged_attention_problem){.sequences = plain->sequences,
+                                               .cu_seqlens = plain->cu_seqlens,
+                                               .cached = p->cache->sequences,
+                                               .layer = layer,
+                                               .dtype = p->cache->dtype,
+                                               .heads = plain->heads,
+                                               .kv_heads = plain->kv_heads,
+                                               .head_size = plain->head_size,
+                                               .score_divisor = plain->score_divisor,
+                                               .window = plain->window,
+                                               .q = plain->q,
+                                               .k = plain->k,
+                                               .v = plain->v,
+                                               .stride = plain->q_stride,
+                                               .out = plain->out});
 }
 
 void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     orthic_context *context = p->net->context;
     const saved_block *saved = saved_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
-    const rotary_problem rotary = rotary_of(p, layer);
     const attention_problem attention = attention_of(p, layer);
 
     const linear_problem qkv =
         qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), own_rows(p, saved->qkv));
     linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
-    if (rotary.table)
-        rotary_forward(context, &rotary);
+    queries_keys_forward(p, layer);
     kept_prefix_forward(p, layer);
+    queries_keys_prepare(p, layer);
     if (p->cache)
         attend_to_cache(p, layer, &attention);
     else
@@ -120,16 +113,16 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     if (selects_rows(p, layer))
         rows_gather(output_rows_of(p), out.y, out.outputs, stream);
     const pass rest = after_attention(p, layer);
-    linear_layer_forward(&rest, layers_of(p, layer)->attention_out, &out,
-                         add_to(stream, out.outputs));
+    const stream_norm post_norm = post_norm_of(&rest, layer);
+    sublayer_output_forward(&rest, layers_of(p, layer)->attention_out, out, &post_norm, stream);
 }
 
 /* From d_attended to d_qkv. */
 static void heads_backward(const pass *p, int64_t layer) {
     transformer *net = p->net;
-    const rotary_problem rotary = rotary_of(p, layer);
     const attention_problem attention = attention_of(p, layer);
     float *dq = net->work.d_qkv, *dk = dq + model_q_dim(&net->config);
+    queries_keys_prepare(p, layer);
     attention_backward(net->context, &attention,
                        &(attention_gradients){.dout = net->work.d_attended,
                                               .dq = dq,
@@ -137,8 +130,7 @@ static void heads_backward(const pass *p, int64_t layer) {
                                               .dv = dk + model_kv_dim(&net->config),
                                               .prefix_terms = net->work.prefix_terms});
     kept_prefix_backward(p, layer);
-    if (rotary.table)
-        rotary_backward(net->context, &rotary, own_floats(p, dq, rotary.stride));
+    queries_keys_backward(p, layer);
 }
 
 void self_attention_backward(const pass *p, int64_t layer) {
@@ -152,8 +144,9 @@ void self_attention_backward(const pass *p, int64_t layer) {
     float *d_attended =
         block->requires_grad.qkv ? own_floats(p, work->d_attended, out.inputs) : NULL;
     const pass rest = after_attention(p, layer);
+    const stream_norm post_norm = post_norm_of(&rest, layer);
     linear_layer_backward(&rest, block->attention_out, &out,
-                          (linear_gradients){.dy = out.y,
+                          (linear_gradients){.dy = sublayer_output_backward(&rest, &post_norm),
                                              .dx = by_rows(d_attended, out.inputs),
                                              .dx_epilogue = overwrite()});
     if (!d_attended)

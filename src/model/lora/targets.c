@@ -9,7 +9,8 @@ unsigned lora_all_targets(const model_config *c) {
     const unsigned attention = BIT(MODULE_Q) | BIT(MODULE_ATTENTION_OUT) |
                                (c->family->tensors.joins_qkv ? 0 : BIT(MODULE_K) | BIT(MODULE_V));
     if (c->n_expert > 0)
-        return attention | BIT(MODULE_ROUTER) | BIT(MODULE_EXPERT_UP) | BIT(MODULE_EXPERT_DOWN);
+        return attention | BIT(MODULE_ROUTER) | BIT(MODULE_EXPERT_UP) | BIT(MODULE_EXPERT_DOWN) |
+               (c->family->is_gated ? BIT(MODULE_EXPERT_GATE) : 0);
     return attention | BIT(MODULE_UP) | BIT(MODULE_DOWN) |
            (c->family->is_gated ? BIT(MODULE_GATE) : 0);
 }

@@ -20,8 +20,8 @@ typedef struct {
     const int64_t *cu_seqlens;    /* [sequences + 1], from 0: where each starts in those rows */
     const paged_sequence *cached; /* [sequences]; their lengths count the new tokens too */
     int64_t layer;
-    orthic_dtype dtype;                         /* of the pages: float32 or float16 */
-    int64_t heads, kv_heads, head_size, window; /* as in attention.h */
+    orthic_dtype dtype; /* of the pages: float32 or float16 */
+    int64_t heads, kv_heads, head_size, score_divisor, window; /* as in attention.h */
     const float *q, *k, *v;
     int64_t stride; /* of all three */
     float *out;     /* [rows, heads * head_size] */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "files/file_sums.h"
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
 #include "report/metrics.h"
 #include "train/checkpoint/manifest.h"
 #include "train/checkpoint/user_files.h"

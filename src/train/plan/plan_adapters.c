@@ -70,7 +70,8 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
     if (!t->folder.has_run && model_options_checksum(&model->config) != model->base.options)
         return FAIL(
             error, ORTHIC_INVALID,
-            "norm_eps, n_active_expert or a rope key differs from the base's, but an adapter "
+            "norm_eps, or a key of the experts, the windows or the rotary embedding, differs from "
+            "the base's, but an adapter "
             "cannot hold that; leave the key out, or set lora_rank to 0");
     write_keys(&model->config, lora, s);
     model->config.lora = lora;

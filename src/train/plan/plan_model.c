@@ -4,6 +4,8 @@
 
 #include "formats/model_folder.h"
 #include "formats/stop_ids.h"
+#include "model/config_check.h"
+#include "settings/model_settings.h"
 #include "train/plan/plan_adapters.h"
 #include "train/plan/plan_conversations.h"
 

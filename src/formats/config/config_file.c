@@ -1,9 +1,11 @@
-#include "formats/config_file.h"
+#include "formats/config/config_file.h"
 
-#include <math.h>
 #include <string.h>
 
+#include "formats/config/layer_kinds.h"
+#include "formats/config/rope.h"
 #include "formats/run_layout.h"
+#include "model/config_check.h"
 
 static const document_format config_format = {"orthic-model", 1, false};
 static const char *const token_names[] = {"bytes", "raw_bytes", "ids", "tokenizer"};
@@ -11,22 +13,7 @@ static const char *const norm_names[] = {"rms", "layer"};
 
 enum { LONGEST_WINDOW = 1024 }; /* for a model that does not say what it was trained on */
 
-#define ORIGINAL_LENGTH "original_max_position_embeddings"
 #define WEIGHTS_KEY "transformers_weights"
-
-static const config_key scaling_keys[] = {
-    CONFIG_KEY("factor", rope.factor, KEY_REAL, NAN),
-    CONFIG_KEY("low_freq_factor", rope.low_turns, KEY_REAL, NAN),
-    CONFIG_KEY("high_freq_factor", rope.high_turns, KEY_REAL, NAN),
-    {0},
-};
-
-static const fixed_key fixed_rope_keys[] = {
-    {.name = "rope_type", .values = "\"default\", \"llama3\""},
-    {.name = "type", .values = "\"default\", \"llama3\""},
-    {.name = "partial_rotary_factor", .values = "1, 1.0"},
-    {0},
-};
 
 static const fixed_key fixed_transformers_keys[] = {
     {.name = "quantization_config", .values = "null"},
@@ -38,7 +25,6 @@ static const fixed_key fixed_transformers_keys[] = {
 static const fixed_key fixed_overrides[] = {
     {.name = "is_causal", .values = "true"},
     {.name = "is_encoder_decoder", .values = "false"},
-    {.name = "sliding_window", .values = "null"},
     {.name = "attention_chunk_size", .values = "null"},
     {.name = "kv_sharing_modes", .values = "null"},
     {.name = "per_layer_config", .values = "{}"},
@@ -46,105 +32,22 @@ static const fixed_key fixed_overrides[] = {
     {0},
 };
 
-static orthic_status read_key(const json_t *object, const config_key *key, model_config *config,
-                              orthic_error *error) {
-    const char *name = key->alias && json_object_get(object, key->alias) ? key->alias : key->name;
-    const json_t *value = json_object_get(object, name);
-    const double number = json_is_unset(value)     ? key->preset
-                          : json_is_boolean(value) ? json_is_true(value)
-                                                   : json_to_double(value);
-    const bool fits = json_is_unset(value)      ? !isnan(number)
-                      : key->kind == KEY_SWITCH ? json_is_boolean(value)
-                      : key->kind == KEY_REAL ? json_is_number(value) && number > 0
-                                              : json_is_number(value) && number == floor(number) &&
-                                                    number < 0x1p53 && number >= (key->preset != 0);
-    static const char *const kinds[] = {"a positive whole number", "a positive number",
-                                        "true or false"};
-    if (!fits)
-        return FAIL(error, ORTHIC_BAD_DATA, "%s is %s; it must be %s", name,
-                    json_describe(value).text, kinds[key->kind]);
-    void *place = (char *)config + key->offset;
-    if (key->kind == KEY_COUNT)
-        *(int64_t *)place = (int64_t)number;
-    else if (key->kind == KEY_REAL)
-        *(double *)place = number;
-    else
-        *(bool *)place = number != 0;
-    return ORTHIC_OK;
-}
+static const fixed_key no_window[] = {{.name = "sliding_window", .values = "null"}, {0}};
 
-static orthic_status read_keys(const json_t *object, const config_key *keys, model_config *config,
-                               orthic_error *error) {
-    for (; keys->name; keys++)
-        TRY(read_key(object, keys, config, error));
-    return ORTHIC_OK;
-}
-
-static bool is_listed(const char *value, const char *list) {
-    const size_t length = strlen(value);
-    for (const char *at = list; (at = strstr(at, value)); at++)
-        if ((at == list || at[-1] == ' ') && (at[length] == ',' || !at[length]))
-            return true;
-    return false;
-}
-
-static orthic_status check_fixed(const json_t *object, const fixed_key *keys, orthic_error *error) {
-    for (; keys && keys->name; keys++) {
-        const json_t *value = json_object_get(object, keys->name);
-        if (!json_is_unset(value) && !is_listed(json_describe(value).text, keys->values))
-            return FAIL(error, ORTHIC_BAD_DATA, "%s is %s, which is not supported; it may be %s",
-                        keys->name, json_describe(value).text, keys->values);
-    }
-    return ORTHIC_OK;
-}
-
-static orthic_status check_overrides(const json_t *document, orthic_error *error) {
-    TRY(check_fixed(document, fixed_overrides, error));
+static orthic_status check_overrides(const json_t *document, const model_family *family,
+                                     orthic_error *error) {
+    TRY(config_keys_check_fixed(document, fixed_overrides, error));
     if (json_is_null(json_object_get(document, "is_causal")))
         return FAIL(error, ORTHIC_BAD_DATA,
                     "is_causal is null, which transformers takes for false; it may be true");
-    const json_t *types = json_object_get(document, "layer_types");
-    for (size_t i = 0; i < json_array_size(types); i++)
-        if (!json_is_text(json_array_get(types, i), "full_attention"))
-            return FAIL(
-                error, ORTHIC_BAD_DATA,
-                "layer_types has %s, which is not supported; it may have \"full_attention\"",
-                json_describe(json_array_get(types, i)).text);
-    return ORTHIC_OK;
-}
-
-/* transformers 4 has rope_theta and rope_scaling; 5 joins them as rope_parameters. */
-static orthic_status read_rope(const json_t *document, model_config *config, orthic_error *error) {
-    json_t *rope = json_object_get(document, "rope_scaling"), *member;
-    if (json_is_unset(rope) || (json_is_object(rope) && json_object_size(rope) == 0))
-        rope = json_object_get(document, "rope_parameters");
-    if (!json_is_unset(rope) && !json_is_object(rope))
-        return FAIL(error, ORTHIC_BAD_DATA, "the rotary scaling is %s; it must be an object",
-                    json_describe(rope).text);
-    const char *name;
-    json_object_foreach (rope, name, member)
-        if (json_is_object(member))
-            return FAIL(error, ORTHIC_BAD_DATA,
-                        "the rotary scaling has a part for %.60s; only one for all layers is "
-                        "supported",
-                        name);
-    TRY(check_fixed(rope, fixed_rope_keys, error));
-    TRY(read_key(rope,
-                 &(config_key)CONFIG_KEY("rope_theta", rope.theta, KEY_REAL, config->rope.theta),
-                 config, error));
-    const json_t *type = json_object_get(rope, "rope_type");
-    if (!json_is_text(type ? type : json_object_get(rope, "type"), "llama3"))
-        return ORTHIC_OK;
-    TRY(read_keys(rope, scaling_keys, config, error));
-    return read_key(json_object_get(document, ORIGINAL_LENGTH) ? document : rope,
-                    &(config_key)CONFIG_KEY(ORIGINAL_LENGTH, rope.original_length, KEY_COUNT,
-                                            (double)config->max_positions),
-                    config, error);
+    return config_keys_check_fixed(document, family->allows & ALLOWS_WINDOW ? NULL : no_window,
+                                   error);
 }
 
 /* Removes the keys that would overrule those that we write. */
 static void drop_overrides(json_t *document, const model_family *family) {
-    static const char *const names[] = {ORIGINAL_LENGTH, WEIGHTS_KEY, "layer_types"};
+    static const char *const names[] = {ORIGINAL_LENGTH_KEY, WEIGHTS_KEY, "layer_types",
+                                        "sliding_window"};
     for (int i = 0; i < COUNT_OF(names); i++)
         json_object_del(document, names[i]);
     for (const fixed_key *key = fixed_overrides; key->name; key++)
@@ -154,7 +57,8 @@ static void drop_overrides(json_t *document, const model_family *family) {
             json_object_del(document, key->alias);
 }
 
-/* Release 0.1 handed such keys on without obeying them, so in a run they do not count. */
+/* Release 0.1 handed such keys on without obeying them, so in a run they do not count. It had
+ * no family with windows. */
 static bool is_of_run(const char *path, const json_t *document) {
     return json_object_get(document, "format_version") &&
            !json_object_get(document, "transformers_version") &&
@@ -196,21 +100,23 @@ static orthic_status read_family(const json_t *document, bool of_transformers, m
 static orthic_status read_config(const json_t *document, bool of_transformers, model_config *config,
                                  orthic_error *error) {
     const config_schema *schema = &config->family->config_file;
-    TRY(check_fixed(document, schema->fixed_keys, error));
+    TRY(config_keys_check_fixed(document, schema->fixed_keys, error));
     if (of_transformers) {
-        TRY(check_fixed(document, fixed_transformers_keys, error));
-        TRY(check_overrides(document, error));
+        TRY(config_keys_check_fixed(document, fixed_transformers_keys, error));
+        TRY(check_overrides(document, config->family, error));
     } else {
         int norm = NORM_RMS;
         TRY(read_choice(document, "norm", norm_names, COUNT_OF(norm_names), &norm, error));
         config->norm = (norm_kind)norm;
     }
-    TRY(read_keys(document, schema->keys, config, error));
-    if (of_transformers)
-        config->sequence_length =
-            min_i64(config->sequence_length ? config->sequence_length : LONGEST_WINDOW,
-                    config->max_positions);
-    return config->family->allows & ALLOWS_ROPE ? read_rope(document, config, error) : ORTHIC_OK;
+    TRY(config_keys_read(document, schema->keys, config, error));
+    if (!of_transformers)
+        return ORTHIC_OK;
+    config->sequence_length = min_i64(
+        config->sequence_length ? config->sequence_length : LONGEST_WINDOW, config->max_positions);
+    TRY(layer_kinds_read(document, config, error));
+    return config->family->allows & ALLOWS_ROPE ? rope_keys_read(document, config, error)
+                                                : ORTHIC_OK;
 }
 
 static orthic_status describe(const char *path, json_t *document, model_description *model,
@@ -220,7 +126,7 @@ static orthic_status describe(const char *path, json_t *document, model_descript
     const bool of_transformers =
         !json_object_get(document, "arch") || json_object_get(document, "model_type");
     TRY(read_family(document, of_transformers, &model->config, error));
-    if (is_of_run(path, document))
+    if (is_of_run(path, document) && !(model->config.family->allows & ALLOWS_WINDOW))
         drop_overrides(document, model->config.family);
     TRY(read_config(document, of_transformers, &model->config, error));
     if (of_transformers)
@@ -271,21 +177,7 @@ orthic_status config_file_find_weights(const char *folder, path_text *name, orth
     return status;
 }
 
-/* These return nonzero without memory. */
-static int write_keys(json_t *object, const config_key *keys, const model_config *config) {
-    int failures = 0;
-    for (const config_key *key = keys; key->name; key++) {
-        const void *place = (const char *)config + key->offset;
-        failures |=
-            json_object_set_new(object, key->name,
-                                key->kind == KEY_COUNT  ? json_integer(*(const int64_t *)place)
-                                : key->kind == KEY_REAL ? json_real(*(const double *)place)
-                                                        : json_boolean(*(const bool *)place));
-    }
-    return failures;
-}
-
-/* Takes over the reference to `more`. */
+/* These return nonzero without memory. The first takes over the reference to `more`. */
 static int merge(json_t *object, json_t *more) {
     const int failure = json_object_update(object, more);
     json_decref(more);
@@ -308,16 +200,9 @@ static int write_transformers(json_t *object, const model_description *model) {
     for (const char *const *key = family->config_file.dropout_keys; key && *key; key++)
         if (!json_object_get(object, *key))
             failures |= json_object_set_new(object, *key, json_real(0));
+    if (family->config_file.presets_pad_token && !json_object_get(object, "pad_token_id"))
+        failures |= json_object_set_new(object, "pad_token_id", json_null());
     return failures;
-}
-
-static int write_rope_scaling(json_t *object, const model_config *c) {
-    json_t *scaling = c->rope.factor ? json_pack("{ss}", "rope_type", "llama3") : json_null();
-    const int failures =
-        c->rope.factor &&
-        (write_keys(scaling, scaling_keys, c) ||
-         json_object_set_new(scaling, ORIGINAL_LENGTH, json_integer(c->rope.original_length)));
-    return failures | json_object_set_new(object, "rope_scaling", scaling);
 }
 
 orthic_status config_file_write(const char *path, const model_description *model,
@@ -326,14 +211,17 @@ orthic_status config_file_write(const char *path, const model_description *model
     c.ffn_dim = model_hidden_dim(&c), c.n_kv_head = model_kv_heads(&c);
     c.head_dim = model_head_dim(&c), c.norm_eps = model_norm_eps(&c), c.rope = model_rope(&c);
     c.max_positions = max_i64(c.max_positions, c.sequence_length);
+    c.sliding_window = model_window(&c), c.query_pre_attn_scalar = model_score_divisor(&c);
+    c.rope_local_theta = model_local_rope(&c).theta;
     json_t *object = json_object();
     int failures = family_is_in_transformers(c.family)
                        ? write_transformers(object, model)
                        : merge(object, json_pack("{ss ss}", "arch", c.family->name, "norm",
                                                  norm_names[c.norm]));
     if (c.family->allows & ALLOWS_ROPE)
-        failures |= write_rope_scaling(object, &c);
-    failures |= write_keys(object, c.family->config_file.keys, &c);
+        failures |= rope_keys_write(object, &c);
+    failures |= config_keys_write(object, c.family->config_file.keys, &c);
+    failures |= layer_kinds_write(object, &c);
     failures |= json_object_set_new(object, "tokens", json_string(token_names[model->tokens]));
     if (failures)
         json_decref(object);
