@@ -28,7 +28,8 @@ add_guest_pool(_core)
 
 find_package(PkgConfig)
 if(PkgConfig_FOUND AND ORTHIC_TRAINER)
-  pkg_check_modules(trainer_libraries QUIET yaml-0.1 jansson>=2.11 libpcre2-8 libarchive>=3.5 zlib)
+  pkg_check_modules(trainer_libraries QUIET yaml-0.1 jansson>=2.11 libpcre2-8 libutf8proc
+                    libarchive>=3.5 zlib)
   find_path(csv_headers csv.h)
 endif()
 if(trainer_libraries_FOUND AND csv_headers)

@@ -4,6 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive>=3.5)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 find_path(csv_headers csv.h REQUIRED) # libcsv has no file for pkg-config
@@ -28,7 +29,7 @@ list(FILTER trainer_sources EXCLUDE REGEX "/transport\\.c$")
 add_library(trainer_objects OBJECT ${trainer_sources})
 target_include_directories(trainer_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(trainer_objects PUBLIC core_static PkgConfig::yaml PkgConfig::jansson
-                                             PkgConfig::pcre2 PkgConfig::archive
+                                             PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::archive
                                              PkgConfig::zlib ${csv_library})
 target_include_directories(trainer_objects SYSTEM PUBLIC ${csv_headers})
 

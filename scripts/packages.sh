@@ -31,6 +31,7 @@ for purpose in "$@"; do
         need libyaml-dev libyaml pkg-config --exists yaml-0.1
         need libjansson-dev jansson pkg-config --exists jansson
         need libpcre2-dev pcre2 pkg-config --exists libpcre2-8
+        need libutf8proc-dev utf8proc pkg-config --exists libutf8proc
         need libarchive-dev libarchive pkg-config --exists libarchive
         need zlib1g-dev zlib pkg-config --exists zlib
         need libcsv-dev libcsv has_header "${CC:-cc}" csv.h

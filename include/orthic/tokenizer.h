@@ -1,4 +1,4 @@
-/* Orthic's byte-level BPE tokenizer, in liborthic-train. base.h has the conventions. */
+/* Orthic's BPE tokenizer, in liborthic-train. base.h has the conventions. */
 #ifndef ORTHIC_TOKENIZER_H
 #define ORTHIC_TOKENIZER_H
 
@@ -22,7 +22,8 @@ ORTHIC_API orthic_status orthic_tokenizer_encode(orthic_tokenizer *tokenizer, co
                                                  size_t bytes, const int32_t **ids, int64_t *count,
                                                  orthic_error *error);
 
-/* The bytes that the ids stand for, and a closing zero; likewise owned. */
+/* What the tokenizer's decoder makes of the ids, and a closing zero; likewise owned. A byte-level
+ * tokenizer gives the bytes that they stand for, which need not be UTF-8. */
 ORTHIC_API orthic_status orthic_tokenizer_decode(orthic_tokenizer *tokenizer, const int32_t *ids,
                                                  int64_t count, const char **text, size_t *bytes,
                                                  orthic_error *error);

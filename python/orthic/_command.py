@@ -9,8 +9,8 @@ from pathlib import Path
 MISSING = """orthic: the command was not built, because a library or pkg-config was missing.
 Install them, and then install Orthic again with pip's --force-reinstall --no-deps --no-cache-dir:
   Debian, Ubuntu: apt install libyaml-dev libjansson-dev libpcre2-dev libarchive-dev \\
-                    zlib1g-dev libcsv-dev pkg-config
-  Homebrew:       brew install libyaml jansson pcre2 libarchive libcsv pkgconf"""
+                    libutf8proc-dev zlib1g-dev libcsv-dev pkg-config
+  Homebrew:       brew install libyaml jansson pcre2 utf8proc libarchive libcsv pkgconf"""
 
 
 def main() -> None:

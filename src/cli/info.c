@@ -1,6 +1,7 @@
 #include <archive.h>
 #include <csv.h>
 #include <jansson.h>
+#include <utf8proc.h>
 #include <yaml.h>
 
 #include "base/system.h"
@@ -10,7 +11,7 @@
 #include "distributed/ranks.h"
 #include "matmul/matmul.h"
 #include "matmul/precision.h"
-#include "tokenizer/pretokenizer.h"
+#include "tokenizer/patterns/matcher.h"
 
 typedef struct {
     bool settings;
@@ -64,9 +65,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
             printf("%s: %s\n", names[precision], precision_remark(context, precision).text);
     printf("memory: %s available of %s\n", bytes_text(system_memory_available()).text,
            bytes_text(system_memory_total()).text);
-    printf("libraries: libyaml %s, jansson " JANSSON_VERSION ", PCRE2 %d.%d, %s, libcsv %d.%d\n",
-           yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR, archive_version_string(), CSV_MAJOR,
-           CSV_MINOR);
+    printf("libraries: libyaml %s, jansson " JANSSON_VERSION
+           ", PCRE2 %d.%d, utf8proc %s, %s, libcsv %d.%d\n",
+           yaml_get_version_string(), PCRE2_MAJOR, PCRE2_MINOR, utf8proc_version(),
+           archive_version_string(), CSV_MAJOR, CSV_MINOR);
     duckdb_api duckdb;
     orthic_error cause;
     if (duckdb_load(&duckdb, &cause) == ORTHIC_OK)

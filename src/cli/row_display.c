@@ -35,21 +35,16 @@ static int64_t print_character(const char *text, int64_t count) {
     return length;
 }
 
-static orthic_status append_token(const text_tokenizer *tokenizer, int32_t id, byte_buffer *text,
-                                  orthic_error *error) {
-    if (!tokenizer)
-        return buffer_append(text, &(char){(char)id}, 1, error);
-    TRY(buffer_reserve(text, tokenizer->longest, error));
-    text->count += tokenizer_decode(tokenizer, id, text->data + text->count);
-    return ORTHIC_OK;
-}
-
 orthic_status row_print_text(conversation row, const text_tokenizer *tokenizer, bool coloured,
                              orthic_error *error) {
     byte_buffer text = {0};
+    tokenizer_memory memory = {0};
+    decoder_state state = {.continues = true, .keeps_bytes = true};
     orthic_status status = ORTHIC_OK;
     for (int64_t i = 0; status == ORTHIC_OK && i < row.length; i++) {
-        status = append_token(tokenizer, row.tokens[i], &text, error);
+        status = tokenizer
+                     ? tokenizer_decode(tokenizer, &memory, &state, row.tokens[i], &text, error)
+                     : buffer_append(&text, &(char){(char)row.tokens[i]}, 1, error);
         if (i + 1 < row.length && row.in_loss[i + 1] == row.in_loss[i])
             continue;
         if (row.in_loss[i])
@@ -64,6 +59,8 @@ orthic_status row_print_text(conversation row, const text_tokenizer *tokenizer, 
         text.count = 0;
     }
     free(text.data);
+    free(state.held.data);
+    tokenizer_memory_free(&memory);
     return status;
 }
 

@@ -30,7 +30,8 @@ static orthic_status add_text(const encoding *e, const char *text, int64_t count
     e->made->is_not_utf8 |= utf8_valid_length(text, count) < count;
     if (opens)
         TRY(marks_append(&t->before, tokens, error));
-    TRY(tokenizer_encode(t, e->memory, text, count, tokens, error));
+    TRY((opens ? tokenizer_encode : tokenizer_encode_rest)(t, e->memory, text, count, tokens,
+                                                           error));
     return closes ? marks_append(&t->after, tokens, error) : ORTHIC_OK;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
     int32_t stop_ids[MAX_STOPS];
     int64_t stop_count;
     gguf_header header;
+    gguf_caveats caveats;
     byte_buffer modelfile;
     path_text modelfile_path;
 } gguf_export;
@@ -50,9 +51,9 @@ static orthic_status describe(gguf_export *e, orthic_error *error) {
                     "GGUF needs a tokenizer, and the model has no " TOKENIZER_FILE
                     "; put one into its folder, or export to a folder");
     TRY(template_sources_read(&model->tokenizer, &e->sources, error));
-    TRY(chat_format_open(&model->tokenizer, model->config.vocab_size,
+    TRY(chat_format_open(&model->tokenizer, NULL, model->config.vocab_size,
                          model_template_date(e->job->model), &e->format, error));
-    TRY(tokenizer_check_decoder(e->format.tokenizer, &model->tokenizer, error));
+    TRY(tokenizer_check_decoder(e->format.tokenizer, error));
     TRY(list_stops(e, error));
     TRY(gguf_add_tokenizer(&e->header,
                            &(gguf_tokenizer){.files = &model->tokenizer,
@@ -62,7 +63,7 @@ static orthic_status describe(gguf_export *e, orthic_error *error) {
                                              .tool_template = e->sources.tool_use.data,
                                              .stop_ids = e->stop_ids,
                                              .stop_count = e->stop_count},
-                           error));
+                           &e->caveats, error));
     return modelfile_text(
         &(modelfile_request){.gguf_name = path_name(e->job->out),
                              .tokenizer = e->format.tokenizer,
@@ -111,6 +112,13 @@ static void report(const gguf_export *e, int64_t unquantized) {
     if (e->stop_count > GGUF_STOP_KEYS)
         notice(callbacks, "warning: GGUF holds %d of the %s stop tokens; the Modelfile has all",
                GGUF_STOP_KEYS, count_text(e->stop_count).text);
+    if (e->caveats.lacks_nfc)
+        notice(callbacks, "warning: llama.cpp does not apply NFC, so text that is not in that "
+                          "normal form gets other ids there");
+    if (e->caveats.adds_spaces)
+        notice(callbacks,
+               "warning: llama.cpp puts a space before the text and after each special token, "
+               "also where the tokenizer's Metaspace puts none, and so gives other ids there");
     const turn_closing *closing = chat_format_closing(&e->format, &e->format.plain);
     if (e->sources.plain.data && closing && !closing->token && closing->length > 0)
         notice(callbacks, "warning: the chat template ends a turn with text and not with a token, "

@@ -16,6 +16,7 @@ static orthic_status fit_to_tokenizer(const text_tokenizer *opened, model_descri
         *generation = kept;
         TRY(status);
     }
+    TRY(tokenizer_files_keep_class(&model->tokenizer, model->config.family->name, error));
     return end != NO_TOKEN && end < model->config.vocab_size
                ? stop_ids_add(model->inherited, generation, end, error)
                : ORTHIC_OK;
@@ -31,6 +32,7 @@ orthic_status export_description(const model_description *model, model_descripti
     if (is_for_transformers && model->tokens < TOKENS_IDS) {
         const byte_buffer *chat = &model->tokenizer.texts[FILE_OF_CHAT_TEMPLATE];
         TRY(tokenizer_files_of_bytes(&exported->tokenizer, error));
+        TRY(tokenizer_files_keep_class(&exported->tokenizer, model->config.family->name, error));
         return chat->data ? buffer_append(&exported->tokenizer.texts[FILE_OF_CHAT_TEMPLATE],
                                           chat->data, chat->count, error)
                           : ORTHIC_OK;

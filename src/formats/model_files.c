@@ -12,7 +12,7 @@
 
 enum { MAX_LOOSE_BYTES = 16 << 20 };
 
-/* A model whose vocab.json we cannot use still takes token ids. */
+/* A model whose vocab.json or tokenizer.model we cannot use still takes token ids. */
 static orthic_status try_tokenizer(const char *folder, model_description *model,
                                    orthic_error *error) {
     orthic_error problem = {0};
@@ -73,7 +73,7 @@ static orthic_status read_own_description(const char *folder, model_description 
     TRY(config_file_read(path_join(folder, CONFIG_FILE).text, model, error));
     if (model->tokens == TOKENS_TOKENIZER)
         return tokenizer_files_read(folder, &model->tokenizer, error);
-    if (model->tokens == TOKENS_IDS && tokenizer_is_in(folder))
+    if (model->tokens == TOKENS_IDS && (tokenizer_is_in(folder) || tokenizer_model_is_in(folder)))
         TRY(try_tokenizer(folder, model, error));
     return has_tokenizer(&model->tokenizer) ? ORTHIC_OK : read_loose_files(folder, model, error);
 }

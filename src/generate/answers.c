@@ -5,7 +5,7 @@
 
 typedef struct {
     byte_buffer text;
-    utf8_filter filter;
+    codec_stream stream;
     int64_t settled; /* no stop string can start in so many of the first bytes */
     int64_t tokens, cached_tokens;
     bool is_done, is_cut;
@@ -96,6 +96,7 @@ static orthic_status deliver_in_order(progress *p, orthic_error *error) {
                                                .is_cut = a->is_cut},
                                error));
         buffer_reuse(&a->text, 0);
+        codec_stream_free(&a->stream);
     }
     return ORTHIC_OK;
 }
@@ -107,13 +108,16 @@ static orthic_status take_token(void *user, token_event event, bool *ends, orthi
     const int64_t streamed = a->settled;
     a->tokens++, p->tokens++, a->cached_tokens = event.cached_tokens;
     TRY(buffer_reserve(&a->text, 0, error));
-    bool is_stopped = is_stop_token(job, event);
-    if (is_stopped) {
+    a->stream.decoder.continues = job->continues;
+    const bool is_end = is_stop_token(job, event);
+    if (!is_end)
+        TRY(codec_append(job->codec, event.token, &a->stream, &a->text, error));
+    if (is_end || event.is_last)
+        TRY(codec_append(job->codec, NO_TOKEN, &a->stream, &a->text, error));
+    const bool has_stop_string = find_stop(job, event.prompt, a),
+               is_stopped = is_end || has_stop_string;
+    if (is_end && !has_stop_string)
         drop_closing_text(closing_of(job, event.prompt), event.token, a);
-    } else {
-        TRY(codec_append(job->codec, event.token, &a->filter, &a->text, error));
-        is_stopped = find_stop(job, event.prompt, a);
-    }
     const bool is_long =
         job->most_bytes && trimmed_text(a->text.data, a->settled).count > job->most_bytes;
     a->is_cut = !is_stopped && (event.is_last || is_long);
@@ -160,8 +164,10 @@ orthic_status answers_generate(const answer_job *job, orthic_error *error) {
                                         error);
     if (status == ORTHIC_OK && job->count > 0)
         report_progress(&p);
-    for (int64_t i = 0; i < job->count; i++)
+    for (int64_t i = 0; i < job->count; i++) {
         free(p.answers[i].text.data);
+        codec_stream_free(&p.answers[i].stream);
+    }
     free(p.answers);
     return status;
 }

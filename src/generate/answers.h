@@ -15,6 +15,7 @@ typedef struct {
     int64_t count, streams;
     orthic_sample_options sampling; /* checked, with at least one token */
     bool slides;                    /* as in a decoding_job */
+    bool continues;     /* the text follows the prompt's, so it keeps a space at its start */
     int64_t most_bytes; /* 0, or cuts an answer that has more, apart from white space at its ends */
     const orthic_callbacks *callbacks;
     orthic_text_function *on_text; /* NULL unless there is one prompt */

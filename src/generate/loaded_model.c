@@ -59,9 +59,9 @@ orthic_status model_open_format(orthic_model *model, orthic_error *error) {
     if (model->format.vocab_size)
         return ORTHIC_OK;
     TRY(model_check_reads_text(&model->description, "a conversation", error));
-    const orthic_status status =
-        chat_format_open(&model->description.tokenizer, model->description.config.vocab_size,
-                         model_template_date(model), &model->format, error);
+    const orthic_status status = chat_format_open(
+        &model->description.tokenizer, codec_tokenizer(&model->codec),
+        model->description.config.vocab_size, model_template_date(model), &model->format, error);
     if (status != ORTHIC_OK) {
         chat_format_close(&model->format);
         model->format = (chat_format){0};

@@ -12,19 +12,20 @@ orthic_status codec_open(const model_description *model, text_codec *codec, orth
     if (model->tokens == TOKENS_TOKENIZER) {
         TRY(tokenizer_open(&model->tokenizer, &codec->opened, error));
         TRY(tokenizer_check_fits(&codec->opened, &model->tokenizer, codec->vocab_size, error));
-        TRY(tokenizer_check_decoder(&codec->opened, &model->tokenizer, error));
+        TRY(tokenizer_check_decoder(&codec->opened, error));
     }
     TRY(stop_ids_read(model->inherited, &model->tokenizer.texts[FILE_OF_GENERATION],
                       &codec->stop_ids, error));
     if (model->tokens != TOKENS_IDS)
         codec->vocab_size =
             min_i64(codec->vocab_size, codec->opened.size ? codec->opened.size : BYTE_VOCAB);
-    return buffer_reserve(&codec->bytes, max_i64(16, codec->opened.longest), error);
+    return buffer_reserve(&codec->bytes, 16, error);
 }
 
 void codec_close(text_codec *codec) {
     tokenizer_close(&codec->opened);
     json_decref(codec->stop_ids);
+    tokenizer_memory_free(&codec->memory);
     free(codec->bytes.data);
     *codec = (text_codec){0};
 }
@@ -86,26 +87,38 @@ bool codec_ends_text(const text_codec *codec, int32_t token) {
            (codec->model->tokens == TOKENS_TOKENIZER && token == codec->opened.end_of_text);
 }
 
-void codec_spell(text_codec *codec, int32_t token) {
-    char *bytes = codec->bytes.data;
-    int64_t count = 1;
-    if (codec->model->tokens == TOKENS_TOKENIZER)
-        count = tokenizer_decode(&codec->opened, token, bytes);
-    else if (codec->model->tokens == TOKENS_IDS)
-        count = snprintf(bytes, (size_t)codec->bytes.capacity, " %" PRId32, token);
-    else
-        *bytes = (char)token;
-    codec->bytes.count = count;
+static orthic_status decode_token(text_codec *codec, int32_t token, decoder_state *state,
+                                  orthic_error *error) {
+    const text_tokenizer *t = codec_tokenizer(codec);
+    byte_buffer *bytes = &codec->bytes;
+    bytes->count = 0;
+    if (token == NO_TOKEN)
+        return t ? tokenizer_decode_end(t, &codec->memory, state, bytes, error) : ORTHIC_OK;
+    if (t)
+        return tokenizer_decode(t, &codec->memory, state, token, bytes, error);
+    if (codec->model->tokens != TOKENS_IDS)
+        return buffer_append(bytes, &(char){(char)token}, 1, error);
+    bytes->count = snprintf(bytes->data, (size_t)bytes->capacity, " %" PRId32, token);
+    return ORTHIC_OK;
 }
 
-orthic_status codec_append(text_codec *codec, int32_t token, utf8_filter *filter, byte_buffer *text,
-                           orthic_error *error) {
-    codec_spell(codec, token);
+orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error) {
+    decoder_state state = {.continues = true, .keeps_bytes = true};
+    const orthic_status status = decode_token(codec, token, &state, error);
+    free(state.held.data);
+    return status;
+}
+
+void codec_stream_free(codec_stream *stream) { buffer_reuse(&stream->decoder.held, 0); }
+
+orthic_status codec_append(text_codec *codec, int32_t token, codec_stream *stream,
+                           byte_buffer *text, orthic_error *error) {
+    TRY(decode_token(codec, token, &stream->decoder, error));
     for (int64_t i = 0; i < codec->bytes.count; i++) {
         char whole[8];
-        TRY(buffer_append(text, whole,
-                          utf8_filter_push(filter, (unsigned char)codec->bytes.data[i], whole),
-                          error));
+        TRY(buffer_append(
+            text, whole,
+            utf8_filter_push(&stream->filter, (unsigned char)codec->bytes.data[i], whole), error));
     }
     return ORTHIC_OK;
 }

@@ -9,8 +9,9 @@ typedef struct {
     const model_description *model;
     int64_t vocab_size; /* of the tokens that stand for something */
     text_tokenizer opened;
-    json_t *stop_ids;  /* an array */
-    byte_buffer bytes; /* of one token */
+    json_t *stop_ids;        /* an array */
+    tokenizer_memory memory; /* for decoding */
+    byte_buffer bytes;       /* of one token */
 } text_codec;
 
 /* Close it after a failure too. */
@@ -24,9 +25,23 @@ orthic_status codec_read_prompt(const text_codec *codec, tokenizer_memory *memor
 
 bool codec_ends_text(const text_codec *codec, int32_t token);
 
-/* Puts the token's bytes into codec->bytes. They need not be whole characters. */
-void codec_spell(text_codec *codec, int32_t token);
+/* NULL unless it has opened one. */
+static inline const text_tokenizer *codec_tokenizer(const text_codec *codec) {
+    return codec->opened.size > 0 ? &codec->opened : NULL;
+}
 
-/* Appends the whole characters that the token completes. */
-orthic_status codec_append(text_codec *codec, int32_t token, utf8_filter *filter, byte_buffer *text,
-                           orthic_error *error);
+/* Puts the bytes that the token has within a text into codec->bytes. They need not be whole
+ * characters. */
+orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error);
+
+/* One text that is being written. Start from {0}; `decoder.continues` may be set. */
+typedef struct {
+    decoder_state decoder;
+    utf8_filter filter;
+} codec_stream;
+void codec_stream_free(codec_stream *stream);
+
+/* Appends the whole characters that the token completes. NO_TOKEN ends the text, and appends any
+ * that were held back. */
+orthic_status codec_append(text_codec *codec, int32_t token, codec_stream *stream,
+                           byte_buffer *text, orthic_error *error);

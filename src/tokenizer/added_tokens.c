@@ -30,9 +30,10 @@ orthic_status added_list_add(added_list *added, const json_t *token, bool specia
     return failed ? FAIL(error, ORTHIC_NO_MEMORY, "no memory for the added tokens") : ORTHIC_OK;
 }
 
-orthic_status added_list_open(const json_t *tokenizer, added_list *added, orthic_error *error) {
+orthic_status added_list_open(const json_t *tokenizer, bool keeps_own, added_list *added,
+                              orthic_error *error) {
     const json_t *vocab = json_object_get(json_object_get(tokenizer, "model"), "vocab"),
-                 *own = json_object_get(tokenizer, "added_tokens");
+                 *own = keeps_own ? json_object_get(tokenizer, "added_tokens") : NULL;
     *added = (added_list){.vocab = vocab,
                           .list = json_array(),
                           .by_text = json_object(),

@@ -9,9 +9,10 @@ typedef struct {
     json_int_t next_id;
 } added_list;
 
-/* Starts from the tokenizer's own list, whose ids `tokenizers` does not read but gives anew. Free
- * it after a failure too. */
-orthic_status added_list_open(const json_t *tokenizer, added_list *added, orthic_error *error);
+/* Starts empty, or from the tokenizer's own list, whose ids `tokenizers` does not read but gives
+ * anew. Free it after a failure too. */
+orthic_status added_list_open(const json_t *tokenizer, bool keeps_own, added_list *added,
+                              orthic_error *error);
 void added_list_free(added_list *added);
 
 /* A token that is there keeps its id and takes the new flags. Any other gets its id in the

@@ -1,76 +1,93 @@
-/* From text to ids and back, with a tokenizer that is open. */
-#include <string.h>
+/* From text to ids, with a tokenizer that is open. */
+#include <stdlib.h>
 
+#include "tokenizer/characters.h"
 #include "tokenizer/tokenizer.h"
 
 void tokenizer_memory_free(tokenizer_memory *memory) {
     bpe_memory_free(&memory->words);
-    pretokenizer_memory_free(&memory->patterns);
+    step_memory_free(&memory->normalizing);
+    step_memory_free(&memory->cutting);
+    step_memory_free(&memory->decoding);
+    free(memory->places.data);
 }
 
 typedef struct {
     const text_tokenizer *self;
     tokenizer_memory *memory;
-    byte_buffer *ids;
+    byte_buffer *ids, *ends;
 } encoding;
 
-static orthic_status encode_word(const char *word, int64_t count, void *user, orthic_error *error) {
+static orthic_status encode_word(const text_part *word, void *user, orthic_error *error) {
     const encoding *e = user;
-    return bpe_encode(&e->self->model, &e->memory->words, word, count, e->ids, error);
-}
-
-/* The first of tokens [low, high), which agree before byte `at`, where that is at least `byte`. */
-static int64_t first_from(const added_token *added, int64_t low, int64_t high, int64_t at,
-                          int byte) {
-    while (low < high) {
-        const int64_t middle = (low + high) / 2;
-        if (added[middle].length == at || (unsigned char)added[middle].bytes[at] < byte)
-            low = middle + 1;
-        else
-            high = middle;
+    const int64_t before = e->ends ? e->ends->count : 0;
+    TRY(bpe_encode(&e->self->model, &e->memory->words, word->text, word->count, e->ids, e->ends,
+                   error));
+    for (int64_t at = before; e->ends && at < e->ends->count; at += sizeof(int64_t)) {
+        int64_t *end = (int64_t *)(e->ends->data + at);
+        *end = word->ends[*end - 1];
     }
-    return low;
+    return ORTHIC_OK;
 }
 
-static const added_token *longest_added(const text_tokenizer *self, bool is_late, const char *text,
-                                        int64_t count) {
-    const added_token *found = NULL;
-    for (int64_t at = 0, low = 0, high = self->added_count; at < count && low < high; at++) {
-        low = first_from(self->added, low, high, at, (unsigned char)text[at]);
-        high = first_from(self->added, low, high, at, (unsigned char)text[at] + 1);
-        if (low < high && self->added[low].length == at + 1 && self->added[low].is_late == is_late)
-            found = &self->added[low];
-    }
-    return found;
-}
-
-/* Rounds 0 and 1 take out the added tokens, and the next cuts what is left into words. */
-static orthic_status encode_from(encoding *e, int round, const char *text, int64_t count,
-                                 orthic_error *error) {
+/* Round 0 takes out the early added tokens. Round 1 normalizes what is between them, and takes out
+ * the late ones. The next cuts what is left into words. */
+static orthic_status encode_from(encoding *e, int round, text_part part, orthic_error *error) {
+    const text_tokenizer *self = e->self;
     if (round == 2)
-        return pretokenizer_cut(&e->self->cutter, &e->memory->patterns, text, count, encode_word, e,
-                                error);
+        return pretokenizer_cut(&self->cutter, &e->memory->cutting, &part, encode_word, e, error);
+    if (round == 1)
+        TRY(normalizer_apply(&self->normalizer, &e->memory->normalizing, &part, error));
+    added_search s = {.index = round == 0 ? &self->added.early : &self->added.late,
+                      .text = part.text,
+                      .count = part.count,
+                      .skips_special = self->splits_special};
     int64_t done = 0;
-    for (int64_t at = 0; at < count; at++) {
-        const added_token *token = e->self->starts_added[round][(unsigned char)text[at]]
-                                       ? longest_added(e->self, round, text + at, count - at)
-                                       : NULL;
-        if (!token)
-            continue;
-        if (!token->is_special || !e->self->splits_special) {
-            TRY(encode_from(e, round + 1, text + done, at - done, error));
-            TRY(buffer_append(e->ids, &token->id, sizeof token->id, error));
-            done = at + token->length;
-        }
-        at += token->length - 1;
+    for (added_search_next(&s); s.token; added_search_next(&s)) {
+        if (done < s.start)
+            TRY(encode_from(e, round + 1, part_slice(&part, done, s.start), error));
+        TRY(buffer_append(e->ids, &s.token->id, sizeof s.token->id, error));
+        if (part.ends)
+            TRY(buffer_append(e->ends, &part.ends[s.own_end - 1], sizeof(int64_t), error));
+        done = s.end;
     }
-    return encode_from(e, round + 1, text + done, count - done, error);
+    return encode_from(e, round + 1, part_slice(&part, s.end, part.count), error);
+}
+
+static text_part whole_text(const char *text, int64_t count) {
+    return (text_part){
+        .text = text, .count = count, .head = count > 0 ? first_character(text, count).length : 0};
 }
 
 orthic_status tokenizer_encode(const text_tokenizer *self, tokenizer_memory *memory,
                                const char *text, int64_t count, byte_buffer *ids,
                                orthic_error *error) {
-    return encode_from(&(encoding){self, memory, ids}, 0, text, count, error);
+    return encode_from(&(encoding){.self = self, .memory = memory, .ids = ids}, 0,
+                       whole_text(text, count), error);
+}
+
+orthic_status tokenizer_encode_rest(const text_tokenizer *self, tokenizer_memory *memory,
+                                    const char *text, int64_t count, byte_buffer *ids,
+                                    orthic_error *error) {
+    return encode_from(&(encoding){.self = self, .memory = memory, .ids = ids}, 0,
+                       (text_part){.text = text, .count = count, .is_continued = true}, error);
+}
+
+orthic_status tokenizer_encode_with_ends(const text_tokenizer *self, tokenizer_memory *memory,
+                                         const char *text, int64_t count, byte_buffer *ids,
+                                         byte_buffer *ends, orthic_error *error) {
+    TRY(buffer_reserve(&memory->places, size_mul(count, sizeof(int64_t)), error));
+    int64_t *places = (int64_t *)memory->places.data;
+    for (int64_t i = 0; i < count; i++)
+        places[i] = i + 1;
+    text_part part = whole_text(text, count);
+    part.ends = places, ends->count = 0;
+    TRY(encode_from(&(encoding){.self = self, .memory = memory, .ids = ids, .ends = ends}, 0, part,
+                    error));
+    int64_t *found = (int64_t *)ends->data; /* an unknown token may follow later bytes */
+    for (int64_t i = 1; i < ends->count / (int64_t)sizeof *found; i++)
+        found[i] = max_i64(found[i], found[i - 1]);
+    return ORTHIC_OK;
 }
 
 orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_error *error) {
@@ -79,28 +96,10 @@ orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_er
 
 const added_token *tokenizer_special_at(const text_tokenizer *self, const char *text,
                                         int64_t count) {
-    const added_token *token = longest_added(self, false, text, count);
+    const added_token *token = added_longest(&self->added.early, text, count);
     if (!token)
-        token = longest_added(self, true, text, count);
+        token = added_longest(&self->added.late_as_written, text, count);
     return token && !self->splits_special && (token->is_special || token->id == self->end_of_text)
                ? token
                : NULL;
-}
-
-const added_token *tokenizer_added(const text_tokenizer *self, int32_t id) {
-    for (int64_t i = 0; i < self->added_count; i++)
-        if (self->added[i].id == id)
-            return &self->added[i];
-    return NULL;
-}
-
-int64_t tokenizer_decode(const text_tokenizer *self, int32_t id, char *bytes) {
-    if (id >= 0 && id < self->size && self->spellings[id])
-        return bpe_unspell(self->spellings[id], bytes);
-    const added_token *token = tokenizer_added(self, id);
-    if (token && json_object_get(self->model.vocab, token->text) && !strchr(token->text, 1))
-        return bpe_unspell(token->text, bytes); /* merges give this id too */
-    if (token)
-        memcpy(bytes, token->bytes, (size_t)token->length);
-    return token ? token->length : 0;
 }

@@ -7,6 +7,7 @@
 #include "files/text.h"
 #include "tokenizer/vocab_files.h"
 
+#define MODEL_FILE "tokenizer.model"
 #define TEMPLATES_FOLDER "additional_chat_templates"
 
 const char *const tokenizer_file_names[TOKENIZER_FILE_COUNT] = {
@@ -61,6 +62,8 @@ orthic_status tokenizer_files_parse(const tokenizer_files *files, tokenizer_docu
                                     orthic_error *error) {
     *documents = (tokenizer_documents){0};
     TRY(parse(files, FILE_OF_TOKENIZER, &documents->tokenizer, error));
+    const char *text = files->texts[FILE_OF_TOKENIZER].data;
+    documents->has_byte_level = text && strstr(text, "\"ByteLevel\"");
     return apply_company(files, documents, error);
 }
 
@@ -75,20 +78,26 @@ static orthic_status convert_vocab(tokenizer_files *files, orthic_error *error) 
     return status;
 }
 
-/* Options without a class get that of config.json, or of its model_type. */
+/* The options get the class that config.json gives or implies. */
 static orthic_status take_class(tokenizer_files *files, json_t *options, orthic_error *error) {
     const path_text path = beside(files, "config.json");
-    if (json_string_length(json_object_get(options, "tokenizer_class")) > 0)
-        return ORTHIC_OK;
     json_t *config = NULL;
     if (path_exists(path.text) && json_read_object(path.text, &config, NULL) == ORTHIC_NO_MEMORY)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory to read %s", path.text);
     const json_t *type = json_object_get(config, "model_type");
-    const char *name = json_string_value(json_object_get(config, "tokenizer_class"));
-    if (!name && (type ? json_is_text(type, "gpt2") : !has_tokenizer(files)))
+    const char *name = class_of_config(config, options);
+    if (!name && !type && !has_tokenizer(files) &&
+        json_string_length(json_object_get(options, "tokenizer_class")) == 0)
         name = GPT2_CLASS;
     const int failures = name && json_object_set_new(options, "tokenizer_class", json_string(name));
-    const orthic_status status = name ? write_options(files, options, failures, error) : ORTHIC_OK;
+    orthic_status status = name ? write_options(files, options, failures, error) : ORTHIC_OK;
+    if (json_is_text(type, "mistral") &&
+        json_is_true(json_object_get(options, "fix_mistral_regex")))
+        status =
+            FAIL(error, ORTHIC_BAD_DATA,
+                 "%s has fix_mistral_regex, which is not supported; remove it if " TOKENIZER_FILE
+                 " has the right pattern",
+                 beside(files, tokenizer_file_names[FILE_OF_OPTIONS]).text);
     json_decref(config);
     return status;
 }
@@ -164,6 +173,10 @@ bool tokenizer_is_in(const char *folder) {
     return path_exists(path_join(folder, TOKENIZER_FILE).text) || has_vocab_files(folder);
 }
 
+bool tokenizer_model_is_in(const char *folder) {
+    return path_exists(path_join(folder, MODEL_FILE).text);
+}
+
 orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, orthic_error *error) {
     tokenizer_files_free(files);
     const bool names_vocab =
@@ -171,14 +184,16 @@ orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, ort
     files->path = path_is_folder(path) ? path_join(path, TOKENIZER_FILE)
                   : names_vocab        ? path_beside(path, TOKENIZER_FILE)
                                        : path_join("", path);
-    if (path_has_extension(files->path.text, ".model"))
-        return FAIL(
-            error, ORTHIC_BAD_DATA,
-            "%s is a file of SentencePiece or tiktoken; only byte-level BPE in a " TOKENIZER_FILE
-            " is supported",
-            path);
     const bool has_company = strcmp(path_name(files->path.text), TOKENIZER_FILE) == 0;
-    if (has_company && !path_exists(files->path.text) && has_vocab_files(beside(files, "").text)) {
+    const path_text folder = beside(files, "");
+    const bool has_only_model =
+        has_company && !tokenizer_is_in(folder.text) && tokenizer_model_is_in(folder.text);
+    if (has_only_model || path_has_extension(files->path.text, ".model"))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "%s is a file of SentencePiece or tiktoken, and only a " TOKENIZER_FILE
+                    " is supported; transformers' AutoTokenizer writes one with save_pretrained",
+                    has_only_model ? beside(files, MODEL_FILE).text : path);
+    if (has_company && !path_exists(files->path.text) && has_vocab_files(folder.text)) {
         files->path = beside(files, VOCAB_FILE);
         TRY(read_company(files, error));
         return convert_vocab(files, error);
@@ -216,11 +231,13 @@ orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *err
 /* Writes down what the class implied, and replaces it. Returns nonzero without memory. */
 static int detach_options(json_t *options, const tokenizer_documents *applied,
                           const char *end_of_text) {
-    int failures =
-        json_object_set_new(options, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
+    int failures = json_object_set_new(options, "tokenizer_class", json_string(GENERIC_CLASS));
+    const json_t *code = json_object_get(json_object_get(options, "auto_map"), "AutoTokenizer");
+    if (json_is_null(json_array_get(code, 0)) && json_is_null(json_array_get(code, 1)))
+        json_object_del(options, "auto_map"); /* of tokenizer_files_keep_class */
     if (end_of_text)
         failures |= json_object_set_new(options, "eos_token", json_string(end_of_text));
-    static const char *const keys[] = {"bos_token", "unk_token"};
+    static const char *const keys[] = {"bos_token", "unk_token", "pad_token", "mask_token"};
     for (int i = 0; i < COUNT_OF(keys); i++) {
         json_t *token = json_object_get(applied->options, keys[i]);
         if (json_is_string(token) && !json_object_get(options, keys[i]))
@@ -246,6 +263,49 @@ orthic_status tokenizer_files_detach(tokenizer_files *files, const char *end_of_
     if (status == ORTHIC_OK)
         status =
             write_options(files, options, detach_options(options, &applied, end_of_text), error);
+    json_decref(options);
+    tokenizer_documents_free(&applied);
+    return status;
+}
+
+/* Whether Qwen2's class would leave as it is what `applied` has made of the files. */
+static orthic_status fits_qwen2(const tokenizer_files *files, tokenizer_documents *applied,
+                                bool *fits, orthic_error *error) {
+    tokenizer_documents trial = {.tokenizer = json_incref(applied->tokenizer),
+                                 .special_tokens = json_incref(applied->special_tokens),
+                                 .added_tokens = json_incref(applied->added_tokens)};
+    orthic_status status = parse(files, FILE_OF_OPTIONS, &trial.options, error);
+    if (status == ORTHIC_OK &&
+        json_object_set_new(trial.options, "tokenizer_class", json_string(QWEN2_CLASS)) != 0)
+        status = FAIL(error, ORTHIC_NO_MEMORY, "no memory for the tokenizer");
+    if (status == ORTHIC_OK)
+        status = tokenizer_options_apply(&trial, error);
+    *fits = !trial.is_changed && !applied->is_changed;
+    tokenizer_documents_free(&trial);
+    return status;
+}
+
+orthic_status tokenizer_files_keep_class(tokenizer_files *files, const char *model_type,
+                                         orthic_error *error) {
+    if (strcmp(model_type, "qwen2") != 0)
+        return ORTHIC_OK;
+    json_t *options;
+    tokenizer_documents applied = {0};
+    bool fits = false;
+    orthic_status status = parse(files, FILE_OF_OPTIONS, &options, error);
+    const bool is_overruled =
+        class_named(json_object_get(options, "tokenizer_class")) != CLASS_QWEN2 &&
+        !options_have_auto_map(options);
+    if (status == ORTHIC_OK && is_overruled)
+        status = tokenizer_files_parse(files, &applied, error);
+    if (status == ORTHIC_OK && is_overruled)
+        status = fits_qwen2(files, &applied, &fits, error);
+    if (status == ORTHIC_OK && is_overruled)
+        status = write_options(
+            files, options,
+            fits ? json_object_set_new(options, "tokenizer_class", json_string(QWEN2_CLASS))
+                 : json_object_set_new(options, "auto_map", json_pack("{s[nn]}", "AutoTokenizer")),
+            error);
     json_decref(options);
     tokenizer_documents_free(&applied);
     return status;

@@ -32,6 +32,8 @@ static inline bool has_tokenizer(const tokenizer_files *files) {
 
 /* Whether the folder has a tokenizer.json, or a vocab.json and a merges.txt. */
 bool tokenizer_is_in(const char *folder);
+/* Whether it has a tokenizer.model, which cannot be read. */
+bool tokenizer_model_is_in(const char *folder);
 
 /* `path` is such a folder, or its tokenizer.json or vocab.json; a file of another name is read
  * alone. Replaces what `files` held. Free them after a failure too.
@@ -56,6 +58,12 @@ orthic_status tokenizer_files_parse(const tokenizer_files *files, tokenizer_docu
  * `end_of_text` is the `text` of an added token, or NULL. */
 orthic_status tokenizer_files_detach(tokenizer_files *files, const char *end_of_text,
                                      orthic_error *error);
+
+/* Beside a config.json of the type qwen2, transformers takes Qwen2's class in the place of any
+ * other, unless the options have an auto_map. They get an empty one if that class would change the
+ * ids. */
+orthic_status tokenizer_files_keep_class(tokenizer_files *files, const char *model_type,
+                                         orthic_error *error);
 
 /* Refuses two tokenizers whose tokens have different ids. */
 orthic_status tokenizer_files_check_same(const tokenizer_files *a, const tokenizer_files *b,

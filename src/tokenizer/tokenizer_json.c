@@ -78,3 +78,13 @@ orthic_status tokenizer_json_unescape(const char *string, byte_buffer *bytes, or
     }
     return buffer_append(bytes, string, (int64_t)strlen(string), error);
 }
+
+void tokenizer_json_escape(const char *bytes, int64_t count, char *string) {
+    for (const char *end = bytes + count; bytes < end; bytes++) {
+        const bool is_escaped = *bytes == 0 || *bytes == 1;
+        if (is_escaped)
+            *string++ = 1;
+        *string++ = (char)(*bytes + is_escaped);
+    }
+    *string = '\0';
+}

@@ -14,6 +14,9 @@ orthic_status tokenizer_json_write(const json_t *object, byte_buffer *text, orth
 /* Appends the bytes that a string stands for, which are never more than its own. */
 orthic_status tokenizer_json_unescape(const char *string, byte_buffer *bytes, orthic_error *error);
 
+/* The reverse. `string` has room for twice `count` bytes and a zero. */
+void tokenizer_json_escape(const char *bytes, int64_t count, char *string);
+
 /* A token is its text, or an object with that as `content`. NULL for anything else. */
 static inline const char *token_text(const json_t *token) {
     return json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);

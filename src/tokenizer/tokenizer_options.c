@@ -8,15 +8,14 @@
 
 #define EXTRA "extra_special_tokens"
 #define ADDITIONAL "additional_special_tokens" /* the same, in transformers 4 */
-#define GPT2_END "<|endoftext|>"
 
-/* In the order in which new ones get their ids. GPT-2's class has a default for the first three. */
+/* In the order in which new ones get their ids. */
 static const char *const standard_keys[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                             "pad_token", "cls_token", "mask_token"};
 
 typedef struct {
     tokenizer_documents *documents;
-    bool is_gpt2;
+    tokenizer_class kind;
     json_t *named;    /* from a key, such as eos_token, to its token */
     json_t *numbered; /* from an id, as text, to its token */
     added_list added;
@@ -32,38 +31,33 @@ static bool is_truthy(const json_t *value) {
            json_string_length(value) || json_number_value(value) != 0;
 }
 
-static bool is_class(const json_t *value, const char *name) {
-    const char *text = json_string_value(value);
-    const size_t length = strlen(name);
-    return text && strncmp(text, name, length) == 0 &&
-           (!text[length] || strcmp(text + length, "Fast") == 0);
+/* Whether we put the class's steps in the place of the file's. */
+static bool is_rebuilt(const merging *m) {
+    return m->kind != CLASS_GENERIC && m->kind != CLASS_GPT2;
 }
 
-/* Most classes build their own steps around the vocabulary. Those accepted here have GPT-2's, or
- * take a byte-level tokenizer.json as it is. */
 static orthic_status read_class(merging *m, orthic_error *error) {
-    const json_t *options = m->documents->options,
-                 *name = json_object_get(options, "tokenizer_class"),
-                 *code = json_object_get(options, "auto_map");
-    m->is_gpt2 = is_class(name, GPT2_CLASS) || is_class(name, "CodeGenTokenizer");
-    if (m->documents->is_converted && !m->is_gpt2)
+    const tokenizer_documents *d = m->documents;
+    const json_t *name = json_object_get(d->options, "tokenizer_class");
+    m->kind = class_named(name);
+    if (d->is_converted && m->kind != CLASS_GPT2 && m->kind != CLASS_QWEN2 &&
+        m->kind != CLASS_GPT_NEOX)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "its tokenizer_class is %s; without a tokenizer.json only " GPT2_CLASS
-                    " is supported",
+                    ", " QWEN2_CLASS " and GPTNeoXTokenizer are supported",
                     json_describe(name).text);
-    if (m->is_gpt2 || is_class(name, "PreTrainedTokenizer") ||
-        is_class(name, "TokenizersBackend") || is_class(name, "BloomTokenizer"))
-        return ORTHIC_OK;
-    if (json_is_array(code) || !json_is_unset(json_object_get(code, "AutoTokenizer")))
+    if ((m->kind == CLASS_UNKNOWN || m->kind == CLASS_LLAMA) && options_have_auto_map(d->options))
         return FAIL(error, ORTHIC_BAD_DATA,
                     "the tokenizer_config.json beside it has an auto_map; custom code is not "
                     "supported");
-    if (!is_truthy(name) || is_class(name, "LlamaTokenizer"))
-        return ORTHIC_OK;
-    return FAIL(error, ORTHIC_BAD_DATA,
-                "its tokenizer_class is %s, which is not supported; to use the file as it is, set "
-                "that to PreTrainedTokenizerFast in tokenizer_config.json",
-                json_describe(name).text);
+    if (!is_truthy(name) || (m->kind == CLASS_LLAMA && d->has_byte_level))
+        m->kind = CLASS_GENERIC;
+    return m->kind != CLASS_UNKNOWN
+               ? ORTHIC_OK
+               : FAIL(error, ORTHIC_BAD_DATA,
+                      "its tokenizer_class is %s, which is not supported; to use the file as it "
+                      "is, set that to " GENERIC_CLASS " in tokenizer_config.json",
+                      json_describe(name).text);
 }
 
 /* These put another file or part in the place of ours. */
@@ -121,15 +115,20 @@ static int gather_named(merging *m) {
     json_t *padding = json_object_get(m->documents->tokenizer, "padding");
     const char *key;
     int failures = !custom || merge_special_tokens(m->documents, custom);
-    if (!m->is_gpt2 && !json_object_get(options, "pad_token") &&
-        (value = json_object_get(padding, "pad_token")))
+    if (m->kind != CLASS_GPT2 && !class_token(m->kind, "pad_token") &&
+        !json_object_get(options, "pad_token") && (value = json_object_get(padding, "pad_token")))
         failures |= json_object_set(options, "pad_token", value);
     for (int i = 0; i < COUNT_OF(standard_keys); i++) {
-        value = json_object_get(options, standard_keys[i]);
+        const char *name = standard_keys[i], *preset = class_token(m->kind, name);
+        value = json_object_get(options, name);
         if (!json_is_unset(value))
-            failures |= json_object_set(m->named, standard_keys[i], value);
-        else if (!value && m->is_gpt2 && i < 3)
-            failures |= json_object_set_new(m->named, standard_keys[i], json_string(GPT2_END));
+            failures |= json_object_set(m->named, name, value);
+        if (value || !preset)
+            continue;
+        failures |= json_object_set_new(m->named, name, json_string(preset));
+        /* A model may lack that default of GPT-2's class, so it stays unnamed. */
+        if (m->kind != CLASS_GPT2 || strcmp(name, "eos_token") != 0)
+            failures |= json_object_set_new(options, name, json_string(preset));
     }
     json_object_foreach (options, key, value)
         if (is_custom_key(key) && token_text(value))
@@ -230,6 +229,10 @@ static orthic_status add_if_new(merging *m, const char *key, const json_t *token
     if (!token_text(token))
         return FAIL(error, ORTHIC_BAD_DATA, "%.100s has %s, which is no token", key,
                     json_describe(token).text);
+    if (m->kind == CLASS_QWEN2) /* it adds them all again, without their flags */
+        return added_list_add(&m->added,
+                              json_is_object(token) ? json_object_get(token, "content") : token,
+                              true, false, error);
     return json_object_get(m->added.by_text, token_text(token))
                ? ORTHIC_OK
                : added_list_add(&m->added, token, special, !special, error);
@@ -281,8 +284,7 @@ static int make_template(const merging *m) {
     return failures | json_object_set_new(m->documents->tokenizer, "post_processor", template);
 }
 
-/* GPT-2's class overrules the file's add_prefix_space, and has tokens that no file names. Its
- * eos_token stays unnamed, since a model may lack that default. */
+/* GPT-2's class overrules the file's add_prefix_space. */
 static int apply_gpt2(const merging *m) {
     tokenizer_documents *d = m->documents;
     json_t *step = json_object_get(d->tokenizer, "pre_tokenizer");
@@ -297,10 +299,21 @@ static int apply_gpt2(const merging *m) {
         failures |= json_object_set_new(step, "add_prefix_space", json_boolean(adds_space));
         d->is_changed = true;
     }
-    static const char *const keys[] = {"bos_token", "unk_token"};
-    for (int i = 0; i < COUNT_OF(keys); i++)
-        if (!json_object_get(d->options, keys[i]))
-            failures |= json_object_set_new(d->options, keys[i], json_string(GPT2_END));
+    return failures;
+}
+
+static int apply_class(const merging *m) {
+    tokenizer_documents *d = m->documents;
+    int failures = m->kind == CLASS_GPT2 && apply_gpt2(m);
+    if (is_rebuilt(m))
+        failures |= class_apply_steps(m->kind, d->options, d->tokenizer, &d->differs_from_class);
+    const json_t *processor = json_object_get(d->tokenizer, "post_processor");
+    if (m->kind == CLASS_GPT_NEOX && !json_is_unset(processor) &&
+        !json_is_text(json_object_get(processor, "type"), "ByteLevel")) { /* it drops a template */
+        failures |= json_object_set_new(d->tokenizer, "post_processor", json_null());
+        d->differs_from_class = true;
+    }
+    d->is_changed |= is_rebuilt(m) && d->differs_from_class;
     return failures || (d->is_converted && make_template(m));
 }
 
@@ -308,16 +321,16 @@ static orthic_status apply(merging *m, orthic_error *error) {
     tokenizer_documents *d = m->documents;
     TRY(read_class(m, error));
     TRY(check_keys(d->options, error));
-    TRY(added_list_open(d->tokenizer, &m->added, error));
+    const bool keeps_own = !is_rebuilt(m) || !json_object_get(d->options, "added_tokens_decoder");
+    TRY(added_list_open(d->tokenizer, keeps_own, &m->added, error));
     d->own_added = json_array_size(m->added.list);
     TRY(check_memory(!m->named || !m->numbered || gather_named(m), error));
     TRY(gather_numbered(m, error));
     TRY(add_numbered(m, error));
     TRY(add_special(m, error));
     d->is_changed = !json_equal(m->added.list, json_object_get(d->tokenizer, "added_tokens"));
-    return check_memory(json_object_set(d->tokenizer, "added_tokens", m->added.list) ||
-                            (m->is_gpt2 && apply_gpt2(m)),
-                        error);
+    return check_memory(
+        json_object_set(d->tokenizer, "added_tokens", m->added.list) || apply_class(m), error);
 }
 
 orthic_status tokenizer_options_apply(tokenizer_documents *documents, orthic_error *error) {

@@ -1,9 +1,8 @@
 /* What transformers 5 makes of a tokenizer.json, given the files beside it. */
 #pragma once
 
+#include "tokenizer/tokenizer_classes.h"
 #include "tokenizer/tokenizer_json.h"
-
-#define GPT2_CLASS "GPT2Tokenizer"
 
 /* Start from {0}. A file that is absent is an empty object. */
 typedef struct {
@@ -12,13 +11,13 @@ typedef struct {
     json_t *special_tokens; /* special_tokens_map.json; read only without added_tokens_decoder */
     json_t *added_tokens;   /* added_tokens.json; likewise */
     bool is_converted;      /* `tokenizer` was made from vocab.json and merges.txt */
+    bool has_byte_level;    /* its text has "ByteLevel" anywhere, which is transformers' test */
     /* Results. */
     json_t *named;    /* from a key, such as eos_token, to its token */
     size_t own_added; /* so many of the added tokens, the first ones, were in `tokenizer` before */
     bool is_changed;
-    /* For GPT-2's class, transformers 5 puts GPT-2's steps in the place of the file's. We keep the
-     * file's, as transformers 4 does: models were trained with those. This says that they differ.
-     */
+    /* The file's steps are not those of its class. For GPT-2's class we keep the file's, as
+     * transformers 4 does: models were trained with those. Other classes replace them. */
     bool differs_from_class;
 } tokenizer_documents;
 

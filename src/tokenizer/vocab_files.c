@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "files/text.h"
-#include "tokenizer/bpe.h"
+#include "tokenizer/bpe/model.h"
 
 static json_t *make_tokenizer(json_t *vocab, bool uses_regex) {
     json_t *step = json_pack("{ss sb sb sb}", "type", "ByteLevel", "add_prefix_space", false,

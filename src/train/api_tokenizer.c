@@ -59,14 +59,20 @@ orthic_status orthic_tokenizer_decode(orthic_tokenizer *tokenizer, const int32_t
     byte_buffer *out = &tokenizer->text;
     out->count = 0;
     TRY(buffer_reserve(out, 0, error));
-    for (int64_t i = 0; i < count; i++) {
-        if (ids[i] < 0 || ids[i] >= tokenizer->opened.size)
+    const text_tokenizer *t = &tokenizer->opened;
+    for (int64_t i = 0; i < count; i++)
+        if (ids[i] < 0 || ids[i] >= t->size)
             return FAIL(error, ORTHIC_INVALID,
                         "ids[%" PRId64 "] is %" PRId32 ", but the tokenizer has %" PRId32 " tokens",
-                        i, ids[i], tokenizer->opened.size);
-        TRY(buffer_reserve(out, tokenizer->opened.longest, error));
-        out->count += tokenizer_decode(&tokenizer->opened, ids[i], out->data + out->count);
-    }
+                        i, ids[i], t->size);
+    decoder_state state = {0};
+    orthic_status status = ORTHIC_OK;
+    for (int64_t i = 0; status == ORTHIC_OK && i < count; i++)
+        status = tokenizer_decode(t, &tokenizer->memory, &state, ids[i], out, error);
+    if (status == ORTHIC_OK)
+        status = tokenizer_decode_end(t, &tokenizer->memory, &state, out, error);
+    free(state.held.data);
+    TRY(status);
     out->data[out->count] = '\0';
     *text = out->data, *bytes = (size_t)out->count;
     return ORTHIC_OK;

@@ -51,10 +51,11 @@ static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bo
     const added_token *end_of_text = e->format.end_of_text;
     const char *closing = e->closings[0] ? e->closings[0]->text : end_of_text->text;
     byte_buffer text = {0};
-    utf8_filter filter = {0};
+    codec_stream stream = {0};
     orthic_status status = buffer_reserve(&text, 0, error);
-    for (int64_t i = 0; status == ORTHIC_OK && i < count; i++)
-        status = codec_append(&e->codec, tokens[i], &filter, &text, error);
+    for (int64_t i = 0; status == ORTHIC_OK && i <= count; i++)
+        status = codec_append(&e->codec, i < count ? tokens[i] : NO_TOKEN, &stream, &text, error);
+    codec_stream_free(&stream);
     if (status == ORTHIC_OK) {
         const char *end = is_answer && *closing ? strstr(text.data, closing) : NULL;
         *shown = excerpt_of(trimmed_text(text.data, end ? end - text.data : text.count), !is_answer,
@@ -166,8 +167,9 @@ static orthic_status restore_first_weights(trainer *t, orthic_error *error) {
 static orthic_status show(examples *e, orthic_error *error) {
     trainer *t = e->t;
     TRY(codec_open(&t->model, &e->codec, error));
-    TRY(chat_format_open(&t->model.tokenizer, t->model.config.vocab_size,
-                         t->conversations.date_seconds, &e->format, error));
+    TRY(chat_format_open(&t->model.tokenizer, codec_tokenizer(&e->codec),
+                         t->model.config.vocab_size, t->conversations.date_seconds, &e->format,
+                         error));
     for (int i = 0; i < EXAMPLES; i++)
         e->closings[i] = chat_format_closing(&e->format, &e->format.plain);
     TRY(choose_prompts(e, error));

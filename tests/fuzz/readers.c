@@ -206,11 +206,11 @@ static bool read_tokenizer(const char *bytes, size_t count) {
     byte_buffer ids = {0}, text = {0};
     const bool is_read = !tokenizer_files_read(as_file("a.json", bytes, count), &files, &error) &&
                          !tokenizer_open(&files, &opened, &error) &&
-                         !tokenizer_encode(&opened, &memory, bytes, (int64_t)count, &ids, &error) &&
-                         !buffer_reserve(&text, opened.longest, &error);
+                         !tokenizer_encode(&opened, &memory, bytes, (int64_t)count, &ids, &error);
+    decoder_state state = {0};
     for (int64_t at = 0; is_read && at < ids.count; at += sizeof(int32_t))
-        tokenizer_decode(&opened, *(int32_t *)(ids.data + at), text.data);
-    free(ids.data), free(text.data);
+        tokenizer_decode(&opened, &memory, &state, *(int32_t *)(ids.data + at), &text, &error);
+    free(ids.data), free(text.data), free(state.held.data);
     tokenizer_memory_free(&memory);
     tokenizer_close(&opened);
     tokenizer_files_free(&files);
@@ -255,7 +255,7 @@ const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"documents", read_documents, STORED "*/{config,state}.json"},
     {"safetensors", read_safetensors, STORED "*/*.safetensors"},
     {"shards", read_shard, STORED "shards/*.bin"},
-    {"tokenizer", read_tokenizer, STORED "shards/tokenizer.json"},
+    {"tokenizer", read_tokenizer, "{" STORED "shards/tokenizer.json,tests/data/tokenizers/*.json}"},
     {"corpora", read_text, STORED "notes.jsonl"},
     {"json", read_json, "tests/data/rows/*.json"},
     {"tables", read_table, "tests/data/rows/*.[ct]sv"},

@@ -176,10 +176,10 @@ def test_a_model_with_only_vocab_and_merges(tokenizer, tmp_path):
     text = output("sample", folder, prompt="The", tokens=5, temperature=0)
     assert text[:-1].rstrip("\ufffd") == expected.rstrip("\ufffd")
     # One that cannot be read leaves a model of ids.
-    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GemmaTokenizer"}')
     output("sample", folder, prompt="7", tokens=1)
-    assert "Qwen2Tokenizer" in refusal("sample", folder, prompt="The")
-    assert "Qwen2Tokenizer" in refusal("eval", folder, data=folder / "merges.txt")
+    assert "GemmaTokenizer" in refusal("sample", folder, prompt="The")
+    assert "GemmaTokenizer" in refusal("eval", folder, data=folder / "merges.txt")
 
 
 def test_another_decoder_is_refused_only_where_it_counts(tokenizer, tmp_path):

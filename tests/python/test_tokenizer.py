@@ -118,6 +118,10 @@ def test_other_spellings_and_sizes(plain, tmp_path, change):
     assert read_shards(flags["out"]) == reference.encode(PROSE + OTHERS).ids
 
 
+METASPACE = {"type": "Metaspace", "replacement": "▁"}
+ERASES = {"type": "Replace", "pattern": {"String": "two words"}, "content": ""}
+
+
 def split(pattern, behavior="Isolated"):
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior}
 
@@ -126,17 +130,20 @@ def split(pattern, behavior="Isolated"):
     ("change", "words"),
     [
         (lambda d: d["model"].update(type="Unigram"), '"Unigram"'),
-        (lambda d: d["model"].update(byte_fallback=True), "byte_fallback"),
+        (lambda d: d["model"].update(byte_fallback=True, vocab={"a": 0}), "byte_fallback"),
         (lambda d: d["model"].update(dropout=0.1), "dropout"),
         (lambda d: d["model"]["merges"].append(["no", "such"]), '["no", "such"]'),
-        (lambda d: d.update(normalizer={"type": "NFC"}), '"NFC"'),
-        (lambda d: d.update(pre_tokenizer={"type": "Metaspace"}), '"Metaspace"'),
-        (lambda d: d.update(pre_tokenizer=split("a")), "no ByteLevel"),
-        (lambda d: d.update(pre_tokenizer=split("a", "Removed")), '"Removed"'),
+        (lambda d: d.update(normalizer={"type": "NFKC"}), '"NFKC"'),
+        (lambda d: d.update(normalizer={"type": "Replace", "pattern": {}}), "String or a Regex"),
+        (lambda d: d.update(normalizer={"type": "Prepend"}), "prepend"),
+        (lambda d: d.update(pre_tokenizer={"type": "Whitespace"}), '"Whitespace"'),
+        (lambda d: d.update(pre_tokenizer=METASPACE | {"replacement": "ab"}), "one character"),
+        (lambda d: d.update(pre_tokenizer=METASPACE | {"prepend_scheme": "last"}), '"last"'),
+        (lambda d: d.update(pre_tokenizer=split("a", "Doubled")), '"Doubled"'),
         (lambda d: d.update(pre_tokenizer=split("[a&&b]")), "&&"),
         (lambda d: d.update(pre_tokenizer=split("(a")), "is wrong"),
         (lambda d: d.update(post_processor={"type": "RobertaProcessing"}), "Roberta"),
-        (lambda d: d["added_tokens"][0].update(lstrip=True), "lstrip"),
+        (lambda d: d.update(normalizer=ERASES), "leaves nothing of the added token"),
         (lambda d: d.pop("model"), "has no model"),
     ],
 )

@@ -186,11 +186,15 @@ MARKED = template({"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}})
 @pytest.mark.parametrize(
     ("files", "processor", "words"),
     [
-        ({OPTIONS: {"tokenizer_class": "Qwen2Tokenizer"}}, None, '"Qwen2Tokenizer"'),
+        ({OPTIONS: {"tokenizer_class": "T5Tokenizer"}}, None, '"T5Tokenizer"'),
         ({"config.json": {"tokenizer_class": "BertTokenizer"}}, None, '"BertTokenizer"'),
         ({OPTIONS: {"auto_map": {"AutoTokenizer": ["a.B", None]}}}, None, "auto_map"),
         ({OPTIONS: {"fast_tokenizer_files": ["tokenizer.4.json"]}}, None, "fast_tokenizer_files"),
-        ({OPTIONS: decoder(_303=token("<a>", rstrip=True))}, None, "rstrip"),
+        (
+            {OPTIONS: {"fix_mistral_regex": True}, "config.json": {"model_type": "mistral"}},
+            None,
+            "fix_mistral_regex",
+        ),
         ({OPTIONS: {"eos_token": 5}}, None, "eos_token has 5"),
         ({ADDED: {"<a>": "x"}}, None, "added_tokens.json gives '<a>'"),
         ({MAP: "{"}, None, "special_tokens_map.json is damaged"),

@@ -46,6 +46,38 @@ TEST(ids_follow_the_ranks_and_lead_back_to_the_bytes) {
     orthic_tokenizer_close(tokenizer);
 }
 
+#define FALLBACK SOURCE_FOLDER "/tests/data/tokenizers/fallback.json"
+
+TEST(tokens_know_their_ends_in_a_text_that_was_normalized) {
+    static const char text[] = "ae  e\xcc\x81,xy </s> e e\xc3";
+    static const int32_t expected[] = {7, 3, 1, 2, 0, 9, 10, 1};
+    static const int64_t expected_ends[] = {2, 4, 7, 7, 10, 15, 19, 20};
+    tokenizer_files files = {0};
+    text_tokenizer opened;
+    tokenizer_memory memory = {0};
+    byte_buffer ids = {0}, ends = {0}, back = {0};
+    assert_ok(tokenizer_files_read(FALLBACK, &files, &error));
+    assert_ok(tokenizer_open(&files, &opened, &error));
+    for (int round = 0; round < 2; round++) { /* the second finds its words known */
+        ids.count = 0;
+        assert_ok(tokenizer_encode_with_ends(&opened, &memory, text, sizeof text - 1, &ids, &ends,
+                                             &error));
+        assert_true(ids.count == sizeof expected && ends.count == sizeof expected_ends);
+        assert_memory_equal(ids.data, expected, sizeof expected);
+        assert_memory_equal(ends.data, expected_ends, sizeof expected_ends);
+    }
+    decoder_state stream = {0};
+    for (int i = 0; i < COUNT_OF(expected); i++)
+        assert_ok(tokenizer_decode(&opened, &memory, &stream, expected[i], &back, &error));
+    assert_string_equal(back.data, "ae \xc3\xa9<unk></s>e e");
+    assert_ok(tokenizer_decode_end(&opened, &memory, &stream, &back, &error));
+    assert_string_equal(back.data, "ae \xc3\xa9<unk></s>e e\xef\xbf\xbd");
+    free(ids.data), free(ends.data), free(back.data), free(stream.held.data);
+    tokenizer_memory_free(&memory);
+    tokenizer_close(&opened);
+    tokenizer_files_free(&files);
+}
+
 /* `expected` lists the ids, and then the end-of-text token. */
 static void check_ids(bool follows_release_0_1, const char *text, const char *expected) {
     tokenizer_files files = {0};
@@ -143,6 +175,35 @@ TEST(a_folder_is_converted_whole_or_not_at_all) {
     json_set_alloc_funcs(malloc, free);
     tokenizer_files_free(&files);
     tokenizer_files_free(&whole);
+}
+
+TEST(a_class_puts_all_of_its_steps_in_place_or_fails) {
+    static const char *const options[] = {"{\"tokenizer_class\": \"LlamaTokenizer\"}",
+                                          "{\"tokenizer_class\": \"GemmaTokenizer\"}",
+                                          "{\"tokenizer_class\": \"Qwen2Tokenizer\"}"};
+    enter_fresh_folder();
+    write_text("t/tokenizer.json", "{\"model\": {\"vocab\": {\"a\": 0}, \"merges\": []}}");
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        write_text("t/tokenizer_config.json", options[i]);
+        tokenizer_files files = {0};
+        text_tokenizer whole, opened;
+        assert_ok(tokenizer_files_read("t", &files, &error));
+        assert_ok(tokenizer_open(&files, &whole, &error));
+        json_set_alloc_funcs(allocate_or_fail, free);
+        allocations_left = 0;
+        for (int failing = 1; allocations_left <= 0; failing++) {
+            allocations_left = failing;
+            const orthic_status status = tokenizer_open(&files, &opened, &error);
+            if (status != ORTHIC_OK)
+                assert_fails(status, ORTHIC_NO_MEMORY, "memory");
+            else
+                assert_true(json_equal(opened.json, whole.json));
+            tokenizer_close(&opened);
+        }
+        json_set_alloc_funcs(malloc, free);
+        tokenizer_close(&whole);
+        tokenizer_files_free(&files);
+    }
 }
 
 static bool check_characters(const char *text, size_t bytes, void *count) {

@@ -1,5 +1,6 @@
 #include "data/chat/chat_format.h"
 
+#include <inttypes.h>
 #include <time.h>
 
 #include "data/chat/template_probe.h"
@@ -13,8 +14,11 @@ int64_t template_date(int64_t stored_seconds) {
 
 static orthic_status open_tokenizer(const tokenizer_files *files, chat_format *made,
                                     orthic_error *error) {
-    TRY(tokenizer_open(files, &made->opened, error));
-    const text_tokenizer *t = made->tokenizer = &made->opened;
+    if (!made->tokenizer) {
+        TRY(tokenizer_open(files, &made->opened, error));
+        made->tokenizer = &made->opened;
+    }
+    const text_tokenizer *t = made->tokenizer;
     if (made->vocab_size)
         TRY(tokenizer_check_fits(t, files, made->vocab_size, error));
     if (!t->splits_special && (!made->vocab_size || t->end_of_text < made->vocab_size))
@@ -50,9 +54,10 @@ static orthic_status open_templates(tokenizer_files *files, template_sources *so
                : status;
 }
 
-orthic_status chat_format_open(tokenizer_files *files, int64_t vocab_size, int64_t date_seconds,
-                               chat_format *made, orthic_error *error) {
-    *made = (chat_format){.vocab_size = vocab_size};
+orthic_status chat_format_open(tokenizer_files *files, const text_tokenizer *opened,
+                               int64_t vocab_size, int64_t date_seconds, chat_format *made,
+                               orthic_error *error) {
+    *made = (chat_format){.tokenizer = opened, .vocab_size = vocab_size};
     if (has_tokenizer(files))
         TRY(open_tokenizer(files, made, error));
     template_sources sources = {0};
@@ -75,4 +80,32 @@ orthic_status chat_format_choose(const chat_format *self, const json_t *variable
                              : FAIL(error, ORTHIC_BAD_DATA,
                                     "it has no tools, and none of the model's chat templates is "
                                     "called 'default'");
+}
+
+orthic_status chat_format_encode(const chat_format *self, tokenizer_memory *memory,
+                                 const byte_buffer *text, byte_buffer *ids, byte_buffer *ends,
+                                 orthic_error *error) {
+    const text_tokenizer *t = self->tokenizer;
+    ids->count = 0;
+    if (ends)
+        ends->count = 0;
+    if (t)
+        TRY(ends ? tokenizer_encode_with_ends(t, memory, text->data, text->count, ids, ends, error)
+                 : tokenizer_encode(t, memory, text->data, text->count, ids, error));
+    for (int64_t i = 0; !t && i < text->count; i++) {
+        TRY(buffer_append(ids, &(int32_t){(unsigned char)text->data[i]}, sizeof(int32_t), error));
+        if (ends)
+            TRY(buffer_append(ends, &(int64_t){i + 1}, sizeof(int64_t), error));
+    }
+    for (int64_t at = 0; self->vocab_size && at < ids->count; at += sizeof(int32_t)) {
+        const int32_t id = *(const int32_t *)(ids->data + at);
+        if (id < self->vocab_size)
+            continue;
+        const added_token *token = t ? tokenizer_added(t, id) : NULL;
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "it has token %" PRId32
+                    "%s%.100s, which the model lacks: vocab_size is %" PRId64,
+                    id, token ? " " : "", token ? token->text : "", self->vocab_size);
+    }
+    return ORTHIC_OK;
 }

@@ -1,6 +1,6 @@
 #include "data/chat/chat_tokens.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "base/sizes.h"
 
@@ -9,7 +9,6 @@ void chat_encoder_free(chat_encoder *e) {
     free(e->in_loss.data);
     free(e->end_tokens.data);
     free(e->ends.data);
-    free(e->spelling.data);
     turn_finder_free(&e->finder);
 }
 
@@ -17,65 +16,11 @@ static int64_t token_count(const chat_encoder *e) {
     return e->tokens.count / (int64_t)sizeof(int32_t);
 }
 
-static bool lacks_byte(const text_tokenizer *t, char byte) {
-    return t->model.of_byte[(unsigned char)byte] == NO_TOKEN;
-}
-
-/* Where the token that starts at `at` ends in the text, or -1. A tokenizer may put a space before
- * a word, and drops the bytes that it lacks or gives its unknown token for them. */
-static int64_t end_of_token(const chat_encoder *e, int32_t id, int64_t at) {
-    const text_tokenizer *t = e->format->tokenizer;
-    const byte_buffer *text = &e->finder.text;
-    if (id == t->model.unknown && at < text->count && lacks_byte(t, text->data[at])) {
-        do
-            at++;
-        while (t->model.fuses_unknown && at < text->count && lacks_byte(t, text->data[at]));
-        return at;
-    }
-    const char *bytes = e->spelling.data;
-    const int64_t count = tokenizer_decode(t, id, e->spelling.data);
-    for (int64_t i = 0; i < count; i++) {
-        if (i == 0 && t->cutter.adds_space && *bytes == ' ' && text->data[at] != ' ')
-            continue;
-        while (at < text->count && text->data[at] != bytes[i] && lacks_byte(t, text->data[at]))
-            at++;
-        if (at == text->count || text->data[at] != bytes[i])
-            return -1;
-        at++;
-    }
-    return at;
-}
-
-static orthic_status check_id(const chat_encoder *e, int32_t id, orthic_error *error) {
-    const chat_format *format = e->format;
-    if (!format->vocab_size || id < format->vocab_size)
-        return ORTHIC_OK;
-    const added_token *token = format->tokenizer ? tokenizer_added(format->tokenizer, id) : NULL;
-    return FAIL(error, ORTHIC_BAD_DATA,
-                "it has token %" PRId32 " %.100s, which the model lacks: vocab_size is %" PRId64,
-                id, token ? token->text : "", format->vocab_size);
-}
-
 static orthic_status encode_text(chat_encoder *e, orthic_error *error) {
-    const text_tokenizer *t = e->format->tokenizer;
-    const byte_buffer *text = &e->finder.text;
-    e->tokens.count = e->in_loss.count = e->ends.count = e->end_tokens.count = 0;
-    if (t) {
-        TRY(tokenizer_encode(t, e->memory, text->data, text->count, &e->tokens, error));
-        TRY(buffer_reserve(&e->spelling, t->longest, error));
-    }
-    for (int64_t i = 0; !t && i < text->count; i++)
-        TRY(buffer_append(&e->tokens, &(int32_t){(unsigned char)text->data[i]}, sizeof(int32_t),
-                          error));
-    for (int64_t i = 0, at = 0; i < token_count(e); i++) {
-        const int32_t id = ((const int32_t *)e->tokens.data)[i];
-        TRY(check_id(e, id, error));
-        if ((at = t ? end_of_token(e, id, at) : i + 1) < 0)
-            return FAIL(error, ORTHIC_BAD_DATA,
-                        "its tokens do not spell its text, so its turns cannot be found in them");
-        TRY(buffer_append(&e->ends, &at, sizeof at, error));
-        TRY(buffer_append(&e->in_loss, "", 1, error));
-    }
+    TRY(chat_format_encode(e->format, e->memory, &e->finder.text, &e->tokens, &e->ends, error));
+    e->in_loss.count = e->end_tokens.count = 0;
+    TRY(buffer_reserve(&e->in_loss, token_count(e), error));
+    memset(e->in_loss.data, false, (size_t)(e->in_loss.count = token_count(e)));
     return ORTHIC_OK;
 }
 
@@ -93,9 +38,11 @@ static int64_t tokens_before(const chat_encoder *e, int64_t place) {
     return low;
 }
 
-/* How many start before that byte. */
+/* How many start before that byte. Several may stem from one character, and so end together. */
 static int64_t tokens_through(const chat_encoder *e, int64_t place) {
-    return place == 0 ? 0 : min_i64(tokens_before(e, place - 1) + 1, token_count(e));
+    const int64_t before = tokens_before(e, place);
+    const bool is_between = (before > 0 ? ((const int64_t *)e->ends.data)[before - 1] : 0) == place;
+    return min_i64(before + !is_between, token_count(e));
 }
 
 /* A token that lies only partly in the turn is in the loss: the model must give it to go on. */

@@ -34,7 +34,7 @@ typedef struct {
 
     byte_buffer tokens, in_loss; /* int32_t, uint8_t: of the latest conversation */
     byte_buffer end_tokens;      /* int32_t: those that end its turns */
-    byte_buffer ends, spelling;  /* int64_t: where each token ends in the text; one token's bytes */
+    byte_buffer ends;            /* int64_t: where each token ends in the text */
     turn_finder finder;
 } chat_encoder;
 

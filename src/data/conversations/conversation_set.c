@@ -54,8 +54,8 @@ static orthic_status start(opening *o, orthic_error *error) {
                                       .max_length = request->max_length,
                                       .counts = &set->counts,
                                       .end_of_turn = &set->end_of_turn};
-    TRY(chat_format_open(request->tokenizer, request->vocab_size, set->date_seconds, &o->format,
-                         error));
+    TRY(chat_format_open(request->tokenizer, NULL, request->vocab_size, set->date_seconds,
+                         &o->format, error));
     set->template_file = o->format.file, set->uses_date = o->format.uses_date;
     const added_token *end = o->format.end_of_text;
     if (end)

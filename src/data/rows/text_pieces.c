@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tokenizer/characters.h"
+
 enum {
     CUT_MARGIN = 256, /* what a cut may affect on either side */
     CUT_TRIALS = 16,
@@ -16,14 +18,30 @@ void text_cutter_free(text_cutter *cutter) {
 /* Whether the text around `at` has the same ids when it is cut there. All known tokenizers split at
  * an edge of white space, but a tokenizer's file may define any patterns and added tokens. */
 static orthic_status try_cut(text_cutter *c, const char *at, bool *is_clean, orthic_error *error) {
+    const text_tokenizer *t = c->tokenizer;
     const char *start = at - CUT_MARGIN;
+    if (t->added.strips && is_white_space(last_character(start, CUT_MARGIN).code))
+        return ORTHIC_OK; /* a token from beyond the margin may strip it */
+    int64_t after = CUT_MARGIN;
+    if (!t->model.is_byte_level) { /* it may lack tokens for the bytes of a broken character */
+        while (at - start > CUT_MARGIN - 3 && (*start & 0xc0) == 0x80)
+            start++;
+        while (after > CUT_MARGIN - 3 && (at[after] & 0xc0) == 0x80)
+            after--;
+    }
     c->ids.count = 0;
-    TRY(tokenizer_encode(c->tokenizer, &c->memory, start, 2 * (int64_t)CUT_MARGIN, &c->ids, error));
+    TRY(tokenizer_encode_rest(t, &c->memory, start, at - start + after, &c->ids, error));
     const int64_t whole = c->ids.count;
-    TRY(tokenizer_encode(c->tokenizer, &c->memory, start, CUT_MARGIN, &c->ids, error));
-    TRY(tokenizer_encode(c->tokenizer, &c->memory, at, CUT_MARGIN, &c->ids, error));
+    TRY(tokenizer_encode_rest(t, &c->memory, start, at - start, &c->ids, error));
+    const int64_t left = c->ids.count - whole;
+    TRY(tokenizer_encode_rest(t, &c->memory, at, after, &c->ids, error));
     *is_clean = whole > 0 && c->ids.count == 2 * whole &&
                 memcmp(c->ids.data, c->ids.data + whole, (size_t)whole) == 0;
+    /* Where a word may be the whole text, so may the reach of its merges. */
+    if (*is_clean && !t->model.is_byte_level) {
+        const int32_t *right = (const int32_t *)(c->ids.data + left);
+        *is_clean = left > 0 && left < whole && !bpe_tokens_may_join(&t->model, right[-1], *right);
+    }
     return ORTHIC_OK;
 }
 

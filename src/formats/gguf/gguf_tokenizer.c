@@ -5,21 +5,25 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "formats/gguf/gguf_sentencepiece.h"
 
 #define PREFIX "tokenizer.ggml."
-#define REFUSAL "GGUF cannot express the tokenizer %s: "
-#define WORDS_WITH(digits)                                               \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits \
-    "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
-enum { TOKEN_NORMAL = 1, TOKEN_CONTROL = 3, TOKEN_USER_DEFINED = 4, TOKEN_UNUSED = 5 };
+enum {
+    TOKEN_NORMAL = 1,
+    TOKEN_CONTROL = 3,
+    TOKEN_USER_DEFINED = 4,
+    TOKEN_UNUSED = 5,
+    TOKEN_BYTE = 6
+};
 
 /* GGUF stores no patterns, only the name of a pre-tokenizer that llama.cpp has built in. `steps`
  * are as describe_steps writes them. */
 static const struct {
     const char *name, *steps;
-    bool tries_whole_words;
+    bool tries_whole_words, needs_nfc;
 } known_pretokenizers[] = {
+    {.name = "olmo", .steps = "ByteLevel", .needs_nfc = true},
     {.name = "gpt-2", .steps = "ByteLevel"},
     {.name = "smollm", .steps = "Digits, ByteLevel"},
     {.name = "llama-bpe", .steps = WORDS_WITH("\\p{N}{1,3}"), .tries_whole_words = true},
@@ -39,28 +43,39 @@ static void describe_steps(const json_t *step, orthic_error *text) {
         json_string_value(json_object_get(json_object_get(step, "pattern"), "Regex"));
     const bool joins_digits =
         json_is_text(type, "Digits") && !json_is_true(json_object_get(step, "individual_digits"));
-    error_suffix(text, ORTHIC_BAD_DATA, "%s%s%s", *text->message ? ", " : "",
-                 pattern ? pattern : json_string_value(type), joins_digits ? " in runs" : "");
+    const json_t *behavior = json_object_get(step, "behavior");
+    const bool is_isolated = !behavior || json_is_text(behavior, "Isolated");
+    error_suffix(text, ORTHIC_BAD_DATA, "%s%s%s%s%s", *text->message ? ", " : "",
+                 pattern ? pattern : json_string_value(type), joins_digits ? " in runs" : "",
+                 is_isolated ? "" : " as ", is_isolated ? "" : json_string_value(behavior));
 }
 
-static orthic_status add_pretokenizer(gguf_header *h, const gguf_tokenizer *t, bool has_merges,
+static orthic_status add_pretokenizer(gguf_header *h, const text_tokenizer *opened, bool has_merges,
                                       orthic_error *error) {
-    const text_tokenizer *opened = t->opened;
+    for (int i = 0; i < opened->normalizer.count; i++)
+        if (opened->normalizer.steps[i].kind != NORMALIZE_NFC)
+            return FAIL(error, ORTHIC_BAD_DATA, "its normalizer has Prepend or Replace");
     orthic_error steps = {0};
     describe_steps(json_object_get(opened->json, "pre_tokenizer"), &steps);
     /* Without merges every byte is a token, wherever the text is cut. */
-    const bool is_bytes = !has_merges && !opened->model.tries_whole_words;
-    for (int i = 0; i < COUNT_OF(known_pretokenizers); i++)
-        if (is_bytes ||
-            (strcmp(steps.message, known_pretokenizers[i].steps) == 0 &&
-             opened->model.tries_whole_words == known_pretokenizers[i].tries_whole_words)) {
+    bool is_bytes = !has_merges && !opened->model.tries_whole_words;
+    for (int i = 0; i < opened->cutter.count; i++)
+        is_bytes &= opened->cutter.steps[i].behavior != SPLIT_REMOVED &&
+                    !opened->cutter.steps[i].is_metaspace;
+    for (int i = 0; i < COUNT_OF(known_pretokenizers); i++) {
+        const bool is_same =
+            strcmp(steps.message, known_pretokenizers[i].steps) == 0 &&
+            opened->model.tries_whole_words == known_pretokenizers[i].tries_whole_words;
+        if ((is_bytes || is_same) &&
+            (!known_pretokenizers[i].needs_nfc || opened->normalizer.count > 0)) {
+            gguf_add_text(h, PREFIX, "model", "gpt2");
             gguf_add_text(h, PREFIX, "pre", known_pretokenizers[i].name);
             return ORTHIC_OK;
         }
+    }
     return FAIL(error, ORTHIC_BAD_DATA,
-                REFUSAL "its pre_tokenizer (%.300s%s) is not that of GPT-2, SmolLM, Llama 3 or "
-                        "Qwen2; export to a folder instead",
-                t->files->path.text, *steps.message ? steps.message : "no pattern",
+                "its pre_tokenizer (%.300s%s) is not that of GPT-2, OLMo, SmolLM, Llama 3 or Qwen2",
+                *steps.message ? steps.message : "no pattern",
                 opened->model.tries_whole_words ? ", with ignore_merges" : "");
 }
 
@@ -75,9 +90,17 @@ static orthic_status check_options(const gguf_tokenizer *t, orthic_error *error)
                         : opened->before.count > 1 || ends_otherwise
                             ? "a post_processor that adds more than a bos_token and an eos_token"
                             : NULL;
-    return cause ? FAIL(error, ORTHIC_BAD_DATA, REFUSAL "it has %s; export to a folder instead",
-                        t->files->path.text, cause)
-                 : ORTHIC_OK;
+    if (cause)
+        return FAIL(error, ORTHIC_BAD_DATA, "it has %s", cause);
+    for (int64_t i = 0; i < opened->added.count; i++) {
+        const added_token *token = &opened->added.tokens[i];
+        if (token->strips_left || token->strips_right || token->is_single_word)
+            return FAIL(error, ORTHIC_BAD_DATA, "its added token '%.100s' has %s", token->text,
+                        token->strips_left    ? "lstrip"
+                        : token->strips_right ? "rstrip"
+                                              : "single_word");
+    }
+    return ORTHIC_OK;
 }
 
 /* `escaped` is as in tokenizer_json.h. A `second` one follows it after a space. */
@@ -93,15 +116,24 @@ static void append_spelling(gguf_header *h, const char *escaped, const char *sec
 }
 
 static const char *spelling_of(const text_tokenizer *opened, int32_t id, int32_t *type) {
-    *type = TOKEN_NORMAL;
-    if (id < opened->size && opened->spellings[id])
-        return opened->spellings[id];
     const added_token *token = tokenizer_added(opened, id);
-    *type = !token ? TOKEN_UNUSED : token->is_special ? TOKEN_CONTROL : TOKEN_USER_DEFINED;
-    return token ? token->text : NULL;
+    const char *spelling = token ? token->text : tokenizer_spelling(opened, id);
+    *type = !spelling           ? TOKEN_UNUSED
+            : !token            ? TOKEN_NORMAL
+            : token->is_special ? TOKEN_CONTROL
+                                : TOKEN_USER_DEFINED;
+    if (opened->model.is_byte_level || !spelling)
+        return spelling;
+    if (sentencepiece_is_byte(&opened->model, id))
+        *type = TOKEN_BYTE;
+    /* llama.cpp prints U+2581 as a space only in a normal token. */
+    if (*type == TOKEN_USER_DEFINED && strstr(spelling, SPACE_MARK) &&
+        bpe_id(&opened->model, spelling) == id)
+        *type = TOKEN_NORMAL;
+    return spelling;
 }
 
-static void add_vocabulary(gguf_header *h, const gguf_tokenizer *t, const json_t *merges) {
+static void add_vocabulary(gguf_header *h, const gguf_tokenizer *t) {
     byte_buffer text = {0};
     int32_t type;
     gguf_add_array(h, PREFIX, "tokens", GGUF_STRING, t->vocab_size);
@@ -116,6 +148,11 @@ static void add_vocabulary(gguf_header *h, const gguf_tokenizer *t, const json_t
         spelling_of(t->opened, id, &type);
         gguf_append(h, &type, sizeof type);
     }
+    free(text.data);
+}
+
+static void add_merges(gguf_header *h, const json_t *merges) {
+    byte_buffer text = {0};
     gguf_add_array(h, PREFIX, "merges", GGUF_STRING, (int64_t)json_array_size(merges));
     for (size_t i = 0; i < json_array_size(merges); i++) {
         const json_t *merge = json_array_get(merges, i);
@@ -151,20 +188,37 @@ static void add_templates(gguf_header *h, const gguf_tokenizer *t) {
     gguf_append_string(h, tool_use, sizeof tool_use - 1);
 }
 
-orthic_status gguf_add_tokenizer(gguf_header *h, const gguf_tokenizer *t, orthic_error *error) {
-    TRY(check_options(t, error));
+static orthic_status add_byte_level(gguf_header *h, const gguf_tokenizer *t, orthic_error *error) {
     tokenizer_documents documents; /* an open tokenizer has let its merges go */
     orthic_status status = tokenizer_files_parse(t->files, &documents, error);
     const json_t *merges = json_object_get(json_object_get(documents.tokenizer, "model"), "merges");
-    gguf_add_text(h, PREFIX, "model", "gpt2");
     if (status == ORTHIC_OK)
-        status = add_pretokenizer(h, t, json_array_size(merges) > 0, error);
-    if (status == ORTHIC_OK) {
-        add_vocabulary(h, t, merges);
-        add_special_tokens(h, t);
-        add_templates(h, t);
-        gguf_add_switch(h, PREFIX, "clean_spaces", false);
-    }
+        status = add_pretokenizer(h, t->opened, json_array_size(merges) > 0, error);
+    if (status == ORTHIC_OK)
+        add_merges(h, merges);
     tokenizer_documents_free(&documents);
     return status;
+}
+
+orthic_status gguf_add_tokenizer(gguf_header *h, const gguf_tokenizer *t, gguf_caveats *caveats,
+                                 orthic_error *error) {
+    const text_tokenizer *opened = t->opened;
+    *caveats = (gguf_caveats){0};
+    orthic_status status = check_options(t, error);
+    if (status == ORTHIC_OK)
+        status = opened->model.is_byte_level ? add_byte_level(h, t, error)
+                                             : gguf_add_sentencepiece(h, opened, t->vocab_size,
+                                                                      &caveats->adds_spaces, error);
+    if (status == ORTHIC_BAD_DATA) {
+        error_prefix(error, status, "GGUF cannot express the tokenizer %s: ", t->files->path.text);
+        error_suffix(error, status, "; export to a folder instead");
+    }
+    TRY(status);
+    for (int i = 0; i < opened->normalizer.count; i++)
+        caveats->lacks_nfc |= opened->normalizer.steps[i].kind == NORMALIZE_NFC;
+    add_vocabulary(h, t);
+    add_special_tokens(h, t);
+    add_templates(h, t);
+    gguf_add_switch(h, PREFIX, "clean_spaces", false);
+    return ORTHIC_OK;
 }

@@ -16,5 +16,12 @@ typedef struct {
     int64_t stop_count;
 } gguf_tokenizer;
 
-/* Refuses one for which llama.cpp would give other ids, and names the cause. */
-orthic_status gguf_add_tokenizer(gguf_header *h, const gguf_tokenizer *t, orthic_error *error);
+/* Where llama.cpp gives other ids for some texts. */
+typedef struct {
+    bool lacks_nfc;
+    bool adds_spaces; /* before a part of the text to which Metaspace adds none */
+} gguf_caveats;
+
+/* Refuses one for which llama.cpp would give other ids in any other way, and names the cause. */
+orthic_status gguf_add_tokenizer(gguf_header *h, const gguf_tokenizer *t, gguf_caveats *caveats,
+                                 orthic_error *error);

@@ -1,7 +1,5 @@
 #include "generate/prompts/prompt_encoder.h"
 
-#include <inttypes.h>
-
 orthic_status prompt_encoder_open(orthic_model *model, const orthic_generate_options *o,
                                   bool needs_answers, prompt_encoder *made, orthic_error *error) {
     const bool is_open = !o->prompt_field && !o->text_field;
@@ -89,27 +87,6 @@ static orthic_status encode_field(prompt_encoder *e, const json_t *row, const ch
     return encode_text(e, text, count, error);
 }
 
-/* The template writes any marks, such as the start of text, itself. */
-static orthic_status encode_rendering(prompt_encoder *e, orthic_error *error) {
-    const text_codec *codec = &e->model->codec;
-    const byte_buffer *text = &e->rendering;
-    if (e->model->format.tokenizer)
-        TRY(tokenizer_encode(&codec->opened, &e->memory, text->data, text->count, &e->tokens,
-                             error));
-    for (int64_t i = 0; !e->model->format.tokenizer && i < text->count; i++)
-        TRY(buffer_append(&e->tokens, &(int32_t){(unsigned char)text->data[i]}, sizeof(int32_t),
-                          error));
-    for (int64_t at = 0; at < e->tokens.count; at += sizeof(int32_t)) {
-        const int32_t id = *(const int32_t *)(e->tokens.data + at);
-        if (id >= codec->vocab_size)
-            return FAIL(error, ORTHIC_BAD_DATA,
-                        "it has token %" PRId32 ", which the model lacks: vocab_size is %" PRId64,
-                        id, codec->vocab_size);
-    }
-    return e->tokens.count > 0 ? ORTHIC_OK
-                               : FAIL(error, ORTHIC_BAD_DATA, "the chat template gives no token");
-}
-
 /* Takes a last assistant's turn off the messages. */
 static orthic_status take_expected(prompt_encoder *e, json_t *messages, orthic_error *error) {
     const size_t count = json_array_size(messages);
@@ -149,7 +126,9 @@ static orthic_status encode_chat(prompt_encoder *e, const chat *conversation, ro
     TRY(chat_template_render(template, conversation->variables, json_incref(messages), true,
                              &e->rendering, error));
     e->closing = chat_format_closing(format, template);
-    return encode_rendering(e, error);
+    TRY(chat_format_encode(format, &e->memory, &e->rendering, &e->tokens, NULL, error));
+    return e->tokens.count > 0 ? ORTHIC_OK
+                               : FAIL(error, ORTHIC_BAD_DATA, "the chat template gives no token");
 }
 
 static bool has_own_fields(const prompt_encoder *e, const json_t *row) {

@@ -131,7 +131,7 @@ static orthic_status measure_tokens(orthic_model *model, int32_t **lengths, orth
         return OUT_OF_MEMORY(error, count * (int64_t)sizeof **lengths, "the vocabulary");
     for (int32_t token = 0; token < codec->vocab_size; token++) {
         const added_token *added = tokenizer_added(&codec->opened, token);
-        codec_spell(codec, token);
+        TRY(codec_spell(codec, token, error));
         (*lengths)[token] = added && added->is_special ? 0 : (int32_t)codec->bytes.count;
     }
     return ORTHIC_OK;
@@ -145,9 +145,10 @@ orthic_status orthic_model_score(orthic_model *model, const char *data,
     if (!scores)
         return FAIL(error, ORTHIC_INVALID, "scores is NULL");
     int32_t *token_bytes = NULL;
-    TRY(measure_tokens(model, &token_bytes, error));
     *scores = (orthic_scores){0};
-    const orthic_status status = score(model, data, options, callbacks, token_bytes, scores, error);
+    orthic_status status = measure_tokens(model, &token_bytes, error);
+    if (status == ORTHIC_OK)
+        status = score(model, data, options, callbacks, token_bytes, scores, error);
     free(token_bytes);
     scores->perplexity = exp(scores->loss);
     scores->bits_per_byte =

@@ -1,4 +1,4 @@
-#include "tokenizer/pattern_atoms.h"
+#include "tokenizer/patterns/pattern_atoms.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <ctype.h>

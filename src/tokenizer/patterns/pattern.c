@@ -1,10 +1,10 @@
-#include "tokenizer/pattern.h"
+#include "tokenizer/patterns/pattern.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
-#include "tokenizer/pattern_atoms.h"
+#include "tokenizer/patterns/pattern_atoms.h"
 
 #define DIGITS "0123456789"
 #define WORD "[" PATTERN_WORD "]"
