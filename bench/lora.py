@@ -18,19 +18,20 @@ from peer_training import Peer
 from transformers import AutoTokenizer
 
 PEER = str(Path(__file__).with_name("peer_lora.py"))
+RANK = 16
 BATCHES = {"GSM8K": 3, "Banking77": 5}
 # TRL's precisions for one row of the table; the last is the leanest.
 FLOAT32, BFLOAT16 = ("float32",), ("autocast", "bfloat16")
 
 
-def grouped_batches(model: Path, task: Task) -> list[Row]:
+def grouped_batches(model: Path, task: Task, count: int) -> list[Row]:
     """Evenly spread batches of the rows sorted by length, so that TRL has next to no padding."""
     tokenizer = AutoTokenizer.from_pretrained(model)
 
     def length(row: Row) -> int:
         return len(tokenizer.apply_chat_template(row["prompt"] + row["completion"])["input_ids"])
 
-    rows, count = sorted(task.rows("train"), key=length), BATCHES[task.name]
+    rows = sorted(task.rows("train"), key=length)
     starts = (len(rows) * (2 * i + 1) // (2 * count) for i in range(count))
     return [row for start in starts for row in rows[start : start + task.batch_size]]
 
@@ -53,15 +54,17 @@ class Setting:
         return f"{self.precision}, {self.mode}, {self.micro_batch} at once"
 
 
-def fastest_setting(job: list[str], task: Task, precisions: Sequence[str]) -> Setting:
-    """The micro-batch is chosen in the first setting. Each is rated by the better of two passes."""
+def fastest_setting(
+    job: list[str], task: Task, precisions: Sequence[str], passes: int = 2
+) -> Setting:
+    """The micro-batch is chosen in the first setting. Each is rated by the best of its passes."""
     rates: dict[Setting, float] = {}
     sizes = [task.batch_size // parts for parts in (1, 2)]
     for precision, mode in product(precisions, ("eager", "compiled")):
         with Setting(precision, mode, sizes[0]).start(job) as peer:
             for size in sizes:
                 setting = Setting(precision, mode, size)
-                rates[setting] = max(peer.tokens_per_second(size) for _ in range(2))
+                rates[setting] = max(peer.tokens_per_second(size) for _ in range(passes))
                 print(f"{task.name}: {setting}: {rates[setting]:.2f} rows/s", file=sys.stderr)
         sizes = [max(rates, key=rates.__getitem__).micro_batch]
     return max(rates, key=rates.__getitem__)
@@ -70,8 +73,10 @@ def fastest_setting(job: list[str], task: Task, precisions: Sequence[str]) -> Se
 def compare(
     model: Path, task: Task, peer_rows: list[Sequence[str]], rounds: int, folder: Path
 ) -> None:
-    data = write_rows(folder / f"{task.name}.jsonl", grouped_batches(model, task))
-    job, peaks = [str(model), str(data), str(task.batch_size)], {}
+    data = write_rows(
+        folder / f"{task.name}.jsonl", grouped_batches(model, task, BATCHES[task.name])
+    )
+    job, peaks = [str(model), str(data), str(task.batch_size), str(RANK)], {}
 
     def ours(precision: str) -> float:
         """Of the second pass, since TRL is warmed up too."""

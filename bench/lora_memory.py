@@ -47,7 +47,7 @@ MODELS = [
 
 
 def write_model(model: Llama, folder: Path) -> None:
-    """In bfloat16, piece by piece, so that this process stays smaller than the one it measures."""
+    """In bfloat16, piece by piece, so that it need not fit the memory."""
     config = {"model_type": "llama", "vocab_size": model.vocabulary, "hidden_size": model.width}
     config |= {"intermediate_size": model.hidden, "num_hidden_layers": model.layers}
     config |= {"num_attention_heads": model.heads, "num_key_value_heads": model.kv_heads}

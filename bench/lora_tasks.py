@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -61,13 +60,11 @@ def train(model: Path, data: Path, *flags: object, out: Path | None = None) -> R
     with tempfile.TemporaryDirectory() as scratch:
         out = out or Path(scratch) / "run"
         words = [COMMAND, "train", "--init", model, "--data", data, "--out", out, *QUIET, *flags]
-        with subprocess.Popen(
-            list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        ) as process:
-            notices = process.stderr.read() if process.stderr else ""
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            sys.exit(notices)
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+        if done.returncode != 0:
+            sys.exit(done.stderr)
         lines = list(map(json.loads, (out / "metrics.jsonl").read_text().splitlines()))
     ends = [line["elapsed"] for line in lines[:-1]]  # of the first validation, and of each step
-    return Run([end - start for start, end in pairwise(ends)], usage.ru_maxrss / 1024)
+    # The run's own figure. That of getrusage would start from this process's memory.
+    peak_gib = max(line.get("memory_gib", 0) for line in lines)
+    return Run([end - start for start, end in pairwise(ends)], peak_gib * 1024)

@@ -1,9 +1,10 @@
-"""TRL's side of lora.py: trains one pass over the rows for each line of its input.
+"""TRL's side of lora.py and families.py: trains one pass over the rows for each line of its input.
 
 A line is the size of a micro-batch, and the answer is rows per second and the peak memory.
 """
 
 import contextlib
+import math
 import sys
 import tempfile
 import time
@@ -28,18 +29,20 @@ class Clock(TrainerCallback):
         self.seconds = time.perf_counter() - self.start
 
 
-def serve(folder: str, data: str, batch: int, precision: str, mode: str) -> None:
+def serve(folder: str, data: str, batch: int, rank: int, precision: str, mode: str) -> None:
     """`precision` is float32, autocast, or bfloat16 (autocast, with the base in bfloat16).
 
-    `mode` is eager, compiled or lean (gradient checkpointing).
+    `mode` is eager, compiled or lean (gradient checkpointing). A `rank` of 0 trains every weight.
     """
     dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
     rows = Dataset.from_json(data, cache_dir=str(Path(data).with_suffix(".cache")))
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    model = get_peft_model(
-        AutoModelForCausalLM.from_pretrained(folder, dtype=dtype),
-        LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"),
-    )
+    model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+    if rank > 0:
+        lora = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        model = get_peft_model(model, lora)
     for block in model.get_decoder().layers if mode == "compiled" else ():
         block.compile(dynamic=True)
     for line in sys.stdin:
@@ -64,10 +67,10 @@ def serve(folder: str, data: str, batch: int, precision: str, mode: str) -> None
             trainer = SFTTrainer(
                 model, options, train_dataset=rows, processing_class=tokenizer, callbacks=[clock]
             )
-            if not (loss := trainer.train().training_loss) < 6:
+            if not (loss := trainer.train().training_loss) < math.log(model.config.vocab_size) + 1:
                 sys.exit(f"TRL's loss is {loss}")
         print(len(rows) / clock.seconds, peak_mib(), flush=True)
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4], sys.argv[5])
+    serve(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), sys.argv[5], sys.argv[6])

@@ -19,6 +19,7 @@ INPUTS = {
     "LARGE_TEXT": "a text of some tens of megabytes",
     "GPT2": "the folder of distilbert/distilgpt2",
     "LLAMA": "the folder of HuggingFaceTB/SmolLM2-135M-Instruct",
+    "SMOLLM3": "the folder of HuggingFaceTB/SmolLM3-3B",
     "GSM8K": "a folder with train.jsonl and test.jsonl of OpenAI's GSM8K",
     "BANKING77": "a folder with train.csv and test.csv of PolyAI's Banking77",
     "RELEASE": "the command `orthic` of release 0.1, built in a folder of its own",

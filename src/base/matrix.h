@@ -8,7 +8,8 @@
 typedef struct {
     const struct microkernel *kernel; /* NULL if the matrix is strided */
     int64_t depth;                    /* of each block of the sum */
-    bool is_required; /* it takes the plain matrix's place, for any rows and arithmetic */
+    int32_t cols, first_col; /* all that were packed, with padding; where this view starts */
+    bool is_required;        /* it takes the plain matrix's place, for any rows and arithmetic */
 } packed_layout;
 
 /* Element [i, j] lies i * row + j * col elements from data, unless the matrix is packed or
@@ -23,8 +24,8 @@ typedef struct {
     bool has_many_scales;
     const float *scales;
     packed_layout layout;
-    /* Above 0, a right operand whose data is groups of quantized.h, which stand for bfloat16. It
-     * starts at their element `origin`. */
+    /* Above 0, a right operand whose data is groups of quantized.h, from their element `origin` on.
+     * Its dtype is bfloat16, since like that it is never read in place. */
     int32_t bits;
     int64_t origin;
 } matrix;

@@ -1,6 +1,6 @@
 #include "data/windows.h"
 
-#include "ops/head_loss.h"
+#include "ops/head/head_loss.h"
 
 orthic_status batch_fill_window(const corpus *data, int64_t vocab_size, int64_t start,
                                 int64_t count, const token_batch *batch, int64_t sequence,

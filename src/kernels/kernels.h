@@ -76,9 +76,9 @@ typedef struct {
     void (*from_bf16_rows)(const void *from, int64_t stride, int64_t rows, int64_t cols, float *to);
 
     /* To whole groups of base/dtypes/quantized.h, padded with zeros; and from a quantized matrix
-     * with contiguous rows to dense bfloat16. */
+     * with contiguous rows to dense float32. */
     void (*quantize_groups)(int bits, const float *x, int64_t count, void *groups);
-    void (*dequantize_rows)(const matrix *x, int64_t rows, int64_t cols, uint16_t *to);
+    void (*dequantize_rows)(const matrix *x, int64_t rows, int64_t cols, float *to);
 
     /* Float8 codes of x times a scale, and values of codes over one. `step` is 1 for a scale to
      * each element, or 0. */

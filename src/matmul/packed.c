@@ -11,17 +11,18 @@ void float8_factors(const matrix *operand, int64_t first, int64_t count, float *
         factors[i] = 1 / operand->scales[operand->has_many_scales ? first + i : 0];
 }
 
-/* Through bfloat16 on the stack, some panels at a time. */
+/* Through float32 on the stack, a few panels at a time. */
 static __attribute__((noinline)) void pack_quantized(const matmul_problem *p, matrix from,
                                                      int64_t depth, int64_t cols, packed_block to) {
-    enum { STRIP_COLS = 64, MOST_DEPTH = 2 * MAX_A_STEPS };
-    _Alignas(CACHE_LINE) uint16_t strip[STRIP_COLS * MOST_DEPTH];
+    enum { MOST_COLS = 64, MOST_DEPTH = 2 * MAX_A_STEPS };
+    _Alignas(CACHE_LINE) float strip[MOST_COLS * MOST_DEPTH];
     const microkernel *kernel = p->blocks.kernel;
-    for (int64_t col = 0; col < cols; col += STRIP_COLS) {
-        const int64_t width = min_i64(STRIP_COLS, cols - col);
-        const bool is_by_rows = from.col == 1;
+    const bool is_by_rows = from.col == 1;
+    const int64_t each = max_i64(kernel->nr, is_by_rows ? QUANTIZED_GROUP : LINE_FLOATS);
+    for (int64_t col = 0; col < cols; col += each) {
+        const int64_t width = min_i64(each, cols - col);
         const matrix part = submatrix(from, 0, col), stored = is_by_rows ? part : transposed(part),
-                     dense = typed_rows(strip, ORTHIC_BFLOAT16, is_by_rows ? width : depth);
+                     dense = by_rows(strip, is_by_rows ? width : depth);
         p->blocks.kernels->dequantize_rows(&stored, is_by_rows ? depth : width, dense.row, strip);
         kernel->pack_b(&(packing){.from = is_by_rows ? transposed(dense) : dense,
                                   .rows = width,
@@ -50,7 +51,9 @@ void pack_b_block(const matmul_problem *p, int64_t start, int64_t depth, int64_t
                                         .scales = to.scales});
 }
 
-static int64_t padded_cols(const matmul_problem *p) { return round_up(p->n, p->blocks.kernel->nr); }
+static int64_t padded_cols(const matmul_problem *p) {
+    return p->b.layout.kernel ? p->b.layout.cols : round_up(p->n, p->blocks.kernel->nr);
+}
 
 static int64_t panels_bytes(const matmul_problem *p) {
     const microkernel *kernel = p->blocks.kernel;
@@ -77,7 +80,7 @@ static packed_block block_in(const matmul_problem *p, char *packed, int64_t star
 }
 
 packed_block packed_block_at(const matmul_problem *p, int64_t start, int64_t col) {
-    return block_in(p, p->b.data, start, col);
+    return block_in(p, p->b.data, start, p->b.layout.first_col + col);
 }
 
 /* With the blocking of many rows. */
@@ -121,7 +124,9 @@ matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t
     return (matrix){.data = room,
                     .step = member_bytes(p) / dtype_bytes(p->b.dtype),
                     .dtype = p->b.dtype,
-                    .layout = {.kernel = p->blocks.kernel, .depth = p->blocks.depth}};
+                    .layout = {.kernel = p->blocks.kernel,
+                               .depth = p->blocks.depth,
+                               .cols = (int32_t)padded_cols(p)}};
 }
 
 /* With a few rows, a B that needs no rounding is summed in another order. */

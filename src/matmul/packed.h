@@ -26,6 +26,12 @@ packed_block packed_block_at(const matmul_problem *problem, int64_t start, int64
 int64_t packed_b_bytes(const orthic_context *context, const matmul_problem *like, int64_t count);
 matrix pack_b_ahead(orthic_context *context, const matmul_problem *like, int64_t count, void *room);
 
+/* A packed matrix from a column on, which is a multiple of 64. */
+static inline matrix packed_columns(matrix packed, int64_t first) {
+    packed.layout.first_col += (int32_t)first;
+    return packed;
+}
+
 /* The B for a product: the packed copy if that is required, or gives the plain B's bits. */
 matrix prefer_packed(const orthic_context *context, const matmul_problem *plain,
                      const matrix *packed);

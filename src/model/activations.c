@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "matmul/just_in_time.h"
 #include "matmul/segments.h"
 #include "ops/affine_norm.h"
 #include "ops/attention/attention.h"
-#include "ops/head_loss.h"
+#include "ops/head/sliced_loss.h"
 #include "ops/qk_norm.h"
 
 /* A frozen head has no gradient to add to in each chunk, so short chunks cost little time. */
@@ -21,9 +22,21 @@ static int64_t hidden_rows(const transformer_request *r) {
     return size_mul(r->rows, max_i64(1, r->config->n_active_expert));
 }
 
+/* 0 unless the head goes by slices of the vocabulary. */
+static int64_t sliced_rows(const transformer_request *r) {
+    const model_config *c = r->config;
+    const bool is_sliced = trains(r) ? head_is_sampled(c)
+                                     : r->use == USE_EVALUATION && c->vocab_size > SLICE_TOKENS &&
+                                           !is_float8(model_head_precision(c));
+    return is_sliced ? min_i64(r->rows, SLICED_MOST_ROWS) : 0;
+}
+
+/* Otherwise, those that have all their logits at once. */
 static int64_t logit_rows(const transformer_request *r) {
     if (r->use == USE_DECODING)
         return r->sequences;
+    if (sliced_rows(r) > 0)
+        return 0;
     const int64_t rows = head_loss_chunk_rows(r->rows, r->config->vocab_size);
     return r->config->lora.rank > 0 ? min_i64(rows, FROZEN_HEAD_ROWS) : rows;
 }
@@ -98,13 +111,13 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(d_norm_output, grad_rows, d, floats, IN_HEAD | IN_QKV_BACKWARD | IN_UP_BACKWARD),
         BUFFER(sublayer_output, has_post_norms(c) ? rows : 0, d, floats,
                IN_ATTENTION | IN_FEED_FORWARD | IN_DOWN_BACKWARD | IN_ATTENTION_BACKWARD),
-        BUFFER(rotated, has_qk_gains(c) ? rows : 0, model_qkv_dim(c), activations,
+        BUFFER(rotated, has_qk_gains(c) ? rows : 0, qkv_stride(c), activations,
                IN_ATTENTION | IN_ATTENTION_BACKWARD),
         BUFFER(activated, saves_activated(c) ? 0 : rows, hidden, activations,
                IN_FEED_FORWARD | IN_DOWN_BACKWARD),
         BUFFER(d_hidden, saves_activated(c) ? grad_rows : 0, hidden, activations, down_and_up),
         BUFFER(d_attended, grad_rows, model_q_dim(c), floats, IN_ATTENTION_BACKWARD),
-        BUFFER(d_qkv, grad_rows, model_qkv_dim(c), floats, IN_ATTENTION_BACKWARD | IN_QKV_BACKWARD),
+        BUFFER(d_qkv, grad_rows, qkv_stride(c), floats, IN_ATTENTION_BACKWARD | IN_QKV_BACKWARD),
         BUFFER(prefix_terms, trains(r) ? r->prefix_rows : 0, 2 * model_kv_dim(c), floats,
                IN_ATTENTION_BACKWARD),
         BUFFER(attended_outputs, r->selects_outputs ? rows : 0, model_q_dim(c), activations,
@@ -117,7 +130,9 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(d_router_logits, grad_rows, c->n_expert, floats, down_and_up),
         BUFFER(final_normalized, rows, d, activations, IN_HEAD),
         BUFFER(last_hidden, r->use == USE_DECODING ? r->sequences : 0, d, activations, IN_HEAD),
-        BUFFER(logits, logit_rows(r), c->vocab_size, floats, IN_HEAD),
+        BUFFER(logits,
+               logit_rows(r) * c->vocab_size + sliced_loss_floats(sliced_rows(r), c->vocab_size), 1,
+               floats, IN_HEAD),
         BUFFER(adapter_scratch, adapter_scratch_floats(&widest, c->lora.rank), 1, floats,
                ~(unsigned)IN_HEAD),
     };
@@ -148,7 +163,7 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
                                     .normalizes = model_normalizes_gates(c),
                                     .width = d}};
     block.attention_norm.normalized = lay_out_matrix(memory, c, rows, d);
-    block.qkv = lay_out_matrix(memory, c, rows, model_qkv_dim(c));
+    block.qkv = lay_out_matrix(memory, c, rows, qkv_stride(c));
     block.attended = lay_out_matrix(memory, c, rows, model_q_dim(c));
     block.feed_forward_norm.normalized = lay_out_matrix(memory, c, rows, d);
     block.hidden = lay_out_matrix(memory, c, hidden_rows(r), saved_hidden_dim(c));
@@ -188,13 +203,17 @@ static saved_block *lay_out_blocks(arena *memory, const transformer_request *r) 
 static transformer *lay_out(arena *memory, const transformer_request *r) {
     const model_config *c = r->config;
     transformer *place = arena_take(memory, 1, sizeof *place),
-                net = {.config = *c, .logit_rows = logit_rows(r)};
+                net = {.config = *c,
+                       .logit_rows = logit_rows(r) + sliced_rows(r),
+                       .slices_head = sliced_rows(r) > 0};
     net.work = lay_out_workspace(memory, r);
     net.blocks = lay_out_blocks(memory, r);
     if (!c->family->has_learned_positions)
         net.rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
     if (c->family->allows & ALLOWS_LOCAL_ROPE)
         net.local_rotary_table = arena_floats(memory, c->sequence_length, model_head_dim(c));
+    if (trains(r) && c->lora.rank > 0 && may_use_int8(c->precision))
+        net.packing_room = arena_take(memory, JUST_IN_TIME_BYTES, 1);
     net.gains = arena_floats(memory, 1, max_i64(c->model_dim, model_qkv_dim(c)));
     net.pool.counts = arena_take(memory, c->n_expert, sizeof *net.pool.counts);
     net.pool.probabilities = arena_take(memory, c->n_expert, sizeof *net.pool.probabilities);

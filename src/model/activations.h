@@ -72,6 +72,7 @@ struct transformer {
     model_config config;
     const parameter_table *parameters;
     float *rotary_table, *local_rotary_table; /* NULL where the model has no use for one */
+    void *packing_room;                       /* NULL, or for matmul_just_in_time */
     float *gains;        /* room for those of one norm, or of q and k, as they multiply */
     union {              /* [d] */
         float *stream;   /* the residual stream, until the final norm */
@@ -81,9 +82,17 @@ struct transformer {
     saved_norm final_norm;
     workspace work;
     int64_t logit_rows;
+    bool slices_head;
     expert_report report;
     pooled_load pool;
 };
+
+/* Of the rows of qkv and of its gradient. Attention walks down their columns, which a multiple of
+ * 512 would put into a few sets of each cache. Float8 casts only dense rows. */
+static inline int64_t qkv_stride(const model_config *config) {
+    const int64_t width = model_qkv_dim(config);
+    return width % 512 == 0 && !is_float8(config->precision) ? width + CACHE_LINE / 2 : width;
+}
 
 static inline bool has_qk_gains(const model_config *config) {
     return config->family->tensors.modules[MODULE_Q_NORM] != NULL;

@@ -57,7 +57,7 @@ typedef struct {
     double balance_loss_weight; /* only for the config.json of a family that stores it */
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
-    bool float8_head;
+    bool float8_head, samples_trained_head;
     lora_config lora;
 } model_config;
 
@@ -92,9 +92,10 @@ static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;
 }
 
-/* Where products are rounded to 8 bits, sampling adds no noise worth mention. */
-static inline bool head_samples_dx(precision_kind precision, bool is_base) {
-    return is_base && may_use_int8(precision);
+/* Its gradients come from a sample of the vocabulary. Where products are rounded to 8 bits, that
+ * adds no noise worth mention. */
+static inline bool head_is_sampled(const model_config *c) {
+    return may_use_int8(c->precision) && (c->lora.rank > 0 || c->samples_trained_head);
 }
 
 /* Of the activations in a block, apart from the residual stream. */

@@ -37,8 +37,7 @@ void operations_add(const model_config *c, const parameter_table *parameters,
     sum->blocks += per_weight * (layers * rows * before_attention -
                                  (rows - last_queries) * d * (double)model_q_dim(c) +
                                  ((layers - 1) * rows + outputs) * after_attention);
-    sum->head += (head_samples_dx(c->precision, c->lora.rank > 0) ? 2 : per_weight) * outputs * d *
-                 (double)c->vocab_size;
+    sum->head += (head_is_sampled(c) ? 2 : per_weight) * outputs * d * (double)c->vocab_size;
     sum->adapters += (trains ? 6 : 2) * rows * adapters;
     sum->attention += (trains ? 12 : 4) * (double)model_q_dim(c) * query_key_pairs(c, batch);
 }

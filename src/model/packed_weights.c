@@ -25,13 +25,14 @@ static void pack_weight(packer *p, const model_parameter *w, const linear_proble
                         packed_weight *to) {
     if (w->is_trainable && !p->request.of_trainable)
         return;
-    if (p->memory.base && (w->is_trainable || !to->forward[0].data)) {
-        *to = linear_pack(p->context, problem, &p->memory);
-        return;
-    }
-    arena counted = {.used = p->memory.used};
-    linear_pack(p->context, problem, &counted);
-    p->memory.used = counted.used;
+    const bool is_due = p->memory.base && (w->is_trainable || !to->forward[0].data);
+    arena room = {.base = is_due ? p->memory.base : NULL, .used = p->memory.used};
+    const packed_weight packed = problem->is_head && head_is_sampled(p->request.config)
+                                     ? linear_pack_forward(p->context, problem, 0, &room)
+                                     : linear_pack(p->context, problem, &room);
+    if (is_due)
+        *to = packed;
+    p->memory.used = room.used;
 }
 
 static linear_problem shape_of(const packer *p, linear_layer layer, orthic_dtype dy_dtype,

@@ -37,7 +37,6 @@ typedef struct {
     float *grad;          /* NULL if it is frozen */
     packed_weight packed; /* of a linear layer's weight, if packed_weights.h made copies */
     bool is_trainable;    /* known before there is memory */
-    bool is_base;         /* frozen under adapters, by base_weights.h */
     int64_t offset;       /* if trainable: in the table's `weights` and `grads` */
 
     tensor_role role;

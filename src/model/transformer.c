@@ -66,7 +66,9 @@ static transformer_output forward(const pass *p) {
                                 .head_precision = is_float8(p->precision) ? model_head_precision(c)
                                                                           : p->precision,
                                 .logits = net->work.logits,
-                                .logit_rows = net->logit_rows};
+                                .logit_rows = net->logit_rows,
+                                .is_sliced = net->slices_head,
+                                .packing_room = net->packing_room};
 }
 
 transformer_output transformer_forward(transformer *net, const token_batch *batch) {

@@ -41,8 +41,10 @@ typedef struct {
     float *d_hidden; /* for the objective to overwrite; NULL after a no-grad pass */
     linear_layer head;
     precision_kind head_precision;
-    float *logits; /* scratch: [logit_rows, vocabulary] */
+    float *logits; /* scratch for so many rows: of head_loss, or of sliced_loss */
     int64_t logit_rows;
+    bool is_sliced;
+    void *packing_room; /* as in a linear_problem */
 } transformer_output;
 
 /* Runs all but the head. The first saves what the backward pass needs. */

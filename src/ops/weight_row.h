@@ -9,11 +9,11 @@ enum { WEIGHT_PART_COLS = 1024 };
  * `room`. */
 static inline const float *weight_row_part(const kernel_table *kernels, matrix part, int64_t cols,
                                            float *room) {
-    uint16_t halves[WEIGHT_PART_COLS];
     if (part.dtype == ORTHIC_FLOAT32)
         return part.data;
     if (part.bits)
-        kernels->dequantize_rows(&part, 1, cols, halves);
-    kernels->from_half(part.dtype, part.bits ? halves : part.data, room, cols);
+        kernels->dequantize_rows(&part, 1, cols, room);
+    else
+        kernels->from_half(part.dtype, part.data, room, cols);
     return room;
 }

@@ -72,6 +72,9 @@ static const option table[] = {
      .synonyms = "float32, fp32, bfloat16, bf16",
      .help = "How the frozen weights are held. Unless given, in the form that precision "
              "multiplies."},
+    {OPTIONAL_SWITCH(base_copies), MAY_CHANGE,
+     .help = "Keep packed copies of the frozen weights if they fit: faster, in more memory, with the "
+             "same result. Unless given, only small ones are kept."},
     {FIELD(base, OPTION_TEXT), OF_THIS_START, .help = BASE_HELP},
 
     {.heading = "Model", CHOICE(arch, FAMILY_NAMES), .preset = "dion", SHAPES_TENSORS,

@@ -36,6 +36,7 @@ typedef struct {
     double lora_alpha;
     option_text lora_targets, base;
     int base_weights; /* a weight_storage, or -1 */
+    int base_copies;  /* -1 goes by their size */
 
     int64_t model_dim, n_layer, n_head, sequence_length;
     int64_t ffn_dim, n_expert, n_active_expert;

@@ -4,7 +4,12 @@
 #include "threads/parallel.h"
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
-#define MOST_BASE_COPY_BYTES ((int64_t)3 << 29)
+
+/* For copies of a base: where packing anew costs about a tenth of the time, and where it costs
+ * more.
+ */
+#define SMALL_COPY_BYTES ((int64_t)1 << 28)
+#define LARGE_COPY_BYTES ((int64_t)3 << 29)
 
 static transformer_request request_for(const trainer *t, int64_t sequences) {
     const transformer_use use = t->state.settings.recompute ? USE_RECOMPUTE : USE_TRAINING;
@@ -81,17 +86,22 @@ static int64_t available_bytes(const trainer *t) {
 static bool base_gets_copies(const trainer *t) {
     static const int weight_bits[] = {
         [STORAGE_FP32] = 32, [STORAGE_BF16] = 16, [STORAGE_INT8] = 8, [STORAGE_INT4] = 4};
+    const run_settings *s = &t->state.settings;
+    if (s->base_copies >= 0)
+        return s->base_copies;
     const precision_kind precision = t->model.config.precision;
     const operand_format format =
         microkernel_of(t->context, may_use_int8(precision) ? FORMAT_INT8 : arithmetic_of(precision))
             ->format;
     const int copy_bits = format == FORMAT_FLOAT32 ? 32 : format == FORMAT_INT8 ? 8 : 16;
-    return copy_bits <= weight_bits[t->state.settings.base_weights] &&
-           t->packed_bytes <= MOST_BASE_COPY_BYTES;
+    const bool packs_just_in_time =
+        format == FORMAT_INT8 && s->base_weights >= STORAGE_INT8 && s->n_expert == 0;
+    return copy_bits <= weight_bits[s->base_weights] &&
+           t->packed_bytes <= (packs_just_in_time ? SMALL_COPY_BYTES : LARGE_COPY_BYTES);
 }
 
-/* The copies only save time, so they are made only where half of the memory stays free, and not for
- * a run that recomputes to save memory. */
+/* The copies only save time, so they are made only where half of the memory stays free, unless they
+ * are asked for, and not for a run that recomputes to save memory. */
 void trainer_plan_packing(trainer *t) {
     const model_config *c = &t->model.config;
     const int64_t sequences = trainer_sequences_at_once(t),
@@ -103,7 +113,8 @@ void trainer_plan_packing(trainer *t) {
                                        packing_pays(c, micro_batches, trainer_rows(t, sequences)),
                                    .selects_outputs = request_for(t, sequences).selects_outputs};
     t->packed_bytes = packed_weights_bytes(t->context, &t->parameters, t->packing);
-    if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / 2 ||
+    const bool is_asked_for = c->lora.rank > 0 && t->state.settings.base_copies == true;
+    if (size_add(needed_bytes(t), t->packed_bytes) > available_bytes(t) / (is_asked_for ? 1 : 2) ||
         (c->lora.rank > 0 && !base_gets_copies(t)))
         t->packed_bytes = 0;
 }

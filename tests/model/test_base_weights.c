@@ -1,3 +1,5 @@
+#include "matmul/just_in_time.h"
+#include "matmul/matmul.h"
 #include "model/lora/base_weights.h"
 #include "model/lora/targets.h"
 #include "model/packed_weights.h"
@@ -6,10 +8,11 @@
 static float *unpacked(const model_parameter *p) {
     const int64_t count = parameter_size(p);
     const matrix weight = weight_matrix(p);
-    uint16_t *halves = guarded_bytes(count * 2);
-    if (p->bits)
-        kernels_of(context)->dequantize_rows(&weight, p->stack * p->rows, p->cols, halves);
-    return as_floats(p->bits ? halves : p->data, count, p->dtype);
+    if (!p->bits)
+        return as_floats(p->data, count, p->dtype);
+    float *values = filled_floats(count, NAN);
+    kernels_of(context)->dequantize_rows(&weight, p->stack * p->rows, p->cols, values);
+    return values;
 }
 
 static model_parameter stored(int bits, int64_t rows, int64_t cols, const float *values) {
@@ -40,6 +43,26 @@ KERNEL_TEST(zeros_stay_zeros_and_a_nan_stays_in_its_group) {
     }
 }
 
+TEST(a_weight_beyond_the_room_is_packed_in_parts_with_the_same_bits) {
+    enum { ROWS = 20, INPUTS = 1024, OUTPUTS = JUST_IN_TIME_BYTES / INPUTS + 70 };
+    const int64_t count = (int64_t)ROWS * OUTPUTS;
+    const model_parameter w = stored(8, OUTPUTS, INPUTS, random_floats((int64_t)OUTPUTS * INPUTS));
+    float *whole = filled_floats(count, NAN), *parts = filled_floats(count, NAN);
+    matmul_problem p = {.m = ROWS,
+                        .n = OUTPUTS,
+                        .k = INPUTS,
+                        .a = by_rows(random_floats((int64_t)ROWS * INPUTS), INPUTS),
+                        .b = transposed(weight_matrix(&w)),
+                        .c = by_rows(whole, OUTPUTS),
+                        .bias = by_rows(random_floats(OUTPUTS), 0),
+                        .epilogue = add_to(random_floats(count), OUTPUTS),
+                        .arithmetic = FORMAT_INT8};
+    matmul(context, p);
+    p.c.data = parts;
+    matmul_just_in_time(context, p, guarded_bytes(JUST_IN_TIME_BYTES));
+    assert_same_bits(parts, whole, count);
+}
+
 static parameter_table frozen_table(const model_config *config, weight_storage storage) {
     parameter_table table;
     assert_ok(parameter_table_create(config, &table, &error));
@@ -48,7 +71,7 @@ static parameter_table frozen_table(const model_config *config, weight_storage s
     return table;
 }
 
-/* `wide` holds in bfloat16 what `narrow` holds in fewer bits. */
+/* `wide` holds in float32 what `narrow` holds in fewer bits. */
 static void fill_alike(const parameter_table *narrow, const parameter_table *wide) {
     for (int64_t i = 0; i < narrow->count; i++) {
         const model_parameter *p = &narrow->items[i];
@@ -67,7 +90,7 @@ TEST(products_take_exactly_the_rounded_weights) {
         config.precision = precisions[i % COUNT_OF(precisions)];
         config.lora = (lora_config){.rank = 3, .alpha = 4, .targets = lora_all_targets(&config)};
         parameter_table narrow = frozen_table(&config, i < VARIANTS ? STORAGE_INT4 : STORAGE_INT8),
-                        wide = frozen_table(&config, STORAGE_BF16);
+                        wide = frozen_table(&config, STORAGE_FP32);
         assert_int_equal(narrow.blocks->up.weight->bits, i < VARIANTS ? 4 : 8);
         assert_int_equal(narrow.head.weight->bits, 8);
         fill_alike(&narrow, &wide);

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "ops/head_loss.h"
+#include "ops/head/head_loss.h"
 #include "support/reference.h"
 
 /* Returns the summed loss, and turns the logits into their gradient times `weight`. */
@@ -94,43 +94,6 @@ KERNEL_TEST(int8_leaves_the_input_gradient_unbiased) {
         head_loss(context, &p);
     }
     assert_true(relative_distance(dx[1], dx[0], (int64_t)ROWS * WIDTH) < 0.03);
-}
-
-/* With the same hidden state in each row, the mean over many targets shows any bias. */
-KERNEL_TEST(a_sampled_input_gradient_is_near_the_exact_one_and_unbiased) {
-    enum { ROWS = 200, WIDTH = 37, VOCAB = 3001 };
-    float *w = random_floats((int64_t)VOCAB * WIDTH), *x = random_floats((int64_t)ROWS * WIDTH),
-          *dx[2];
-    int32_t targets[ROWS];
-    for (int i = 0; i < VOCAB * WIDTH; i++)
-        w[i] = 0.35f * w[i] + 1;
-    for (int i = 0; i < ROWS * WIDTH; i++)
-        x[i] = x[i % WIDTH], targets[i / WIDTH] = i < WIDTH ? IGNORED_TARGET : i / WIDTH * 15;
-    for (int i = 0; i < 2; i++) {
-        const head_loss_problem p = {
-            .head = {.rows = ROWS,
-                     .inputs = WIDTH,
-                     .outputs = VOCAB,
-                     .x = by_rows(x, WIDTH),
-                     .y = by_rows(filled_floats((int64_t)ROWS * VOCAB, NAN), VOCAB),
-                     .weight = by_rows(w, WIDTH),
-                     .samples_dx = i},
-            .chunk_rows = ROWS,
-            .targets = targets,
-            .gradient_weight = 0.5f,
-            .dx = dx[i] = filled_floats((int64_t)ROWS * WIDTH, NAN)};
-        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&p.head, true), &error));
-        head_loss(context, &p);
-    }
-    double bias[WIDTH] = {0}, squares = 0, bias_squares = 0;
-    for (int i = 0; i < ROWS * WIDTH; i++) {
-        const double difference = dx[1][i] - dx[0][i];
-        bias[i % WIDTH] += difference / ROWS, squares += difference * difference / ROWS;
-    }
-    for (int i = 0; i < WIDTH; i++)
-        bias_squares += bias[i] * bias[i];
-    assert_near(relative_distance(dx[1], dx[0], (int64_t)ROWS * WIDTH), 0.017, 0.012);
-    assert_true(bias_squares < 4 * squares / ROWS && dx[1][0] == 0);
 }
 
 TEST(chunks_stay_small_when_all_logits_would_pass_32_bits) {

@@ -42,7 +42,7 @@ PLAIN = {
     "llama": {"rope_parameters": YARN | {"attention_factor": 1.3}},
     "mistral": {"sliding_window": None, "head_dim": 10, "rope_parameters": LINEAR},
     "qwen2": {"rope_parameters": YARN, "tie_word_embeddings": True},
-    "qwen3": {"head_dim": 18},
+    "qwen3": {"head_dim": 128, "num_attention_heads": 2, "num_key_value_heads": 1},  # 512 in all
     "smollm3": {"num_hidden_layers": 5},
     "gemma3_text": ODD["gemma3_text"]
     | {"attention_bias": False, "rope_parameters": gemma_rope(LINEAR)},

@@ -28,7 +28,7 @@ from family_models import (
 )
 from safetensors.torch import load_file
 from small_tokenizers import PROSE
-from test_lora import EXACT, ROWS, adapted, first_gradients, trl_loss
+from test_lora import ADAPTER, EXACT, ROWS, adapted, first_gradients, trl_loss
 from test_transformers import check_result, copy_of, loaded, their_loss
 
 TOKENS = torch.randint(VOCAB, (LENGTH + 1,), generator=torch.Generator().manual_seed(0))
@@ -154,6 +154,30 @@ def test_each_precision_stays_near_float32(odd, family, shard, tmp_path):
         if not precision.startswith("float8"):
             loss = loss_of(odd / family, shard, precision=precision)
             assert loss == pytest.approx(loss_of(odd / family, shard), abs=0.03)
+
+
+@pytest.fixture(scope="module")
+def large_vocabulary(tmp_path_factory):
+    options = PLAIN["gemma3_text"] | {"vocab_size": 20011, "hidden_size": 66}
+    return save_models(tmp_path_factory.mktemp("large"), {"gemma3_text": options}) / "gemma3_text"
+
+
+def test_a_large_head_keeps_its_loss_and_gets_sampled_gradients(large_vocabulary, shard, tmp_path):
+    expected = their_loss(loaded(large_vocabulary), TOKENS).item()
+    assert loss_of(large_vocabulary, shard) == pytest.approx(expected, abs=1e-5)
+    _, exact = one_step(large_vocabulary, shard, tmp_path / "fp32")
+    loss, got = one_step(large_vocabulary, shard, tmp_path / "int8", precision="int8")
+    assert "head.dW sampled" in json.loads((tmp_path / "int8/state.json").read_text())["arithmetic"]
+    assert loss == pytest.approx(expected, abs=0.02)
+    for name in ("model.embed_tokens.weight", "model.norm.weight"):
+        assert torch.cosine_similarity(exact[name].flatten(), got[name].flatten(), dim=0) > 0.98
+
+
+def test_copies_of_the_base_change_no_bit(large_vocabulary, rows, tmp_path):
+    flags = {"init": large_vocabulary, "data": rows, "precision": "int8", "num_iterations": 2}
+    for word in ("true", "false"):
+        output("train", out=tmp_path / word, base_copies=word, **flags)
+    assert (tmp_path / "true" / ADAPTER).read_bytes() == (tmp_path / "false" / ADAPTER).read_bytes()
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="MPI is not installed")

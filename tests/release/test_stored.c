@@ -55,7 +55,7 @@ TEST(an_adapter_finds_its_base_and_resumes_on_its_conversations) {
                 2.056399, 1e-4);
     const outcome done =
         run_command("train --out moved/run --data moved/rows.jsonl --num_iterations 6");
-    assert_near(number_after(done.out, "step:  6  loss:"), 2.05677, 2e-4);
+    assert_near(number_after(done.out, "step:  6  loss:"), 2.05701, 2e-4);
     assert_null(strstr(done.err, "kept-"));
 }
 

@@ -28,7 +28,11 @@ static void to_half(orthic_dtype dtype, const float *from, void *to, int64_t cou
 
 static void from_bf16_rows(const void *from, int64_t stride, int64_t rows, int64_t cols,
                            float *to) {
-    for (int64_t i = 0; i < rows; i++)
+    enum { ROWS_AHEAD = 8 }; /* they lie too far apart for the processor to foresee */
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t at = 0; i + ROWS_AHEAD < rows && at < cols; at += CACHE_LINE / 2)
+            __builtin_prefetch((const uint16_t *)from + (i + ROWS_AHEAD) * stride + at);
         convert_as(ORTHIC_FLOAT32, to + i * cols, ORTHIC_BFLOAT16,
                    (const uint16_t *)from + i * stride, cols);
+    }
 }

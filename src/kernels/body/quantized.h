@@ -4,6 +4,7 @@
 
 #include "base/dtypes/half.h"
 #include "kernels/body/elements.h"
+#include "kernels/body/fetch.h"
 
 enum { GROUP_VECTORS = QUANTIZED_GROUP / VF_LANES };
 
@@ -52,11 +53,15 @@ static void quantize_groups(int bits, const float *x, int64_t count, void *group
     }
 }
 
-ALWAYS_INLINE void dequantize_group(int bits, const uint8_t *group, uint16_t *to) {
-    uint16_t stored;
+/* Every value is exact: a code has 8 bits, and a scale 11. */
+ALWAYS_INLINE void dequantize_group(int bits, const uint8_t *group, float *to) {
+    uint16_t stored, lanes[VF_LANES];
     memcpy(&stored, group, sizeof stored);
-    const vf scale = vf_splat(float16_to_float(stored)),
-             middle = vf_splat(0x1p23f + (float)(1 << (bits - 1)));
+    UNROLL
+    for (int i = 0; i < VF_LANES; i++)
+        lanes[i] = stored;
+    const vf scale = vf_from_float16(vh_load(lanes)),
+             lowest = vf_mul(scale, vf_splat(-(float)(1 << (bits - 1))));
     UNROLL
     for (int64_t i = 0; i < GROUP_VECTORS; i++) {
         const int64_t loads = GROUP_VECTORS * bits / 8;
@@ -64,35 +69,45 @@ ALWAYS_INLINE void dequantize_group(int bits, const uint8_t *group, uint16_t *to
                     code = bits == 8   ? bytes
                            : i < loads ? bytes & 15
                                        : bytes >> 4;
-        const vf integer = vf_sub(vf_of_bits(code | vf_bits(vf_splat(0x1p23f))), middle);
-        vh_store(to + i * VF_LANES, vf_to_bfloat16(vf_mul(integer, scale)));
+        vf_store(to + i * VF_LANES, vf_fma(vf_from_int32(vf_of_bits(code)), scale, lowest));
     }
 }
 
-ALWAYS_INLINE void dequantize_run(int bits, const void *groups, int64_t first, int64_t count,
-                                  uint16_t *to) {
-    const uint8_t *group = quantized_group_at(groups, bits, first);
-    for (int64_t skipped = first % QUANTIZED_GROUP; count > 0; skipped = 0) {
-        const int64_t taken = min_i64(count, QUANTIZED_GROUP - skipped);
-        uint16_t whole[QUANTIZED_GROUP];
-        dequantize_group(bits, group, taken == QUANTIZED_GROUP ? to : whole);
-        if (taken < QUANTIZED_GROUP)
-            memcpy(to, whole + skipped, (size_t)taken * sizeof *to);
-        group += quantized_group_bytes(bits), to += taken, count -= taken;
-    }
-}
-
-static void dequantize_rows(const matrix *x, int64_t rows, int64_t cols, uint16_t *to) {
-    enum { ROWS_AHEAD = 8 };
-    for (int64_t i = 0; i < rows; i++, to += cols) {
-        const int64_t first = x->origin + i * x->row;
-        if (i + ROWS_AHEAD < rows) {
-            const char *ahead = quantized_group_at(x->data, x->bits, first + ROWS_AHEAD * x->row);
-            __builtin_prefetch(ahead), __builtin_prefetch(ahead + CACHE_LINE);
-        }
+/* A row that starts or ends inside a group. */
+static void dequantize_ragged(const matrix *x, int64_t first, int64_t count, float *to) {
+    for (int64_t taken; count > 0; first += taken, to += taken, count -= taken) {
+        const int64_t skipped = first % QUANTIZED_GROUP;
+        const uint8_t *group = quantized_group_at(x->data, x->bits, first);
+        float whole[QUANTIZED_GROUP];
         if (x->bits == 8)
-            dequantize_run(8, x->data, first, cols, to);
+            dequantize_group(8, group, whole);
         else
-            dequantize_run(4, x->data, first, cols, to);
+            dequantize_group(4, group, whole);
+        taken = min_i64(count, QUANTIZED_GROUP - skipped);
+        memcpy(to, whole + skipped, (size_t)taken * sizeof *to);
     }
+}
+
+ALWAYS_INLINE void dequantize_whole(int bits, const matrix *x, int64_t rows, int64_t cols,
+                                    float *to) {
+    enum { VALUES_AHEAD = 2048 };
+    const int64_t bytes = quantized_group_bytes(bits), stride = x->row / QUANTIZED_GROUP * bytes,
+                  ahead = ceil_div(VALUES_AHEAD, cols) * stride;
+    const uint8_t *row = quantized_group_at(x->data, bits, x->origin);
+    for (int64_t i = 0; i < rows; i++, row += stride)
+        for (int64_t group = 0; group < cols / QUANTIZED_GROUP; group++, to += QUANTIZED_GROUP) {
+            if (rows > 1) /* past the group's end, which the next strip of columns needs too */
+                prefetch_to_second_cache(row, (uintptr_t)(ahead + (group + 1) * bytes));
+            dequantize_group(bits, row + group * bytes, to);
+        }
+}
+
+static void dequantize_rows(const matrix *x, int64_t rows, int64_t cols, float *to) {
+    if (x->origin % QUANTIZED_GROUP != 0 || cols % QUANTIZED_GROUP != 0 || cols == 0)
+        for (int64_t i = 0; i < rows; i++)
+            dequantize_ragged(x, x->origin + i * x->row, cols, to + i * cols);
+    else if (x->bits == 8)
+        dequantize_whole(8, x, rows, cols, to);
+    else
+        dequantize_whole(4, x, rows, cols, to);
 }

@@ -109,21 +109,23 @@ typedef struct {
     int64_t row, col, rows, cols;
 } stored_tile;
 
-/* What `finished` gives for SwiGLU, on rows of a tile's full width. One loop would be a chain too
- * long for the processor to overlap with the next, so this has three. */
-ALWAYS_INLINE void finish_swiglu(orthic_dtype dtype, bool is_forward, const block_product *p,
-                                 const stored_tile *t) {
+/* What `finished` gives for SwiGLU and GeGLU, on rows of a tile's full width. One loop would be a
+ * chain too long for the processor to overlap with the next, so this has three. */
+ALWAYS_INLINE void finish_gated(orthic_dtype dtype, activation_kind kind, bool is_forward,
+                                const block_product *p, const stored_tile *t) {
     const int64_t rows = t->rows, stride = p->c_stride, z_stride = p->epilogue.z_stride,
                   z_at = t->row * z_stride + t->col;
     void *c = element_at(p->c, dtype, t->row * stride + t->col),
          *z = element_at(p->epilogue.z, dtype, z_at),
          *factors = element_at(p->epilogue.factor, dtype, z_at);
-    vf inputs[TILE_ROWS][TILE_VECTORS], gates[TILE_ROWS][TILE_VECTORS];
+    vf inputs[TILE_ROWS][TILE_VECTORS], x_slopes[TILE_ROWS][TILE_VECTORS],
+        gates[TILE_ROWS][TILE_VECTORS];
     const int vectors = TILE_VECTORS;
     for (int64_t i = 0; i < rows; i++)
         EACH_VECTOR (j) {
             inputs[i][j] = vf_load_as(dtype, z, i * z_stride + j * VF_LANES, VF_LANES);
-            gates[i][j] = vf_sigmoid_denominator(inputs[i][j]);
+            gates[i][j] =
+                vf_sigmoid_denominator(gate_argument(kind, inputs[i][j], &x_slopes[i][j]));
         }
     for (int64_t i = 0; i < rows; i++)
         EACH_VECTOR (j) {
@@ -139,7 +141,10 @@ ALWAYS_INLINE void finish_swiglu(orthic_dtype dtype, bool is_forward, const bloc
                      value = vf_mul(inputs[i][j], gates[i][j]),
                      factor = vf_load_as(dtype, factors, at, VF_LANES);
             if (!is_forward) {
-                const vf slope = vf_mul(gated_slope(gates[i][j], inputs[i][j]), factor);
+                const vf slope =
+                    vf_mul(gated_slope(gates[i][j],
+                                       kind == ACTIVATION_SILU ? inputs[i][j] : x_slopes[i][j]),
+                           factor);
                 vf_store_as(dtype, factors, at, vf_mul(value, sum), VF_LANES, false);
                 vf_store_as(dtype, z, at, vf_mul(slope, sum), VF_LANES, false);
             }
@@ -155,8 +160,11 @@ ALWAYS_INLINE void finish_stored_as(orthic_dtype dtype, finish_kind finish, cons
     void *c = p->c;
     int64_t c_at = t->row * stride + t->col, z_at = t->row * e.z_stride + t->col;
     if (dtype != ORTHIC_FLOAT16 && finish_has_z(finish) && e.factor &&
-        e.activation == ACTIVATION_SILU && cols == TILE_COLS) {
-        finish_swiglu(dtype, finish == FINISH_ACTIVATION, p, t);
+        e.activation != ACTIVATION_RELU2 && cols == TILE_COLS) {
+        if (e.activation == ACTIVATION_SILU)
+            finish_gated(dtype, ACTIVATION_SILU, finish == FINISH_ACTIVATION, p, t);
+        else
+            finish_gated(dtype, ACTIVATION_GELU, finish == FINISH_ACTIVATION, p, t);
         return;
     }
     if (dtype == ORTHIC_BFLOAT16 && !finish_has_z(finish) && cols == TILE_COLS) {

@@ -20,7 +20,7 @@ void kept_prefix_forward(const pass *p, int64_t layer) {
 void kept_prefix_backward(const pass *p, int64_t layer) {
     const model_config *c = &p->net->config;
     const matrix kept = by_rows(p->net->blocks[layer].d_kept_kv, 2 * model_kv_dim(c)),
-                 d_kv = by_rows(p->net->work.d_qkv + model_q_dim(c), model_qkv_dim(c));
+                 d_kv = by_rows(p->net->work.d_qkv + model_q_dim(c), qkv_stride(c));
     for (int64_t row = 0; row < batch_first_new_row(p->batch); row++)
         kernels_of(p->net->context)
             ->add_scaled(matrix_element(&d_kv, row, 0), matrix_element(&kept, row, 0), NULL,

@@ -8,20 +8,19 @@
 linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision) {
     const model_parameter *w = layer.weight;
-    return (linear_problem){
-        .rows = rows,
-        .inputs = w->cols,
-        .outputs = w->rows,
-        .x = x,
-        .y = y,
-        .weight = weight_matrix(w),
-        .bias = values_of(layer.bias),
-        .precision = precision,
-        .is_gated = w->parts[0].module == MODULE_GATE || w->parts[0].module == MODULE_EXPERT_GATE,
-        .is_head = w->role == ROLE_HEAD,
-        .samples_dx = w->role == ROLE_HEAD && head_samples_dx(precision, w->is_base),
-        .groups = w->stack,
-        .packed = w->packed};
+    return (linear_problem){.rows = rows,
+                            .inputs = w->cols,
+                            .outputs = w->rows,
+                            .x = x,
+                            .y = y,
+                            .weight = weight_matrix(w),
+                            .bias = values_of(layer.bias),
+                            .precision = precision,
+                            .is_gated = w->parts[0].module == MODULE_GATE ||
+                                        w->parts[0].module == MODULE_EXPERT_GATE,
+                            .is_head = w->role == ROLE_HEAD,
+                            .groups = w->stack,
+                            .packed = w->packed};
 }
 
 static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
@@ -38,14 +37,21 @@ static linear_adapter adapter_of(const pass *p, const linear_layer *layer) {
                             .scratch = p->net->work.adapter_scratch};
 }
 
+static linear_problem with_room(const pass *p, const linear_problem *problem) {
+    linear_problem own = *problem;
+    own.packing_room = p->net->packing_room;
+    return own;
+}
+
 void linear_layer_forward(const pass *p, linear_layer layer, const linear_problem *problem,
                           epilogue y_epilogue) {
+    const linear_problem own = with_room(p, problem);
     if (!layer.adapter.a) {
-        selective_forward(p->net->context, problem, y_epilogue);
+        selective_forward(p->net->context, &own, y_epilogue);
         return;
     }
     const linear_adapter adapter = adapter_of(p, &layer);
-    adapted_forward(p->net->context, problem, &adapter, y_epilogue);
+    adapted_forward(p->net->context, &own, &adapter, y_epilogue);
 }
 
 void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *problem) {
@@ -57,17 +63,18 @@ void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *
 
 void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
                            linear_gradients gradients) {
+    const linear_problem own = with_room(p, problem);
     gradients.dweight = grad_of(layer.weight), gradients.accumulate = p->backward.accumulate;
     if (grad_of(layer.bias))
         columns_sum(p->net->context, gradients.dy, problem->rows, problem->outputs,
                     layer.bias->grad, gradients.accumulate);
     if (!layer.adapter.a) {
-        selective_backward(p->net->context, problem, &gradients);
+        selective_backward(p->net->context, &own, &gradients);
         return;
     }
     const linear_adapter adapter = adapter_of(p, &layer);
     adapted_backward(
-        p->net->context, problem, &adapter, &gradients,
+        p->net->context, &own, &adapter, &gradients,
         (adapter_gradients){.da = grad_of(layer.adapter.a), .db = grad_of(layer.adapter.b)});
 }
 

@@ -137,7 +137,7 @@ void self_attention_backward(const pass *p, int64_t layer) {
     const workspace *work = &p->net->work;
     const block_layers *block = layers_of(p, layer);
     const stream_norm norm = norm_of(p, layer);
-    const matrix d_qkv = own_rows(p, by_rows(work->d_qkv, model_qkv_dim(&p->net->config)));
+    const matrix d_qkv = own_rows(p, by_rows(work->d_qkv, qkv_stride(&p->net->config)));
     const linear_problem out = out_projection(p, layer, p->net->d_stream),
                          qkv = qkv_projection(p, layer, norm.saved.normalized, d_qkv);
 

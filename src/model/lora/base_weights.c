@@ -13,7 +13,6 @@ void base_weights_freeze(parameter_table *table, weight_storage storage) {
     parameter_table_set_trainable(table, accept_adapters, NULL);
     for (model_parameter *p = table->items; p < table->items + table->count; p++) {
         const module_kind module = p->parts[0].module;
-        p->is_base = !p->is_trainable;
         if (storage == STORAGE_FP32 || p->is_trainable || p->role == ROLE_VECTOR ||
             module == MODULE_POSITIONS || module == MODULE_ROUTER)
             continue;

@@ -1,5 +1,6 @@
 #include "ops/linear/linear.h"
 
+#include "matmul/just_in_time.h"
 #include "matmul/matmul.h"
 #include "matmul/packed.h"
 #include "matmul/segments.h"
@@ -32,7 +33,7 @@ static void multiply_rows(orthic_context *context, const linear_problem *layer, 
                           const matrix *packed) {
     if (!layer->lengths) {
         p.b = prefer_packed(context, &p, packed);
-        matmul(context, p);
+        matmul_just_in_time(context, p, layer->packing_room);
         return;
     }
     segments_multiply(context, &(segment_problem){.lengths = layer->lengths,
@@ -105,6 +106,10 @@ static void multiply_together(orthic_context *context, const linear_problem *lay
         list[weight_first ? 0 : count] = linear_weight_product(layer, g);
     parts[0] = linear_input_product(layer, g);
     parts[0].b = prefer_packed(context, parts, &layer->packed.backward);
+    if (count == 1 && !g->dweight) {
+        matmul_just_in_time(context, parts[0], layer->packing_room);
+        return;
+    }
     parts[0].sum_parts = count;
     for (int i = 1; i < count; i++) {
         float *room = (float *)context->scratch.data + (i - 1) * layer->rows * layer->inputs;
@@ -157,7 +162,6 @@ packed_weight linear_pack(orthic_context *context, const linear_problem *layer, 
         return (packed_weight){0};
     packed_weight packed = linear_pack_forward(context, layer, 0, memory);
     const linear_gradients like = {.dy = layer->y, .dx = layer->x};
-    if (!layer->samples_dx)
-        packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
+    packed.backward = pack_weight(context, layer, linear_input_product(layer, &like), memory);
     return packed;
 }

@@ -35,11 +35,11 @@ typedef struct {
     /* Its dy is the loss's gradient, with one large element in each row. Beside that, int8 would
      * round all the others to zero, which biases dx; so dx takes 16 bits. */
     bool is_head;
-    bool samples_dx; /* of a head: dx comes from sampled_gradient.h, and is no product */
     /* NULL, or [groups]: each run of so many rows has a weight of its own, as experts do. */
     const int64_t *lengths;
     int64_t groups;
     packed_weight packed;
+    void *packing_room; /* NULL, or for matmul_just_in_time */
     output_selection selected;
 } linear_problem;
 

@@ -4,7 +4,7 @@
 
 #include "linalg/newton_schulz.h"
 #include "matmul/blocking.h"
-#include "ops/head_loss.h"
+#include "ops/head/sliced_loss.h"
 
 /* Of the linear layers' time in float32. A smaller gain does not repay 16-bit activations. */
 #define WORTHWHILE_TIME 0.9
@@ -48,9 +48,12 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .is_quantized = layers[kind].weight->bits > 0};
 }
 
-/* Frozen weights have no gradient, and a frozen head's dx is sampled. */
+/* Frozen weights have no gradient, and a sampled head has no product for either. */
 static int product_count(const trainer *t, int kind) {
-    return t->model.config.lora.rank == 0 ? PRODUCTS : kind == LAYER_HEAD ? PRODUCT_DX : PRODUCT_DW;
+    const model_config *c = &t->model.config;
+    if (kind == LAYER_HEAD && (c->lora.rank > 0 || c->samples_trained_head))
+        return PRODUCT_DX;
+    return c->lora.rank > 0 ? PRODUCT_DW : PRODUCTS;
 }
 
 static bool is_in_16_bits(int kind, int product) {
@@ -114,7 +117,9 @@ static void describe_linear_layers(const trainer *t, remark_text *to) {
             append(to, " ", layer_shape_of(t, i / PRODUCTS).name);
             append(to, products[i % PRODUCTS], "");
         }
-    append(to, t->model.config.lora.rank > 0 ? ", head.dx sampled" : "", "");
+    if (head_is_sampled(&t->model.config))
+        append(to, ", head.dx",
+               t->model.config.lora.rank > 0 ? " sampled" : " and head.dW sampled");
 }
 
 void plan_precision(trainer *t) {
@@ -124,6 +129,8 @@ void plan_precision(trainer *t) {
     *to = (remark_text){""};
     if (!may_use_int8(c->precision))
         return;
+    /* Its loss was measured in fine-tuning. A small head has little to gain. */
+    c->samples_trained_head = t->state.settings.init.text[0] && c->vocab_size > SLICE_TOKENS;
     if (c->precision == PRECISION_AUTO && auto_time(t) > WORTHWHILE_TIME)
         c->precision = PRECISION_FP32;
     if (c->precision == PRECISION_FP32)

@@ -1,8 +1,7 @@
-#include "ops/head_loss.h"
+#include "ops/head/head_loss.h"
 
 #include <string.h>
 
-#include "ops/sampled_gradient.h"
 #include "threads/parallel.h"
 
 /* Each chunk streams the head's weights three times, so it should have hundreds of rows. */
@@ -17,7 +16,6 @@ typedef struct {
     const kernel_table *kernels;
     const head_loss_problem *problem;
     const int32_t *targets;
-    float *sampled_dx; /* or NULL */
 } chunk_job;
 
 static double loss_span(void *argument, int64_t first, int64_t end) {
@@ -31,10 +29,6 @@ static double loss_span(void *argument, int64_t first, int64_t end) {
         else
             sum += job->kernels->cross_entropy(logits, vocabulary, job->targets[row],
                                                job->problem->gradient_weight);
-        if (job->sampled_dx)
-            sampled_input_gradient(job->kernels, &job->problem->head, logits,
-                                   job->targets[row] == IGNORED_TARGET ? 0 : job->targets[row],
-                                   job->sampled_dx + row * job->problem->head.inputs);
     }
     return sum;
 }
@@ -48,12 +42,10 @@ double head_loss(orthic_context *context, const head_loss_problem *problem) {
         chunk.x = submatrix(head->x, row, 0);
         linear_forward(context, &chunk, overwrite());
         float *dx = problem->gradient_weight != 0 ? problem->dx + row * head->inputs : NULL;
-        chunk_job job = {.kernels = kernels_of(context),
-                         .problem = problem,
-                         .targets = problem->targets + row,
-                         .sampled_dx = head->samples_dx ? dx : NULL};
+        chunk_job job = {
+            .kernels = kernels_of(context), .problem = problem, .targets = problem->targets + row};
         sum += parallel_sum(context, chunk.rows, head->outputs, loss_span, &job);
-        if (dx && !head->samples_dx)
+        if (dx)
             linear_backward(context, &chunk,
                             &(linear_gradients){.dy = head->y,
                                                 .dx = by_rows(dx, head->inputs),
