@@ -134,7 +134,7 @@ def test_peft_and_a_merged_folder_get_the_loss_of_our_adapter(odd, family, rows,
 
 @pytest.mark.parametrize("family", ODD)
 def test_greedy_answers_beyond_the_window(odd, family):
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(odd / family)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(odd / family)
     ids = torch.tensor([tokenizer.encode(PROSE[:60])])
     count = 2 * WINDOW
     expected = loaded(odd / family).generate(ids, max_new_tokens=count, eos_token_id=None)
