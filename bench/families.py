@@ -2,19 +2,22 @@
 
 import argparse
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from family_shapes import write_model
-from lora import FLOAT32, RANK, Setting, fastest_setting, grouped_batches
+from lora import BFLOAT16, FLOAT32, RANK, Setting, fastest_setting, grouped_batches
 from lora_tasks import Task, train, write_rows
 from method import print_heading, print_row, take_turns
 
 JOBS = [("Qwen3-0.6B", RANK), ("Gemma 3 270M", RANK), ("mixture", RANK), ("mixture", 0)]
 
 
-def compare(shape: str, rank: int, model: Path, task: Task, rounds: int) -> None:
+def compare(
+    shape: str, rank: int, model: Path, task: Task, peer_rows: list[Sequence[str]], rounds: int
+) -> None:
     data = write_rows(model / "rows.jsonl", grouped_batches(model, task, 1))
     job, peaks = [str(model), str(data), str(task.batch_size), str(rank)], {}
 
@@ -25,23 +28,25 @@ def compare(shape: str, rank: int, model: Path, task: Task, rounds: int) -> None
         peaks[more] = run.peak_mib
         return task.batch_size / run.step_seconds[1]
 
-    setting = fastest_setting(job, task, FLOAT32, passes=1)
     variants = [(), ("--base_copies", "true")] if shape != "mixture" else [()]
-    with setting.start(job) as peer:
-        contenders = [partial(ours, *more) for more in variants]
-        theirs, *rates = take_turns(
-            [partial(peer.tokens_per_second, setting.micro_batch), *contenders], rounds
-        )
-    with Setting("float32", "lean", 1).start(job) as lean:
-        for more, rate in zip(variants, rates, strict=True):
-            print_row(
-                f"{shape}, {'LoRA' if rank else 'all weights'}",
-                f"{theirs:.2f} ({setting})",
-                f"{rate:.2f}" + f" with `{' '.join(more)}`" * bool(more),
-                f"{rate / theirs:.2f}",
-                f"{lean.peak_mib:,.0f}",
-                f"{peaks[more]:,.0f} ({peaks[more] / lean.peak_mib:.0%})",
+    # One peer at a time: two at the largest shape may not fit the memory.
+    for precisions in peer_rows:
+        setting = fastest_setting(job, task, precisions, passes=1)
+        with setting.start(job) as peer:
+            contenders = [partial(ours, *more) for more in variants]
+            theirs, *rates = take_turns(
+                [partial(peer.tokens_per_second, setting.micro_batch), *contenders], rounds
             )
+        with Setting(precisions[-1], "lean", 1).start(job) as lean:
+            for more, rate in zip(variants, rates, strict=True):
+                print_row(
+                    f"{shape}, {'LoRA' if rank else 'all weights'}",
+                    f"{theirs:.2f} ({setting})",
+                    f"{rate:.2f}" + f" with `{' '.join(more)}`" * bool(more),
+                    f"{rate / theirs:.2f}",
+                    f"{lean.peak_mib:,.0f}",
+                    f"{peaks[more]:,.0f} ({peaks[more] / lean.peak_mib:.0%})",
+                )
 
 
 def main() -> None:
@@ -49,8 +54,11 @@ def main() -> None:
     parser.add_argument("tokenizer", type=Path, help="a model's folder, for its tokenizer")
     parser.add_argument("gsm8k", type=Path)
     parser.add_argument("--only", default="", help="the start of the shapes to run")
+    parser.add_argument("--bfloat16", action="store_true", help="add rows for TRL's bf16")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    peer_rows: list[Sequence[str]] = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
+    task = Task("GSM8K", 8, options.gsm8k)
     print_heading(
         ", ".join(f"{name} {version(name.lower())}" for name in ("torch", "TRL", "PEFT")),
         *("Shape", "TRL rows/s", "Orthic", "Ratio", "TRL's leanest MiB", "Orthic's"),
@@ -58,7 +66,7 @@ def main() -> None:
     for shape, rank in (job for job in JOBS if job[0].startswith(options.only)):
         with tempfile.TemporaryDirectory() as folder:
             write_model(shape, options.tokenizer, Path(folder))
-            compare(shape, rank, Path(folder), Task("GSM8K", 8, options.gsm8k), options.rounds)
+            compare(shape, rank, Path(folder), task, peer_rows, options.rounds)
 
 
 if __name__ == "__main__":
