@@ -41,12 +41,11 @@ static void backward_part(const kernel_table *kernels, const norm_job *job, int6
                           norm_rows *norms) {
     const qk_norm *n = job->norm;
     const int64_t start = part * part_elements(n, 0), width = norms->width;
-    const float *normalized = norms->at[NORM_X].data;
     float *dx = job->gradients->dx + row * n->x.row + start;
     for (int64_t at = 0; job->sums && at < part_elements(n, part); at += width)
         kernels->add_scaled(job->sums + row / TASK_ROWS * gain_elements(n) +
                                 part * n->parts[0].width,
-                            dx + at, normalized + at, width);
+                            dx + at, element_at(norms->at[NORM_X].data, ORTHIC_FLOAT32, at), width);
     norms->weight = job->gradients->gains + start;
     norms->at[NORM_DY] = norms->at[NORM_DX] = (strided_rows){.data = dx, .stride = width};
     kernels->norm_gradient(norms);

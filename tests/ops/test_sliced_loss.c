@@ -86,7 +86,7 @@ TEST(threads_chunks_and_a_packed_weight_change_no_bit) {
 
 TEST(a_logit_that_is_not_a_number_spoils_the_loss_and_the_gradient) {
     const head_loss_problem p = problem_with(SLICE_TOKENS + 9, 1);
-    ((float *)p.head.weight.data)[3 * WIDTH] = NAN;
+    ((float *)p.head.weight.data)[3L * WIDTH] = NAN;
     const result got = run(context, p, true);
     assert_true(isnan(got.loss) && isnan(got.dx[WIDTH]));
 }

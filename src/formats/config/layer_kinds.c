@@ -97,7 +97,7 @@ static orthic_status read_windows(const json_t *document, model_config *c, orthi
     const bool has_switch = c->family->config_file.has_window_switch,
                has_pattern = c->family->allows & ALLOWS_WINDOW_PATTERN;
     const json_t *list = json_object_get(document, TYPES_KEY);
-    layer_marks all;
+    layer_marks all = {0};
     double is_on = true;
     if (has_switch)
         TRY(config_number_read(document, SWITCH_KEY, KEY_SWITCH, false, &is_on, error));
@@ -107,8 +107,6 @@ static orthic_status read_windows(const json_t *document, model_config *c, orthi
         TRY(find_list(document, TYPES_KEY, c->n_layer, &list, error));
     if (!list || !has_pattern)
         TRY(mark_by_rule(document, c, &all, error));
-    else
-        memset(all.marks, 'L', (size_t)c->n_layer);
     TRY(mark_by_list(list, c, &all, error));
     const bool slides = memchr(all.marks, 'S', (size_t)c->n_layer);
     if (slides && c->sliding_window == 0)

@@ -99,8 +99,9 @@ static orthic_status read_by_layer_type(json_t *parameters, json_t *scaling, mod
                                         orthic_error *error) {
     json_t *full = json_object_get(parameters, "full_attention"),
            *local = json_object_get(parameters, "sliding_attention");
+    const size_t known = (size_t)(full != NULL) + (local != NULL);
     if (!json_is_unset(parameters) &&
-        (!json_is_object(parameters) || json_object_size(parameters) != (size_t)(!!full + !!local)))
+        (!json_is_object(parameters) || json_object_size(parameters) != known))
         return FAIL(error, ORTHIC_BAD_DATA,
                     "rope_parameters is %s; it must have parts for full_attention and "
                     "sliding_attention, and nothing else",

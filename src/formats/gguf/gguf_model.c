@@ -145,10 +145,10 @@ static const float *row_at(const gguf_tensor *t, int64_t row) {
 
 static void write_tensor(const gguf_writer *w, const gguf_tensor *t, FILE *stream) {
     for (int64_t row = 0; row < row_count(t); row++) {
-        const float *values = row_at(t, row), gain = (1 + *values) * t->factor;
-        if (t->is_offset)
-            values = &gain;
-        if (t->type == GGUF_Q8_0)
+        const float *values = row_at(t, row);
+        if (t->is_offset) /* a vector, so the row is one float32 */
+            values = memcpy(w->row, &(float){(1 + *values) * t->factor}, sizeof(float));
+        else if (t->type == GGUF_Q8_0)
             quantize_q8_0(w->kernels, values, t->cols, w->row);
         else if (t->type == GGUF_Q4_0)
             w->kernels->quantize_groups(4, values, t->cols, w->row);

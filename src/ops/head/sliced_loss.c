@@ -87,7 +87,8 @@ static double finish_rows(void *argument, int64_t first, int64_t end) {
     double sum = 0;
     for (int64_t row = first; row < end; row++) {
         row_state *state = &job->states[row];
-        float *dx = p->gradient_weight != 0 ? p->dx + (job->row + row) * p->head.inputs : NULL;
+        float *dx = element_at(p->gradient_weight != 0 ? p->dx : NULL, ORTHIC_FLOAT32,
+                               (job->row + row) * p->head.inputs);
         if (dx)
             memset(dx, 0, (size_t)p->head.inputs * sizeof *dx);
         if (target_of(job, row) == IGNORED_TARGET)
