@@ -89,7 +89,7 @@ orthic_status print_settings_reference(orthic_error *error) {
         if (o->alias)
             printf(", `%s`", o->alias);
         printf(" | %s | %s | %s | %s |\n", value.text, o->preset ? o->preset : value.text,
-               o->kind == OPTION_TEXT   ? (o->preset ? "text" : "a path")
+               o->kind == OPTION_TEXT   ? (o->preset || o->most > 0 ? "text" : "a path")
                : o->kind == OPTION_TIME ? "a [time](schedules.md#times)"
                                         : option_allowed(o).text,
                o->help);

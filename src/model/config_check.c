@@ -50,11 +50,14 @@ static orthic_status check_heads(const model_config *c, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-static const char *first_family_allowing(unsigned flag) {
-    for (int i = 0; i < FAMILY_COUNT; i++)
+static orthic_status refuse_option(const model_config *c, const char *key, unsigned flag,
+                                   orthic_error *error) {
+    error_set(error, ORTHIC_INVALID, "%s is set, but arch %s has no such option; it is for", key,
+              c->family->name);
+    for (int i = 0, listed = 0; i < FAMILY_COUNT; i++)
         if (family_at(i)->allows & flag)
-            return family_at(i)->name;
-    return "none";
+            error_suffix(error, ORTHIC_INVALID, "%s %s", listed++ ? "," : "", family_at(i)->name);
+    return ORTHIC_INVALID;
 }
 
 /* A model must stay one that its family's files can describe. */
@@ -90,8 +93,7 @@ static orthic_status check_options(const model_config *c, orthic_error *error) {
     };
     for (int i = 0; i < COUNT_OF(options); i++)
         if (options[i].is_set && !(c->family->allows & options[i].flag))
-            return FAIL(error, ORTHIC_INVALID, "%s is set, but arch %s has no such option; %s has",
-                        options[i].key, c->family->name, first_family_allowing(options[i].flag));
+            return refuse_option(c, options[i].key, options[i].flag, error);
     return ORTHIC_OK;
 }
 

@@ -57,8 +57,10 @@ static const option table[] = {
      .help = "Take files as they are stored, with their byte order marks, CRLF, JSON and "
              "compression, and accept a binary file."},
 
-    {.heading = "Conversations", FIELD(prompt_field, OPTION_TEXT), .help = PROMPT_FIELD_HELP},
-    {FIELD(completion_field, OPTION_TEXT), .help = COMPLETION_FIELD_HELP},
+    {.heading = "Conversations", FIELD(prompt_field, OPTION_TEXT), .most = OPTION_PATH_BYTES - 1,
+     .help = PROMPT_FIELD_HELP},
+    {FIELD(completion_field, OPTION_TEXT), .most = OPTION_PATH_BYTES - 1,
+     .help = COMPLETION_FIELD_HELP},
     {FIELD(system_prompt, OPTION_TEXT), .most = OPTION_TEXT_BYTES - 1, .help = SYSTEM_PROMPT_HELP},
 
     {.heading = "LoRA", INTEGER(lora_rank, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
@@ -103,7 +105,8 @@ static const option table[] = {
     {.heading = "Options of some architectures", OPTIONAL_SWITCH(tie_word_embeddings), SHAPES_TENSORS,
      .help = "The head is the embedding; so in gpt2, smollm3 and gemma3_text unless given."},
     {INTEGER(max_positions, 0, MAX_SEQUENCE_LENGTH), .preset = "0", SHAPES_TENSORS,
-     .help = "The longest text that the model takes; 0 is sequence_length."},
+     .help = "The longest text that the model takes; 0 is sequence_length. A longer sequence_length "
+             "raises it, except in gpt2."},
     {REAL(norm_eps, 0, 1e6), .preset = "0",
      .help = "The epsilon of the norms; 0 is 1e-6 in the Qwens, smollm3 and gemma3_text, and else 1e-5."},
     {INTEGER(n_kv_head, 0, MAX_MODEL_DIM), .preset = "0", SHAPES_TENSORS,
@@ -122,7 +125,8 @@ static const option table[] = {
     {INTEGER(query_pre_attn_scalar, 0, MAX_MODEL_DIM), .preset = "0",
      .help = "gemma3_text divides the scores of attention by its square root; 0 is head_dim."},
     {OPTIONAL_SWITCH(norm_topk_prob),
-     .help = "Divide the gates of a token's experts by their sum; so in qwen3_moe unless given."},
+     .help = "Divide the gates of a token's experts by their sum. Unless given, qwen3_moe does so "
+             "if several experts are active."},
 
     {.heading = "Rotary embedding", REAL(rope_theta, 0, 1e30), .preset = "0",
      .help = "Its base; 0 is 10000."},
@@ -144,7 +148,7 @@ static const option table[] = {
     {REAL(rope_attention_factor, 0, 1e6), .preset = "0",
      .help = "yarn multiplies q and k by it; 0 is 1 + ln(rope_factor) / 10."},
     {INTEGER(rope_original_length, 1, MAX_SEQUENCE_LENGTH), .preset = "8192",
-     .help = "The length before the scaling."},
+     .help = "The length before the scaling. With init and yarn, the model's own unless given."},
 
     {.heading = "Training", INTEGER(num_iterations, 1, MAX_STEPS), MAY_CHANGE,
      .help = "Updates in all. Raise it to train a finished run further."},

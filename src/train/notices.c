@@ -6,6 +6,7 @@
 #include "report/conversation_report.h"
 #include "report/data_report.h"
 #include "train/memory.h"
+#include "train/option_warnings.h"
 #include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
 
@@ -103,6 +104,7 @@ void trainer_describe(const trainer *t) {
                microkernel_of(t->context, FORMAT_INT8)->instructions);
     if (s->ignored_keys.text[0])
         notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
+    warn_of_model_options(t);
     warn_of_schedule(s, &t->schedule, &t->callbacks);
 }
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 from chat_models import write_rows
-from command import COMMAND, loss_of, metrics, output, refusal, write_shard
+from command import COMMAND, loss_of, metrics, output, refusal, run, write_shard
 from family_models import (
     FULL,
     LENGTH,
@@ -137,7 +137,8 @@ def test_greedy_answers_beyond_the_window(odd, family):
     tokenizer = transformers.AutoTokenizer.from_pretrained(odd / family)
     ids = torch.tensor([tokenizer.encode(PROSE[:60])])
     count = 2 * WINDOW
-    expected = loaded(odd / family).generate(ids, max_new_tokens=count, eos_token_id=None)
+    rules = {"eos_token_id": None, "suppress_tokens": list(range(len(tokenizer), VOCAB))}
+    expected = loaded(odd / family).generate(ids, max_new_tokens=count, **rules)
     flags = {"tokens": count, "temperature": 0, "ignore_eos": True}
     text = output("sample", odd / family, prompt=PROSE[:60], **flags)
     assert text[:-1].rstrip("\ufffd") == tokenizer.decode(expected[0, 1:]).rstrip("\ufffd")
@@ -257,7 +258,7 @@ def test_llama_cpp_gets_our_loss(plain, family, shard, tmp_path):
     ("family", "words"),
     [
         ("llama", "beta_fast"),
-        ("mistral", f"lower max_position_embeddings in its config.json to the window, {WINDOW}"),
+        ("mistral", f"config.json (for an adapter, the base's) to the window, {WINDOW}"),
         ("qwen2", "head_dim"),
         ("qwen3", "attention_bias"),
         ("smollm3", "attention_bias"),
@@ -344,7 +345,7 @@ def test_an_option_that_we_lack_is_refused_by_name(odd, family, changes, words, 
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ({"arch": "llama", "sliding_window": 8}, "llama has no such option; mistral has"),
+        ({"arch": "llama", "sliding_window": 8}, "no such option; it is for mistral, qwen2, qwen3"),
         ({"arch": "olmoe"}, "set n_expert and n_active_expert"),
         ({"arch": "qwen3", "window_pattern": "SL"}, "sliding_window is not set"),
         ({"arch": "gemma3_text", "window_pattern": "110"}, "must be made of S"),
@@ -358,4 +359,38 @@ def test_settings_that_make_no_model_are_explained(flags, words, shard, tmp_path
 
 def test_an_adapter_cannot_hold_another_window(odd, rows, tmp_path):
     flags = {"data": rows, "out": tmp_path / "run", "sliding_window": 5}
-    assert "an adapter cannot hold that" in refusal("train", init=odd / "mistral", **flags)
+    words = refusal("train", init=odd / "mistral", max_positions=300, **flags)
+    assert "sliding_window is 5, but" in words and "an adapter cannot hold that" in words
+
+
+MIXTURE = {"arch": "qwen3_moe", "n_expert": 4, "n_active_expert": 2}
+
+
+@pytest.mark.parametrize(
+    ("fine", "change", "words"),
+    [
+        ({"arch": "qwen2", "sliding_window": 8}, {"window_pattern": "LLLS"}, "sliding_window has"),
+        ({"arch": "qwen3", "rope_factor": 2}, {"arch": "gemma3_text"}, "rope_factor has no"),
+        ({"arch": "smollm3", "rope_factor": 2}, {"rope_pattern": "0"}, "rope_factor has no"),
+        (MIXTURE | {"norm_topk_prob": "true"}, {"n_active_expert": 1}, "every gate is 1"),
+        ({"arch": "llama", "n_head": 4, "head_dim": 8}, {"model_dim": 50}, "transformers will"),
+    ],
+)
+def test_a_useless_or_unloadable_option_gets_a_warning(fine, change, words, shard, tmp_path):
+    flags = {"data": shard, "out": tmp_path / "run", "sequence_length": 8, "dry_run": "true"}
+    quiet, warned = (run("train", **flags, **more) for more in (fine, fine | change))
+    assert quiet.returncode == warned.returncode == 0
+    assert words in warned.stderr and "warning" not in quiet.stderr
+
+
+def test_an_adapter_for_half_of_the_experts_first_layer_gets_a_warning(odd, rows, tmp_path):
+    flags = {"init": odd / "olmoe", "data": rows, "out": tmp_path / "run", "dry_run": "true"}
+    assert "PEFT will not load" in run("train", lora_targets="gate_proj", **flags).stderr
+    assert "PEFT" not in run("train", lora_targets="gate_proj,up_proj", **flags).stderr
+
+
+def test_yarn_from_flags_stretches_the_models_own_length(plain, shard, tmp_path):
+    flags = {"rope_type": "yarn", "rope_factor": 4, "num_iterations": 1, "sequence_length": 8}
+    output("train", init=plain / "qwen3", data=shard, out=tmp_path / "run", **flags)
+    scaling = json.loads((tmp_path / "run/config.json").read_text())["rope_scaling"]
+    assert scaling["original_max_position_embeddings"] == 256

@@ -102,7 +102,8 @@ def test_loss_and_gradients(folders, kind, shard, tmp_path):
 @pytest.mark.parametrize("kind", CONFIGS)
 def test_greedy_samples(folders, kind, tokenizer):
     ids = torch.tensor([tokenizer.encode("The café").ids])
-    expected = random_model(kind).generate(ids, max_new_tokens=40, do_sample=False)
+    lacking = list(range(tokenizer.get_vocab_size(), VOCAB))  # Orthic never draws those
+    expected = random_model(kind).generate(ids, max_new_tokens=40, suppress_tokens=lacking)
     text = output("sample", folders / kind, prompt="The café", tokens=40, temperature=0)
     # A character that is cut off at the end is not printed.
     theirs = tokenizer.decode(expected[0, 1:].tolist(), skip_special_tokens=False)

@@ -116,7 +116,8 @@ static orthic_status encode(const void *user, tokenizer_memory *memory, const fi
 static orthic_status remark_on_notes(reading *r, row_place place, unsigned notes,
                                      orthic_error *error) {
     static const char *const texts[CHAT_NOTE_COUNT] = {
-        [NOTE_LACKS_SYSTEM] = "warning: the chat template leaves out the system message",
+        [NOTE_LACKS_SYSTEM] = "warning: the chat template leaves out the system message, so it is "
+                              "not trained on; move its text into the user's message",
         [NOTE_LACKS_USER] = "warning: the chat template leaves out a user's message",
         [NOTE_LACKS_RESULT] = "warning: the chat template leaves out the results of tools",
         [NOTE_LACKS_CALLS] = "warning: the chat template leaves out tool calls, so only the text "

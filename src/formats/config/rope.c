@@ -54,7 +54,8 @@ static orthic_status check_part(json_t *part, const fixed_key *types, orthic_err
                         "supported",
                         name);
     TRY(config_keys_check_fixed(part, whole_heads, error));
-    return config_keys_check_fixed(part, types, error);
+    return error_suffix(error, config_keys_check_fixed(part, types, error),
+                        " in the rotary scaling");
 }
 
 /* The defaults that follow from other keys. */

@@ -32,8 +32,9 @@ static layer_survey survey_layers(const model_config *c) {
 
 static orthic_status refuse(const model_config *c, const char *what, orthic_error *error) {
     return FAIL(error, ORTHIC_BAD_DATA,
-                "GGUF cannot express this model, since llama.cpp's %s lacks %s; export to a folder",
-                c->family->gguf.architecture, what);
+                "GGUF cannot express this model: it has %s, which llama.cpp's %s does not support; "
+                "export to a folder",
+                what, c->family->gguf.architecture);
 }
 
 static orthic_status check_options(const model_config *c, orthic_error *error) {
@@ -52,7 +53,7 @@ static orthic_status check_options(const model_config *c, orthic_error *error) {
         {.name = "fewer num_key_value_heads than num_attention_heads",
          .is_used = model_kv_heads(c) != c->n_head,
          .flag = ALLOWS_KV_HEADS},
-        {.name = "other no_rope_layers than every fourth",
+        {.name = "no_rope_layers other than every fourth",
          .is_used = survey_layers(c).differs_in_rope,
          .flag = ALLOWS_ROPE_PATTERN},
         {.name = normalizes ? "norm_topk_prob true" : "norm_topk_prob false",
@@ -74,8 +75,8 @@ static orthic_status add_windows(gguf_header *h, const model_config *c, orthic_e
         return model_window(c) >= model_max_positions(c)
                    ? ORTHIC_OK
                    : error_suffix(error, refuse(c, "sliding_window", error),
-                                  ", or lower max_position_embeddings in its config.json to the "
-                                  "window, %" PRId64,
+                                  ", or lower max_position_embeddings in its config.json (for an "
+                                  "adapter, the base's) to the window, %" PRId64,
                                   model_window(c));
     gguf_add_count(h, name, ".attention.sliding_window", model_window(c));
     gguf_add_real(h, name, ".rope.freq_base_swa", model_local_rope(c).theta);

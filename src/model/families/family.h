@@ -117,6 +117,7 @@ typedef struct {
     const fixed_key *fixed_keys;     /* may be NULL, like the next */
     const char *const *dropout_keys; /* written as 0, unless the model came with them */
     bool presets_pad_token;          /* to an id that another vocabulary may lack */
+    bool heads_divide_width;         /* or transformers refuses the file, even with a head_dim */
     window_rule windows;
     bool has_window_switch; /* sliding_window counts only with use_sliding_window */
 } config_schema;

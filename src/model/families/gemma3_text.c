@@ -39,6 +39,7 @@ const model_family gemma3_text_family = {
                     .keys = keys,
                     .fixed_keys = fixed_keys,
                     .presets_pad_token = true,
+                    .heads_divide_width = true,
                     .windows = WINDOW_BUT_IN_EACH_NTH},
     .tensors = {.blocks = "model.layers",
                 .modules = {LLAMA_TRUNK_MODULES, LLAMA_MLP_MODULES, QK_NORM_MODULES,

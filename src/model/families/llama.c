@@ -27,7 +27,8 @@ const model_family llama_family = {
     .default_norm_eps = 1e-5,
     .config_file = {.transformers_class = "LlamaForCausalLM",
                     .keys = keys,
-                    .fixed_keys = fixed_keys},
+                    .fixed_keys = fixed_keys,
+                    .heads_divide_width = true},
     .tensors = {.blocks = "model.layers", .modules = {LLAMA_MODULES}},
     .gguf = {.architecture = "llama", .pairs_neighbours = true, .has_rope_factors = true},
 };

@@ -71,8 +71,8 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
         return FAIL(
             error, ORTHIC_INVALID,
             "norm_eps, or a key of the experts, the windows or the rotary embedding, differs from "
-            "the base's, but an adapter "
-            "cannot hold that; leave the key out, or set lora_rank to 0");
+            "the base's, but an adapter cannot hold that; leave the key out, or set lora_rank to "
+            "0");
     write_keys(&model->config, lora, s);
     model->config.lora = lora;
     return ORTHIC_OK;

@@ -13,6 +13,25 @@
 #define WHOLE_MODEL_LR 1e-4
 #define TUNED_WIDTH 768.0
 
+static orthic_status check_against_init(const trainer *t, const model_config *asked,
+                                        orthic_error *error) {
+    const run_settings *s = &t->state.settings;
+    run_settings own = *s;
+    settings_take_model(&own, &t->model.config);
+    const bool has_other_sizes = !model_has_same_tensors(asked, &t->model.config),
+               has_other_options = model_options_checksum(asked) != t->model.base.options;
+    if (!has_other_sizes) /* these may differ under an adapter */
+        own.max_positions = s->max_positions, own.balance_loss_weight = s->balance_loss_weight;
+    const option *changed = settings_first_change(&own, s, has_other_sizes);
+    if (!changed || !(has_other_sizes || (has_other_options && s->lora_rank > 0)))
+        return ORTHIC_OK;
+    return FAIL(error, ORTHIC_INVALID, "%s is %s, but the model in %s has %s; %s", changed->name,
+                option_format(changed, s).text, t->init.text, option_format(changed, &own).text,
+                has_other_sizes
+                    ? "with init, leave the sizes out"
+                    : "an adapter cannot hold that, so leave the key out, or set lora_rank to 0");
+}
+
 orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings, base;
     TRY(model_folder_find(s->init.text, &t->init, error));
@@ -31,17 +50,14 @@ orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_
                       : base.lr * fmin(1, TUNED_WIDTH / (double)model->model_dim);
     base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;
     TRY(settings_resolve(given, &base, s, error));
+    /* As in a config.json, YaRN stretches the length that the model was trained on. */
+    if (s->rope_type == ROPE_YARN &&
+        (model->rope.factor == 0 || model->rope.scaling == ROPE_LINEAR) &&
+        !settings_give(given, "rope_original_length"))
+        s->rope_original_length = model_max_positions(model);
     const model_config asked = settings_model(s);
     TRY(model_config_check(&asked, error));
-    base = *s;
-    settings_take_model(&base, model);
-    const option *changed = settings_first_change(&base, s, true);
-    if (changed && !model_has_same_tensors(&asked, model))
-        return FAIL(error, ORTHIC_INVALID,
-                    "%s is %s, but the model in %s has %s; with init, leave the sizes out",
-                    changed->name, option_format(changed, s).text, t->init.text,
-                    option_format(changed, &base).text);
-    return ORTHIC_OK;
+    return check_against_init(t, &asked, error);
 }
 
 /* A run keeps the tokenizer that it began with, so the file may be gone when it resumes. */

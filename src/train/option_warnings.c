@@ -1,0 +1,43 @@
+#include "train/option_warnings.h"
+
+#include <inttypes.h>
+
+#include "model/families/family.h"
+
+static void warn_of_layers(const model_config *c, const orthic_callbacks *callbacks) {
+    bool has_window = false, has_scaling = false;
+    for (int64_t layer = 0; layer < c->n_layer; layer++) {
+        const layer_options own = model_layer_options(c, layer);
+        has_window |= own.window > 0, has_scaling |= own.has_rope && !own.has_local_rope;
+    }
+    if (c->sliding_window > 0 && !has_window)
+        notice(callbacks, "warning: sliding_window has no effect, since window_pattern gives no "
+                          "layer the window");
+    if (c->rope.factor != 0 && !has_scaling)
+        notice(callbacks, "warning: rope_factor has no effect, since %s",
+               c->family->allows & ALLOWS_LOCAL_ROPE
+                   ? "it skips the layers with a window, and window_pattern leaves no other"
+                   : "rope_pattern gives no layer the rotary embedding");
+}
+
+static void warn_of_experts(const model_config *c, const orthic_callbacks *callbacks) {
+    const unsigned targets = c->lora.rank > 0 ? c->lora.targets : 0;
+    if (c->n_active_expert == 1 && model_normalizes_gates(c))
+        notice(callbacks, "warning: with norm_topk_prob and one active expert every gate is 1, so "
+                          "only the balance loss trains the routers");
+    if (c->family->tensors.modules[MODULE_EXPERT_GATE] &&
+        (targets >> MODULE_EXPERT_GATE & 1) != (targets >> MODULE_EXPERT_UP & 1))
+        notice(callbacks, "warning: PEFT will not load this adapter, since lora_targets has only "
+                          "one of gate_proj and up_proj; `orthic export` can merge it");
+}
+
+void warn_of_model_options(const trainer *t) {
+    const model_config *c = &t->model.config;
+    warn_of_layers(c, &t->callbacks);
+    warn_of_experts(c, &t->callbacks);
+    if (c->family->config_file.heads_divide_width && c->model_dim % c->n_head != 0)
+        notice(&t->callbacks,
+               "warning: transformers will not load this model, since its %s needs a model_dim "
+               "that is a multiple of n_head, %" PRId64,
+               c->family->name, c->n_head);
+}
