@@ -2,7 +2,6 @@
 
 import argparse
 import tempfile
-from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,9 +14,13 @@ from method import print_heading, print_row, take_turns
 JOBS = [("Qwen3-0.6B", RANK), ("Gemma 3 270M", RANK), ("mixture", RANK), ("mixture", 0)]
 
 
-def compare(
-    shape: str, rank: int, model: Path, task: Task, peer_rows: list[Sequence[str]], rounds: int
-) -> None:
+def named_setting(text: str) -> Setting:
+    precision, mode, micro_batch = text.split(",")
+    return Setting(precision, mode, int(micro_batch))
+
+
+def compare(shape: str, rank: int, model: Path, options: argparse.Namespace) -> None:
+    task = Task("GSM8K", 8, options.gsm8k)
     data = write_rows(model / "rows.jsonl", grouped_batches(model, task, 1))
     job, peaks = [str(model), str(data), str(task.batch_size), str(rank)], {}
 
@@ -30,14 +33,15 @@ def compare(
 
     variants = [(), ("--base_copies", "true")] if shape != "mixture" else [()]
     # One peer at a time: two at the largest shape may not fit the memory.
-    for precisions in peer_rows:
-        setting = fastest_setting(job, task, precisions, passes=1)
+    searches = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
+    for setting in options.peer or (fastest_setting(job, task, each) for each in searches):
         with setting.start(job) as peer:
             contenders = [partial(ours, *more) for more in variants]
             theirs, *rates = take_turns(
-                [partial(peer.tokens_per_second, setting.micro_batch), *contenders], rounds
+                [partial(peer.tokens_per_second, setting.micro_batch), *contenders], options.rounds
             )
-        with Setting(precisions[-1], "lean", 1).start(job) as lean:
+        leanest = (FLOAT32 if setting.precision in FLOAT32 else BFLOAT16)[-1]
+        with Setting(leanest, "lean", 1).start(job) as lean:
             for more, rate in zip(variants, rates, strict=True):
                 print_row(
                     f"{shape}, {'LoRA' if rank else 'all weights'}",
@@ -55,10 +59,14 @@ def main() -> None:
     parser.add_argument("gsm8k", type=Path)
     parser.add_argument("--only", default="", help="the start of the shapes to run")
     parser.add_argument("--bfloat16", action="store_true", help="add rows for TRL's bf16")
+    parser.add_argument(
+        "--peer",
+        type=named_setting,
+        action="append",
+        help="a setting of TRL in place of the search, such as autocast,compiled,8",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    peer_rows: list[Sequence[str]] = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
-    task = Task("GSM8K", 8, options.gsm8k)
     print_heading(
         ", ".join(f"{name} {version(name.lower())}" for name in ("torch", "TRL", "PEFT")),
         *("Shape", "TRL rows/s", "Orthic", "Ratio", "TRL's leanest MiB", "Orthic's"),
@@ -66,7 +74,7 @@ def main() -> None:
     for shape, rank in (job for job in JOBS if job[0].startswith(options.only)):
         with tempfile.TemporaryDirectory() as folder:
             write_model(shape, options.tokenizer, Path(folder))
-            compare(shape, rank, Path(folder), task, peer_rows, options.rounds)
+            compare(shape, rank, Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -54,19 +54,16 @@ class Setting:
         return f"{self.precision}, {self.mode}, {self.micro_batch} at once"
 
 
-def fastest_setting(
-    job: list[str], task: Task, precisions: Sequence[str], passes: int = 2
-) -> Setting:
-    """The micro-batch is chosen in the first setting. Each is rated by the best of its passes."""
+def fastest_setting(job: list[str], task: Task, precisions: Sequence[str]) -> Setting:
+    """Each is rated by the better of two passes. The best micro-batch differs between modes."""
     rates: dict[Setting, float] = {}
     sizes = [task.batch_size // parts for parts in (1, 2)]
     for precision, mode in product(precisions, ("eager", "compiled")):
         with Setting(precision, mode, sizes[0]).start(job) as peer:
             for size in sizes:
                 setting = Setting(precision, mode, size)
-                rates[setting] = max(peer.tokens_per_second(size) for _ in range(passes))
+                rates[setting] = max(peer.tokens_per_second(size) for _ in range(2))
                 print(f"{task.name}: {setting}: {rates[setting]:.2f} rows/s", file=sys.stderr)
-        sizes = [max(rates, key=rates.__getitem__).micro_batch]
     return max(rates, key=rates.__getitem__)
 
 
