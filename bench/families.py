@@ -32,8 +32,8 @@ def compare(shape: str, rank: int, model: Path, options: argparse.Namespace) -> 
         return task.batch_size / run.step_seconds[1]
 
     variants = [(), ("--base_copies", "true")] if shape != "mixture" else [()]
-    # One peer at a time: two at the largest shape may not fit the memory.
     searches = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
+    # One peer at a time: two at the largest shape may not fit the memory.
     for setting in options.peer or (fastest_setting(job, task, each) for each in searches):
         with setting.start(job) as peer:
             contenders = [partial(ours, *more) for more in variants]

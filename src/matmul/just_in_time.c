@@ -20,7 +20,7 @@ void matmul_just_in_time(orthic_context *context, matmul_problem p, void *room) 
     for (int64_t col = 0; col < p.n; col += cols) {
         part.n = min_i64(cols, p.n - col);
         part.b = submatrix(p.b, 0, col), part.c = submatrix(p.c, 0, col);
-        part.bias = submatrix(p.bias, 0, col),
+        part.bias = submatrix(p.bias, 0, col);
         part.epilogue = epilogue_at(p.epilogue, &p.c, 0, col);
         part.b = pack_b_ahead(context, &part, 1, room);
         matmul(context, part);

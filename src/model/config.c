@@ -77,6 +77,13 @@ layer_options model_layer_options(const model_config *c, int64_t layer) {
                            .has_local_rope = slides && family->allows & ALLOWS_LOCAL_ROPE};
 }
 
+bool model_uses_window(const model_config *c) {
+    for (int64_t layer = 0; layer < c->n_layer; layer++)
+        if (model_layer_options(c, layer).window > 0)
+            return true;
+    return false;
+}
+
 bool model_has_same_tensors(const model_config *a, const model_config *b) {
     return a->family == b->family && a->vocab_size == b->vocab_size &&
            a->model_dim == b->model_dim && a->n_layer == b->n_layer && a->n_head == b->n_head &&

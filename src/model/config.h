@@ -87,6 +87,8 @@ typedef struct {
     bool has_local_rope; /* model_local_rope in place of model_rope */
 } layer_options;
 layer_options model_layer_options(const model_config *config, int64_t layer);
+/* In any of its layers. */
+bool model_uses_window(const model_config *config);
 
 static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;

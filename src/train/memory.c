@@ -5,9 +5,8 @@
 
 enum { PROGRAM_BYTES = 4 << 20 }; /* code, stacks and the C library */
 
-/* For copies of a base: where packing anew costs about a tenth of the time, and where it costs
- * more.
- */
+/* The most that a base's copies may take. The small limit is for a base that matmul_just_in_time
+ * can pack, since doing without copies then costs little time. */
 #define SMALL_COPY_BYTES ((int64_t)1 << 28)
 #define LARGE_COPY_BYTES ((int64_t)3 << 29)
 

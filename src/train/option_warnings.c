@@ -5,12 +5,12 @@
 #include "model/families/family.h"
 
 static void warn_of_layers(const model_config *c, const orthic_callbacks *callbacks) {
-    bool has_window = false, has_scaling = false;
+    bool has_scaling = false;
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         const layer_options own = model_layer_options(c, layer);
-        has_window |= own.window > 0, has_scaling |= own.has_rope && !own.has_local_rope;
+        has_scaling |= own.has_rope && !own.has_local_rope;
     }
-    if (c->sliding_window > 0 && !has_window)
+    if (c->sliding_window > 0 && !model_uses_window(c))
         notice(callbacks, "warning: sliding_window has no effect, since window_pattern gives no "
                           "layer the window");
     if (c->rope.factor != 0 && !has_scaling)

@@ -13,7 +13,7 @@ double gguf_query_factor(const model_config *c) {
 
 /* Compares the layers with those of the family's own patterns. */
 typedef struct {
-    bool has_window, differs_in_windows, differs_in_rope;
+    bool differs_in_windows, differs_in_rope;
 } layer_survey;
 
 static layer_survey survey_layers(const model_config *c) {
@@ -23,7 +23,6 @@ static layer_survey survey_layers(const model_config *c) {
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         const layer_options own = model_layer_options(c, layer),
                             other = model_layer_options(&usual, layer);
-        found.has_window |= own.window > 0;
         found.differs_in_windows |= own.window != other.window;
         found.differs_in_rope |= own.has_rope != other.has_rope;
     }
@@ -68,8 +67,7 @@ static orthic_status check_options(const model_config *c, orthic_error *error) {
 
 static orthic_status add_windows(gguf_header *h, const model_config *c, orthic_error *error) {
     const char *name = c->family->gguf.architecture;
-    const layer_survey layers = survey_layers(c);
-    if (!layers.has_window)
+    if (!model_uses_window(c))
         return ORTHIC_OK;
     if (c->family->gguf.lacks & ALLOWS_WINDOW)
         return model_window(c) >= model_max_positions(c)
@@ -80,7 +78,7 @@ static orthic_status add_windows(gguf_header *h, const model_config *c, orthic_e
                                   model_window(c));
     gguf_add_count(h, name, ".attention.sliding_window", model_window(c));
     gguf_add_real(h, name, ".rope.freq_base_swa", model_local_rope(c).theta);
-    if (!layers.differs_in_windows)
+    if (!survey_layers(c).differs_in_windows)
         return ORTHIC_OK;
     gguf_add_array(h, name, ".attention.sliding_window_pattern", GGUF_BOOL, c->n_layer);
     for (int64_t layer = 0; layer < c->n_layer; layer++)

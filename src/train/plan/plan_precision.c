@@ -48,7 +48,8 @@ static layer_shape layer_shape_of(const trainer *t, int kind) {
                          .is_quantized = layers[kind].weight->bits > 0};
 }
 
-/* Frozen weights have no gradient, and a sampled head has no product for either. */
+/* Frozen weights have no gradient, and a sampled head has no product for either. This is not
+ * head_is_sampled, since a run in float32 also asks what `auto` would take. */
 static int product_count(const trainer *t, int kind) {
     const model_config *c = &t->model.config;
     if (kind == LAYER_HEAD && (c->lora.rank > 0 || c->samples_trained_head))
