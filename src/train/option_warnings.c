@@ -3,6 +3,25 @@
 #include <inttypes.h>
 
 #include "model/families/family.h"
+#include "settings/settings_sources.h"
+
+void note_idle_model_keys(const orthic_settings *given, run_settings *s) {
+    const bool is_llama3 = s->rope_factor != 0 && s->rope_type == ROPE_LLAMA3,
+               is_yarn = s->rope_type == ROPE_YARN;
+    const struct {
+        const char *name;
+        bool is_read;
+    } keys[] = {{"balance_loss_weight", s->n_expert > 0},
+                {"rope_low_freq_factor", is_llama3},
+                {"rope_high_freq_factor", is_llama3},
+                {"rope_beta_slow", is_yarn},
+                {"rope_beta_fast", is_yarn},
+                {"rope_attention_factor", is_yarn},
+                {"rope_original_length", is_llama3 || is_yarn}};
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        if (!keys[i].is_read && settings_give(given, keys[i].name))
+            settings_note_ignored(s, keys[i].name);
+}
 
 static void warn_of_layers(const model_config *c, const orthic_callbacks *callbacks) {
     bool has_scaling = false;

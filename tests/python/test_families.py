@@ -144,7 +144,7 @@ def test_greedy_answers_beyond_the_window(odd, family):
     assert text[:-1].rstrip("\ufffd") == tokenizer.decode(expected[0, 1:]).rstrip("\ufffd")
 
 
-@pytest.mark.parametrize("family", ["qwen3", "gemma3_text", "qwen3_moe"])
+@pytest.mark.parametrize("family", ODD)
 def test_each_precision_stays_near_float32(odd, family, shard, tmp_path):
     _, exact = one_step(odd / family, shard, tmp_path / "fp32")
     bounds = {"bf16": 0.99, "int16": 0.999, "int8": 0.95, "auto": 0.95, "float8_rowwise": 0.8}
@@ -182,7 +182,7 @@ def test_copies_of_the_base_change_no_bit(large_vocabulary, rows, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="MPI is not installed")
-@pytest.mark.parametrize("family", ["gemma3_text", "olmoe"])
+@pytest.mark.parametrize("family", ODD)
 def test_two_ranks_train_like_one(odd, family, tmp_path):
     data = write_shard(tmp_path / "tokens.bin", torch.randint(VOCAB, (5000,)))
     flags = f"train --init {odd / family} --data {data} --sequence_length 60 --num_iterations 3"
@@ -381,6 +381,29 @@ def test_a_useless_or_unloadable_option_gets_a_warning(fine, change, words, shar
     quiet, warned = (run("train", **flags, **more) for more in (fine, fine | change))
     assert quiet.returncode == warned.returncode == 0
     assert words in warned.stderr and "warning" not in quiet.stderr
+
+
+LLAMA3 = {"arch": "llama", "rope_factor": 2}
+AS_YARN = LLAMA3 | {"rope_type": "yarn"}
+
+
+@pytest.mark.parametrize(
+    ("key", "read", "idle"),
+    [
+        ("balance_loss_weight", MIXTURE, {"arch": "qwen3"}),
+        ("rope_low_freq_factor", LLAMA3, {"arch": "llama"}),
+        ("rope_high_freq_factor", LLAMA3, AS_YARN),
+        ("rope_beta_slow", AS_YARN, LLAMA3),
+        ("rope_beta_fast", AS_YARN, LLAMA3),
+        ("rope_attention_factor", AS_YARN, LLAMA3),
+        ("rope_original_length", AS_YARN, LLAMA3 | {"rope_type": "linear"}),
+    ],
+)
+def test_a_key_that_the_model_does_not_read_is_named(key, read, idle, shard, tmp_path):
+    flags = {"data": shard, "out": tmp_path / "run", "sequence_length": 8, "dry_run": "true"}
+    quiet, noted = (run("train", **flags, **model, **{key: 2}) for model in (read, idle))
+    assert quiet.returncode == noted.returncode == 0
+    assert f"no effect here: {key}" in noted.stderr and "no effect" not in quiet.stderr
 
 
 def test_an_adapter_for_half_of_the_experts_first_layer_gets_a_warning(odd, rows, tmp_path):

@@ -231,6 +231,8 @@ def test_the_options_of_a_base_belong_to_it(base, data, tmp_path):
     flags = SHORT | {"init": base, "data": data, "out": tmp_path / "run"}
     assert "an adapter cannot hold that" in refusal("train", rope_theta=99, **flags)
     output("train", num_iterations=2, **flags)
+    branch = {"from": flags["out"], "out": tmp_path / "branch", "num_iterations": 3}
+    assert "an adapter cannot hold that" in refusal("train", rope_theta=99, **branch)
     config = json.loads((base / "config.json").read_text())
     config["rope_parameters"]["original_max_position_embeddings"] = 32
     (base / "config.json").write_text(json.dumps(config))

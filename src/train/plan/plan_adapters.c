@@ -67,6 +67,7 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
         TRY(check_same_adapter(t, lora, error));
     if (t->init.text[0] && model->adapter.rank == 0)
         model->base.folder = t->init;
+    /* For a branch. With init, plan_fine_tuning has refused it and named the key. */
     if (!t->folder.has_run && model_options_checksum(&model->config) != model->base.options)
         return FAIL(
             error, ORTHIC_INVALID,

@@ -6,6 +6,7 @@
 #include "formats/stop_ids.h"
 #include "model/config_check.h"
 #include "settings/model_settings.h"
+#include "train/option_warnings.h"
 #include "train/plan/plan_adapters.h"
 #include "train/plan/plan_conversations.h"
 
@@ -155,6 +156,7 @@ orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orth
     model->config = settings_model(s);
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
     TRY(model_config_check(&model->config, error));
+    note_idle_model_keys(given, s);
     TRY(plan_adapters(t, given, error));
     TRY(optimizer_check(s, t->ranks.count, error));
     TRY(read_tokenizer(t, has_past, error));
