@@ -8,7 +8,7 @@ $1
 usage: [TORCHTITAN_ROOT=DIR] [FLOAT8_RECIPE=NAME] [BATCH_SIZE=1] [STEPS=100] $0 [the trainer's flags]
   TORCHTITAN_ROOT  a checkout of torchtitan 0.2.2, 0.3.0 or 0.4.0, with the assets of Llama 3.1 8B.
                    Without it, examples/train.py runs on a GPU, or orthic bench train on the CPU.
-  FLOAT8_RECIPE    tensorwise, rowwise or rowwise_with_gw_hp; in torchtitan from 0.3.0 also mxfp8
+  FLOAT8_RECIPE    tensorwise, rowwise, rowwise_with_gw_hp or mxfp8
   BATCH_SIZE       sequences in each pass of each device
   LOG_DIR          where the logs go; a new folder here unless set
   ORTHIC           the orthic command, if it is neither built here nor on the path
@@ -28,8 +28,7 @@ export BATCH_SIZE=${BATCH_SIZE:-1} STEPS=${STEPS:-100}
 [[ $BATCH_SIZE =~ ^[1-9][0-9]*$ ]] || usage "BATCH_SIZE is $BATCH_SIZE; it must be at least 1."
 [[ $STEPS =~ ^[1-9][0-9]*$ && $STEPS != 1 ]] || usage "STEPS is $STEPS; it must be at least 2."
 case $recipe in
-'' | tensorwise | rowwise | rowwise_with_gw_hp) ;;
-mxfp8) [ -n "${TORCHTITAN_ROOT:-}" ] || usage "mxfp8 needs TORCHTITAN_ROOT." ;;
+'' | tensorwise | rowwise | rowwise_with_gw_hp | mxfp8) ;;
 *) usage "FLOAT8_RECIPE is $recipe; there are tensorwise, rowwise, rowwise_with_gw_hp and mxfp8." ;;
 esac
 log_every=$((STEPS < 10 ? STEPS : 10))
@@ -62,7 +61,9 @@ own_script() {
 own_command() {
     local config=(--config llama3_debug)
     [[ " ${*:2}" != *" --config"* ]] || config=()
-    "$orthic" bench train ${config[@]+"${config[@]}"} --precision "bf16${1:+,float8_$1}" "${@:2}"
+    local precision=${1:+,float8_$1}
+    [ "$1" != mxfp8 ] || precision=,mxfp8
+    "$orthic" bench train ${config[@]+"${config[@]}"} --precision "bf16$precision" "${@:2}"
 }
 
 if [ -n "${TORCHTITAN_ROOT:-}" ]; then
@@ -72,6 +73,7 @@ if [ -n "${TORCHTITAN_ROOT:-}" ]; then
     [ "$trainer $recipe" != "torchtitan_with_toml mxfp8" ] || usage "mxfp8 needs torchtitan 0.3.0."
 elif "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
     trainer=own_script
+    [ "$recipe" != mxfp8 ] || usage "On a GPU mxfp8 needs TORCHTITAN_ROOT: Orthic only emulates it."
 else
     echo "$python has no PyTorch that sees a GPU, so this runs on the CPU, which emulates float8." >&2
     trainer=own_command

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from method import SHAPES, orthic, print_heading, print_row, take_turns
 
-PRECISIONS = "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
+PRECISIONS = (
+    "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp,mxfp8"
+)
 SEEDS = range(3)
 BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 3}
 

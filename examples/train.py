@@ -23,7 +23,7 @@ def build_model(s: Settings) -> GPT:
     model = GPT(s)
     if s.init_scheme == "zero_output":
         model.zero_outputs()
-    if s.precision.startswith("float8_"):
+    if s.precision.startswith(("float8", "mxfp8")):
         left_out = ("router",) if s.float8_head else ("router", "lm_head")
         convert_to_float8_training(
             model,

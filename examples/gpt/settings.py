@@ -90,6 +90,7 @@ CHOICES = {
         "float8_tensorwise",
         "float8_rowwise",
         "float8_rowwise_with_gw_hp",
+        "mxfp8",
     ),
     "norm": ("rms", "layer"),
     "init_scheme": ("dion", "zero_output"),
@@ -187,7 +188,7 @@ def check(s: Settings, world_size: int) -> None:
         raise UsageError("a mixture needs n_expert, and an n_active_expert from 1 to that")
     if s.n_expert and s.tp_size > 1:
         raise UsageError(f"tp_size is {s.tp_size}, but a mixture of experts needs 1")
-    if s.precision.startswith("float8") and s.tp_size > 1:
+    if s.precision.startswith(("float8", "mxfp8")) and s.tp_size > 1:
         raise UsageError(f"tp_size is {s.tp_size}, but float8 needs 1")
     for key in ("warmup_ratio", "warmdown_ratio", "mu", "ortho_fraction"):
         if getattr(s, key) > 1:

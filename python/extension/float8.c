@@ -31,3 +31,16 @@ PyObject *float8_product(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyEval_RestoreThread(thread);
     return none_or_error(status, &error);
 }
+
+PyObject *mxfp8_product(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    orthic_context *context;
+    orthic_tensor a, b, c;
+    orthic_error error;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&", to_context, &context, to_tensor, &a, to_tensor, &b,
+                          to_tensor, &c))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const orthic_status status = orthic_mxfp8_matmul(context, &a, &b, &c, &error);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status, &error);
+}

@@ -9,4 +9,4 @@ typedef PyObject *method(PyObject *module, PyObject *arguments);
 method norm, try_norm, norm_backward;
 method segment_product;
 method set_scratch_source, use_gpu;
-method float8_cast, float8_product;
+method float8_cast, float8_product, mxfp8_product;

@@ -2,6 +2,7 @@
 
 #include "api/matrix_checks.h"
 #include "matmul/float8.h"
+#include "matmul/mxfp8.h"
 
 static const float one = 1;
 
@@ -110,6 +111,32 @@ orthic_status orthic_float8_decode(orthic_context *context, const orthic_tensor 
     return convert(context, x, scales, q, false, error);
 }
 
+static orthic_status read_strides(const orthic_tensor *view, const char *name, matrix *operand,
+                                  orthic_error *error) {
+    if (tensor_count(view) > 0 && !has_contiguous_rows(view) && !has_contiguous_columns(view))
+        return refuse_strides(view, name, "rows or columns", error);
+    *operand = (matrix){.data = view->data,
+                        .row = has_contiguous_columns(view) ? 1 : view->strides[0],
+                        .col = has_contiguous_rows(view) ? 1 : view->strides[1],
+                        .dtype = view->dtype};
+    return ORTHIC_OK;
+}
+
+/* All but the operands. */
+static orthic_status read_product(const orthic_tensor *a, const orthic_tensor *b,
+                                  const orthic_tensor *c, matmul_problem *p, orthic_error *error) {
+    TRY(check_matrix(c, "c", error));
+    TRY(check_product(a, b, c, error));
+    if (tensor_count(c) > 0 && !has_contiguous_rows(c))
+        return refuse_strides(c, "c", "rows", error);
+    *p = (matmul_problem){.m = c->shape[0],
+                          .n = c->shape[1],
+                          .k = a->shape[1],
+                          .c = by_rows(c->data, c->strides[0]),
+                          .epilogue = overwrite()};
+    return ORTHIC_OK;
+}
+
 /* `along_sum` is the axis of scales that would vary along the sum. */
 static orthic_status read_operand(const orthic_tensor *q, const orthic_tensor *scales,
                                   scale_axis along_sum, const orthic_tensor *c, matrix *operand,
@@ -123,14 +150,8 @@ static orthic_status read_operand(const orthic_tensor *q, const orthic_tensor *s
     if (cast.axis == along_sum)
         return FAIL(error, ORTHIC_INVALID, "%s varies along the sum; give one scale to each %s",
                     scales_name, along_sum == SCALE_COLUMNS ? "row" : "column");
-    if (tensor_count(q) > 0 && !has_contiguous_rows(q) && !has_contiguous_columns(q))
-        return refuse_strides(q, name, "rows or columns", error);
-    *operand = (matrix){.data = q->data,
-                        .row = has_contiguous_columns(q) ? 1 : q->strides[0],
-                        .col = has_contiguous_rows(q) ? 1 : q->strides[1],
-                        .dtype = q->dtype,
-                        .has_many_scales = cast.axis != SCALE_ALL,
-                        .scales = cast.scales};
+    TRY(read_strides(q, name, operand, error));
+    operand->has_many_scales = cast.axis != SCALE_ALL, operand->scales = cast.scales;
     return ORTHIC_OK;
 }
 
@@ -141,19 +162,31 @@ orthic_status orthic_float8_matmul(orthic_context *context, const orthic_tensor 
     TRY(context_check(context, error));
     TRY(check_codes(a, "a", false, error));
     TRY(check_codes(b, "b", false, error));
-    TRY(check_matrix(c, "c", error));
-    TRY(check_product(a, b, c, error));
-    matmul_problem p = {.m = c->shape[0],
-                        .n = c->shape[1],
-                        .k = a->shape[1],
-                        .c = by_rows(c->data, c->strides[0]),
-                        .epilogue = overwrite()};
+    matmul_problem p;
+    TRY(read_product(a, b, c, &p, error));
     TRY(read_operand(a, a_scales, SCALE_COLUMNS, c, &p.a, error));
     TRY(read_operand(b, b_scales, SCALE_ROWS, c, &p.b, error));
+    if (tensor_count(c) > 0)
+        matmul(context, p);
+    return ORTHIC_OK;
+}
+
+orthic_status orthic_mxfp8_matmul(orthic_context *context, const orthic_tensor *a,
+                                  const orthic_tensor *b, const orthic_tensor *c,
+                                  orthic_error *error) {
+    TRY(context_check(context, error));
+    TRY(check_matrix(a, "a", error));
+    TRY(check_matrix(b, "b", error));
+    matmul_problem p;
+    TRY(read_product(a, b, c, &p, error));
+    TRY(read_strides(a, "a", &p.a, error));
+    TRY(read_strides(b, "b", &p.b, error));
     if (tensor_count(c) == 0)
         return ORTHIC_OK;
-    if (!has_contiguous_rows(c))
-        return refuse_strides(c, "c", "rows", error);
-    matmul(context, p);
+    const int64_t a_count = tensor_count(a),
+                  bytes = size_mul(size_add(a_count, tensor_count(b)), sizeof(uint16_t));
+    TRY(scratch_reserve(&context->scratch, bytes, error));
+    void *room = context->scratch.data;
+    matmul(context, in_mxfp8(context, p, room, element_at(room, ORTHIC_BFLOAT16, a_count)));
     return ORTHIC_OK;
 }

@@ -9,6 +9,7 @@
 enum {
     QUERY_GROUP = 16, /* queries that the attention kernels take at once */
     QUERY_BLOCK = 64, /* the stride of their transposed scores */
+    MX_BLOCK = 32,    /* the values that share a scale in MXFP8 */
 };
 
 /* The matrices of a norm, inputs first. */
@@ -89,6 +90,11 @@ typedef struct {
     /* The largest |x|; and each of `largest` raised to its |x|. Not finite where an x is not. */
     float (*largest_magnitude)(const float *x, int64_t count);
     void (*raise_magnitudes)(float *largest, const float *x, int64_t count);
+    /* x rounded to MXFP8, as dense bfloat16: with blocks along a row, or with each column of at
+     * most MX_BLOCK rows as a block. */
+    void (*round_mx_row)(const float *x, uint16_t *to, int64_t count);
+    void (*round_mx_columns)(const float *x, int64_t stride, int64_t rows, int64_t cols,
+                             uint16_t *to);
 
     float (*sum)(const float *x, int64_t count);
     float (*dot)(const float *x, const float *y, int64_t count);

@@ -162,7 +162,7 @@ static const option table[] = {
      .help = "About how many tokens of conversations are computed at once. A long conversation or a "
  "long shared prefix gets more."},
     {CHOICE(precision, INFERENCE_PRECISIONS ", float8_tensorwise, float8_rowwise, "
-            "float8_rowwise_with_gw_hp"),
+            "float8_rowwise_with_gw_hp, mxfp8"),
      .synonyms = PRECISION_SYNONYMS, .preset = "fp32",
      .help = "Of the linear layers' products. auto takes the fastest that keeps the loss. Trained "
              "weights stay float32."},

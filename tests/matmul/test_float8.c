@@ -156,6 +156,79 @@ KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
     }
 }
 
+/* x is [rows, depth]. */
+static double *rounded_by_blocks(matrix x, int64_t rows, int64_t depth) {
+    double *out = zero_doubles(rows * depth);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t first = 0; first < depth; first += 32) {
+            const int64_t end = min_i64(depth, first + 32);
+            double scale = 0x1p-126;
+            for (int64_t i = first; i < end; i++)
+                while (fabsf(*(float *)matrix_element(&x, row, i)) > 448 * scale)
+                    scale *= 2;
+            for (int64_t i = first; i < end; i++) {
+                const double scaled = *(float *)matrix_element(&x, row, i) / scale;
+                out[row * depth + i] = value_of(E4M3, nearest_code(E4M3, scaled)) * scale;
+            }
+        }
+    return out;
+}
+
+KERNEL_TEST(mxfp8_has_a_scale_for_every_32_values_of_each_sum) {
+    static const int64_t shapes[][3] = {{1, 1, 1}, {1, 40, 3}, {70, 1, 33}, {53, 300, 64}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        const int64_t m = shapes[i][0], k = shapes[i][1], n = shapes[i][2];
+        const matrix x = by_rows(uneven(m, k), k), w = by_rows(uneven(n, k), k),
+                     dy = by_rows(uneven(m, n), n);
+        for (int64_t j = 0; j < m * k; j++) /* a scale for a whole row would lose these blocks */
+            ((float *)x.data)[j] *= j % k / 32 % 2 ? 1e-7f : 1;
+        for (int64_t j = 0; j < n * k; j++)
+            ((float *)w.data)[j] *= j % k / 32 % 2 ? 1e7f : 1;
+        float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
+              *dw = filled_floats(n * k, NAN);
+        const linear_problem layer = {.rows = m,
+                                      .inputs = k,
+                                      .outputs = n,
+                                      .x = x,
+                                      .y = by_rows(y, n),
+                                      .weight = w,
+                                      .precision = PRECISION_MXFP8};
+        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
+        linear_forward(context, &layer, overwrite());
+        linear_backward(
+            context, &layer,
+            &(linear_gradients){
+                .dy = dy, .dx = by_rows(dx, k), .dx_epilogue = overwrite(), .dweight = dw});
+        check_product(y, rounded_by_blocks(x, m, k), rounded_by_blocks(w, n, k), m, n, k);
+        check_product(dx, rounded_by_blocks(dy, m, n), rounded_by_blocks(transposed(w), k, n), m, k,
+                      n);
+        check_product(dw, rounded_by_blocks(transposed(dy), n, m),
+                      rounded_by_blocks(transposed(x), k, m), n, k, m);
+        release_arrays();
+    }
+}
+
+KERNEL_TEST(mxfp8_at_the_edges_of_a_scale) {
+    /* 448 keeps the scale 1, where 2^-9 is the least value. 449 doubles it, and that ties to 0. */
+    static const float rows[][2] = {{448, 0x1p-9f},        {449, 0x1p-9f}, {0, 0},
+                                    {1e-30f, 0x1.3p-100f}, {NAN, 1},       {INFINITY, 1}},
+                       expected[] = {0x1p-9f, 0, 0, 0x1.4p-100f, NAN, NAN}, second[] = {0, 1};
+    enum { ROWS = COUNT_OF(rows) };
+    float *columns = filled_floats(2 * (int64_t)ROWS, 0);
+    for (int i = 0; i < 2 * ROWS; i++)
+        columns[i] = rows[i % ROWS][i / ROWS];
+    const orthic_tensor layouts[] = {orthic_matrix((float *)rows, ROWS, 2),
+                                     orthic_transposed(orthic_matrix(columns, 2, ROWS))},
+                        b = orthic_matrix((float *)second, 2, 1);
+    for (int layout = 0; layout < 2; layout++) {
+        float *got = filled_floats(ROWS, 7);
+        const orthic_tensor c = orthic_matrix(got, ROWS, 1);
+        assert_ok(orthic_mxfp8_matmul(context, &layouts[layout], &b, &c, &error));
+        for (int i = 0; i < ROWS; i++)
+            assert_true(isnan(expected[i]) ? isnan(got[i]) : got[i] == expected[i]);
+    }
+}
+
 TEST(wrong_arguments_are_named) {
     const orthic_tensor q = codes_of(E4M3, 2, 3), turned = orthic_transposed(q),
                         x = orthic_matrix(random_floats(6), 2, 3),
@@ -172,5 +245,9 @@ TEST(wrong_arguments_are_named) {
     assert_fails(orthic_float8_matmul(context, &q, &by_column, &turned, NULL, &c, &error),
                  ORTHIC_INVALID, "a_scales varies along the sum");
     assert_fails(orthic_float8_matmul(context, &q, NULL, &q, NULL, &c, &error), ORTHIC_INVALID,
+                 "they must be [m, k]");
+    assert_fails(orthic_mxfp8_matmul(context, &x, &turned, &c, &error), ORTHIC_INVALID,
+                 "b is float8_e4m3");
+    assert_fails(orthic_mxfp8_matmul(context, &x, &x, &c, &error), ORTHIC_INVALID,
                  "they must be [m, k]");
 }

@@ -162,7 +162,8 @@ TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
 }
 
 TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with_recomputing) {
-    static const double bounds[PRECISION_COUNT] = {0, 0.04, 0.005, 0.1, 0.1, 0.35, 0.35, 0.35};
+    static const double bounds[PRECISION_COUNT] = {0,    0.04, 0.005, 0.1, 0.1,
+                                                   0.35, 0.35, 0.35,  0.35};
     for (int i = 0; i < VARIANTS; i++) {
         const token_batch batch = equal_batch();
         const float *exact = NULL;
@@ -282,7 +283,8 @@ static void check_output_rows(const model_config *config, parameter_filter *filt
 TEST(output_rows_give_the_gradients_of_all_rows_with_a_mask) {
     static const unsigned targets[] = {ALL_TARGETS, 1U << MODULE_Q,
                                        1U << MODULE_V | 1U << MODULE_DOWN};
-    static const double bounds[PRECISION_COUNT] = {2e-6, 0.01, 0.002, 0.05, 0.05, 0.1, 0.1, 0.1};
+    static const double bounds[PRECISION_COUNT] = {2e-6, 0.01, 0.002, 0.05, 0.05,
+                                                   0.1,  0.1,  0.1,   0.1};
     for (int i = 0; i < VARIANTS * COUNT_OF(targets); i++) {
         model_config config = adapted_variant(i % VARIANTS, targets[i / VARIANTS]);
         if (config.n_expert > 0)

@@ -112,4 +112,5 @@ KERNEL_TEST(grouped_swiglu_matches_float64) {
         check(width, PRECISION_INT8, 5e-2);
     }
     check(23, PRECISION_FLOAT8_ROWWISE, 0.15);
+    check(23, PRECISION_MXFP8, 0.15);
 }

@@ -78,6 +78,52 @@ def test_both_passes_match_torchao(torchao, path, recipe, shape):
     assert_close(results(ours, x, dy), results(theirs, x, dy))
 
 
+def in_torchaos_mxfp8(layer, x, dy):
+    """It takes only whole blocks, so all sizes are padded with zeros."""
+    linear = pytest.importorskip("torchao.prototype.moe_training.mxfp8_linear")
+
+    def padded(t):
+        return nn.functional.pad(t, (0, -t.shape[1] % 32, 0, -t.shape[0] % 32))
+
+    def product(x):
+        return linear.mx_mm.apply(
+            padded(x.flatten(0, -2)),
+            padded(layer.weight),
+            *[torch.float8_e4m3fn] * 3,
+            32,
+            linear.KernelPreference.EMULATED,
+            linear.MXFP8Dim0CastKernelChoice.TORCH,
+            linear.MXFP8Dim1CastKernelChoice.TORCH,
+            linear.ScaleCalculationMode.RCEIL,
+            False,
+        )
+
+    x = x.clone().requires_grad_()
+    y = product(x)[: dy.shape[:-1].numel(), : dy.shape[-1]].reshape(dy.shape) + layer.bias
+    return y, *torch.autograd.grad(y, [x, *layer.parameters()], dy)
+
+
+@pytest.mark.parametrize("shape", [(4, 16, 64, 96), (1, 37, 531, 7), (1, 1, 1, 1)])
+def test_mxfp8_matches_torchao_in_both_passes(path, shape):
+    *batch, inputs, outputs = shape
+    plain = nn.Linear(inputs, outputs)
+    x, dy = (torch.randn(*batch, n) * torch.randn(*batch, n).exp() for n in (inputs, outputs))
+    x[0, 1::5] = 0
+    config = Float8LinearConfig.from_recipe_name("mxfp8")
+    ours = results(convert_to_float8_training(deepcopy(plain), config=config), x, dy)
+    assert_close(ours, in_torchaos_mxfp8(plain, x, dy))
+    assert not torch.allclose(ours[1], results(plain, x, dy)[1], rtol=1e-4, atol=0)
+
+
+def test_mxfp8_takes_any_strides_and_autocast(path):
+    layer = float8.Float8Linear(48, 20, config=Float8LinearConfig.from_recipe_name("mxfp8"))
+    x, dy = torch.randn(96, 80).mT[::2, ::2], torch.randn(1, 20).expand(40, 20)
+    assert_close(results(layer, x, dy), results(layer, x.contiguous(), dy.contiguous()), 1e-6)
+    with torch.autocast("cpu"):
+        y = layer(x)
+    assert y.dtype == torch.bfloat16 and torch.equal(y, layer(x.bfloat16()))
+
+
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_autocast_and_torchaos_own_config(torchao, recipe):
     plain, x, dy = nn.Linear(48, 20), torch.randn(48, 30).mT, torch.randn(1, 20).expand(30, 20)
@@ -136,8 +182,9 @@ def test_the_gpus_call_passes_pytorchs_own_checks(recipe, sizes):
     assert (dx.shape, dweight.shape, y.shape) == shapes
 
 
-def test_zeros_nans_and_no_rows(path):
-    layer = float8.Float8Linear(8, 4, False, config=config_of(float8, "rowwise"))
+@pytest.mark.parametrize("recipe", ["rowwise", "mxfp8"])
+def test_zeros_nans_and_no_rows(path, recipe):
+    layer = float8.Float8Linear(8, 4, False, config=config_of(float8, recipe))
     x = torch.randn(5, 8)
     alone = layer(x[4:])
     x[0], x[1], x[2, 3], x[3, 0] = 0, 1e-42, torch.nan, torch.inf
@@ -160,7 +207,7 @@ def test_conversion_keeps_parameters_names_and_sharing():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", [*RECIPES, "mxfp8"])
 @pytest.mark.parametrize("product", ["core", "emulated", "scaled_mm"])
 def test_it_compiles_as_one_graph_with_the_same_gradients(monkeypatch, product, recipe, dtype):
     def scaled_mm(a, b, a_scales, b_scales, out_dtype, use_fast_accum):
@@ -181,8 +228,10 @@ def test_it_compiles_as_one_graph_with_the_same_gradients(monkeypatch, product, 
     [
         (
             lambda: Float8LinearConfig.from_recipe_name("x"),
-            "tensorwise, rowwise, rowwise_with_gw_hp",
+            "tensorwise, rowwise, rowwise_with_gw_hp, mxfp8",
         ),
+        (lambda: Float8LinearConfig(CastConfig("dynamic", "blockwise")), "one is not blockwise"),
+        (lambda: CastConfig("dynamic", "blockwise", torch.float8_e5m2), "blockwise scaling has"),
         (lambda: Float8LinearConfig(enable_fsdp_float8_all_gather=True), "all_gather is not"),
         (lambda: CastConfig(target_dtype=torch.float8_e4m3fnuz), "target_dtype"),
         (lambda: Float8LinearConfig(CastConfig("disabled")), "both or neither"),

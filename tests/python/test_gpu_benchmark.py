@@ -82,7 +82,7 @@ def test_the_recipe_tells_the_releases_apart(release, monkeypatch):
 
 @needs_train_extra
 @pytest.mark.parametrize(
-    ("recipe", "has_gpu"), [("tensorwise", False), ("rowwise", False), ("tensorwise", True)]
+    ("recipe", "has_gpu"), [("tensorwise", False), ("mxfp8", False), ("tensorwise", True)]
 )
 def test_it_needs_no_torchtitan(launch, tmp_path, recipe, has_gpu):
     """The Python here claims a GPU, or none."""
@@ -105,7 +105,7 @@ def test_it_needs_no_torchtitan(launch, tmp_path, recipe, has_gpu):
     ("variables", "status", "words"),
     [
         ({"STATUS": "3"}, 1, "failed; its log is logs/bf16.log"),
-        ({"TORCHTITAN_ROOT": "", "FLOAT8_RECIPE": "mxfp8"}, 2, "mxfp8 needs TORCHTITAN_ROOT"),
+        ({"TORCHTITAN_ROOT": "", "PYTHON": "true", "FLOAT8_RECIPE": "mxfp8"}, 2, "only emulates"),
         ({"FLOAT8_RECIPE": "other"}, 2, "rowwise, rowwise_with_gw_hp and mxfp8"),
         ({"STEPS": "1"}, 2, "at least 2"),
     ],

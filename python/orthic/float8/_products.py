@@ -115,5 +115,9 @@ def multiply(
         c = (left[0].float() / left[1]) @ (right[0].float() / right[1]).mT
     else:
         c = _multiply_on_gpu(left, right, dtype, is_fast)
+    return in_dtype(c, dtype)
+
+
+def in_dtype(c: Tensor, dtype: torch.dtype) -> Tensor:
     # PyTorch 2.11 compiles zero gradients for a Function whose result is a `to` that does nothing.
     return c if c.dtype == dtype else c.to(dtype)

@@ -17,20 +17,23 @@ class ScalingType(Enum):
 class ScalingGranularity(Enum):
     TENSORWISE = "tensorwise"
     AXISWISE = "axiswise"
+    BLOCKWISE = "blockwise"  # MXFP8: a power of two for every 32 values along the sum
 
 
 class Float8LinearRecipeName(Enum):
+    """Those of torchao.float8. MXFP8 is named by its text."""
+
     TENSORWISE = "tensorwise"
     ROWWISE = "rowwise"
     ROWWISE_WITH_GW_HP = "rowwise_with_gw_hp"
 
 
-def _member(kind: type[Enum], value: object, name: str) -> Enum:
+def _member(kind: type[Enum], value: object, name: str, *others: str) -> Enum:
     """Also from its text, and from torchao's enum of the same name."""
     try:
         return kind(getattr(value, "value", value))
     except ValueError:
-        known = ", ".join(member.value for member in kind)
+        known = ", ".join([*(member.value for member in kind), *others])
         raise ValueError(f"{name} is {value!r}; it must be one of {known}") from None
 
 
@@ -38,7 +41,9 @@ def _member(kind: type[Enum], value: object, name: str) -> Enum:
 class CastConfig:
     scaling_type: ScalingType = ScalingType.DYNAMIC
     scaling_granularity: ScalingGranularity = ScalingGranularity.TENSORWISE
-    target_dtype: torch.dtype | None = None  # e4m3; for the output's gradient, e5m2
+    target_dtype: torch.dtype | None = (
+        None  # e4m3; for the output's gradient e5m2, unless blockwise
+    )
 
     def __post_init__(self) -> None:
         for name, kind in (
@@ -48,8 +53,11 @@ class CastConfig:
             object.__setattr__(self, name, _member(kind, getattr(self, name), name))
         if self.target_dtype not in (None, E4M3, E5M2):
             raise ValueError(f"target_dtype is {self.target_dtype}; it must be {E4M3} or {E5M2}")
-        if self.is_axiswise and not self.is_on:
-            raise ValueError("scaling_granularity is axiswise, but scaling_type is disabled")
+        if (self.is_axiswise or self.is_blockwise) and not self.is_on:
+            granularity = self.scaling_granularity.value
+            raise ValueError(f"scaling_granularity is {granularity}, but scaling_type is disabled")
+        if self.is_blockwise and self.target_dtype == E5M2:
+            raise ValueError(f"target_dtype is {E5M2}, but blockwise scaling has only {E4M3}")
 
     @property
     def is_on(self) -> bool:
@@ -58,6 +66,10 @@ class CastConfig:
     @property
     def is_axiswise(self) -> bool:
         return self.scaling_granularity is ScalingGranularity.AXISWISE
+
+    @property
+    def is_blockwise(self) -> bool:
+        return self.scaling_granularity is ScalingGranularity.BLOCKWISE
 
 
 @dataclass(frozen=True)
@@ -114,14 +126,26 @@ class Float8LinearConfig:
         for left, right in _PRODUCTS:
             if getattr(self, left).is_on != getattr(self, right).is_on:
                 raise ValueError(f"{left} and {right} meet in one product; disable both or neither")
+            if getattr(self, left).is_blockwise != getattr(self, right).is_blockwise:
+                raise ValueError(
+                    f"{left} and {right} meet in one product, but one is not blockwise"
+                )
 
     def _settle(self, name: str, cast: CastConfig, usual: torch.dtype) -> None:
-        own = CastConfig(cast.scaling_type, cast.scaling_granularity, cast.target_dtype or usual)
+        dtype = cast.target_dtype or (E4M3 if cast.is_blockwise else usual)
+        own = CastConfig(cast.scaling_type, cast.scaling_granularity, dtype)
         object.__setattr__(self, name, own)
 
     @staticmethod
     def from_recipe_name(recipe_name: Float8LinearRecipeName | str) -> "Float8LinearConfig":
-        recipe = _member(Float8LinearRecipeName, recipe_name, "recipe_name")
+        if recipe_name == "mxfp8":
+            by_block = CastConfig(scaling_granularity=ScalingGranularity.BLOCKWISE)
+            return Float8LinearConfig(
+                cast_config_input=by_block,
+                cast_config_weight=by_block,
+                cast_config_grad_output=by_block,
+            )
+        recipe = _member(Float8LinearRecipeName, recipe_name, "recipe_name", "mxfp8")
         if recipe is Float8LinearRecipeName.TENSORWISE:
             return Float8LinearConfig()
         by_line = CastConfig(ScalingType.DYNAMIC, ScalingGranularity.AXISWISE, E4M3)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from . import _mxfp8
 from ._products import cast, multiply
 from .config import Float8GemmConfig, Float8LinearConfig
 
@@ -31,6 +32,8 @@ def _product(
     with torch.autocast(a.device.type, enabled=False):
         if not rule.is_on or a.numel() == 0 or b.numel() == 0:
             return a @ b.to(a.dtype).mT, None
+        if rule.is_blockwise:
+            return _mxfp8.multiply(a, b), None
         codes = left_codes or _cast(a, rule, config)
         c = multiply(codes, _cast(*right, config), a.dtype, config.emulate, gemm.use_fast_accum)
     return c, codes

@@ -114,7 +114,9 @@ static orthic_status list_runs(const char *given, option_text *list, summary_row
         snprintf(list->text, sizeof list->text, "%s", given ? given : "fp32,bf16,int16,int8,auto");
     else
         snprintf(list->text, sizeof list->text, "bf16,%s%.100s",
-                 strncmp(recipe, "float8_", 7) == 0 ? "" : "float8_", recipe);
+                 strncmp(recipe, "float8_", 7) == 0 || strcmp(recipe, "mxfp8") == 0 ? ""
+                                                                                    : "float8_",
+                 recipe);
     char *rest;
     for (const char *name = strtok_r(list->text, ", ", &rest); name;
          name = strtok_r(NULL, ", ", &rest)) {
@@ -122,10 +124,10 @@ static orthic_status list_runs(const char *given, option_text *list, summary_row
         const orthic_status status =
             option_parse(option_find(settings_table(), "precision"), name, &parsed, error);
         if (status != ORTHIC_OK && !given)
-            return FAIL(
-                error, status,
-                "FLOAT8_RECIPE is '%.100s'; it must be tensorwise, rowwise or rowwise_with_gw_hp",
-                recipe);
+            return FAIL(error, status,
+                        "FLOAT8_RECIPE is '%.100s'; it must be mxfp8, tensorwise, rowwise or "
+                        "rowwise_with_gw_hp",
+                        recipe);
         TRY(status);
         if (*count == MAX_RUNS)
             return FAIL(error, ORTHIC_INVALID, "precision lists more than %d runs", MAX_RUNS);

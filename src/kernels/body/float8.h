@@ -16,15 +16,21 @@ ALWAYS_INLINE vf vf_decoded(orthic_dtype dtype, vbits codes) {
     return vf_of_bits(vf_bits(value) | (codes & 0x80) << 24);
 }
 
+/* To nearest with ties to even, for a magnitude in the format's range. */
+ALWAYS_INLINE vf vf_rounded_to_float8(orthic_dtype dtype, vf magnitude) {
+    const float8_format f = float8_format_of(dtype);
+    const vbits binade = vf_bits(vf_max(vf_splat(f.least_normal), magnitude)) & 0x7f800000;
+    /* Next to this power of two, floats lie as far apart as the format's values do here. */
+    const vf coarse = vf_of_bits(binade + (f.shift << 23));
+    return vf_sub(vf_add(magnitude, coarse), coarse);
+}
+
 ALWAYS_INLINE vbits vf_encoded(orthic_dtype dtype, vf x, vf scale) {
     const float8_format f = float8_format_of(dtype);
     const vbits scaled = vf_bits(vf_mul(x, scale)), zeros = vf_bits(vf_zero());
     const vf least = vf_splat(f.least_normal),
              magnitude = vf_min(vf_splat(f.largest), vf_of_bits(scaled & 0x7fffffff));
-    /* Next to this power of two, floats lie as far apart as the format's values do here. */
-    const vf coarse =
-                 vf_of_bits((vf_bits(vf_max(least, magnitude)) & 0x7f800000) + (f.shift << 23)),
-             rounded = vf_sub(vf_add(magnitude, coarse), coarse),
+    const vf rounded = vf_rounded_to_float8(dtype, magnitude),
              plain = vf_max(rounded, vf_mul(vf_add(rounded, least), vf_splat(0.5f)));
     vf code =
         vf_if_less(magnitude, vf_splat(INFINITY),

@@ -4,6 +4,7 @@
 
 #include "kernels/body/convert.h"
 #include "kernels/body/float8.h"
+#include "kernels/body/mxfp8.h"
 #include "kernels/body/norm.h"
 #include "kernels/body/norm_gradient.h"
 #include "kernels/body/peak.h"
@@ -28,6 +29,8 @@ const kernel_table KERNEL_TABLE = {
     .decode = decode,
     .largest_magnitude = largest_magnitude,
     .raise_magnitudes = raise_magnitudes,
+    .round_mx_row = round_mx_row,
+    .round_mx_columns = round_mx_columns,
     .sum = sum_of,
     .dot = dot,
     .sum_squares = sum_squares,

@@ -2,11 +2,12 @@
 
 #include "matmul/float8.h"
 #include "matmul/matmul.h"
+#include "matmul/mxfp8.h"
 #include "ops/columns.h"
 
 typedef enum { OUTPUT, INPUT_GRADIENT, WEIGHT_GRADIENT } product_role;
 
-/* The float8 copy of an operand, with room for any of the layer's. */
+/* The float8 copy of an operand, with room for any of the layer's. MXFP8 has bfloat16 there. */
 typedef struct {
     uint8_t *codes;
     float *scales;
@@ -20,7 +21,8 @@ typedef struct {
 static float8_room take_room(const linear_problem *layer, arena *memory) {
     const int64_t side = max_i64(layer->inputs, layer->outputs);
     uint8_t *codes =
-        arena_take(memory, max_i64(size_mul(layer->rows, side), layer->inputs * layer->outputs), 1);
+        arena_take(memory, max_i64(size_mul(layer->rows, side), layer->inputs * layer->outputs),
+                   layer->precision == PRECISION_MXFP8 ? 2 : 1);
     return (float8_room){.codes = codes,
                          .scales = arena_floats(memory, 1, max_i64(layer->rows, side))};
 }
@@ -81,6 +83,8 @@ static matmul_problem in_float8(orthic_context *context, const linear_problem *l
         columns_scale(context, p.b.data, p.k, p.n, p.b_gain, p.b_bias, scratch.input);
         p.b.data = scratch.input, p.b_gain = p.b_bias = NULL;
     }
+    if (layer->precision == PRECISION_MXFP8)
+        return in_mxfp8(context, p, scratch.left.codes, scratch.right.codes);
     const cast_rule left = {.dtype = is_rowwise || role == OUTPUT ? ORTHIC_FLOAT8_E4M3
                                                                   : ORTHIC_FLOAT8_E5M2,
                             .is_rowwise = is_rowwise,
