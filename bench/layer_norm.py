@@ -1,33 +1,52 @@
-"""LayerNorm with a weight and a bias: liborthic against oneDNN 3 and PyTorch, or from Python."""
+"""LayerNorm with a weight and a bias, against oneDNN 3 from C and against PyTorch from Python."""
 
 import argparse
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import orthic
 import torch
 from library import native_call
 from method import Figure, enter_peer_environment, print_heading, print_row, rate_of, take_turns
 from native import ROUND_SECONDS, Call, copies
 from onednn import OneDnn
+from orthic import _core, _native
 from torch.nn import functional
 
-ROWS, WIDTHS = "1,128,2560,4096,8192,16384", "32,64,128,256,512,768,1024"
+ROWS, WIDTHS = (1, 128, 2560, 4096, 8192, 16384), (32, 64, 128, 256, 512, 768, 1024)
+# Of the output from the inputs, in bytes modulo a page; and the elements and widths to try them at.
+PAGE, OFFSETS = 4096, (0, 64, 128, 256, 512, 2048, 4032)
+OFFSET_SIZES, OFFSET_WIDTHS = (2**19, 2**22, 2**24), (1024, 2048, 4096)
 EPSILON = 1e-5
-Contenders = dict[str, Sequence[Callable[[], object]]]  # the fastest of each counts
+Calls = Sequence[Callable[[], object]]
+Match = tuple[Callable[[], object], Calls]  # our call, and the peer's of which the fastest counts
+
+
+def placed(tensor: torch.Tensor, offset: int) -> torch.Tensor:
+    """A copy that starts so many bytes after the start of a page."""
+    room = tensor.new_empty(tensor.numel() + PAGE)
+    first = (offset - room.data_ptr()) % PAGE // tensor.element_size()
+    return room[first : first + tensor.numel()].view_as(tensor).copy_(tensor)
 
 
 class Case:
     """The sides share all tensors, so that none has better luck with its addresses."""
 
-    def __init__(self, rows: int, width: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, rows: int, width: int, dtype: torch.dtype, onednn: OneDnn, offset: int | None = None
+    ) -> None:
+        self.onednn, self.is_placed = onednn, offset is not None
         self.x, self.dy, self.out = (torch.randn(rows, width).to(dtype) for _ in range(3))
+        if offset is not None:
+            self.x, self.dy = placed(self.x, 0), placed(self.dy, 0)
+            self.out = placed(self.out, offset)
         self.weight, self.bias, self.dweight, self.dbias = torch.randn(4, width)
-        self.in_pytorch = partial(functional.layer_norm, self.x, (width,), self.weight, self.bias)
 
     def check(self, call: Callable[[], object], pairs: Sequence[tuple[Any, Any]]) -> None:
         """The call writes the first of each pair."""
@@ -39,54 +58,60 @@ class Case:
             if not torch.dist(got.float(), expected) < tolerance * expected.norm():
                 sys.exit("the results differ")
 
-    def forward(self, onednn: OneDnn) -> Contenders:
+    def forward(self) -> list[Match]:
         x, weight, bias, out = self.x, self.weight, self.bias, self.out
-        calls = {"Orthic": [native_call("orthic_layer_norm", x, weight, bias, out, None)]}
+        calls = [native_call("orthic_layer_norm", x, weight, bias, out, None)]
         with suppress(NotImplementedError):
-            calls["oneDNN"] = [onednn.forward(EPSILON, x=x, y=out, weight=weight, bias=bias)]
-        for (call,) in calls.values():
+            calls.append(self.onednn.forward(EPSILON, x=x, y=out, weight=weight, bias=bias))
+        for call in calls:
             self.check(call, [(out, functional.layer_norm(x.float(), weight.shape, weight, bias))])
-        return {**calls, "PyTorch": [self.in_pytorch], "Copy": copies(out, x)}
+        return [(calls[0], calls[1:])] if calls[1:] else []
 
-    def backward(self, onednn: OneDnn) -> Contenders:
-        """The peers get the statistics of a forward pass."""
+    def copy(self) -> list[Match]:
+        ours = native_call("orthic_layer_norm", self.x, self.weight, self.bias, self.out, None)
+        return [(ours, copies(self.out, self.x))]
+
+    def backward(self) -> list[Match]:
+        """The peers get a forward pass's statistics. With PyTorch both sides allocate results."""
         x, weight, bias, dy = self.x, self.weight, self.bias, self.dy
         _, mean, scale = torch.native_layer_norm(x, weight.shape, weight, bias, EPSILON)
         self.statistics = {"mean": mean[:, 0].float(), "variance": x.float().var(1, correction=0)}
         results = {"dx": self.out, "dweight": self.dweight, "dbias": self.dbias}
-        calls = {
-            "Orthic": [
-                native_call("orthic_layer_norm_backward", x, weight, dy, *results.values(), None)
-            ]
-        }
+        calls = [native_call("orthic_layer_norm_backward", x, weight, dy, *results.values(), None)]
         with suppress(NotImplementedError):
             given = {"x": x, "dy": dy, "weight": weight, "bias": bias} | self.statistics
-            calls["oneDNN"] = [onednn.backward(EPSILON, **given | results)]
+            calls.append(self.onednn.backward(EPSILON, **given | results))
         gradients = torch.ops.aten.native_layer_norm_backward.default
         rest = weight.shape, mean, scale, weight, bias, [True] * 3
         expected = gradients(dy.float(), x.float(), *rest)
-        for (call,) in calls.values():
+        for call in calls:
             self.check(call, list(zip(results.values(), expected, strict=True)))
-        return {**calls, "PyTorch": [partial(gradients, dy, x, *rest)]}
+        options = _native.context(), True, EPSILON, weight.shape
+        ours = partial(_core.try_norm_backward, *options, x, weight, bias, dy)
+        if ours() is None:
+            sys.exit("this PyTorch is too old for the package's quick calls")
+        in_c: list[Match] = [(calls[0], calls[1:])] if calls[1:] else []
+        return [*in_c, (calls[0] if self.is_placed else ours, [partial(gradients, dy, x, *rest)])]
 
-    def python(self, with_backward: bool) -> Contenders:
-        import orthic
+    def python(self) -> list[Match]:
+        """At an offset our side has to be given its output, which costs it some microseconds."""
+        arguments = self.x, self.weight.shape, self.weight, self.bias
+        ours = partial(orthic.layer_norm, *arguments)
+        ours = partial(ours, out=self.out) if self.is_placed else ours
+        peer = partial(functional.layer_norm, *arguments)
+        self.check(lambda: self.out.copy_(ours()), [(self.out, peer().float())])
+        return [(ours, [peer])]
 
-        leaves = [
-            t.requires_grad_(with_backward)
-            for t in (self.x, self.weight.clone(), self.bias.clone())
-        ]
+    def autograd(self) -> list[Match]:
+        leaves = [t.detach().requires_grad_() for t in (self.x, self.weight, self.bias)]
 
-        def both_passes(forward: Callable[[], torch.Tensor]) -> Any:
-            return torch.autograd.grad(forward(), leaves, self.dy)[0]
+        def both_passes(function: Callable[..., torch.Tensor]) -> Any:
+            y = function(leaves[0], self.weight.shape, *leaves[1:])
+            return torch.autograd.grad(y, leaves, self.dy)[0]
 
-        calls: list[Any] = [
-            partial(function, leaves[0], self.weight.shape, *leaves[1:])
-            for function in (orthic.layer_norm, functional.layer_norm)
-        ]
-        calls = [partial(both_passes, call) for call in calls] if with_backward else calls
-        self.check(lambda: self.out.copy_(calls[0]()), [(self.out, calls[1]().float())])
-        return {"Orthic": calls[:1], "PyTorch": calls[1:]}
+        ours, peer = (partial(both_passes, f) for f in (orthic.layer_norm, functional.layer_norm))
+        self.check(lambda: self.out.copy_(ours()), [(self.out, peer().float())])
+        return [(ours, [peer])]
 
 
 def microseconds_of(call: Callable[[], object]) -> float:
@@ -94,75 +119,90 @@ def microseconds_of(call: Callable[[], object]) -> float:
     return call.microseconds() if isinstance(call, Call) else 1e6 / rate_of(call, 1, ROUND_SECONDS)
 
 
-def measure(contenders: Contenders, rounds: int) -> dict[str, Figure]:
-    timers = [partial(microseconds_of, call) for calls in contenders.values() for call in calls]
-    figures = iter(take_turns(timers, rounds))
-    return {
-        name: min([next(figures) for _ in calls], key=lambda figure: figure.median)
-        for name, calls in contenders.items()
-    }
+def lowest(figures: Iterable[Figure]) -> Figure:
+    return min(figures, key=lambda figure: figure.median)
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["forward", "backward", "python", "autograd", "means"])
-    parser.add_argument("--onednn", type=Path, help="its prefix, as in PREFIX/lib/libdnnl.so.3")
-    parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16", "float16"])
-    parser.add_argument("--rows", default=ROWS)
-    parser.add_argument("--widths", default=WIDTHS)
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    if options.what not in ("python", "autograd") and not options.onednn:
-        parser.error(f"{options.what} needs --onednn")
-    return options
+def measure(matches: Sequence[Match], rounds: int) -> tuple[Figure, Figure]:
+    """Our time in the first match, and the lowest ratio of a peer's time to ours."""
+    times, ratios = [], []
+    for ours, peers in matches:
+        own, *others = take_turns([partial(microseconds_of, c) for c in (ours, *peers)], rounds)
+        times.append(own)
+        ratios.append(lowest(others) / own)
+    return times[0], lowest(ratios)
 
 
-def compare(
-    what: str, dtype: str, onednn: OneDnn | None, options: argparse.Namespace
-) -> Iterator[tuple[int, int, Figure, dict[str, Figure]]]:
-    """Each shape's rows and width, our time, and the peers' times over it."""
-    for rows in map(int, options.rows.split(",")):
-        for width in map(int, options.widths.split(",")):
-            case = Case(rows, width, getattr(torch, dtype))
-            is_in_c = what in ("forward", "backward")
-            contenders = getattr(case, what)(onednn) if is_in_c else case.python(what == "autograd")
-            times = measure(contenders, options.rounds)
-            ours = times.pop("Orthic")
-            if what == "backward":
-                times["The faster"] = min(times.values(), key=lambda figure: figure.median)
-            yield rows, width, ours, {name: time / ours for name, time in times.items()}
+def mean_of(ratios: Iterable[Figure]) -> str:
+    return f"{statistics.geometric_mean(ratio.median for ratio in ratios):.2f}"
 
 
-def means_of(results: Iterable[tuple[int, int, Figure, dict[str, Figure]]]) -> dict[str, str]:
-    """Geometric, without the shapes of one row."""
-    each = [ratios for rows, _, _, ratios in results if rows > 1]
-    return {
-        name: f"{statistics.geometric_mean(r[name].median for r in each):.2f}"
-        for name in (each[0] if each else ())
-    }
+def print_shapes(peers: str, onednn: OneDnn, options: argparse.Namespace) -> None:
+    columns = "Forward µs", "Copy", "oneDNN", "Backward µs", "The faster peer", "Python", "Autograd"
+    print_heading(peers, "Shape", *columns)
+    counted = []
+    for rows, width in product(options.rows, options.widths):
+        case = Case(rows, width, torch.float32, onednn)
+        times, ratios = zip(
+            *(
+                measure(matches(), options.rounds)
+                for matches in (case.copy, case.forward, case.backward, case.python, case.autograd)
+            ),
+            strict=True,
+        )
+        cells = (times[1], *ratios[:2], times[2], *ratios[2:])
+        print_row(f"{rows} x {width}", *(f"{cell:.2f}" for cell in cells))
+        counted += [ratios] if rows > 1 else []
+    for name, summary in (("Geometric mean", mean_of), ("Lowest", lambda c: f"{lowest(c):.2f}")):
+        found = [summary(column) for column in zip(*counted, strict=True)]
+        print_row(f"{name}, without one row", "", *found[:2], "", *found[2:])
+
+
+def print_offsets(peers: str, onednn: OneDnn, options: argparse.Namespace) -> None:
+    """The lowest ratio over the offsets, and the offset at which it was found."""
+    print_heading(peers, "Shape", "Forward, oneDNN", "Backward, the faster peer", "Python")
+    for size, width in product(OFFSET_SIZES, OFFSET_WIDTHS):
+        ratios = []
+        for offset in OFFSETS:
+            case = Case(size // width, width, torch.float32, onednn, offset)
+            kinds = case.forward, case.backward, case.python
+            ratios.append([(measure(f(), options.rounds)[1].median, offset) for f in kinds])
+        cells = ("{:.2f} at {}".format(*min(column)) for column in zip(*ratios, strict=True))
+        print_row(f"{size // width} x {width}", *cells)
+
+
+def print_halves(peers: str, onednn: OneDnn, options: argparse.Namespace) -> None:
+    """Geometric means. oneDNN lacks these dtypes on some processors."""
+    kinds = Case.forward, Case.backward, Case.python
+    print_heading(peers, "dtype", "Forward, oneDNN", "Backward, the faster peer", "Python")
+    for name in ("bfloat16", "float16"):
+        columns: list[list[Figure]] = [[] for _ in kinds]
+        for rows, width in product(options.rows, options.widths):
+            case = Case(rows, width, getattr(torch, name), onednn)
+            for column, kind in zip(columns, kinds, strict=True):
+                if rows > 1 and (matches := kind(case)):
+                    column.append(measure(matches, options.rounds)[1])
+        print_row(name, *(mean_of(column) if column else "not in oneDNN" for column in columns))
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
 
 
 def main() -> None:
-    options = parse()
+    tables = {"shapes": print_shapes, "offsets": print_offsets, "halves": print_halves}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument(
+        "--onednn", type=Path, required=True, help="its prefix, as in PREFIX/lib/libdnnl.so.3"
+    )
+    parser.add_argument("--rows", type=numbers, default=ROWS)
+    parser.add_argument("--widths", type=numbers, default=WIDTHS)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
     enter_peer_environment(options.onednn)
-    onednn = OneDnn(options.onednn) if options.onednn else None
-    peers = f"PyTorch {torch.__version__}" + (f", oneDNN {onednn.version}" if onednn else "")
-    if options.what == "means":
-        print_heading(peers, "Call", "dtype", "The peers' time over Orthic's")
-        cases = [
-            (what, dtype) for what in ("forward", "backward") for dtype in ("bfloat16", "float16")
-        ]
-        for what, dtype in (*cases, ("python", "float32"), ("autograd", "float32")):
-            means = means_of(compare(what, dtype, onednn, options))
-            print_row(what, dtype, ", ".join(f"{name} {mean}" for name, mean in means.items()))
-        return
-    results = list(compare(options.what, options.dtype, onednn, options))
-    print_heading(peers, "Shape", "Orthic µs", *(f"{name} / Orthic" for name in results[0][3]))
-    for rows, width, ours, ratios in results:
-        print_row(
-            f"{rows} x {width}", f"{ours:.2f}", *(f"{ratio:.2f}" for ratio in ratios.values())
-        )
-    print_row("Geometric mean, without one row", "", *means_of(results).values())
+    onednn = OneDnn(options.onednn)
+    tables[options.table](f"PyTorch {torch.__version__}, oneDNN {onednn.version}", onednn, options)
 
 
 if __name__ == "__main__":

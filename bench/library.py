@@ -73,6 +73,10 @@ class Parameter(Structure):
     )
 
 
+class SegmentOptions(Structure):
+    _fields_ = (("struct_size", c_size_t), ("strategy", c_int32), ("allow_16_bit", c_int64))
+
+
 def view(tensor: torch.Tensor) -> View:
     dtype = (torch.float32, torch.bfloat16, torch.float16).index(tensor.dtype)
     return View(tensor.data_ptr(), dtype, 0, 0, tensor.dim(), (*tensor.shape,), tensor.stride())
@@ -155,4 +159,9 @@ class Optimizer:
             )
         self.step = bound(
             "orthic_optimizer_step", parameters, c_int64(len(weights)), c_double(0), None
+        )
+        norm = torch.stack([weight.grad.norm() for weight in weights]).norm().item()
+        self.step_with_norm = bound(
+            "orthic_optimizer_step_with_norm",
+            *(parameters, c_int64(len(weights)), c_double(0), c_double(norm)),
         )

@@ -1,8 +1,11 @@
-"""orthic_newton_schulz against dion's plain iteration in PyTorch."""
+"""Newton-Schulz in float32 and in 16 bits, against dion's plain iteration in PyTorch."""
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 
+import orthic
 import torch
 from library import bound, five_step_iteration, view
 from method import compare_times, enter_peer_environment, milliseconds_of, print_heading, print_row
@@ -17,16 +20,46 @@ def compare(rows: int, columns: int, options: argparse.Namespace) -> None:
         torch.empty(options.batch_size, rows, columns),
     )
     ours = bound("orthic_newton_schulz", view(x), view(out), five_step_iteration())
+    torch.compiler.reset()
     compiled = torch.compile(newton_schulz, dynamic=False)
     time, peer = compare_times(
         ours, [lambda: newton_schulz(x), lambda: compiled(x)], options.rounds
     )
     if not torch.dist(out, newton_schulz(x)) < 1e-3 * out.norm():
         sys.exit("the results differ")
-    halves = "not run"
-    if rows <= options.bfloat16_rows:
-        halves = f"{milliseconds_of(lambda: newton_schulz(x.bfloat16())) / time.median:.1f}"
-    print_row(f"{rows} x {columns}", f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}", halves)
+    print_row(
+        f"{rows} x {columns}",
+        *(f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}"),
+        *in_16_bits(x, compiled, options),
+    )
+
+
+def in_16_bits(
+    x: torch.Tensor, compiled: Callable[[torch.Tensor], object], options: argparse.Namespace
+) -> list[str]:
+    """The package on a bfloat16 input, against PyTorch in whichever dtype is the fastest."""
+    ours = partial(orthic.newton_schulz, x.bfloat16(), allow_16_bit=True)
+    exact = newton_schulz(x.bfloat16().float())
+    error = torch.dist(ours().float(), exact) / exact.norm()
+    if not error < 0.05:
+        sys.exit("the results in 16 bits differ")
+    inputs = [x, *(x.to(dtype) for dtype in fast_half_dtypes())]
+    peers = [partial(f, given) for f in (newton_schulz, compiled) for given in inputs]
+    time, peer = compare_times(ours, peers, options.rounds)
+    return [f"{time:.1f}", f"{peer / time:.2f}", f"{error:.1%}"]
+
+
+@cache
+def fast_half_dtypes() -> list[torch.dtype]:
+    """Without the instructions for one, PyTorch would take minutes in it."""
+
+    def product_time(dtype: torch.dtype) -> float:
+        square = torch.randn(256, 256).to(dtype)
+        square @ square
+        return milliseconds_of(lambda: square @ square)
+
+    most = 3 * product_time(torch.float32)
+    return [dtype for dtype in (torch.bfloat16, torch.float16) if product_time(dtype) < most]
 
 
 def main() -> None:
@@ -34,12 +67,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch_size", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument(
-        "--bfloat16_rows",
-        type=int,
-        default=512,
-        help="the most; without bfloat16 hardware, larger ones take minutes",
-    )
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}",
@@ -47,7 +74,9 @@ def main() -> None:
         "Orthic ms",
         "PyTorch float32",
         "Ratio",
-        "Ratio to bfloat16",
+        "Orthic in 16 bits",
+        "Ratio to the best dtype",
+        "Error",
     )
     for rows, columns in SIZES:
         compare(rows, columns, options)

@@ -71,6 +71,9 @@ def compare(name: str, options: argparse.Namespace) -> None:
         in_halves = PEERS[name](weights, Recipe(LR, options.fraction, dtype=torch.bfloat16))
         halves = f"{milliseconds_of(in_halves.step) / time.median:.1f}"
     print_row(name, f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}", halves)
+    if name not in PEERS:
+        time, peer = compare_times(ours.step_with_norm, [peers[0].step], options.rounds)
+        print_row(f"{name}, given the norm", f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}", "")
 
 
 def main() -> None:

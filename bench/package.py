@@ -32,6 +32,26 @@ def compare_with_c(name: str, kind: type[torch.optim.Optimizer], rounds: int) ->
     print_row(name, "the C function", f"{ours:.1f}", f"{core:.1f}", f"{core / ours:.2f}")
 
 
+def compare_with_fused_adamw(rounds: int) -> None:
+    weights, copies = random_matrices(), random_matrices()
+    keys = {"lr": LR, "betas": (0.9, 0.95), "weight_decay": 0.01}
+    package = orthic.Muon([{"params": weights, "algorithm": "adamw"}], **keys)
+    fused = torch.optim.AdamW(copies, fused=True, **keys)
+    for weight, copy in zip(weights, copies, strict=True):
+        copy.detach().copy_(weight)
+        copy.grad.copy_(weight.grad)
+    norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights])
+    package.step(grad_norm=norm)
+    fused.step()
+    torch.testing.assert_close(weights, copies)
+    for name, step in (
+        ("adamw", package.step),
+        ("adamw, given the norm", partial(package.step, grad_norm=norm)),
+    ):
+        ours, peer = compare_times(step, [fused.step], rounds)
+        print_row(name, "fused AdamW", f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}")
+
+
 def compare_with_pytorch(rounds: int) -> None:
     """optimizers.py checks that the peer computes what the C function does."""
     weights = random_matrices()
@@ -71,8 +91,9 @@ def main() -> None:
     print_heading(
         f"PyTorch {torch.__version__}", "Optimizer", "Peer", "Package ms", "Peer ms", "Ratio"
     )
-    for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2), ("adamw", orthic.Muon)):
+    for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2)):
         compare_with_c(name, kind, options.rounds)
+    compare_with_fused_adamw(options.rounds)
     compare_with_pytorch(options.rounds)
     if not options.no_bfloat16:
         compare_with_torchs_muon(options.rounds)

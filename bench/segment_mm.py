@@ -6,13 +6,13 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from ctypes import CDLL, c_float, c_int, c_int64, c_void_p
+from ctypes import CDLL, byref, c_float, c_int, c_int64, c_void_p, sizeof
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
 import torch
-from library import bound, view
+from library import SegmentOptions, bound, view
 from method import (
     Figure,
     compare_times,
@@ -88,6 +88,17 @@ def mkl_batch(
     return partial(mkl.cblas_sgemm_batch, ROW_MAJOR, *arguments, count, sizes)
 
 
+def our_calls(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, lengths: list[int]) -> list[Call]:
+    """With b as it lies, packed, and packed in 16 bits."""
+    first = (c_int64 * len(lengths))(*lengths), c_int64(len(lengths)), view(a)
+    calls = [bound("orthic_segment_matmul", *first, view(b), None, view(c), None)]
+    for allow_16_bit in (0, 1):
+        packed, options = c_void_p(), SegmentOptions(sizeof(SegmentOptions), 0, allow_16_bit)
+        bound("orthic_packed_segments_create", view(b), options, byref(packed))()
+        calls.append(bound("orthic_segment_matmul_packed", *first, packed, None, view(c), None))
+    return list(calls)
+
+
 def compare(
     shape: tuple[int, int, int, bool], mkl: CDLL, options: argparse.Namespace
 ) -> list[Figure]:
@@ -105,30 +116,23 @@ def compare(
         for x, matrix, out in parts:
             torch.mm(x, matrix, out=out)
 
-    ours = bound(
-        "orthic_segment_matmul",
-        (c_int64 * segments)(*lengths),
-        c_int64(segments),
-        view(a),
-        view(b),
-        None,
-        view(c),
-        None,
-    )
+    ours, packed, packed_in_16_bits = our_calls(a, b, c, lengths)
     grouped = partial(torch._grouped_mm, a, b, ends)
     batches = [mkl_batch(mkl, a, b, c, lengths, by_length) for by_length in (False, True)]
     expected = grouped()
-    writers: list[Call] = [ours, loop, *batches]
-    for call in writers:
+    for call in (ours, packed, packed_in_16_bits, loop, *batches):
         c.fill_(torch.nan)
         call()
-        if not torch.dist(c, expected) < 1e-5 * expected.norm():
+        tolerance = 1e-2 if call is packed_in_16_bits else 1e-5
+        if not torch.dist(c, expected) < tolerance * expected.norm():
             sys.exit("the products differ")
-    calls: list[Call] = [ours, grouped, loop, *batches]
-    own, *others = take_turns([partial(milliseconds_of, call) for call in calls], options.rounds)
-    ratios = [
-        min(pair, key=lambda figure: figure.median) / own for pair in (others[:2], others[2:])
-    ]
+    calls: list[Call] = [ours, packed, packed_in_16_bits, grouped, loop, *batches]
+    times = take_turns([partial(milliseconds_of, call) for call in calls], options.rounds)
+    own = times[0]
+    in_pytorch, in_mkl = (
+        min(pair, key=lambda figure: figure.median) for pair in (times[3:5], times[5:])
+    )
+    ratios = [in_pytorch / own, *(in_mkl / time for time in times[:3])]
     rate = Figure([2e-6 * a.numel() * width / time for time in own.rounds])
     print_row(
         f"{segments} x {rows} x {width}{', skewed' * skewed}",
@@ -180,6 +184,8 @@ def main() -> None:
         "Orthic GFLOP/s",
         "Ratio to PyTorch",
         "Ratio to MKL",
+        "Packed",
+        "Packed in 16 bits",
     )
     columns = zip(*(compare(shape, mkl, options) for shape in SHAPES), strict=True)
     means = (statistics.geometric_mean(ratio.median for ratio in column) for column in columns)

@@ -131,6 +131,14 @@ ORTHIC_API orthic_status orthic_optimizer_step(orthic_context *context,
                                                double max_grad_norm, double *grad_norm,
                                                orthic_error *error);
 
+/* The same for a caller that has the gradients' joint norm already, from orthic_gradient_norm or
+ * from its own clipping. That spares a pass over the gradients. A `grad_norm` that is not finite
+ * gives ORTHIC_NOT_FINITE; one that is finite is trusted to mean that all gradients are. */
+ORTHIC_API orthic_status orthic_optimizer_step_with_norm(orthic_context *context,
+                                                         orthic_parameter *parameters,
+                                                         int64_t count, double max_grad_norm,
+                                                         double grad_norm, orthic_error *error);
+
 /* The same update in parts, between which the caller may exchange `direction` and `factor` with
  * other processes. A phase does nothing for an algorithm that lacks it. The second needs only
  * `direction` and the weight's shape, so a process can run it for a matrix that it does not hold.

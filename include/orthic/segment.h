@@ -25,10 +25,14 @@ typedef enum {
 typedef struct {
     size_t struct_size;
     orthic_segment_strategy strategy;
+    /* On a CPU, products with no side under 64 may round float32 and bfloat16 operands to 16 bits
+     * where that is faster: to bfloat16, or to scaled integers. It is 0 or 1; a bool would lie in
+     * the padding that ends the struct of release 0.1. */
+    int64_t allow_16_bit;
 } orthic_segment_options;
 
 static inline orthic_segment_options orthic_segment_defaults(void) {
-    orthic_segment_options options = {sizeof options, ORTHIC_SEGMENTS_BY_SHAPE};
+    orthic_segment_options options = {sizeof options, ORTHIC_SEGMENTS_BY_SHAPE, 0};
     return options;
 }
 
@@ -49,6 +53,24 @@ ORTHIC_API orthic_status orthic_segment_matmul_backward(
     const orthic_tensor *b, const orthic_tensor *dc, const orthic_tensor *da,
     const orthic_tensor *db, const orthic_tensor *dbias, const orthic_segment_options *options,
     orthic_error *error);
+
+/* For inference on a CPU: a copy of b [count, k, n] in the layout of the kernels. b may change or
+ * go afterwards. Only read from then on, it serves any contexts with the same instruction set. Of
+ * the options, allow_16_bit counts here and not in the products. */
+typedef struct orthic_packed_segments orthic_packed_segments;
+
+ORTHIC_API orthic_status orthic_packed_segments_create(orthic_context *context,
+                                                       const orthic_tensor *b,
+                                                       const orthic_segment_options *options,
+                                                       orthic_packed_segments **packed,
+                                                       orthic_error *error);
+ORTHIC_API void orthic_packed_segments_destroy(orthic_packed_segments *packed);
+
+/* As orthic_segment_matmul, for an a with contiguous rows. */
+ORTHIC_API orthic_status orthic_segment_matmul_packed(
+    orthic_context *context, const int64_t *lengths, int64_t count, const orthic_tensor *a,
+    const orthic_packed_segments *b, const orthic_tensor *bias, const orthic_tensor *c,
+    const orthic_segment_options *options, orthic_error *error);
 
 #ifdef __cplusplus
 }

@@ -39,6 +39,11 @@ int to_iteration(PyObject *tuple, void *target) {
 
 static int to_options(PyObject *tuple, void *target) {
     owned_parameter *owned = target;
+    owned->source = tuple;
+    if (owned->previous && owned->previous->source == tuple) {
+        owned->parameter.options = owned->previous->parameter.options;
+        return 1;
+    }
     orthic_optimizer_options *o = &owned->options;
     int algorithm, adjust_lr, nesterov, cautious, flatten;
     long long multiple, heads;
@@ -77,17 +82,7 @@ int to_parameter(PyObject *tuple, void *target) {
 }
 
 PyObject *shape_of(const orthic_tensor *tensor) {
-    if (tensor->rank == 0)
-        return Py_BuildValue("");
-    PyObject *shape = PyTuple_New(tensor->rank);
-    for (int axis = 0; shape && axis < tensor->rank; axis++) {
-        PyObject *size = PyLong_FromLongLong(tensor->shape[axis]);
-        if (!size || PyTuple_SetItem(shape, axis, size) != 0) {
-            Py_DecRef(shape);
-            return NULL;
-        }
-    }
-    return shape;
+    return tensor->rank ? tuple_of(tensor->shape, tensor->rank) : Py_BuildValue("");
 }
 
 PyObject *raise_error(const orthic_error *error) {

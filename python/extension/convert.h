@@ -21,14 +21,17 @@ int to_iteration(PyObject *tuple, void *target);
 
 /* A parameter with all that it points to, apart from tensors' memory. Free `split_sizes` with
  * PyMem_Free. */
-typedef struct {
+typedef struct owned_parameter {
     orthic_parameter parameter;
+    /* NULL, or one whose options this shares if both come from the same `source`. */
+    const struct owned_parameter *previous;
+    PyObject *source;
     orthic_optimizer_options options;
     owned_iteration iteration;
     int64_t *split_sizes;
 } owned_parameter;
 
-/* From what _core_engine.py builds, into an owned_parameter of zeros. */
+/* From what _core_engine.py builds, into an owned_parameter of zeros but for `previous`. */
 int to_parameter(PyObject *tuple, void *target);
 
 /* Sets the exception that suits the status, and returns NULL. */

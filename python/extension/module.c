@@ -38,19 +38,26 @@ static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 enum { WHOLE_STEP = -1, GRADIENT_NORM = -2 }; /* in place of a phase */
 
+/* `known_norm` is None or a float. */
 static PyObject *update_all(orthic_context *context, int phase, PyObject *list,
-                            owned_parameter *owned, orthic_parameter *parameters) {
+                            PyObject *known_norm, owned_parameter *owned,
+                            orthic_parameter *parameters) {
     const Py_ssize_t count = PyTuple_Size(list);
     for (Py_ssize_t i = 0; i < count; i++) {
+        owned[i].previous = i > 0 ? &owned[i - 1] : NULL;
         if (!to_parameter(PyTuple_GetItem(list, i), &owned[i]))
             return NULL;
         parameters[i] = owned[i].parameter;
     }
     orthic_error error;
-    double norm = 0;
+    const bool has_norm = known_norm != Py_None;
+    double norm = has_norm ? PyFloat_AsDouble(known_norm) : 0;
+    if (PyErr_Occurred())
+        return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     const orthic_status status =
-        phase == WHOLE_STEP ? orthic_optimizer_step(context, parameters, count, 0, &norm, &error)
+        has_norm ? orthic_optimizer_step_with_norm(context, parameters, count, 0, norm, &error)
+        : phase == WHOLE_STEP ? orthic_optimizer_step(context, parameters, count, 0, &norm, &error)
         : phase == GRADIENT_NORM
             ? orthic_gradient_norm(context, parameters, count, &norm, &error)
             : orthic_optimizer_phase(context, (orthic_phase)phase, parameters, count, 1, &error);
@@ -60,15 +67,17 @@ static PyObject *update_all(orthic_context *context, int phase, PyObject *list,
 
 static PyObject *update(PyObject *Py_UNUSED(module), PyObject *arguments) {
     orthic_context *context;
-    PyObject *list;
+    PyObject *list, *known_norm = Py_None;
     int phase;
-    if (!PyArg_ParseTuple(arguments, "O&iO!", to_context, &context, &phase, &PyTuple_Type, &list))
+    if (!PyArg_ParseTuple(arguments, "O&iO!|O", to_context, &context, &phase, &PyTuple_Type, &list,
+                          &known_norm))
         return NULL;
     const size_t count = (size_t)PyTuple_Size(list);
     owned_parameter *owned = PyMem_Calloc(count, sizeof *owned);
     orthic_parameter *parameters = PyMem_Calloc(count, sizeof *parameters);
-    PyObject *result = owned && parameters ? update_all(context, phase, list, owned, parameters)
-                                           : PyErr_NoMemory();
+    PyObject *result = owned && parameters
+                           ? update_all(context, phase, list, known_norm, owned, parameters)
+                           : PyErr_NoMemory();
     for (size_t i = 0; owned && i < count; i++)
         PyMem_Free(owned[i].split_sizes);
     PyMem_Free(owned);
@@ -132,6 +141,7 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argume
 }
 
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
+#define FAST_METHOD(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
 static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(shapes),
                                 METHOD(update),
@@ -140,13 +150,16 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(multiplier),
                                 METHOD(version),
                                 METHOD(segment_product),
+                                METHOD(pack_segments),
                                 METHOD(set_scratch_source),
                                 METHOD(use_gpu),
                                 METHOD(float8_cast),
                                 METHOD(float8_product),
                                 METHOD(mxfp8_product),
                                 METHOD(norm),
-                                METHOD(try_norm),
+                                FAST_METHOD(try_norm),
+                                FAST_METHOD(try_norm_backward),
+                                METHOD(set_tensor_maker),
                                 METHOD(norm_backward),
                                 METHOD(set_tensor_readers),
                                 {NULL}};

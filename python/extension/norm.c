@@ -33,36 +33,82 @@ static int32_t trailing_axes(PyObject *shape, const orthic_tensor *x) {
     return fits ? (int32_t)count : 0;
 }
 
-PyObject *try_norm(PyObject *Py_UNUSED(module), PyObject *arguments) {
+/* What the two quick calls start with. They take their arguments as an array, since parsing a tuple
+ * would take as long as the norm of a row. */
+typedef struct {
     orthic_context *context;
-    PyObject *allocate, *shape, *given[3];
-    orthic_tensor views[3], y;
-    orthic_norm_options options = orthic_norm_defaults();
-    orthic_error error;
-    int centered, records_gradients;
-    if (!PyArg_ParseTuple(arguments, "O&OppdOOOO", to_context, &context, &allocate,
-                          &records_gradients, &centered, &options.epsilon, &shape, &given[0],
-                          &given[1], &given[2]))
-        return NULL;
-    for (int i = 0; i < 3; i++)
-        if ((records_gradients && !needs_no_gradient(given[i])) ||
-            !borrow_tensor(given[i], &views[i]))
-            return Py_BuildValue("");
-    options.axis_count = trailing_axes(shape, &views[0]), options.axis = -options.axis_count;
-    if (options.axis_count == 0 || !tensor_is_dense(&views[0]))
-        return Py_BuildValue("");
-    PyObject *result = PyObject_CallFunctionObjArgs(allocate, given[0], NULL);
-    if (!result || !borrow_new_tensor(result, &y)) {
-        Py_DecRef(result);
-        return PyErr_Occurred() ? NULL : Py_BuildValue("");
+    bool centered;
+    orthic_norm_options options;
+    orthic_tensor x, weight, bias;
+} quick_call;
+
+enum { CONTEXT, CENTERED, EPSILON, SHAPE, X, WEIGHT, BIAS, DY };
+enum { MOST_UNDER_GIL = 8192 }; /* elements: about a microsecond, which no thread would gain from */
+
+/* Sets no exception: the caller's slower way names whatever is wrong. */
+static bool read_quick_call(PyObject *const *arguments, quick_call *call) {
+    call->options = orthic_norm_defaults();
+    call->centered = arguments[CENTERED] == Py_True;
+    call->options.epsilon = PyFloat_AsDouble(arguments[EPSILON]);
+    if (PyErr_Occurred() || !to_context(arguments[CONTEXT], &call->context)) {
+        PyErr_Clear();
+        return false;
     }
-    PyThreadState *thread = PyEval_SaveThread();
-    const orthic_status status = (centered ? orthic_layer_norm : orthic_rms_norm)(
-        context, &views[0], &views[1], &views[2], &y, &options, &error);
-    PyEval_RestoreThread(thread);
+    if (!borrow_tensor(arguments[X], &call->x) ||
+        !borrow_tensor(arguments[WEIGHT], &call->weight) ||
+        !borrow_tensor(arguments[BIAS], &call->bias))
+        return false;
+    call->options.axis_count = trailing_axes(arguments[SHAPE], &call->x);
+    call->options.axis = -call->options.axis_count;
+    return call->options.axis_count > 0;
+}
+
+PyObject *try_norm(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count) {
+    quick_call call;
+    orthic_tensor y;
+    orthic_error error;
+    if (count != DY || !read_quick_call(arguments, &call))
+        return Py_BuildValue("");
+    PyObject *result = new_tensor_like(&call.x, &y);
+    if (!result)
+        return NULL;
+    PyThreadState *thread = tensor_count(&y) > MOST_UNDER_GIL ? PyEval_SaveThread() : NULL;
+    const orthic_status status = (call.centered ? orthic_layer_norm : orthic_rms_norm)(
+        call.context, &call.x, &call.weight, &call.bias, &y, &call.options, &error);
+    if (thread)
+        PyEval_RestoreThread(thread);
     if (status == ORTHIC_OK)
         return result;
     Py_DecRef(result);
+    return raise_error(&error);
+}
+
+PyObject *try_norm_backward(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                            Py_ssize_t count) {
+    quick_call call;
+    orthic_tensor dy, gradients[3] = {{0}};
+    orthic_error error;
+    if (count != DY + 1 || !read_quick_call(arguments, &call) || !borrow_tensor(arguments[DY], &dy))
+        return Py_BuildValue("");
+    const orthic_tensor *inputs[] = {&call.x, &call.weight, &call.bias};
+    PyObject *results = PyTuple_New(3);
+    for (int i = 0; results && i < 3; i++) {
+        PyObject *made = arguments[X + i] == Py_None ? Py_BuildValue("")
+                                                     : new_tensor_like(inputs[i], &gradients[i]);
+        if (!made || PyTuple_SetItem(results, i, made) != 0)
+            Py_CLEAR(results);
+    }
+    if (!results)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const orthic_status status =
+        (call.centered ? orthic_layer_norm_backward : orthic_rms_norm_backward)(
+            call.context, &call.x, &call.weight, &dy, &gradients[0], &gradients[1], &gradients[2],
+            &call.options, &error);
+    PyEval_RestoreThread(thread);
+    if (status == ORTHIC_OK)
+        return results;
+    Py_DecRef(results);
     return raise_error(&error);
 }
 

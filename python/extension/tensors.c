@@ -20,11 +20,11 @@ typedef struct {
     int (*borrow)(void *object, dlpack_tensor *tensor); /* may be NULL */
 } dlpack_exchange;
 
-enum { IS_NEG, STORAGE, BYTES, ADDRESS, REQUIRES_GRAD, NAME_COUNT };
+enum { IS_NEG, STORAGE, BYTES, ADDRESS, METHOD_COUNT };
 
 /* Set when the package is imported, and used only with the GIL. */
 static struct {
-    PyObject *describe, *plain_types, *names[NAME_COUNT];
+    PyObject *describe, *plain_types, *make, *dtypes, *methods[METHOD_COUNT];
     const dlpack_exchange *exchange;
 } readers;
 
@@ -36,17 +36,12 @@ static void keep(PyObject **place, PyObject *object) {
 
 PyObject *set_tensor_readers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static const char capsule_name[] = "dlpack_exchange_api";
-    PyObject *describe, *capsule, *types;
-    if (!PyArg_ParseTuple(arguments, "OOO!", &describe, &capsule, &PyTuple_Type, &types))
+    PyObject *describe, *capsule, *types, *methods[METHOD_COUNT];
+    if (!PyArg_ParseTuple(arguments, "OOO!OOOO", &describe, &capsule, &PyTuple_Type, &types,
+                          &methods[IS_NEG], &methods[STORAGE], &methods[BYTES], &methods[ADDRESS]))
         return NULL;
-    static const char *const names[NAME_COUNT] = {"is_neg", "untyped_storage", "nbytes", "data_ptr",
-                                                  "requires_grad"};
-    for (int i = 0; i < NAME_COUNT; i++) {
-        readers.names[i] =
-            readers.names[i] ? readers.names[i] : PyUnicode_InternFromString(names[i]);
-        if (!readers.names[i])
-            return NULL;
-    }
+    for (int i = 0; i < METHOD_COUNT; i++)
+        keep(&readers.methods[i], methods[i]);
     keep(&readers.describe, describe);
     keep(&readers.plain_types, types);
     const dlpack_exchange *exchange = PyCapsule_IsValid(capsule, capsule_name)
@@ -57,8 +52,8 @@ PyObject *set_tensor_readers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return PyBool_FromLong(is_usable);
 }
 
-static PyObject *call(PyObject *object, int name) {
-    return object ? PyObject_CallMethodObjArgs(object, readers.names[name], NULL) : NULL;
+static PyObject *call(PyObject *object, int method) {
+    return object ? PyObject_CallFunctionObjArgs(readers.methods[method], object, NULL) : NULL;
 }
 
 static bool is_plain(PyObject *object) {
@@ -101,7 +96,7 @@ static bool lies_in_storage(PyObject *object, const orthic_tensor *view) {
     return lies_in && !PyErr_Occurred();
 }
 
-bool borrow_new_tensor(PyObject *object, orthic_tensor *view) {
+static bool borrow_new_tensor(PyObject *object, orthic_tensor *view) {
     dlpack_tensor tensor;
     *view = (orthic_tensor){0};
     if (!is_plain(object) || readers.exchange->borrow(object, &tensor) != 0 ||
@@ -124,9 +119,40 @@ bool borrow_tensor(PyObject *object, orthic_tensor *view) {
     return false;
 }
 
-bool needs_no_gradient(PyObject *object) {
-    return object == Py_None ||
-           (is_plain(object) && is_false(PyObject_GetAttr(object, readers.names[REQUIRES_GRAD])));
+PyObject *set_tensor_maker(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *make, *dtypes;
+    if (!PyArg_ParseTuple(arguments, "OO!", &make, &PyTuple_Type, &dtypes))
+        return NULL;
+    keep(&readers.make, make);
+    keep(&readers.dtypes, dtypes);
+    return Py_BuildValue("");
+}
+
+PyObject *new_tensor_like(const orthic_tensor *like, orthic_tensor *view) {
+    const orthic_tensor dense = orthic_dense(NULL, like->dtype, like->rank, like->shape);
+    PyObject *dtype = PyTuple_GetItem(readers.dtypes, like->dtype),
+             *shape = dtype ? tuple_of(dense.shape, dense.rank) : NULL,
+             *strides = shape ? tuple_of(dense.strides, dense.rank) : NULL,
+             *made = strides
+                         ? PyObject_CallFunctionObjArgs(readers.make, shape, strides, dtype, NULL)
+                         : NULL;
+    Py_DecRef(shape), Py_DecRef(strides);
+    if (made && !borrow_new_tensor(made, view)) {
+        Py_CLEAR(made);
+        if (!PyErr_Occurred())
+            PyErr_SetString(PyExc_RuntimeError, "PyTorch has made a tensor that is not plain");
+    }
+    return made;
+}
+
+PyObject *tuple_of(const int64_t *values, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) {
+        PyObject *item = PyLong_FromLongLong(values[i]);
+        if (!item || PyTuple_SetItem(tuple, i, item) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 int to_integers(PyObject *tuple, Py_ssize_t count, int64_t *values) {

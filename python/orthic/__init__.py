@@ -22,6 +22,7 @@ __all__ = [
     "MuonReference",
     "NorDion2",
     "NorMuon",
+    "PackedSegments",
     "build_scheduler",
     "float8",
     "layer_norm",
@@ -79,7 +80,7 @@ if TYPE_CHECKING:
         zeropower_via_newtonschulz5,
     )
     from .schedulers import InverseSquareRootWithWarmup, build_scheduler
-    from .segments import segment_mm
+    from .segments import PackedSegments, segment_mm
 else:
 
     def __getattr__(name: str) -> Any:

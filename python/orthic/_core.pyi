@@ -7,14 +7,29 @@ OnGpu = tuple[int, int, Shape, Shape, int]  # the address, dtype, shape, strides
 View = torch.Tensor | OnGpu | None
 
 def set_tensor_readers(
-    describe: Callable[[torch.Tensor], object], exchange: object, plain_types: tuple[type, ...], /
+    describe: Callable[[torch.Tensor], object],
+    exchange: object,
+    plain_types: tuple[type, ...],
+    /,
+    *methods: Callable[..., object],
 ) -> bool: ...
+def set_tensor_maker(
+    make: Callable[[Shape, Shape, torch.dtype], torch.Tensor], dtypes: tuple[torch.dtype, ...], /
+) -> None: ...
 def version() -> str: ...
 def create_context(threads: int, /) -> object: ...
 def shapes(
     parameter: tuple[object, ...], /
 ) -> tuple[Shape | None, Shape | None, Shape | None, int, bool]: ...
-def update(context: object, phase: int, parameters: tuple[tuple[object, ...], ...], /) -> float: ...
+def update(
+    context: object,
+    phase: int,
+    parameters: tuple[tuple[object, ...], ...],
+    grad_norm: float | None = ...,
+    /,
+) -> float:
+    """With a `grad_norm` it is a whole step."""
+
 def newton_schulz(
     context: object,
     x: View,
@@ -45,21 +60,28 @@ def norm_backward(
     """x, weight, dy, dsum, dx, dweight and dbias."""
 
 def try_norm(
-    context: object,
-    allocate: Callable[[torch.Tensor], torch.Tensor],
-    records_gradients: bool,
-    centered: bool,
-    epsilon: float,
-    shape: Shape,
-    /,
-    *tensors: View,
+    context: object, centered: bool, epsilon: float, shape: object, /, *tensors: View
 ) -> torch.Tensor | None:
     """x, weight and bias. A whole call without autograd, or None if anything is unusual."""
 
+def try_norm_backward(
+    context: object, centered: bool, epsilon: float, shape: object, /, *tensors: View
+) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor | None] | None:
+    """The same, with dy as the last tensor, for the gradients of the other three."""
+
 def segment_product(
-    context: object, strategy: int, writes_b: bool, lengths: bytes, /, *tensors: View
+    context: object,
+    strategy: int,
+    allow_16_bit: bool,
+    writes_b: bool,
+    lengths: bytes,
+    /,
+    *tensors: object,
 ) -> None:
     """a, b, bias and c, with lengths of int64. Writes c = a b + bias, or b = a' c."""
+
+def pack_segments(context: object, allow_16_bit: bool, b: View, /) -> object:
+    """The result serves as the b that segment_product reads."""
 
 Codes = tuple[int, int, Shape, Shape]  # float8: the address, the dtype, the shape and the strides
 

@@ -1,6 +1,7 @@
 """Whether a call of a differentiable operation can go to the C core."""
 
 import torch
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 
 from ._native import DTYPES, MOST_AXES
@@ -21,9 +22,9 @@ def are_plain(x: torch.Tensor, *others: torch.Tensor | None) -> bool:
 def is_watched() -> bool:
     """By a tracer, a dispatch mode, torch.func or forward-mode AD, none of which sees into C."""
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
         or forward_ad._current_level >= 0
     )
 

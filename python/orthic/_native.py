@@ -3,6 +3,7 @@
 import threading
 
 import torch  # before the core, so that both use PyTorch's OpenMP runtime
+from torch import get_num_threads
 
 from . import _core
 
@@ -10,7 +11,13 @@ Shape = tuple[int, ...]
 DTYPES = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2, torch.float64: 3}
 MOST_AXES = 8
 
-_per_thread = threading.local()
+
+class _PerThread(threading.local):
+    context: object
+    threads = 0
+
+
+_per_thread = _PerThread()
 
 
 def handles(tensor: torch.Tensor) -> bool:
@@ -20,8 +27,8 @@ def handles(tensor: torch.Tensor) -> bool:
 
 def context() -> object:
     """This thread's, with as many threads as PyTorch has."""
-    threads = torch.get_num_threads()
-    if getattr(_per_thread, "threads", None) != threads:
+    threads = get_num_threads()
+    if _per_thread.threads != threads:
         _per_thread.context, _per_thread.threads = _core.create_context(threads), threads
     return _per_thread.context
 
@@ -62,7 +69,11 @@ def check_storage(tensor: torch.Tensor) -> None:
 
 
 def set_tensor_readers(exchange: object) -> bool:
-    return _core.set_tensor_readers(describe, exchange, (torch.Tensor, torch.nn.Parameter))
+    tensor, storage = torch.Tensor, torch.UntypedStorage
+    methods = tensor.is_neg, tensor.untyped_storage, storage.nbytes, storage.data_ptr
+    return _core.set_tensor_readers(describe, exchange, (tensor, torch.nn.Parameter), *methods)
 
 
 set_tensor_readers(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
+# Inductor's own allocation, which takes a third of the time of torch.empty_like.
+_core.set_tensor_maker(torch._C._dynamo.guards._empty_strided_cpu, tuple(DTYPES))

@@ -103,6 +103,39 @@ def _gradients_in_pytorch(
     return (dx if dsum is None else dx + dsum).to(x.dtype), dweight, dbias
 
 
+def _is_last_derivative() -> bool:
+    return not (torch.is_grad_enabled() or is_watched() or torch.compiler.is_compiling())
+
+
+def _gradients(
+    norm: Norm, saved: Sequence[Any], dy: Tensor, dsum: Tensor | None = None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    x, weight, bias = saved
+    in_core = _is_last_derivative() and has_memory(dy) and has_memory(dsum)
+    gradients = _gradients_in_core if in_core else _gradients_in_pytorch
+    return gradients(norm, x, weight, bias, dy, dsum)
+
+
+class QuickNorm(torch.autograd.Function):
+    """Gives a result of try_norm its gradients. `done` has that result and the call's options."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Any, bias: Any, done: tuple[Tensor, Any]) -> Tensor:
+        y, ctx.options = done
+        ctx.save_for_backward(x, weight, bias)
+        ctx.set_materialize_grads(False)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None) -> Any:
+        if dy is None:
+            return None, None, None, None
+        (centered, eps, shape), saved, found = ctx.options, ctx.saved_tensors, None
+        if _is_last_derivative() and has_memory(dy):
+            found = _core.try_norm_backward(context(), centered, eps, shape, *saved, dy)
+        return *(found or _gradients(_over_last(shape, centered, eps), saved, dy)), None
+
+
 class EagerNorm(torch.autograd.Function):
     """Costs less time per call than an operator. It takes and returns what `normalize` does."""
 
@@ -120,11 +153,7 @@ class EagerNorm(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None, *_: Any) -> Any:
         dx, dweight, dbias = dsum, None, None
         if dy is not None:
-            is_last = not (torch.is_grad_enabled() or is_watched() or torch.compiler.is_compiling())
-            in_core = is_last and has_memory(dy) and has_memory(dsum)
-            gradients = _gradients_in_core if in_core else _gradients_in_pytorch
-            x, weight, bias = ctx.saved_tensors
-            dx, dweight, dbias = gradients(ctx.norm, x, weight, bias, dy, dsum)
+            dx, dweight, dbias = _gradients(ctx.norm, ctx.saved_tensors, dy, dsum)
         return None, dx, dweight, dbias, dx if ctx.has_residual else None, None
 
 

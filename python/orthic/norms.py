@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, empty_like, is_grad_enabled
+from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 from torch.nn import functional
 
@@ -14,6 +14,7 @@ from ._native import context
 from ._norm_autograd import (
     EagerNorm,
     Norm,
+    QuickNorm,
     layer_norm_operator,
     normalize,
     rms_norm_operator,
@@ -79,6 +80,28 @@ def _check_like_input(x: Tensor, name: str, tensor: object, with_dtype: bool) ->
         raise TypeError(f"{name} is {tensor.dtype}, but input is {x.dtype}")
 
 
+def _quick_norm(
+    centered: bool, x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Any:
+    """None if anything is unusual. The checks of _norm take longer than thousands of elements."""
+    if is_compiling() or is_watched():
+        return None
+    if not isinstance(shape, tuple):
+        shape = (shape,) if isinstance(shape, int) else tuple(shape)
+    y = try_norm(context(), centered, eps, shape, x, weight, bias)
+    if (
+        y is not None
+        and is_grad_enabled()
+        and (
+            x.requires_grad
+            or (weight is not None and weight.requires_grad)
+            or (bias is not None and bias.requires_grad)
+        )
+    ):
+        return QuickNorm.apply(x, weight, bias, (y, (centered, eps, shape)))
+    return y
+
+
 def _norm(
     centered: bool,
     x: Tensor,
@@ -93,13 +116,6 @@ def _norm(
 ) -> Any:
     shape = (given_shape,) if isinstance(given_shape, int) else tuple(given_shape)
     is_eager = not is_compiling() and not is_watched()
-    if is_eager and axis is None and residual is None and out is None and not with_statistics:
-        # The checks below would take longer than the norm of a few thousand elements.
-        y = try_norm(
-            context(), empty_like, is_grad_enabled(), centered, eps, shape, x, weight, bias
-        )
-        if y is not None:
-            return y
     count, is_plain = len(shape), are_plain(x, weight, bias, residual, out)
     if residual is not None:
         _check_like_input(x, "residual", residual, with_dtype=False)
@@ -141,6 +157,10 @@ def layer_norm(
     `output_mean_var` appends the mean and the deviation, which have no gradients.
     `out` receives the result, and may be the input.
     """
+    if axis is None and residual is None and out is None and not output_mean_var:
+        y = _quick_norm(True, input, normalized_shape, weight, bias, eps)
+        if y is not None:
+            return y
     return _norm(
         True, input, normalized_shape, weight, bias, eps, axis, residual, out, output_mean_var
     )
@@ -165,6 +185,10 @@ def rms_norm(
         eps = 2.0**-52 if isinstance(input, Tensor) and input.dtype == torch.float64 else 2.0**-23
     if isinstance(weight, Tensor) and isinstance(input, Tensor) and weight.dtype != input.dtype:
         weight = weight.to(torch.promote_types(input.dtype, torch.float32))  # PyTorch takes any
+    if axis is None and residual is None and out is None and not output_mean_var:
+        y = _quick_norm(False, input, normalized_shape, weight, None, eps)
+        if y is not None:
+            return y
     return _norm(
         False, input, normalized_shape, weight, None, eps, axis, residual, out, output_mean_var
     )

@@ -64,6 +64,7 @@ class Muon(DionBase):
         newton_schulz_func: Function | None = None,
         *,
         use_cublas: bool = False,
+        allow_16_bit: bool = False,
     ) -> None:
         super().__init__("muon", locals())
 
@@ -92,6 +93,7 @@ class NorMuon(DionBase):
         newton_schulz_func: Function | None = None,
         *,
         use_cublas: bool = False,
+        allow_16_bit: bool = False,
     ) -> None:
         super().__init__("normuon", locals())
 
@@ -121,6 +123,7 @@ class Dion2(DionBase):
         selection_scope: str = "local",
         *,
         use_cublas: bool = False,
+        allow_16_bit: bool = False,
     ) -> None:
         super().__init__("dion2", locals())
         self._announced: set[tuple[int, ...]] | None = set() if verbose else None
@@ -169,6 +172,7 @@ class NorDion2(DionBase):
         selection_scope: str = "local",
         *,
         use_cublas: bool = False,
+        allow_16_bit: bool = False,
     ) -> None:
         super().__init__("nordion2", locals())
 

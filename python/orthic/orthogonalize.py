@@ -18,30 +18,39 @@ def _check(name: str, x: torch.Tensor, most_axes: int) -> None:
 
 
 @torch.no_grad()
-def _orthogonalize(x: torch.Tensor, table: int, epsilon: float, use_cublas: bool) -> torch.Tensor:
+def _orthogonalize(
+    x: torch.Tensor, iteration: Iteration, epsilon: float, use_cublas: bool
+) -> torch.Tensor:
     _check("G", x, 8)
     out = x.new_empty(x.shape)
     if _native.handles(x):
-        _core.newton_schulz(_native.context(), x, out, Iteration(table), epsilon)
+        _core.newton_schulz(_native.context(), x, out, iteration, epsilon)
     elif x.numel() > 0:
         batch = x.reshape(-1, *x.shape[-2:])
-        result = _iteration.newton_schulz(batch, Iteration(table), epsilon, use_cublas=use_cublas)
+        result = _iteration.newton_schulz(batch, iteration, epsilon, use_cublas=use_cublas)
         out.view(batch.shape).copy_(result)
     return out
 
 
 def newton_schulz(
-    G: torch.Tensor, epsilon: float = 1e-7, *, use_cublas: bool = False
+    G: torch.Tensor, epsilon: float = 1e-7, *, use_cublas: bool = False, allow_16_bit: bool = False
 ) -> torch.Tensor:
-    """Moves each matrix's singular values close to 1, with the five-step table."""
-    return _orthogonalize(G, FIVE_STEP, epsilon, use_cublas)
+    """Moves each matrix's singular values close to 1, with the five-step table.
+
+    `allow_16_bit` lets a CPU round the operands of the products to 16 bits, where that is faster.
+    """
+    return _orthogonalize(
+        G, Iteration(FIVE_STEP, allows_bfloat16=allow_16_bit), epsilon, use_cublas
+    )
 
 
 def polar_express(
-    G: torch.Tensor, epsilon: float = 1e-6, *, use_cublas: bool = False
+    G: torch.Tensor, epsilon: float = 1e-6, *, use_cublas: bool = False, allow_16_bit: bool = False
 ) -> torch.Tensor:
     """The same with the table of Polar Express."""
-    return _orthogonalize(G, POLAR_EXPRESS, epsilon, use_cublas)
+    return _orthogonalize(
+        G, Iteration(POLAR_EXPRESS, allows_bfloat16=allow_16_bit), epsilon, use_cublas
+    )
 
 
 newton_schulz_triton = zeropower_via_newtonschulz5 = newton_schulz

@@ -58,7 +58,7 @@ def _outer_in_pytorch(a: Tensor, c: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _run(
-    strategy: int,
+    options: tuple[int, bool],
     writes_b: bool,
     lengths: Tensor,
     a: Tensor,
@@ -67,13 +67,13 @@ def _run(
     c: Tensor,
 ) -> None:
     if _cuda.gpu_of(a) is None:
-        _core.segment_product(context(), strategy, writes_b, _bytes_of(lengths), a, b, bias, c)
+        _core.segment_product(context(), *options, writes_b, _bytes_of(lengths), a, b, bias, c)
         return
     # A copy may go once the work is queued: PyTorch reuses its memory on the same stream only.
     a, bias = _cuda.readable(a), None if bias is None else _cuda.readable(bias)
     b, c = (b, _cuda.readable(c)) if writes_b else (_cuda.readable(b), c)
     views = (None if x is None else _cuda.view(x) for x in (a, b, bias, c))
-    arguments = _cuda.index_of(a), strategy, writes_b, _bytes_of(lengths)
+    arguments = _cuda.index_of(a), *options, writes_b, _bytes_of(lengths)
     _cuda.run(_core.segment_product, *arguments, *views)
 
 
@@ -81,20 +81,29 @@ def _is_for_core(a: Tensor) -> bool:
     return bool(a.is_cpu) if _cuda.gpu_of(a) is None else _cuda.handles(a)
 
 
-def _product(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None, strategy: int) -> Tensor:
+def _product(
+    a: Tensor,
+    b: Tensor,
+    lengths: Tensor,
+    bias: Tensor | None,
+    strategy: int,
+    allow_16_bit: bool = False,
+) -> Tensor:
     if not _is_for_core(a):
         return _product_in_pytorch(a, b, lengths, bias)
     c = a.new_empty(len(a), b.shape[2])
-    _run(strategy, False, lengths, a, b, bias, c)
+    _run((strategy, allow_16_bit), False, lengths, a, b, bias, c)
     return c
 
 
-def _outer(a: Tensor, c: Tensor, lengths: Tensor, strategy: int) -> Tensor:
+def _outer(
+    a: Tensor, c: Tensor, lengths: Tensor, strategy: int, allow_16_bit: bool = False
+) -> Tensor:
     """a_s' c_s for each segment."""
     if not _is_for_core(a):
         return _outer_in_pytorch(a, c, lengths)
     b = a.new_empty(len(lengths), a.shape[1], c.shape[1])
-    _run(strategy, True, lengths, a, b, None, c)
+    _run((strategy, allow_16_bit), True, lengths, a, b, None, c)
     return b
 
 
@@ -106,41 +115,70 @@ _product_operator = torch.library.custom_op("orthic::segment_mm", _product, **_K
 _outer_operator = torch.library.custom_op("orthic::segment_outer", _outer, **_KEYS)
 _product_operator.register_fake(lambda a, b, *_: a.new_empty(a.shape[0], b.shape[2]))
 _outer_operator.register_fake(
-    lambda a, c, lengths, _: a.new_empty(lengths.shape[0], a.shape[1], c.shape[1])
+    lambda a, c, lengths, *_: a.new_empty(lengths.shape[0], a.shape[1], c.shape[1])
 )
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    *factors, ctx.strategy = inputs
+    factors, ctx.options = inputs[:-2], inputs[-2:]
     ctx.bias_axes = factors[3].dim() if len(factors) > 3 and factors[3] is not None else 0
     ctx.save_for_backward(*factors[:3])
 
 
 def _product_gradients(ctx: Any, dc: Tensor) -> tuple[Tensor | None, ...]:
-    (a, b, lengths), strategy = ctx.saved_tensors, ctx.strategy
+    (a, b, lengths), options = ctx.saved_tensors, ctx.options
     da = db = dbias = None
     if ctx.needs_input_grad[0]:
-        da = _product_operator(dc, b.mT, lengths, None, strategy)
+        da = _product_operator(dc, b.mT, lengths, None, *options)
     if ctx.needs_input_grad[1] and b.stride(1) == 1:  # in b's layout, which spares a copy
-        db = _outer_operator(dc, a, lengths, strategy).mT
+        db = _outer_operator(dc, a, lengths, *options).mT
     elif ctx.needs_input_grad[1]:
-        db = _outer_operator(a, dc, lengths, strategy)
+        db = _outer_operator(a, dc, lengths, *options)
     if ctx.bias_axes == 1 and ctx.needs_input_grad[3]:
         dbias = dc.sum(0)
     elif ctx.bias_axes == 2 and ctx.needs_input_grad[3]:
-        dbias = _outer_operator(dc.new_ones(dc.shape[0], 1), dc, lengths, strategy)[:, 0]
-    return da, db, None, dbias, None
+        dbias = _outer_operator(dc.new_ones(dc.shape[0], 1), dc, lengths, *options)[:, 0]
+    return da, db, None, dbias, None, None
 
 
 def _outer_gradients(ctx: Any, db: Tensor) -> tuple[Tensor | None, ...]:
     (a, c, lengths), (needs_da, needs_dc, *_) = ctx.saved_tensors, ctx.needs_input_grad
-    da = _product_operator(c, db.mT, lengths, None, ctx.strategy) if needs_da else None
-    dc = _product_operator(a, db, lengths, None, ctx.strategy) if needs_dc else None
-    return da, dc, None, None
+    da = _product_operator(c, db.mT, lengths, None, *ctx.options) if needs_da else None
+    dc = _product_operator(a, db, lengths, None, *ctx.options) if needs_dc else None
+    return da, dc, None, None, None
 
 
 _product_operator.register_autograd(_product_gradients, setup_context=_keep)
 _outer_operator.register_autograd(_outer_gradients, setup_context=_keep)
+
+
+class PackedSegments:
+    """A copy of B [segments, k, n] in the kernels' layout, for inference with segment_mm on a CPU.
+
+    With `allow_16_bit` the copy may be rounded to 16 bits, where that is faster.
+    """
+
+    def __init__(self, B: Tensor, *, allow_16_bit: bool = False) -> None:
+        self._packed = _core.pack_segments(context(), allow_16_bit, B)
+        self.shape, self.dtype = B.shape, B.dtype
+
+    def __reduce__(self) -> Any:
+        raise TypeError("PackedSegments suit one processor, and cannot be saved; save B instead")
+
+    @torch.compiler.disable
+    def _multiply(self, a: Tensor, lengths: Tensor, bias: Tensor | None, strategy: int) -> Tensor:
+        _check(a, torch.empty((), device="cpu").expand(self.shape), lengths, bias)
+        if need_gradients(a, bias) or is_watched():
+            raise ValueError(
+                "packed segments have no derivatives and cannot be traced; "
+                "use torch.no_grad(), or pass B itself"
+            )
+        if a.dtype != self.dtype:
+            raise TypeError(f"A is {a.dtype}, but B was packed as {self.dtype}")
+        a, c = a if a.stride(1) == 1 else a.contiguous(), a.new_empty(len(a), self.shape[2])
+        tensors = a, self._packed, None if bias is None else bias.to(a.dtype), c
+        _core.segment_product(context(), strategy, False, False, _bytes_of(lengths), *tensors)
+        return c
 
 
 def _check(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None) -> None:
@@ -164,21 +202,26 @@ def _check(a: Tensor, b: Tensor, lengths: Tensor, bias: Tensor | None) -> None:
 
 def segment_mm(
     A: Tensor,
-    B: Tensor,
+    B: Tensor | PackedSegments,
     seglen: Sequence[int] | Tensor,
     use_grouped_gemm: bool | None = None,
     *,
     bias: Tensor | None = None,
+    allow_16_bit: bool = False,
 ) -> Tensor:
     """Cuts A [rows, k] into runs of `seglen` rows, and multiplies run s by B[s] [k, n].
 
     The result has A's dtype, or autocast's. `bias` is [n], or [len(seglen), n].
     `use_grouped_gemm` forces all segments to run together, or one by one.
+    `allow_16_bit` lets a CPU round the operands of large segments to 16 bits, where that is faster.
     """
     lengths = as_lengths(seglen)
-    _check(A, B, lengths, bias)
     if use_grouped_gemm not in STRATEGIES:
         raise TypeError(f"use_grouped_gemm is {use_grouped_gemm!r}; it must be True, False or None")
+    options = STRATEGIES[use_grouped_gemm], bool(allow_16_bit)
+    if isinstance(B, PackedSegments):
+        return B._multiply(A, lengths, bias, options[0])
+    _check(A, B, lengths, bias)
     device, dtype = A.device.type, A.dtype
     if device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
         dtype = torch.get_autocast_dtype(device)
@@ -187,5 +230,5 @@ def segment_mm(
         if is_watched() or not all(map(has_memory, (a, b, bias))):
             return _product_in_pytorch(a, b, lengths, bias)
         if (a.is_cuda or are_plain(a)) and not need_gradients(a, b, bias):
-            return _product(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])
-    return _product_operator(a, b, lengths, bias, STRATEGIES[use_grouped_gemm])
+            return _product(a, b, lengths, bias, *options)
+    return _product_operator(a, b, lengths, bias, *options)

@@ -1,8 +1,11 @@
 /* The public segment products: their checks, and views as segment_problems. */
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/tensor.h"
 #include "cuda/gemm.h"
+#include "matmul/packed.h"
 #include "matmul/segments.h"
 
 enum { A, B, BIAS, C, DC, DA, DB, DBIAS, TENSORS };
@@ -30,14 +33,27 @@ typedef struct {
     int64_t sizes[SIZES];
     int sources[SIZES]; /* the tensor that told each size, or TENSORS */
     orthic_segment_options options;
+    const orthic_context *context;
 } segment_call;
+
+struct orthic_packed_segments {
+    orthic_tensor
+        plain;    /* b's shape and dtype; its data is no more than an address in this struct */
+    matrix stack; /* without data if b is empty */
+    isa_id isa;
+    unsigned extras;
+};
+
+static orthic_status refuse_shape(const orthic_tensor *tensor, int id, orthic_error *error) {
+    return FAIL(error, ORTHIC_INVALID, "%s has shape %s; it must be %s", roles[id].name,
+                shape_to_text(tensor->rank, tensor->shape).text, roles[id].shape);
+}
 
 static orthic_status check_sizes(segment_call *call, int id, orthic_error *error) {
     const orthic_tensor *tensor = call->tensors[id];
     const int skipped = (id == BIAS || id == DBIAS) && tensor->rank == 1;
     if (tensor->rank != roles[id].rank - skipped)
-        return FAIL(error, ORTHIC_INVALID, "%s has shape %s; it must be %s", roles[id].name,
-                    shape_to_text(tensor->rank, tensor->shape).text, roles[id].shape);
+        return refuse_shape(tensor, id, error);
     for (int axis = 0; axis < tensor->rank; axis++) {
         const int size = roles[id].sizes[axis + skipped], source = call->sources[size];
         if (size == COUNT && tensor->shape[axis] != call->sizes[COUNT])
@@ -113,15 +129,22 @@ static orthic_status check_lengths(const segment_call *call, orthic_error *error
     return ORTHIC_OK;
 }
 
+static orthic_status read_options(const orthic_segment_options *given, orthic_segment_options *o,
+                                  orthic_error *error) {
+    *o = orthic_segment_defaults();
+    TRY(options_read(o, sizeof *o, given, "options", error));
+    if ((unsigned)o->strategy > ORTHIC_SEGMENTS_ONE_BY_ONE)
+        return FAIL(error, ORTHIC_INVALID, "strategy is %d; use an orthic_segment_strategy",
+                    (int)o->strategy);
+    return ORTHIC_OK;
+}
+
 static orthic_status check(const orthic_context *context, segment_call *call, int64_t count,
                            unsigned needed, const orthic_segment_options *options,
                            orthic_error *error) {
     TRY(context_check(context, error));
-    call->options = orthic_segment_defaults();
-    TRY(options_read(&call->options, sizeof call->options, options, "options", error));
-    if ((unsigned)call->options.strategy > ORTHIC_SEGMENTS_ONE_BY_ONE)
-        return FAIL(error, ORTHIC_INVALID, "strategy is %d; use an orthic_segment_strategy",
-                    (int)call->options.strategy);
+    call->context = context;
+    TRY(read_options(options, &call->options, error));
     if (count < 0 || (count > 0 && !call->lengths))
         return FAIL(error, ORTHIC_INVALID, "lengths must point at count = %" PRId64 " numbers",
                     count);
@@ -151,6 +174,13 @@ static matrix biases_of(const orthic_tensor *bias) {
                     .dtype = bias->dtype};
 }
 
+static operand_format arithmetic_for(const orthic_context *context, orthic_dtype dtype,
+                                     const orthic_segment_options *options) {
+    if (dtype == ORTHIC_BFLOAT16 && multiplies_bf16(context))
+        return FORMAT_BF16;
+    return options->allow_16_bit ? FORMAT_16_BITS : FORMAT_FLOAT32;
+}
+
 /* With rows of `right` on one side; the caller adds the rest. */
 static segment_problem problem_of(const segment_call *call, int right) {
     return (segment_problem){
@@ -160,7 +190,7 @@ static segment_problem problem_of(const segment_call *call, int right) {
         .n = call->tensors[right]->shape[1],
         .right = matrix_of(call->tensors[right]),
         .strategy = call->options.strategy,
-        .arithmetic = call->tensors[right]->dtype == ORTHIC_BFLOAT16 ? FORMAT_BF16 : FORMAT_FLOAT32,
+        .arithmetic = arithmetic_for(call->context, call->tensors[right]->dtype, &call->options),
         .epilogue = overwrite()};
 }
 
@@ -186,6 +216,66 @@ orthic_status orthic_segment_matmul(orthic_context *context, const int64_t *leng
     segment_problem problem = problem_of(&call, C);
     problem.left = matrix_of(a), problem.stack = matrix_of(b),
     problem.bias = biases_of(call.tensors[BIAS]);
+    return run_all(context, c, &problem, 1, error);
+}
+
+orthic_status orthic_packed_segments_create(orthic_context *context, const orthic_tensor *b,
+                                            const orthic_segment_options *options,
+                                            orthic_packed_segments **packed, orthic_error *error) {
+    if (!packed)
+        return FAIL(error, ORTHIC_INVALID, "packed is NULL; pass the address of a pointer");
+    *packed = NULL;
+    orthic_segment_options o;
+    TRY(context_check(context, error));
+    TRY(read_options(options, &o, error));
+    TRY(tensor_check_any_dtype(b, "b", false, error));
+    if (b->rank != roles[B].rank)
+        return refuse_shape(b, B, error);
+    const matmul_problem like = {.n = b->shape[2],
+                                 .k = b->shape[1],
+                                 .a = typed_rows(NULL, b->dtype, b->shape[1]),
+                                 .b = matrix_of(b),
+                                 .c = typed_rows(NULL, b->dtype, b->shape[2]),
+                                 .arithmetic = arithmetic_for(context, b->dtype, &o)};
+    const bool is_empty = tensor_count(b) == 0;
+    const int64_t header = round_up(sizeof **packed, CACHE_LINE),
+                  bytes =
+                      size_add(header, is_empty ? 0 : packed_b_bytes(context, &like, b->shape[0]));
+    orthic_packed_segments *made = memory_allocate(bytes);
+    if (!made)
+        return OUT_OF_MEMORY(error, bytes, "the packed segments");
+    *made = (orthic_packed_segments){.plain = *b, .isa = context->isa, .extras = context->extras};
+    made->plain.data = made, memset(made->plain.strides, 0, sizeof made->plain.strides);
+    if (!is_empty)
+        made->stack = pack_b_ahead(context, &like, b->shape[0], (char *)made + header);
+    made->stack.layout.is_required = true;
+    *packed = made;
+    return ORTHIC_OK;
+}
+
+void orthic_packed_segments_destroy(orthic_packed_segments *packed) { free(packed); }
+
+orthic_status orthic_segment_matmul_packed(orthic_context *context, const int64_t *lengths,
+                                           int64_t count, const orthic_tensor *a,
+                                           const orthic_packed_segments *b,
+                                           const orthic_tensor *bias, const orthic_tensor *c,
+                                           const orthic_segment_options *options,
+                                           orthic_error *error) {
+    if (!b)
+        return FAIL(error, ORTHIC_INVALID, "b is NULL; see orthic_packed_segments_create");
+    segment_call call = {lengths, {[A] = a, [B] = &b->plain, [BIAS] = bias, [C] = c}};
+    TRY(check(context, &call, count, 1 << A | 1 << B | 1 << C, options, error));
+    if (b->isa != context->isa || b->extras != context->extras)
+        return FAIL(error, ORTHIC_INVALID,
+                    "b was packed for other instructions than this context's (%s); pack it again",
+                    isa_name(context->isa));
+    segment_problem problem = problem_of(&call, C);
+    problem.left = matrix_of(a), problem.stack = matrix_of(&b->plain);
+    problem.packed_stack = b->stack, problem.bias = biases_of(call.tensors[BIAS]);
+    if (problem.left.col != 1 && tensor_count(a) > 0)
+        return FAIL(error, ORTHIC_INVALID,
+                    "a has strides %s; with a packed b it needs contiguous rows",
+                    shape_to_text(2, a->strides).text);
     return run_all(context, c, &problem, 1, error);
 }
 

@@ -96,13 +96,15 @@ static void aim_at_segment(const orthic_context *context, const segment_problem 
     }
 }
 
-/* The segment's matrix of the stack, if that is one range of float32 and will be read there. */
+/* The segment's matrix of the stack, if what will be read of it is one range of float32. */
 static float_range matrix_range(const segment_problem *p, int64_t segment) {
-    const matrix *x = &p->stack;
-    const bool is_dense = (x->col == 1 && x->row == p->n) || (x->row == 1 && x->col == p->k),
-               is_plain = !p->packed_stack.data || (p->lengths[segment] <= ROWS_WORTH_PACKING &&
-                                                    !p->packed_stack.layout.is_required);
-    if (!is_dense || !is_plain || x->dtype != ORTHIC_FLOAT32)
+    const matrix *x = &p->stack, *packed = &p->packed_stack;
+    if (x->dtype != ORTHIC_FLOAT32)
+        return (float_range){0};
+    if (packed->data && packed->layout.is_required)
+        return (float_range){.start = member_data(packed, segment), .count = packed->step};
+    const bool is_dense = (x->col == 1 && x->row == p->n) || (x->row == 1 && x->col == p->k);
+    if (!is_dense || (packed->data && p->lengths[segment] > ROWS_WORTH_PACKING))
         return (float_range){0};
     return (float_range){.start = member_data(x, segment), .count = p->k * p->n};
 }

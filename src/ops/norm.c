@@ -7,7 +7,9 @@
 #include "threads/parallel.h"
 
 enum {
-    MAX_SPANS = 1536,
+    LEAST_SPAN_ELEMENTS = 12288,
+    LONG_SPAN_ELEMENTS = 1 << 18,
+    MOST_SPANS_PER_THREAD = 16,
     MAX_SPANS_WITH_SUMS = 256,
     ROWS_PER_SUMS = 32, /* the fewest that are worth sums of their own */
     STAGED_ROWS = 64,
@@ -17,16 +19,31 @@ enum {
 typedef struct {
     const norm_problem *problem;
     int64_t span_rows, spans;
-    bool is_gradient;
-    int64_t bytes; /* of all matrices */
+    bool is_gradient, prefetches, streams;
 } norm_plan;
 
-static int64_t span_rows_of(int64_t rows, int64_t width, bool has_sums) {
-    if (rows * width < SPAN_ELEMENTS * 3 / 2)
-        return rows;
-    const int64_t least = max_i64(ceil_div(SPAN_ELEMENTS, width), has_sums ? ROWS_PER_SUMS : 2);
-    const int64_t most_spans = has_sums ? MAX_SPANS_WITH_SUMS : MAX_SPANS;
-    return round_up(even_piece(rows, max_i64(least, ceil_div(rows, most_spans))), 2);
+/* Only the kernel's first and last block of a span do not overlap reading with writing, so spans
+ * are long. With sums their number decides the bits; a power of two divides among most thread
+ * counts. */
+static int64_t span_rows_with_sums(int64_t rows, int64_t width) {
+    const int64_t elements = rows * width,
+                  most = min_i64(MAX_SPANS_WITH_SUMS,
+                                 min_i64(rows / ROWS_PER_SUMS, elements / LEAST_SPAN_ELEMENTS));
+    int64_t spans = 1;
+    while (
+        2 * spans <= most &&
+        (spans == 1 || spans * min_i64(spans * 2 * SPAN_ELEMENTS, LONG_SPAN_ELEMENTS) < elements))
+        spans *= 2;
+    return ceil_div(rows, spans);
+}
+
+static int64_t span_rows_of(const orthic_context *context, const norm_rows *all) {
+    if (all->dweight)
+        return span_rows_with_sums(all->rows, all->width);
+    const int64_t elements = all->rows * all->width, threads = context->threads,
+                  each = min_i64(MOST_SPANS_PER_THREAD,
+                                 ceil_div(elements, threads * LONG_SPAN_ELEMENTS));
+    return ceil_div(all->rows, max_i64(1, min_i64(threads * each, elements / LEAST_SPAN_ELEMENTS)));
 }
 
 static int64_t sums_bytes(int64_t width, orthic_dtype sums) {
@@ -35,7 +52,7 @@ static int64_t sums_bytes(int64_t width, orthic_dtype sums) {
 
 /* The first span adds to dweight and dbias themselves. */
 int64_t norm_partial_bytes(int64_t rows, int64_t width, orthic_dtype sums) {
-    return 2 * sums_bytes(width, sums) * (ceil_div(rows, span_rows_of(rows, width, true)) - 1);
+    return 2 * sums_bytes(width, sums) * (ceil_div(rows, span_rows_with_sums(rows, width)) - 1);
 }
 
 static void *sums_of(const norm_problem *p, int64_t span, bool of_bias) {
@@ -92,12 +109,17 @@ static void run_span(void *argument, int64_t span, orthic_context *worker) {
     const norm_problem *p = plan->problem;
     const kernel_table *kernels = kernels_of(worker);
     norm_rows part = p->all;
-    part.prefetches = plan->bytes > worker->cache_bytes / 4;
-    part.streams = plan->bytes > worker->cache_bytes / 2;
+    part.prefetches = plan->prefetches, part.streams = plan->streams;
+    /* The sums grow in the thread's own buffer. Next to what another thread reads, that thread's
+     * prefetcher would take them away after each row. */
+    const orthic_dtype sums = norm_sums_dtype(part.dtype);
+    const size_t bytes = (size_t)(part.width * dtype_bytes(sums));
+    const int64_t padded = sums_bytes(part.width, sums);
+    const bool sums_apart = part.dweight && plan->spans > 1 && 2 * padded <= PACK_BYTES;
     if (part.dweight) {
-        const size_t bytes = (size_t)(part.width * dtype_bytes(norm_sums_dtype(part.dtype)));
-        part.dweight = memset(sums_of(p, span, false), 0, bytes);
-        part.dbias = memset(sums_of(p, span, true), 0, bytes);
+        part.dweight = memset(sums_apart ? worker->pack : sums_of(p, span, false), 0, bytes);
+        part.dbias =
+            memset(sums_apart ? (char *)worker->pack + padded : sums_of(p, span, true), 0, bytes);
     }
     const int64_t end = min_i64(p->all.rows, (span + 1) * plan->span_rows);
     for (int64_t row = span * plan->span_rows; row < end; row += part.rows) {
@@ -110,6 +132,10 @@ static void run_span(void *argument, int64_t span, orthic_context *worker) {
         for (norm_matrix m = NORM_Y; m < NORM_MATRICES; m++)
             if (is_staged(p->views[m]))
                 row_view_copy(kernels, p->views[m], row, part.rows, part.at[m].data, true);
+    }
+    if (sums_apart) {
+        memcpy(sums_of(p, span, false), part.dweight, bytes);
+        memcpy(sums_of(p, span, true), part.dbias, bytes);
     }
 }
 
@@ -132,10 +158,11 @@ void norm_run(orthic_context *context, const norm_problem *problem) {
     int64_t matrices = 0;
     for (norm_matrix m = 0; m < NORM_MATRICES; m++)
         matrices += all->at[m].data || problem->views[m];
-    norm_plan plan = {problem, span_rows_of(all->rows, all->width, all->dweight)};
+    norm_plan plan = {problem, span_rows_of(context, all)};
     plan.spans = ceil_div(all->rows, plan.span_rows);
     plan.is_gradient = all->at[NORM_DY].data || problem->views[NORM_DY];
-    plan.bytes = matrices * all->rows * all->width * dtype_bytes(all->dtype);
+    const int64_t bytes = matrices * all->rows * all->width * dtype_bytes(all->dtype);
+    plan.prefetches = bytes > context->prefetch_bytes, plan.streams = bytes > context->stream_bytes;
     parallel_for(context, plan.spans, run_span, &plan);
     if (all->dweight && plan.spans > 1)
         parallel_spans(context, all->width, plan.spans, add_partial_sums, &plan);

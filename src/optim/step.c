@@ -151,13 +151,23 @@ static void run_plan(step_plan *plan, double gradient_scale) {
         parameter_at(plan, i)->step += !tensor_is_absent(&plan->updates[i].parameter.grad);
 }
 
-orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *parameters,
-                                    int64_t count, double max_grad_norm, double *grad_norm,
-                                    orthic_error *error) {
+static orthic_status check_max_norm(double max_grad_norm, orthic_error *error) {
     if (!(max_grad_norm >= 0))
         return FAIL(error, ORTHIC_INVALID,
                     "max_grad_norm is %g; use a positive norm, or 0 for no clipping",
                     max_grad_norm);
+    return ORTHIC_OK;
+}
+
+/* What a gradient of that norm is multiplied by. A `most` of 0 is no limit. */
+static double clip_factor(double most, double norm) {
+    return most > 0 && norm > most ? most / norm : 1;
+}
+
+orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *parameters,
+                                    int64_t count, double max_grad_norm, double *grad_norm,
+                                    orthic_error *error) {
+    TRY(check_max_norm(max_grad_norm, error));
     step_plan plan = {context, parameters, count, all_phases};
     double unreported, *norm = grad_norm ? grad_norm : &unreported;
     TRY(plan_step(&plan, error));
@@ -166,11 +176,17 @@ orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *p
     return ORTHIC_OK;
 }
 
-orthic_status optimizer_apply(orthic_context *context, orthic_parameter *parameters, int64_t count,
-                              double grad_scale, orthic_error *error) {
+orthic_status orthic_optimizer_step_with_norm(orthic_context *context, orthic_parameter *parameters,
+                                              int64_t count, double max_grad_norm, double grad_norm,
+                                              orthic_error *error) {
+    TRY(check_max_norm(max_grad_norm, error));
+    if (grad_norm < 0)
+        return FAIL(error, ORTHIC_INVALID, "grad_norm is %g; a norm is at least 0", grad_norm);
     step_plan plan = {context, parameters, count, all_phases};
     TRY(plan_step(&plan, error));
-    run_plan(&plan, grad_scale);
+    if (!isfinite(grad_norm))
+        return FAIL(error, ORTHIC_NOT_FINITE, "grad_norm is %g; nothing was updated", grad_norm);
+    run_plan(&plan, clip_factor(max_grad_norm, grad_norm));
     return ORTHIC_OK;
 }
 

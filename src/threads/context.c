@@ -37,7 +37,8 @@ static orthic_status start_workers(orthic_context *context, const topology *mach
         orthic_context *worker = &context->workers[i];
         worker->isa = context->isa, worker->extras = context->extras;
         worker->l2_bytes = context->l2_bytes;
-        worker->cache_bytes = context->cache_bytes;
+        worker->prefetch_bytes = context->prefetch_bytes,
+        worker->stream_bytes = context->stream_bytes;
         worker->threads = 1;
         worker->domain =
             per_domain ? (int)(i / per_domain) : topology_domain_of(machine, i, threads);
@@ -51,6 +52,19 @@ static orthic_status start_workers(orthic_context *context, const topology *mach
     return pool_create(threads, binds ? machine : NULL, &context->pool, error);
 }
 
+/* A last-level cache of up to 32 MiB serves a few cores, and is fast. A larger one is spread over a
+ * whole server chip: a thread keeps little of it, and reads it hardly faster than memory. */
+static void set_memory_thresholds(orthic_context *context) {
+    const int64_t l3 = system_l3_bytes(), threads = context->threads, mib = 1 << 20;
+    if (l3 <= 32 * mib) {
+        context->prefetch_bytes = l3 / 2, context->stream_bytes = l3 / 4 * 3;
+        return;
+    }
+    context->prefetch_bytes = threads * context->l2_bytes;
+    context->stream_bytes =
+        context->prefetch_bytes + min_i64(l3 / 2, max_i64(8, 2 * threads) * mib);
+}
+
 static orthic_status create_on(const topology *machine, isa_id isa, int threads,
                                orthic_context **context, orthic_error *error) {
     int64_t bytes = (1 + threads) * (int64_t)sizeof(orthic_context);
@@ -61,8 +75,7 @@ static orthic_status create_on(const topology *machine, isa_id isa, int threads,
     made->isa = isa, made->extras = isa_extras(isa);
     made->threads = threads;
     made->l2_bytes = system_l2_bytes();
-    /* A large cache is shared with many other cores. */
-    made->cache_bytes = min_i64(system_l3_bytes(), max_i64(32, 4 * (int64_t)threads) << 20);
+    set_memory_thresholds(made);
     made->workers = made + 1;
     orthic_status status = start_workers(made, machine, error);
     if (status == ORTHIC_OK)

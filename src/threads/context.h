@@ -29,7 +29,8 @@ struct orthic_context {
      * that are not bound, such as OpenMP's, it is a grouping of the right size and no promise. */
     int domain;
     int64_t l2_bytes;
-    int64_t cache_bytes;     /* what an operation may touch and still find in a cache afterwards */
+    /* An operation that touches more prefetches its rows; and more, streams its results. */
+    int64_t prefetch_bytes, stream_bytes;
     orthic_context *workers; /* [threads]; a worker is its own only worker */
     thread_pool *pool;
     struct thread_team *team;   /* if this is a team's context, which then runs its regions */

@@ -203,6 +203,16 @@ static void lead_team(void *queue, int team, orthic_context *context) {
     take_jobs(queue, context);
 }
 
+/* Their order then does not matter for the balance, and each thread can have a range of its own.
+ * That streams through memory faster than taking turns does. */
+static bool are_all_small(const orthic_context *context, const job_queue *queue) {
+    enum { JOBS_PER_THREAD = 16 };
+    double total = 0;
+    for (int64_t i = 0; i < queue->count; i++)
+        total += queue->jobs[i].work;
+    return queue->count > 0 && queue->jobs[0].work * JOBS_PER_THREAD * context->threads <= total;
+}
+
 void jobs_run(orthic_context *context, const job_list *list, job_function *function,
               void *argument) {
     const fp_mode callers = fp_mode_enter();
@@ -217,6 +227,8 @@ void jobs_run(orthic_context *context, const job_list *list, job_function *funct
     if (queue.count > 1 && list->teams.count > 0)
         teams_run(context, &list->teams,
                   (team_work){.lead = lead_team, .go_on_alone = take_jobs, .argument = &queue});
+    else if (are_all_small(context, &queue))
+        parallel_for(context, queue.count, run_job, &queue);
     else
         parallel_for_in_order(context, queue.count, run_job, &queue);
 }

@@ -1,6 +1,6 @@
 #include "train/update.h"
 
-#include "optim/step.h"
+#include <math.h>
 
 /* The gradients of replicated tensors are never summed. They count with the root mean square of
  * the ranks' own norms, each times the number of ranks. */
@@ -41,8 +41,8 @@ orthic_status update_weights(orthic_context *context, model_optimizer *o, sync_s
     TRY(gradient_norm(context, o, ranks, grad_norm, error));
     if (!isfinite(*grad_norm))
         return ORTHIC_OK;
-    TRY(optimizer_apply(context, o->owned.items, o->owned.count,
-                        clip_factor(o->max_grad_norm, *grad_norm), error));
+    TRY(orthic_optimizer_step_with_norm(context, o->owned.items, o->owned.count, o->max_grad_norm,
+                                        *grad_norm, error));
     sync_all_gather_weights(sync);
     return update_replicated(context, o, sync, ranks->count, error);
 }

@@ -119,15 +119,38 @@ KERNEL_TEST(every_dtype_matches_float64_at_ragged_widths) {
         }
 }
 
-KERNEL_TEST(whole_lines_are_right_with_and_without_streaming) {
-    const int64_t cache_bytes = context->cache_bytes;
-    for (orthic_dtype dtype = 0; dtype < ORTHIC_FLOAT64; dtype++)
-        for (int64_t rows = 200; rows <= 201; rows++) {
-            context->cache_bytes = 0; /* `single` does not stream, and must get the same bits */
-            check(inputs_of(random_matrix(dtype, rows, 128, 0), true));
-            context->cache_bytes = cache_bytes;
-            release_arrays();
-        }
+/* `single` neither prefetches nor streams, and must get the same bits. */
+KERNEL_TEST(streaming_is_right_at_any_offset_from_the_inputs) {
+    enum { PAGE = 4096 };
+    static const int64_t offsets[] = {0, 16, 64, PAGE - 64}, shapes[][2] = {{301, 128}, {13, 2304}};
+    const int64_t prefetch_bytes = context->prefetch_bytes, stream_bytes = context->stream_bytes;
+    context->prefetch_bytes = context->stream_bytes = 0;
+    for (int i = 0; i < 3 * COUNT_OF(offsets) * COUNT_OF(shapes); i++) {
+        const int64_t *shape = shapes[i / 3 % 2];
+        norm_inputs in = inputs_of(random_matrix(i % 3, shape[0], shape[1], 0), i % 5);
+        if (i % 4 == 1)
+            in.bias = (orthic_tensor){0}, in.dsum = random_like(&in.x);
+        const norm_outputs expected = compute(single, &in);
+        orthic_tensor out = in.x;
+        char *room = guarded_bytes(tensor_count(&out) * dtype_bytes(out.dtype) + PAGE);
+        out.data =
+            room + ((uintptr_t)in.x.data + (uintptr_t)offsets[i / 6] - (uintptr_t)room) % PAGE;
+        const orthic_tensor dweight = random_like(&in.weight), dbias = random_like(&in.weight);
+        orthic_norm_options o = orthic_norm_defaults();
+        o.dsum = &in.dsum;
+        assert_ok((in.centered ? orthic_layer_norm : orthic_rms_norm)(context, &in.x, &in.weight,
+                                                                      &in.bias, &out, &o, &error));
+        assert_same_values(&out, &expected.y);
+        assert_ok((in.centered ? orthic_layer_norm_backward : orthic_rms_norm_backward)(
+            context, &in.x, &in.weight, &in.dy, &out, &dweight, &dbias, &o, &error));
+        assert_same_values(&out, &expected.dx);
+        assert_same_values(&dweight, &expected.dweight);
+        assert_same_values(&dbias, &expected.dbias);
+        if (i < 6)
+            check(in);
+        release_arrays();
+    }
+    context->prefetch_bytes = prefetch_bytes, context->stream_bytes = stream_bytes;
 }
 
 KERNEL_TEST(columns_and_every_second_element_can_be_rows) {

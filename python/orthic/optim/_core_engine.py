@@ -14,7 +14,7 @@ from ._update import ROWS, WHOLE, Shard, Update, without_tensors
 GRADIENT_NORM, WHOLE_STEP, PREPARE, ORTHOGONALIZE, PROJECT, APPLY = range(-2, 4)
 
 
-def _run(phase: int, updates: Sequence[Update]) -> float:
+def _run(phase: int, updates: Sequence[Update], grad_norm: float | None = None) -> float:
     parameters = tuple(
         (
             u.options,
@@ -33,7 +33,7 @@ def _run(phase: int, updates: Sequence[Update]) -> float:
         )
         for u in updates
     )
-    return _core.update(context(), phase, parameters)
+    return _core.update(context(), phase, parameters, grad_norm)
 
 
 def _count_step(updates: Sequence[Update]) -> None:
@@ -41,9 +41,9 @@ def _count_step(updates: Sequence[Update]) -> None:
         torch._foreach_add_(counts, torch.ones((), device="cpu"), alpha=1)
 
 
-def step(updates: Sequence[Update]) -> None:
+def step(updates: Sequence[Update], grad_norm: float | None) -> None:
     """Raises FloatingPointError, with nothing changed, if a gradient is not finite."""
-    _run(WHOLE_STEP, updates)
+    _run(WHOLE_STEP, updates, grad_norm)
     _count_step(updates)
 
 

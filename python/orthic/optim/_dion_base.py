@@ -22,7 +22,10 @@ GROUP_KEYS = (
 
 def _setup_of(arguments: Mapping[str, Any]) -> Setup:
     meshes = Meshes(read_mesh("distributed_mesh", arguments["distributed_mesh"]))
-    names = "use_polar_express", "use_gram_newton_schulz", "newton_schulz_func", "use_cublas"
+    names = (
+        *("use_polar_express", "use_gram_newton_schulz", "newton_schulz_func"),
+        *("use_cublas", "allow_16_bit"),
+    )
     return Setup(meshes, **{name: arguments[name] for name in names})
 
 

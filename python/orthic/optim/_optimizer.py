@@ -10,7 +10,7 @@ import torch
 
 from .._iteration import FIVE_STEP, POLAR_EXPRESS, Iteration
 from ._capture import check_capture
-from ._meshes import Meshes, is_dtensor, local, placed_like, shape_of
+from ._meshes import Meshes, is_dtensor, local, placed_like, shape_of, whole_of
 from ._names import warn_of_keys
 from ._options import Options
 from ._phases import Shared
@@ -35,6 +35,7 @@ class Setup:
     use_cublas: bool = False
     dtypes: Mapping[str, torch.dtype | None] = field(default_factory=dict)
     power_iters: int = 1
+    allow_16_bit: bool = False
 
     def __post_init__(self) -> None:
         if self.newton_schulz_func is not None and not callable(self.newton_schulz_func):
@@ -45,7 +46,9 @@ class Setup:
     @property
     def iteration(self) -> Iteration:
         is_polar = self.use_polar_express or self.use_gram_newton_schulz
-        return Iteration(POLAR_EXPRESS if is_polar else FIVE_STEP)
+        return Iteration(
+            POLAR_EXPRESS if is_polar else FIVE_STEP, allows_bfloat16=self.allow_16_bit
+        )
 
 
 def weights_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
@@ -58,6 +61,14 @@ def unscale(optimizer: torch.optim.Optimizer) -> None:
         for weight in set(weights_of(optimizer)):
             if weight.grad is not None:
                 local(weight.grad).div_(scale)
+
+
+def _as_norm(value: object) -> torch.Tensor:
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        return whole_of(value).reshape(())
+    if not isinstance(value, Real):
+        raise TypeError(f"grad_norm is {value!r}; it must be one number")
+    return torch.tensor(value, dtype=torch.float64, device="cpu")
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -230,7 +241,7 @@ class Optimizer(torch.optim.Optimizer):
                 group["step"] += 1
 
     @torch.compiler.disable
-    def _step(self) -> None:
+    def _step(self, grad_norm: torch.Tensor | None) -> None:
         name, weights = type(self).__name__, weights_of(self)
         check_capture(self.param_groups, self.state)
         shared = list(self._shared_updates())
@@ -245,7 +256,7 @@ class Optimizer(torch.optim.Optimizer):
         try:
             with handlers_deferred():
                 unscale(self)
-                step.run(shared)
+                step.run(shared, grad_norm)
                 self._count_step()
         except FloatingPointError as error:
             warnings.warn(f"{name} skipped a step: {error}", RuntimeWarning, stacklevel=2)
@@ -253,11 +264,23 @@ class Optimizer(torch.optim.Optimizer):
             raise step.failure
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """If a gradient has a NaN or an infinity, no rank changes anything; the C core warns."""
+    def step(
+        self,
+        closure: Callable[[], Any] | None = None,
+        *,
+        grad_norm: float | torch.Tensor | None = None,
+    ) -> Any:
+        """If a gradient has a NaN or an infinity, no rank changes anything; the C core warns.
+
+        `grad_norm` is a norm over all of the gradients, such as clip_grad_norm_ returns. It spares
+        the C core its own look at them.
+        """
+        if closure and grad_norm is not None:
+            raise ValueError("grad_norm is given, but the closure would compute new gradients")
+        norm = None if grad_norm is None else _as_norm(grad_norm)
         with torch.enable_grad():
             loss = closure() if closure else None
-        self._step()
+        self._step(norm)
         return loss
 
 

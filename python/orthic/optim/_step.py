@@ -62,17 +62,17 @@ class Step:
             passes[number].append(each)
         return passes
 
-    def run(self, shared: Sequence[_phases.Shared]) -> None:
+    def run(self, shared: Sequence[_phases.Shared], grad_norm: torch.Tensor | None) -> None:
         """On the CPU, raises FloatingPointError and changes nothing if a gradient is not finite."""
         if not self.weights:
             return
-        setup, everyone, passes = self.setup, self.everyone, self._passes(shared)
+        setup, everyone = self.setup, self.everyone
         updates = [update for update, _ in shared]
         is_native = all(_native.handles(update.weight) for update in updates)
         is_plain = not (everyone or setup.newton_schulz_func) and setup.power_iters == 1
         # The core orders overlapping weights too, but would give a repeated one the same count.
-        if is_native and is_plain and len(passes) == 1:
-            _core_engine.step(updates)
+        if is_native and is_plain and len(set(map(id, self.weights))) == len(self.weights):
+            _core_engine.step(updates, None if grad_norm is None else grad_norm.item())
             return
         self.engine: Engine = (
             _core_engine.Core()
@@ -81,8 +81,10 @@ class Step:
         )
         like = local(self.weights[0])
         finite = self.engine.all_finite(updates) if updates else like.new_ones(()).bool()
+        if grad_norm is not None:
+            finite = finite & grad_norm.isfinite().to(finite.device)
         if everyone:
             finite = _phases.agree(finite, updates, everyone)
         ranks = math.prod(peers.size for peers in everyone)
-        for each in passes:
+        for each in self._passes(shared):
             _phases.step(self.engine, each, finite, self._orthogonalize, ranks, setup.power_iters)

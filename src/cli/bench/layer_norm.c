@@ -20,7 +20,7 @@ static const option flags[] = {
     {FLAG(norm_flags, rows, OPTION_INTEGER), .least = 1, .most = 1e9,
      .help = "In place of 1, 128, 2560, 4096, 8192 and 16384."},
     {FLAG(norm_flags, width, OPTION_INTEGER), .least = 1, .most = 1e9,
-     .help = "In place of 32, 64, 128, 256, 512, 768 and 1024."},
+     .help = "In place of 32, 64, 128, 256, 512, 768, 1024, 2048 and 4096."},
     {FLAG(norm_flags, dtype, OPTION_CHOICE), .choices = "float32, bfloat16, float16",
      .preset = "float32", .help = "Of the rows; the weight and the bias are float32."},
     {FLAG(norm_flags, rms, OPTION_SWITCH), .help = "Time RMSNorm."},
@@ -28,7 +28,21 @@ static const option flags[] = {
 };
 
 enum { X, DY, OUT, WEIGHT, BIAS, DWEIGHT, DBIAS, TENSORS };
-enum { COPY_ALONE, COPY_TOGETHER, BACKWARD, FORWARD, CONTENDERS }; /* the last one's result stays */
+
+/* Of the output from the inputs, in bytes modulo a page: loads and stores whose addresses agree in
+ * their low bits can hold each other up. */
+enum { PAGE = 4096, OFFSETS = 6 };
+static const int offsets[OFFSETS] = {2048, 0, 64, 128, 256, PAGE - 64};
+
+/* The passes have a contender for each offset. The last one's result stays. */
+enum {
+    COPY_ALONE,
+    COPY_TOGETHER,
+    BACKWARD,
+    FORWARD = BACKWARD + OFFSETS,
+    CONTENDERS = FORWARD + OFFSETS
+};
+enum { MOST_ELEMENTS = 1 << 24 }; /* of the shapes that no flag has asked for */
 
 typedef struct {
     orthic_context *context;
@@ -92,23 +106,46 @@ static orthic_status check_last_row(const norm_case *c, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-static orthic_status measure_on(norm_case *c, orthic_dtype dtype, orthic_error *error) {
+static void *at_offset(void *room, int offset) {
+    return (char *)room + ((uintptr_t)offset - (uintptr_t)room) % PAGE;
+}
+
+static double slowest_seconds(const contender *at_each_offset) {
+    double slowest = 0;
+    for (int i = 0; i < OFFSETS; i++)
+        slowest = fmax(slowest, median_seconds(&at_each_offset[i]));
+    return slowest;
+}
+
+/* `rooms` receives the tensors' memory, which has a page to spare. */
+static orthic_status measure_on(norm_case c, orthic_dtype dtype, void *rooms[TENSORS],
+                                orthic_error *error) {
     for (int i = 0; i < TENSORS; i++) {
         const bool is_matrix = i < WEIGHT;
-        const int64_t shape[] = {c->rows, c->width};
-        c->t[i] = orthic_dense(NULL, is_matrix ? dtype : ORTHIC_FLOAT32, 1 + is_matrix,
-                               shape + !is_matrix);
-        TRY(random_tensor((uint64_t)i, &c->t[i], error));
+        const int64_t shape[] = {c.rows, c.width};
+        c.t[i] = orthic_dense(NULL, is_matrix ? dtype : ORTHIC_FLOAT32, 1 + is_matrix,
+                              shape + !is_matrix);
+        orthic_tensor room =
+            orthic_dense(NULL, c.t[i].dtype, 1, (int64_t[]){tensor_count(&c.t[i]) + PAGE});
+        TRY(random_tensor((uint64_t)i, &room, error));
+        rooms[i] = room.data, c.t[i].data = is_matrix ? at_offset(room.data, 0) : room.data;
     }
-    c->bytes = c->rows * c->width * dtype_bytes(dtype);
-    contender all[CONTENDERS] = {{copy_alone, c}, {copy_together, c}, {backward, c}, {forward, c}};
-    TRY(time_interleaved(c->context, all, CONTENDERS, NULL, error));
-    TRY(check_last_row(c, error));
+    c.bytes = c.rows * c.width * dtype_bytes(dtype);
+    norm_case placed[OFFSETS];
+    contender all[CONTENDERS] = {{copy_alone, placed}, {copy_together, placed}};
+    for (int i = 0; i < OFFSETS; i++) {
+        placed[i] = c, placed[i].t[OUT].data = at_offset(rooms[OUT], offsets[i]);
+        all[BACKWARD + i] = (contender){.call = backward, .argument = &placed[i]};
+        all[FORWARD + i] = (contender){.call = forward, .argument = &placed[i]};
+    }
+    TRY(time_interleaved(c.context, all, CONTENDERS, NULL, error));
+    TRY(check_last_row(&placed[OFFSETS - 1], error));
     const double copy = fmin(median_seconds(&all[COPY_ALONE]), median_seconds(&all[COPY_TOGETHER])),
                  seconds = median_seconds(&all[FORWARD]);
-    printf("%6" PRId64 " %6" PRId64 " %11.2f %6.0f%% %11.2f %8.2f %11.2f %6.0f%%\n", c->rows,
-           c->width, 1e6 * seconds, spread_percent(&all[FORWARD]), 1e6 * copy, seconds / copy,
-           1e6 * median_seconds(&all[BACKWARD]), spread_percent(&all[BACKWARD]));
+    printf("%6" PRId64 " %6" PRId64 " %11.2f %6.0f%% %11.2f %8.2f %11.2f %6.0f%% %14.2f %14.2f\n",
+           c.rows, c.width, 1e6 * seconds, spread_percent(&all[FORWARD]), 1e6 * copy,
+           seconds / copy, 1e6 * median_seconds(&all[BACKWARD]), spread_percent(&all[BACKWARD]),
+           1e6 * slowest_seconds(&all[FORWARD]), 1e6 * slowest_seconds(&all[BACKWARD]));
     fflush(stdout);
     return ORTHIC_OK;
 }
@@ -116,19 +153,23 @@ static orthic_status measure_on(norm_case *c, orthic_dtype dtype, orthic_error *
 static orthic_status measure_table(orthic_context *context, const norm_flags *given,
                                    orthic_error *error) {
     static const int64_t rows[] = {1, 128, 2560, 4096, 8192, 16384},
-                         widths[] = {32, 64, 128, 256, 512, 768, 1024};
-    printf("%s of %s on %s; microseconds, median of %d rounds\n",
+                         widths[] = {32, 64, 128, 256, 512, 768, 1024, 2048, 4096};
+    printf("%s of %s on %s; microseconds, median of %d rounds\n"
+           "worst: the slowest of %d offsets of the output from the inputs, modulo 4096 bytes\n",
            given->rms ? "RMSNorm" : "LayerNorm", dtype_name((orthic_dtype)given->dtype),
-           processor_label(context).text, TIMING_ROUNDS);
-    printf("%6s %6s %11s %7s %11s %8s %11s %7s\n", "rows", "width", "forward", "spread", "copy",
-           "to copy", "backward", "spread");
+           processor_label(context).text, TIMING_ROUNDS, OFFSETS);
+    printf("%6s %6s %11s %7s %11s %8s %11s %7s %14s %14s\n", "rows", "width", "forward", "spread",
+           "copy", "to copy", "backward", "spread", "worst forward", "worst backward");
     for (int r = 0; r < (given->rows ? 1 : COUNT_OF(rows)); r++)
         for (int w = 0; w < (given->width ? 1 : COUNT_OF(widths)); w++) {
             norm_case c = {context, given->rms, given->rows ? given->rows : rows[r],
                            given->width ? given->width : widths[w]};
-            const orthic_status status = measure_on(&c, (orthic_dtype)given->dtype, error);
+            if (!given->rows && !given->width && c.rows * c.width > MOST_ELEMENTS)
+                continue;
+            void *rooms[TENSORS] = {0};
+            const orthic_status status = measure_on(c, (orthic_dtype)given->dtype, rooms, error);
             for (int i = 0; i < TENSORS; i++)
-                free(c.t[i].data);
+                free(rooms[i]);
             TRY(status);
         }
     return ORTHIC_OK;

@@ -7,7 +7,8 @@
 #include "cli/bench/device.h"
 #include "cli/bench/timing.h"
 #include "cli/command.h"
-#include "orthic/ops.h"
+#include "linalg/newton_schulz.h"
+#include "matmul/precision.h"
 #include "report/plot.h"
 
 #define PLOT_FOLDER "plots"
@@ -15,7 +16,7 @@
 enum { PLAIN, TUNED, INPUT, MAX_SIZES = 8 };
 
 typedef struct {
-    bool single, grid, plot;
+    bool single, grid, plot, allow_16_bit;
     int64_t m, n, batch_size, expansion, threads;
     int dtype, device;
     const char *out;
@@ -38,6 +39,8 @@ static const option flags[] = {
      .help = "n over m, for --grid."},
     {FLAG(iteration_flags, dtype, OPTION_CHOICE), .choices = "float32, bfloat16, float16",
      .preset = "bfloat16", .help = "Of the input and the output, and on a GPU of the steps."},
+    {FLAG(iteration_flags, allow_16_bit, OPTION_SWITCH),
+     .help = "On a CPU, the tuned iteration multiplies in 16 bits where that is faster."},
     DEVICE_FLAG(iteration_flags),
     {FLAG(iteration_flags, out, OPTION_STRING),
      .help = "Draw into this SVG file; with --plot it is " PLOT_FILE " unless given."},
@@ -95,13 +98,15 @@ static orthic_status time_forms(benchmark *b, const int64_t shape[3], float *arr
                                b->placed[i]};
         forms[i].options.table = ORTHIC_FIVE_STEP;
         forms[i].options.form = i == PLAIN ? ORTHIC_FORM_PLAIN : ORTHIC_FORM_AUTO;
+        forms[i].options.allows_bfloat16 = i == TUNED && b->given.allow_16_bit;
         contenders[i] = (contender){iterate, &forms[i], device};
     }
     TRY(time_interleaved(b->context, contenders, 2, device == ORTHIC_CPU ? peak : NULL, error));
     for (int i = PLAIN; i <= TUNED; i++)
         TRY(device_fetch(b->context, &b->placed[i], &host[i], error));
-    return check_agreement(host, device == ORTHIC_CPU || host->dtype == ORTHIC_FLOAT32 ? 1e-2 : 0.2,
-                           error);
+    if (device != ORTHIC_CPU && host->dtype != ORTHIC_FLOAT32)
+        return check_agreement(host, 0.2, error);
+    return check_agreement(host, b->given.allow_16_bit ? 0.06 : 1e-2, error);
 }
 
 static orthic_status measure_on(benchmark *b, int64_t m, int64_t n, float *arrays,
@@ -123,6 +128,8 @@ static orthic_status measure_on(benchmark *b, int64_t m, int64_t n, float *array
     printf(" %8.2fx", median_seconds(&contenders[PLAIN]) / median_seconds(&contenders[TUNED]));
     if (peak > 0)
         printf(" %11.3f", peak / 1e12);
+    if (b->given.allow_16_bit)
+        printf(" %9s", format_name(newton_schulz_format(b->context, min_i64(m, n))));
     putchar('\n');
     fflush(stdout);
     b->sizes++;
@@ -138,10 +145,11 @@ static orthic_status measure(benchmark *b, int64_t m, int64_t n, orthic_error *e
     TRY(random_array(3 * count, 1, &arrays, error));
     if (b->sizes == 0)
         printf("%s, batch %" PRId64
-               ", %s; median of %d rounds\n%6s %6s %11s %6s %7s %11s %6s %7s %9s%s\n",
+               ", %s; median of %d rounds\n%6s %6s %11s %6s %7s %11s %6s %7s %9s%s%s\n",
                dtype_name((orthic_dtype)b->given.dtype), b->given.batch_size, b->label.text,
                TIMING_ROUNDS, "m", "n", "plain ms", "spread", "TFLOPS", "tuned ms", "spread",
-               "TFLOPS", "speed-up", b->given.device == ORTHIC_CPU ? " peak TFLOPS" : "");
+               "TFLOPS", "speed-up", b->given.device == ORTHIC_CPU ? " peak TFLOPS" : "",
+               b->given.allow_16_bit ? "  products" : "");
     const orthic_status status = measure_on(b, m, n, arrays, error);
     for (int i = 0; i < COUNT_OF(b->placed); i++) {
         device_release(b->context, &b->placed[i]);
@@ -200,6 +208,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
                     given->single ? "--single needs --m" : "--m and --n belong to --single");
     if (given->expansion > 1 && (given->single || given->plot))
         return FAIL(error, ORTHIC_INVALID, "--expansion belongs to --grid");
+    if (given->allow_16_bit && given->device != ORTHIC_CPU)
+        return FAIL(error, ORTHIC_INVALID,
+                    "--allow_16_bit is for a CPU; on a GPU --dtype sets that of the products");
     TRY(context_with_threads(given->threads, &b.context, error));
     const orthic_status status = measure_all(&b, error);
     orthic_context_destroy(b.context);

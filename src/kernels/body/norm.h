@@ -1,77 +1,18 @@
-/* LayerNorm and RMSNorm. */
+/* LayerNorm and RMSNorm, and their gradients, a block of rows at a time. The gradient finds the
+ * statistics anew, in the pass that its own means need anyway. */
 #pragma once
 
 #include "kernels/body/norm_double.h"
-#include "kernels/body/norm_statistics.h"
+#include "kernels/body/norm_pass.h"
 
-typedef struct {
-    char *x[2], *y[2];
-    mean_pair means;
-    vf scale[2];
-    const float *weight, *bias;
-} output_pair;
+enum { MOST_ATTEMPTS = 3 };
 
-ALWAYS_INLINE void write_vectors(write_kind kind, const output_pair *pair, int64_t i,
-                                 int64_t left) {
-    const vf weight = kind.is_usual || pair->weight ? vf_held(vf_load_upto(pair->weight + i, left))
-                                                    : vf_splat(1),
-             bias = kind.is_usual || pair->bias ? vf_held(vf_load_upto(pair->bias + i, left))
-                                                : vf_zero();
-    vf values[2];
-    UNROLL
-    for (int r = 0; r < 2; r++) {
-        const vf offset = below_mean(vf_load_as(kind.dtype, pair->x[r], i, left), &pair->means, r);
-        values[r] = vf_fnma(vf_mul(offset, pair->scale[r]), weight, bias);
-    }
-    store_pair(kind.dtype, pair->y, i, values, left, kind.streams);
-}
-
-static __attribute__((noinline, cold)) void write_hard_row(const norm_rows *job, strided_rows x,
-                                                           int64_t row) {
-    norm_in_double(job->dtype, ORTHIC_FLOAT32, job, x, row);
-}
-
-/* Also fetches the next block. */
-ALWAYS_INLINE void write_block(write_kind kind, const norm_rows *job, strided_rows x,
-                               const norm_block *block) {
-    const strided_rows y = job->at[NORM_Y];
-    const int64_t width = job->width, first = block->first, rows = block->rows;
-    output_pair pair = {.weight = job->weight, .bias = job->bias};
-    for (int64_t r = 0; r < rows; r++) {
-        if (!kind.is_usual && is_hard(block, r)) {
-            write_hard_row(job, x, first + r);
-            continue;
-        }
-        const bool has_second = has_partner(kind, block, r);
-        point_at_pair(kind.dtype, x, first + r, has_second, pair.x);
-        point_at_pair(kind.dtype, y, first + r, has_second, pair.y);
-        pair.means = means_of(kind, block, r, has_second);
-        splat_pair(block->scale + r, has_second, pair.scale);
-        int64_t i = 0;
-        for (; i + PAIR_STEP <= width; i += PAIR_STEP) {
-            if (kind.prefetches)
-                prefetch_pair(kind.dtype, pair.x, i, rows * x.stride);
-            write_vectors(kind, &pair, i, VF_LANES);
-            write_vectors(kind, &pair, i + VF_LANES, VF_LANES);
-        }
-        for (; !kind.is_usual && i < width; i += VF_LANES)
-            write_vectors((write_kind){kind.dtype}, &pair, i, width - i);
-        r += has_second;
-    }
-}
-
-static inline void report_statistics(const norm_rows *job, const norm_block *block) {
-    for (int64_t r = 0; r < block->rows && (job->mean || job->deviation || job->scale);
-         r += VF_LANES) {
-        const int64_t at = block->first + r, left = block->rows - r;
-        const vf mean = vf_add(vf_load(block->center + r), vf_load(block->residue + r));
-        if (job->mean)
-            vf_store_upto((float *)job->mean + at, mean, left);
-        if (job->deviation)
-            vf_store_upto((float *)job->deviation + at, vf_load(block->deviation + r), left);
-        if (job->scale)
-            vf_store_upto(job->scale + at, vf_load(block->scale + r), left);
-    }
+static __attribute__((noinline, cold)) void write_hard_row(const norm_walk *walk, int64_t row) {
+    const norm_rows *job = walk->job;
+    if (job->at[NORM_DY].data)
+        norm_gradient_in_double(job->dtype, ORTHIC_FLOAT32, job, row);
+    else
+        norm_in_double(job->dtype, ORTHIC_FLOAT32, job, walk->x, row);
 }
 
 /* Where the rows to be normalized are. Without a place of its own, the sum waits in y. */
@@ -95,40 +36,137 @@ ALWAYS_INLINE void add_residual(orthic_dtype dtype, const norm_rows *job, int64_
     }
 }
 
-ALWAYS_INLINE void norm_as(orthic_dtype dtype, const norm_rows *job) {
-    const strided_rows x = input_of(job), y = job->at[NORM_Y];
-    const bool streams = job->streams && x.data != y.data && can_stream(dtype, y, job->width);
-    const int64_t most = block_rows_of(job);
-    norm_block block;
-    clear_unused_sums(false, min_i64(most, job->rows), &block);
-    for (block.first = 0; block.first < job->rows; block.first += most) {
-        block.rows = min_i64(most, job->rows - block.first);
-        for (int64_t r = 0; job->at[NORM_RESIDUAL].data && r < block.rows; r++)
-            add_residual(dtype, job, block.first + r);
-        measure_block(dtype, false, job, x, &block);
-        report_statistics(job, &block);
-        const bool is_usual = job->weight && job->bias && is_usual_block(job, &block);
-        if (is_usual && !streams)
-            write_block((write_kind){dtype, true, job->prefetches}, job, x, &block);
-        else if (is_usual)
-            write_block((write_kind){dtype, true, true, true}, job, x, &block);
-        else
-            write_block((write_kind){dtype, false, job->prefetches, streams}, job, x, &block);
+ALWAYS_INLINE norm_walk walk_of(pass_kind kind, const norm_rows *job) {
+    norm_walk walk = {
+        .job = job, .x = input_of(job), .out = job->at[kind.is_gradient ? NORM_DX : NORM_Y]};
+    if (!job->streams || VF_LANES == 1 || job->width % (2 * VF_LANES) != 0)
+        return walk;
+    const void *inputs[] = {walk.x.data, job->at[NORM_DY].data, job->at[NORM_DSUM].data};
+    int lean = 0;
+    walk.streams = can_stream(kind.dtype, walk.out, job->width);
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        walk.streams &= inputs[i] != walk.out.data;
+        lean += inputs[i] ? aliasing_of(inputs[i], walk.out.data) : 0;
     }
-    if (streams)
+    walk.writes_backwards = lean > 0;
+    return walk;
+}
+
+/* `kind` has only the dtype and the direction, here and below. */
+ALWAYS_INLINE void begin_block(pass_kind kind, const norm_rows *job, int64_t first, int64_t most,
+                               norm_block *block) {
+    block->first = first, block->rows = min_i64(most, job->rows - first);
+    for (int64_t r = 0; !kind.is_gradient && job->at[NORM_RESIDUAL].data && r < block->rows; r++)
+        add_residual(kind.dtype, job, first + r);
+}
+
+/* For a block whose first sums have failed a row. */
+ALWAYS_INLINE void measure_again(pass_kind kind, const norm_walk *walk, norm_block *block) {
+    kind.gathers = kind.is_shifted = true;
+    for (int64_t r = 0; r < block->rows; r += VF_LANES)
+        vf_store(block->center + r, vf_zero());
+    for (int attempt = 1; !fold_shifted_sums(kind.is_gradient, walk->job, block) &&
+                          walk->job->centered && attempt < MOST_ATTEMPTS;
+         attempt++)
+        pass_rows(kind, walk, NULL, block, 0, block->rows);
+    settle_centers(block);
+    block->has_residues = true;
+}
+
+/* From the first sums to the statistics. */
+ALWAYS_INLINE void finish_statistics(pass_kind kind, const norm_walk *walk, norm_block *block) {
+    const norm_rows *job = walk->job;
+    if (kind.is_gradient && job->scale)
+        fold_with_known_scales(job, block);
+    else if (__builtin_expect(!fold_plain_sums(kind.is_gradient, job, block), 0))
+        measure_again(kind, walk, block);
+    if (!kind.is_gradient)
+        report_statistics(job, block);
+}
+
+ALWAYS_INLINE pass_kind writing(pass_kind kind, bool gathers, bool streams, bool is_usual) {
+    kind.writes = true, kind.gathers = gathers, kind.streams = streams, kind.is_usual = is_usual;
+    return kind;
+}
+
+/* Returns how many rows of `next` it has gathered meanwhile. */
+ALWAYS_INLINE int64_t write_block(pass_kind kind, const norm_walk *walk, const norm_block *block,
+                                  norm_block *next) {
+    const norm_rows *job = walk->job;
+    if (__builtin_expect(block->has_residues, 0)) {
+        kind.writes = kind.has_residues = true;
+        for (int64_t r = 0; r < block->rows; r++)
+            if (is_hard(block, r))
+                write_hard_row(walk, block->first + r);
+            else
+                pass_rows(kind, walk, block, NULL, r, r + 1);
+        return 0;
+    }
+    const bool is_usual =
+        job->weight && job->width % (2 * VF_LANES) == 0 &&
+        (kind.is_gradient ? job->dweight && !job->at[NORM_DSUM].data : job->bias != NULL);
+    const int64_t both = next->rows;
+    if (walk->streams) {
+        pass_rows(writing(kind, true, true, false), walk, block, next, 0, both);
+        pass_rows(writing(kind, false, true, false), walk, block, NULL, both, block->rows);
+        return both;
+    }
+    if (is_usual)
+        pass_rows(writing(kind, true, false, true), walk, block, next, 0, both);
+    else
+        pass_rows(writing(kind, true, false, false), walk, block, next, 0, both);
+    pass_rows(writing(kind, false, false, false), walk, block, NULL, both, block->rows);
+    return both;
+}
+
+ALWAYS_INLINE void norm_blocks(pass_kind kind, const norm_rows *job) {
+    const norm_walk walk = walk_of(kind, job);
+    const int64_t most = block_rows_of(job);
+    pass_kind gathering = kind;
+    gathering.gathers = true;
+    norm_block blocks[2], *block = blocks, *next = blocks + 1;
+    clear_unused_sums(kind.is_gradient, min_i64(most, job->rows), block);
+    if (job->rows > most)
+        clear_unused_sums(kind.is_gradient, min_i64(most, job->rows - most), next);
+    begin_block(kind, job, 0, most, block);
+    for (int64_t gathered = 0; block->rows > 0;) {
+        pass_rows(gathering, &walk, NULL, block, gathered, block->rows);
+        finish_statistics(kind, &walk, block);
+        begin_block(kind, job, block->first + block->rows, most, next);
+        gathered = write_block(kind, &walk, block, next);
+        norm_block *written = block;
+        block = next, next = written;
+    }
+    if (walk.streams)
         stream_fence();
 }
 
-static void norm(const norm_rows *job) {
+ALWAYS_INLINE void norm_in_floats(bool is_gradient, const norm_rows *job) {
     if (job->dtype == ORTHIC_FLOAT32)
-        norm_as(ORTHIC_FLOAT32, job);
+        norm_blocks((pass_kind){.dtype = ORTHIC_FLOAT32, .is_gradient = is_gradient}, job);
     else if (job->dtype == ORTHIC_BFLOAT16)
-        norm_as(ORTHIC_BFLOAT16, job);
-    else if (job->dtype == ORTHIC_FLOAT16)
-        norm_as(ORTHIC_FLOAT16, job);
+        norm_blocks((pass_kind){.dtype = ORTHIC_BFLOAT16, .is_gradient = is_gradient}, job);
+    else
+        norm_blocks((pass_kind){.dtype = ORTHIC_FLOAT16, .is_gradient = is_gradient}, job);
+}
+
+static void norm(const norm_rows *job) {
+    if (job->dtype != ORTHIC_FLOAT64)
+        norm_in_floats(false, job);
     for (int64_t row = 0; job->dtype == ORTHIC_FLOAT64 && row < job->rows; row++) {
         if (job->at[NORM_RESIDUAL].data)
             add_residual(ORTHIC_FLOAT64, job, row);
         norm_in_double(ORTHIC_FLOAT64, ORTHIC_FLOAT64, job, input_of(job), row);
     }
+}
+
+static void norm_gradient(const norm_rows *job) {
+    if (job->dtype == ORTHIC_FLOAT64)
+        for (int64_t row = 0; row < job->rows; row++)
+            norm_gradient_in_double(ORTHIC_FLOAT64, ORTHIC_FLOAT64, job, row);
+    else if (job->width == 1 && !job->scale) /* its terms must cancel exactly */
+        for (int64_t row = 0; row < job->rows; row++)
+            write_hard_row(&(norm_walk){.job = job}, row);
+    else
+        norm_in_floats(true, job);
 }

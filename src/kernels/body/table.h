@@ -6,7 +6,6 @@
 #include "kernels/body/float8.h"
 #include "kernels/body/mxfp8.h"
 #include "kernels/body/norm.h"
-#include "kernels/body/norm_gradient.h"
 #include "kernels/body/peak.h"
 #include "kernels/body/quantized.h"
 #include "kernels/body/rotary.h"
