@@ -16,7 +16,7 @@ from library import native_call
 from method import Figure, enter_peer_environment, print_heading, print_row, rate_of, take_turns
 from native import ROUND_SECONDS, Call, copies
 from onednn import OneDnn
-from orthic import _core, _native
+from orthic import _core
 from torch.nn import functional
 
 ROWS, WIDTHS = (1, 128, 2560, 4096, 8192, 16384), (32, 64, 128, 256, 512, 768, 1024)
@@ -86,7 +86,7 @@ class Case:
         expected = gradients(dy.float(), x.float(), *rest)
         for call in calls:
             self.check(call, list(zip(results.values(), expected, strict=True)))
-        options = _native.context(), True, EPSILON, weight.shape
+        options = True, EPSILON, weight.shape
         ours = partial(_core.try_norm_backward, *options, x, weight, bias, dy)
         if ours() is None:
             sys.exit("this PyTorch is too old for the package's quick calls")

@@ -1,6 +1,6 @@
 /* orthic._core: the library's functions on tensor views, without the GIL. _core.pyi has their
  * types. */
-#include "convert.h"
+#include "host.h"
 #include "methods.h"
 
 static void destroy_context(PyObject *capsule) {
@@ -160,6 +160,8 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 FAST_METHOD(try_norm),
                                 FAST_METHOD(try_norm_backward),
                                 METHOD(set_tensor_maker),
+                                METHOD(set_host),
+                                METHOD(is_watched),
                                 METHOD(norm_backward),
                                 METHOD(set_tensor_readers),
                                 {NULL}};

@@ -1,5 +1,5 @@
 #include "base/tensor.h"
-#include "convert.h"
+#include "host.h"
 #include "methods.h"
 
 PyObject *norm(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -42,7 +42,7 @@ typedef struct {
     orthic_tensor x, weight, bias;
 } quick_call;
 
-enum { CONTEXT, CENTERED, EPSILON, SHAPE, X, WEIGHT, BIAS, DY };
+enum { CENTERED, EPSILON, SHAPE, X, WEIGHT, BIAS, DY };
 enum { MOST_UNDER_GIL = 8192 }; /* elements: about a microsecond, which no thread would gain from */
 
 /* Sets no exception: the caller's slower way names whatever is wrong. */
@@ -50,7 +50,8 @@ static bool read_quick_call(PyObject *const *arguments, quick_call *call) {
     call->options = orthic_norm_defaults();
     call->centered = arguments[CENTERED] == Py_True;
     call->options.epsilon = PyFloat_AsDouble(arguments[EPSILON]);
-    if (PyErr_Occurred() || !to_context(arguments[CONTEXT], &call->context)) {
+    call->context = PyErr_Occurred() ? NULL : unwatched_context();
+    if (!call->context) {
         PyErr_Clear();
         return false;
     }

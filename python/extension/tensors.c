@@ -28,12 +28,6 @@ static struct {
     const dlpack_exchange *exchange;
 } readers;
 
-static void keep(PyObject **place, PyObject *object) {
-    Py_IncRef(object);
-    Py_DecRef(*place);
-    *place = object;
-}
-
 PyObject *set_tensor_readers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static const char capsule_name[] = "dlpack_exchange_api";
     PyObject *describe, *capsule, *types, *methods[METHOD_COUNT];

@@ -6,6 +6,12 @@
 
 #include "orthic/base.h"
 
+static inline void keep(PyObject **place, PyObject *object) {
+    Py_IncRef(object);
+    Py_DecRef(*place);
+    *place = object;
+}
+
 /* _core.set_tensor_readers(describe, exchange, plain_types, *methods). `describe` turns any tensor
  * into the tuple below, or says what is wrong with it. `exchange` is None or the capsule of
  * DLPack's C exchange API, through which tensors of the `plain_types` are read faster. The

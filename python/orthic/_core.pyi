@@ -16,6 +16,15 @@ def set_tensor_readers(
 def set_tensor_maker(
     make: Callable[[Shape, Shape, torch.dtype], torch.Tensor], dtypes: tuple[torch.dtype, ...], /
 ) -> None: ...
+def set_host(
+    per_thread: object,
+    context: Callable[[], object],
+    threads: Callable[[], int],
+    forward_ad: object,
+    watchers: tuple[Callable[[], object], ...],
+    /,
+) -> None: ...
+def is_watched() -> bool: ...
 def version() -> str: ...
 def create_context(threads: int, /) -> object: ...
 def shapes(
@@ -60,12 +69,12 @@ def norm_backward(
     """x, weight, dy, dsum, dx, dweight and dbias."""
 
 def try_norm(
-    context: object, centered: bool, epsilon: float, shape: object, /, *tensors: View
+    centered: bool, epsilon: float, shape: object, /, *tensors: View
 ) -> torch.Tensor | None:
-    """x, weight and bias. A whole call without autograd, or None if anything is unusual."""
+    """x, weight and bias. A whole call without autograd, or None if it is watched or unusual."""
 
 def try_norm_backward(
-    context: object, centered: bool, epsilon: float, shape: object, /, *tensors: View
+    centered: bool, epsilon: float, shape: object, /, *tensors: View
 ) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor | None] | None:
     """The same, with dy as the last tensor, for the gradients of the other three."""
 

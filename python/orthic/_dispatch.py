@@ -1,9 +1,8 @@
 """Whether a call of a differentiable operation can go to the C core."""
 
 import torch
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
-from torch.autograd import forward_ad
 
+from . import _core
 from ._native import DTYPES, MOST_AXES
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter, type(None))  # PyTorch 2.7 traces no frozenset
@@ -21,12 +20,7 @@ def are_plain(x: torch.Tensor, *others: torch.Tensor | None) -> bool:
 
 def is_watched() -> bool:
     """By a tracer, a dispatch mode, torch.func or forward-mode AD, none of which sees into C."""
-    return bool(
-        _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-        or forward_ad._current_level >= 0
-    )
+    return _core.is_watched()
 
 
 def need_gradients(*tensors: torch.Tensor | None) -> bool:
@@ -38,7 +32,9 @@ def need_gradients(*tensors: torch.Tensor | None) -> bool:
 
 
 def has_memory(gradient: torch.Tensor | None) -> bool:
-    """A batch of gradients, as in a vectorized Jacobian, has none of its own."""
+    """A batch of gradients, as in a vectorized Jacobian, has none; nor have symbolic zeros."""
     return gradient is None or (
-        type(gradient) in _PLAIN_TYPES and bool(torch._C._has_storage(gradient))
+        type(gradient) in _PLAIN_TYPES
+        and bool(torch._C._has_storage(gradient))
+        and not (gradient._is_zerotensor() or gradient.is_neg())
     )

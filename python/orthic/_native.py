@@ -77,3 +77,14 @@ def set_tensor_readers(exchange: object) -> bool:
 set_tensor_readers(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
 # Inductor's own allocation, which takes a third of the time of torch.empty_like.
 _core.set_tensor_maker(torch._C._dynamo.guards._empty_strided_cpu, tuple(DTYPES))
+_core.set_host(
+    _per_thread,
+    context,
+    get_num_threads,
+    torch.autograd.forward_ad,
+    (
+        torch._C._len_torch_dispatch_stack,
+        torch._C._are_functorch_transforms_active,
+        torch._C._is_tracing,
+    ),
+)

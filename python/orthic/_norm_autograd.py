@@ -4,6 +4,7 @@ from typing import Any, List, NamedTuple, Sequence  # noqa: UP035  (PyTorch 2.5'
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from . import _core
 from ._dispatch import has_memory, is_watched
@@ -103,15 +104,12 @@ def _gradients_in_pytorch(
     return (dx if dsum is None else dx + dsum).to(x.dtype), dweight, dbias
 
 
-def _is_last_derivative() -> bool:
-    return not (torch.is_grad_enabled() or is_watched() or torch.compiler.is_compiling())
-
-
 def _gradients(
     norm: Norm, saved: Sequence[Any], dy: Tensor, dsum: Tensor | None = None
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     x, weight, bias = saved
-    in_core = _is_last_derivative() and has_memory(dy) and has_memory(dsum)
+    is_last = not (torch.is_grad_enabled() or is_compiling() or is_watched())
+    in_core = is_last and has_memory(dy) and has_memory(dsum)
     gradients = _gradients_in_core if in_core else _gradients_in_pytorch
     return gradients(norm, x, weight, bias, dy, dsum)
 
@@ -131,8 +129,8 @@ class QuickNorm(torch.autograd.Function):
         if dy is None:
             return None, None, None, None
         (centered, eps, shape), saved, found = ctx.options, ctx.saved_tensors, None
-        if _is_last_derivative() and has_memory(dy):
-            found = _core.try_norm_backward(context(), centered, eps, shape, *saved, dy)
+        if not (torch.is_grad_enabled() or is_compiling()):
+            found = _core.try_norm_backward(centered, eps, shape, *saved, dy)
         return *(found or _gradients(_over_last(shape, centered, eps), saved, dy)), None
 
 

@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from ._core import try_norm
 from ._dispatch import are_plain, is_watched, need_gradients
-from ._native import context
 from ._norm_autograd import (
     EagerNorm,
     Norm,
@@ -84,11 +83,11 @@ def _quick_norm(
     centered: bool, x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Any:
     """None if anything is unusual. The checks of _norm take longer than thousands of elements."""
-    if is_compiling() or is_watched():
+    if is_compiling():
         return None
     if not isinstance(shape, tuple):
         shape = (shape,) if isinstance(shape, int) else tuple(shape)
-    y = try_norm(context(), centered, eps, shape, x, weight, bias)
+    y = try_norm(centered, eps, shape, x, weight, bias)
     if (
         y is not None
         and is_grad_enabled()

@@ -1,7 +1,7 @@
 """Consecutive runs of rows, each times a matrix of its own."""
 
 import ctypes
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import torch
@@ -129,27 +129,56 @@ def _product_gradients(ctx: Any, dc: Tensor) -> tuple[Tensor | None, ...]:
     (a, b, lengths), options = ctx.saved_tensors, ctx.options
     da = db = dbias = None
     if ctx.needs_input_grad[0]:
-        da = _product_operator(dc, b.mT, lengths, None, *options)
+        da = _differentiable_product(dc, b.mT, lengths, None, *options)
     if ctx.needs_input_grad[1] and b.stride(1) == 1:  # in b's layout, which spares a copy
-        db = _outer_operator(dc, a, lengths, *options).mT
+        db = _differentiable_outer(dc, a, lengths, *options).mT
     elif ctx.needs_input_grad[1]:
-        db = _outer_operator(a, dc, lengths, *options)
+        db = _differentiable_outer(a, dc, lengths, *options)
     if ctx.bias_axes == 1 and ctx.needs_input_grad[3]:
         dbias = dc.sum(0)
     elif ctx.bias_axes == 2 and ctx.needs_input_grad[3]:
-        dbias = _outer_operator(dc.new_ones(dc.shape[0], 1), dc, lengths, *options)[:, 0]
+        dbias = _differentiable_outer(dc.new_ones(dc.shape[0], 1), dc, lengths, *options)[:, 0]
     return da, db, None, dbias, None, None
 
 
 def _outer_gradients(ctx: Any, db: Tensor) -> tuple[Tensor | None, ...]:
     (a, c, lengths), (needs_da, needs_dc, *_) = ctx.saved_tensors, ctx.needs_input_grad
-    da = _product_operator(c, db.mT, lengths, None, *ctx.options) if needs_da else None
-    dc = _product_operator(a, db, lengths, None, *ctx.options) if needs_dc else None
+    da = _differentiable_product(c, db.mT, lengths, None, *ctx.options) if needs_da else None
+    dc = _differentiable_product(a, db, lengths, None, *ctx.options) if needs_dc else None
     return da, dc, None, None, None
 
 
 _product_operator.register_autograd(_product_gradients, setup_context=_keep)
 _outer_operator.register_autograd(_outer_gradients, setup_context=_keep)
+
+
+def _differentiable(
+    plain: Callable[..., Tensor], operator: Callable[..., Tensor], gradients: Callable[..., Any]
+) -> Callable[..., Tensor]:
+    """The operator only where it is needed: it costs a tenth of a millisecond more per call."""
+
+    class Segments(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: Any) -> Tensor:
+            result = plain(*inputs)
+            _keep(ctx, inputs, result)
+            return result
+
+        backward = staticmethod(gradients)
+
+    def call(*inputs: Any) -> Tensor:
+        a, tensors = inputs[0], inputs[:-2]
+        if is_compiling() or is_watched() or not all(map(has_memory, tensors)):
+            return operator(*inputs)
+        if not (a.is_cuda or are_plain(a)):
+            return operator(*inputs)
+        return Segments.apply(*inputs) if need_gradients(*tensors) else plain(*inputs)
+
+    return call
+
+
+_differentiable_product = _differentiable(_product, _product_operator, _product_gradients)
+_differentiable_outer = _differentiable(_outer, _outer_operator, _outer_gradients)
 
 
 class PackedSegments:
@@ -226,9 +255,6 @@ def segment_mm(
     if device != "meta" and torch.is_autocast_enabled(device) and dtype != torch.float64:
         dtype = torch.get_autocast_dtype(device)
     a, b, bias = A.to(dtype), B.to(dtype), None if bias is None else bias.to(dtype)
-    if not is_compiling():
-        if is_watched() or not all(map(has_memory, (a, b, bias))):
-            return _product_in_pytorch(a, b, lengths, bias)
-        if (a.is_cuda or are_plain(a)) and not need_gradients(a, b, bias):
-            return _product(a, b, lengths, bias, *options)
-    return _product_operator(a, b, lengths, bias, *options)
+    if not is_compiling() and (is_watched() or not all(map(has_memory, (a, b, bias)))):
+        return _product_in_pytorch(a, b, lengths, bias)
+    return _differentiable_product(a, b, lengths, bias, *options)

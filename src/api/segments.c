@@ -174,11 +174,14 @@ static matrix biases_of(const orthic_tensor *bias) {
                     .dtype = bias->dtype};
 }
 
+/* Narrower matrices do not repay the rounding of a segment's rows. */
+enum { LEAST_ROUNDED_SIDE = 128 };
+
 static operand_format arithmetic_for(const orthic_context *context, orthic_dtype dtype,
-                                     const orthic_segment_options *options) {
+                                     int64_t side, const orthic_segment_options *options) {
     if (dtype == ORTHIC_BFLOAT16 && multiplies_bf16(context))
         return FORMAT_BF16;
-    return options->allow_16_bit ? FORMAT_16_BITS : FORMAT_FLOAT32;
+    return options->allow_16_bit && side >= LEAST_ROUNDED_SIDE ? FORMAT_16_BITS : FORMAT_FLOAT32;
 }
 
 /* With rows of `right` on one side; the caller adds the rest. */
@@ -190,7 +193,8 @@ static segment_problem problem_of(const segment_call *call, int right) {
         .n = call->tensors[right]->shape[1],
         .right = matrix_of(call->tensors[right]),
         .strategy = call->options.strategy,
-        .arithmetic = arithmetic_for(call->context, call->tensors[right]->dtype, &call->options),
+        .arithmetic = arithmetic_for(call->context, call->tensors[right]->dtype,
+                                     min_i64(call->sizes[K], call->sizes[N]), &call->options),
         .epilogue = overwrite()};
 }
 
@@ -231,12 +235,13 @@ orthic_status orthic_packed_segments_create(orthic_context *context, const orthi
     TRY(tensor_check_any_dtype(b, "b", false, error));
     if (b->rank != roles[B].rank)
         return refuse_shape(b, B, error);
-    const matmul_problem like = {.n = b->shape[2],
-                                 .k = b->shape[1],
-                                 .a = typed_rows(NULL, b->dtype, b->shape[1]),
-                                 .b = matrix_of(b),
-                                 .c = typed_rows(NULL, b->dtype, b->shape[2]),
-                                 .arithmetic = arithmetic_for(context, b->dtype, &o)};
+    const matmul_problem like = {
+        .n = b->shape[2],
+        .k = b->shape[1],
+        .a = typed_rows(NULL, b->dtype, b->shape[1]),
+        .b = matrix_of(b),
+        .c = typed_rows(NULL, b->dtype, b->shape[2]),
+        .arithmetic = arithmetic_for(context, b->dtype, min_i64(b->shape[1], b->shape[2]), &o)};
     const bool is_empty = tensor_count(b) == 0;
     const int64_t header = round_up(sizeof **packed, CACHE_LINE),
                   bytes =

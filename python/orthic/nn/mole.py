@@ -31,6 +31,8 @@ def _rows_in_chunk(sizes: Tensor, start: int, count: int) -> Tensor:
                 f"mole_sizes has {len(known)} sizes that sum to {sum(known)}, but none may be "
                 f"negative, and they must cover the input's {count} rows from ac_start_idx {start}"
             )
+        if start == 0 and sum(known) == count:
+            return sizes
     ends = sizes.cumsum(0) - start
     return ends.clamp(0, count) - (ends - sizes).clamp(0, count)
 

@@ -1,0 +1,16 @@
+/* What PyTorch's state says about a call. Each Python function that the norms do not call saves
+ * them about a microsecond. */
+#pragma once
+
+#include "convert.h"
+
+/* _core.set_host(per_thread, context, threads, forward_ad, watchers). `per_thread` has the
+ * attributes `context` and `threads`, which context() renews if threads() differs. Each of the
+ * `watchers` returns whether something follows PyTorch's operations. */
+PyObject *set_host(PyObject *module, PyObject *arguments);
+
+/* _core.is_watched(): by one of those, or by forward-mode AD. None of them sees into C. */
+PyObject *is_watched(PyObject *module, PyObject *arguments);
+
+/* This thread's. NULL if the call is watched, or with an exception. */
+orthic_context *unwatched_context(void);
