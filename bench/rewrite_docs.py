@@ -1,6 +1,7 @@
 """Runs the benchmarks that the manual names, and puts their tables into it.
 
 A table lies between the lines `<!-- bench: SCRIPT ARGUMENTS -->` and `<!-- end -->`.
+A script that needs an environment of its own has that environment's Python before it.
 """
 
 import argparse
@@ -24,6 +25,7 @@ INPUTS = {
     "BANKING77": "a folder with train.csv and test.csv of PolyAI's Banking77",
     "RELEASE": "the command `orthic` of release 0.1, built in a folder of its own",
     "PEERS": "a conda prefix with onednn and mkl",
+    "FAIRCHEM": "the Python of an environment with fairchem-core and Orthic",
 }
 
 
@@ -36,7 +38,7 @@ def main() -> None:
         (page, found[2])
         for page in sorted(options.docs.glob("*.md"))
         for found in TABLE.finditer(page.read_text())
-        if found[2].startswith(tuple(options.only) or "")
+        if re.sub(r"^\$\w+ ", "", found[2]).startswith(tuple(options.only) or "")
     ]
     if not tables:
         parser.error(f"no table comes from {' or '.join(options.only)}")
@@ -45,9 +47,10 @@ def main() -> None:
         parser.error("set " + "; ".join(f"{name} to {INPUTS[name]}" for name in missing))
     for page, command in tables:
         print(f"{page.name}: {command}", flush=True)
-        script, *arguments = shlex.split(os.path.expandvars(command))
+        words = shlex.split(os.path.expandvars(command))
+        python, script, *arguments = words if command[0] == "$" else (sys.executable, *words)
         done = subprocess.run(
-            [sys.executable, ROOT / "bench" / script, *arguments], stdout=subprocess.PIPE, text=True
+            [python, ROOT / "bench" / script, *arguments], stdout=subprocess.PIPE, text=True
         )
         if done.returncode != 0:
             sys.exit(f"{script} failed; its table is as it was")

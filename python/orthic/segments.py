@@ -188,6 +188,8 @@ class PackedSegments:
     """
 
     def __init__(self, B: Tensor, *, allow_16_bit: bool = False) -> None:
+        if not isinstance(B, Tensor):
+            raise TypeError(f"B is a {type(B).__name__}; it must be a tensor")
         self._packed = _core.pack_segments(context(), allow_16_bit, B)
         self.shape, self.dtype = B.shape, B.dtype
 
@@ -249,6 +251,8 @@ def segment_mm(
         raise TypeError(f"use_grouped_gemm is {use_grouped_gemm!r}; it must be True, False or None")
     options = STRATEGIES[use_grouped_gemm], bool(allow_16_bit)
     if isinstance(B, PackedSegments):
+        if allow_16_bit:
+            raise ValueError("allow_16_bit is set, but B is packed; give it to PackedSegments")
         return B._multiply(A, lengths, bias, options[0])
     _check(A, B, lengths, bias)
     device, dtype = A.device.type, A.dtype

@@ -17,7 +17,8 @@ enum {
 /* What handling one element costs, in multiply-adds. These only rank the grids. */
 enum {
     PACK_B_COST = 32,
-    SHARED_B_COST = 8, /* reading what another core has packed */
+    PACK_INT16_B_COST = 96, /* it takes two passes, beside faster multiply-adds */
+    SHARED_B_COST = 8,      /* reading what another core has packed */
     STREAM_A_COST = 8,
     PACK_A_COST = 24,
     /* Of a row of C in each block of the sum, if its neighbour is another thread's: their
@@ -35,9 +36,13 @@ static bool packs_b(const matmul_problem *p) {
     return !p->b.layout.kernel && p->m > ROWS_WORTH_PACKING;
 }
 
+static double pack_b_cost(const matmul_problem *p) {
+    return p->blocks.kernel->format == FORMAT_INT16 ? PACK_INT16_B_COST : PACK_B_COST;
+}
+
 /* Sharing pays where it saves more packing than a sixteenth of the thread's multiply-adds. */
 static bool is_worth_sharing(const matmul_problem *p, int64_t lane_rows, int64_t sharers) {
-    const double saved = PACK_B_COST - (double)PACK_B_COST / (double)sharers - SHARED_B_COST;
+    const double saved = pack_b_cost(p) - pack_b_cost(p) / (double)sharers - SHARED_B_COST;
     return packs_b(p) && 16 * saved > (double)lane_rows;
 }
 
@@ -49,8 +54,8 @@ static double grid_cost(const matmul_problem *p, int team, partition *grid) {
                   sharers = min_i64(team, grid->row_parts);
     grid->shares_b = is_worth_sharing(p, rows, sharers);
     const double of_b = p->b.layout.kernel ? SHARED_B_COST
-                        : grid->shares_b   ? (double)PACK_B_COST / (double)sharers + SHARED_B_COST
-                                           : PACK_B_COST,
+                        : grid->shares_b   ? pack_b_cost(p) / (double)sharers + SHARED_B_COST
+                                           : pack_b_cost(p),
                  of_a = (double)ceil_div(cols, p->blocks.width) *
                         (p->blocks.a == A_IN_PLACE ? STREAM_A_COST : PACK_A_COST),
                  of_c = grid->col_parts > 1 ? SHARED_ROW_COST / (double)p->blocks.depth : 0,

@@ -131,9 +131,12 @@ TEST(help_info_and_the_benchmark_answer) {
                    "\n +20 +50 +[0-9.]+ .*x ");
     assert_contains(read_text("ns.svg"), "tuned");
     assert_matches(output_of("bench layer-norm --rows 5 --width 33 --dtype bfloat16 --rms"),
-                   "\n +5 +33 +[0-9.]+ ");
+                   "worst backward\n +5 +33 +[0-9.]+ .*% +[0-9.]+ +[0-9.]+\n");
     assert_matches(output_of("bench segment-mm --segments 5 --rows 3 --width 20 --skewed"),
                    "\n +5 +3 +20 skewed +[0-9.]+ ");
+    assert_matches(output_of("bench newton-schulz --m 100 --allow_16_bit"),
+                   "products\n +100 +100 .* (int16|bfloat16|float32)\n");
+    assert_refused("bench newton-schulz --device cuda --allow_16_bit", 2, "is for a CPU");
     assert_refused("bench newton-schulz --single", 2, "--single needs --m");
     assert_refused("bench newton-schulz --grid --plot", 2, "exclude each other");
     assert_matches(output_of("bench matmul --m 50 --k 7"), "\na b +50 +50 +7 +[0-9.]+ ");

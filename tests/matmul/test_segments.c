@@ -1,11 +1,15 @@
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/tensor.h"
+#include "kernels/kernels.h"
 #include "orthic/segment.h"
 #include "support/segment_cases.h"
 
-/* Against plain loops, and with the same bits on one thread and one segment at a time. */
+/* Against plain loops, and with the same bits on one thread and one segment at a time. Packed
+ * weights too, where the rows allow them. */
 static void check(segment_case s) {
     const segment_inputs in = segment_inputs_of(&s);
     orthic_tensor out[3][OUTPUTS];
@@ -22,6 +26,16 @@ static void check(segment_case s) {
             assert_same_values(&o[i], &out[0][i]);
     }
     assert_segment_outputs(&s, &in, out[0]);
+    if (s.of_rows == BY_ROWS || s.of_rows == PADDED) {
+        orthic_packed_segments *packed;
+        orthic_tensor o[OUTPUTS];
+        segment_outputs_of(&s, o);
+        assert_ok(orthic_packed_segments_create(single, &in.b, NULL, &packed, &error));
+        assert_ok(orthic_segment_matmul_packed(context, s.lengths, s.count, &in.a, packed, &in.bias,
+                                               &o[C], NULL, &error));
+        assert_tensor_close(&o[C], in.expected[C]);
+        orthic_packed_segments_destroy(packed);
+    }
     release_arrays();
 }
 
@@ -45,6 +59,42 @@ TEST(short_segments_may_have_large_matrices) {
     for (int i = 0; i < 8; i++)
         check((segment_case){i % 4, lengths, 3, i % 3 ? 1025 : 70, i % 3 ? 70 : 1025, BY_ROWS,
                              i / 4, i % 2});
+}
+
+static double relative_error(const orthic_tensor *got, const double *expected) {
+    const double *values = doubles_of(got);
+    double error_squares = 0, squares = 0;
+    for (int64_t i = 0; i < tensor_count(got); i++)
+        error_squares += pow(values[i] - expected[i], 2), squares += pow(expected[i], 2);
+    return sqrt(error_squares / squares);
+}
+
+KERNEL_TEST(products_are_rounded_to_16_bits_only_if_allowed_and_faster) {
+    static const int64_t lengths[] = {130, 0, 1, 70};
+    const segment_case s = {ORTHIC_FLOAT32, lengths, 4, 140, 129, BY_ROWS, TRANSPOSED, 1};
+    const segment_inputs in = segment_inputs_of(&s);
+    const bool rounds = sixteen_bit_format(context, 128) != FORMAT_FLOAT32;
+    orthic_segment_options options = orthic_segment_defaults();
+    options.allow_16_bit = 1;
+    orthic_tensor out[OUTPUTS];
+    segment_outputs_of(&s, out);
+    const orthic_tensor from_packed = random_like(&out[C]);
+    orthic_packed_segments *packed;
+    assert_ok(orthic_segment_matmul(context, lengths, 4, &in.a, &in.b, &in.bias, &out[C], &options,
+                                    &error));
+    assert_ok(orthic_segment_matmul_backward(context, lengths, 4, &in.a, &in.b, &in.dc, &out[DA],
+                                             &out[DB], &out[DBIAS], &options, &error));
+    assert_ok(orthic_packed_segments_create(context, &in.b, &options, &packed, &error));
+    memset(in.b.data, 0xff, (size_t)tensor_extent(&in.b)); /* the copy does not need it */
+    assert_ok(orthic_segment_matmul_packed(context, lengths, 4, &in.a, packed, &in.bias,
+                                           &from_packed, NULL, &error));
+    orthic_packed_segments_destroy(packed);
+    for (int i = C; i <= DBIAS; i++) {
+        const double off = i == DBIAS ? relative_error(&from_packed, in.expected[C])
+                                      : relative_error(&out[i], in.expected[i]);
+        assert_true(rounds ? off > 2e-6 && off < 5e-3 : off < 2e-6);
+    }
+    assert_tensor_close(&out[DBIAS], in.expected[DBIAS]);
 }
 
 TEST(sizes_may_be_zero) {
@@ -105,4 +155,34 @@ TEST(what_does_not_fit_is_named_with_both_numbers) {
     assert_fails(orthic_segment_matmul_backward(context, right, 2, &a, NULL, &a, &c, NULL, NULL,
                                                 NULL, &error),
                  ORTHIC_INVALID, "b is NULL");
+}
+
+TEST(what_does_not_fit_packed_weights_is_named) {
+    const orthic_tensor a = laid_out(ORTHIC_FLOAT32, BY_ROWS, -1, 5, 4),
+                        b = laid_out(ORTHIC_FLOAT32, BY_ROWS, 2, 4, 4), c = random_like(&a),
+                        by_columns = laid_out(ORTHIC_FLOAT32, TRANSPOSED, -1, 5, 4),
+                        narrow = laid_out(ORTHIC_FLOAT32, BY_ROWS, -1, 5, 3),
+                        half = laid_out(ORTHIC_FLOAT16, BY_ROWS, -1, 5, 4);
+    orthic_packed_segments *packed;
+    assert_fails(orthic_packed_segments_create(context, &a, NULL, &packed, &error), ORTHIC_INVALID,
+                 "b has shape [5, 4]; it must be [segments, k, n]");
+    assert_ok(orthic_packed_segments_create(context, &b, NULL, &packed, &error));
+    const struct {
+        const orthic_tensor *a;
+        const orthic_packed_segments *b;
+        unsigned other_extras;
+        const char *words;
+    } cases[] = {{&narrow, packed, 0, "a has shape [5, 3] and b has [2, 4, 4]"},
+                 {&half, packed, 0, "b is float32, but a is float16"},
+                 {&by_columns, packed, 0, "it needs contiguous rows"},
+                 {&a, NULL, 0, "b is NULL"},
+                 {&a, packed, EXTRA_VNNI, "packed for other instructions"}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        context->extras ^= cases[i].other_extras;
+        const orthic_status status = orthic_segment_matmul_packed(
+            context, (int64_t[]){2, 3}, 2, cases[i].a, cases[i].b, NULL, &c, NULL, &error);
+        context->extras ^= cases[i].other_extras;
+        assert_fails(status, ORTHIC_INVALID, cases[i].words);
+    }
+    orthic_packed_segments_destroy(packed);
 }

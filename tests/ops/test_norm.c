@@ -205,6 +205,21 @@ KERNEL_TEST(a_large_mean_or_an_outlier_costs_no_accuracy) {
     check(inputs_of(outlier, true));
 }
 
+/* A block is written while the next is measured, unless it has such a row. */
+KERNEL_TEST(a_few_hard_rows_may_lie_among_many_blocks) {
+    for (int i = 0; i < 4; i++) {
+        const int64_t rows = 203, width = i % 2 ? 48 : 211;
+        norm_inputs in = inputs_of(random_matrix(ORTHIC_FLOAT32, rows, width, 0), true);
+        float *x = in.x.data;
+        for (int64_t j = 0; j < width; j++)
+            x[40 * width + j] += 1e4f, x[130 * width + j] *= 1e20f, x[(rows - 1) * width + j] += 30;
+        if (i >= 2)
+            in.residual = random_like(&in.x), in.dsum = random_like(&in.x);
+        check(in);
+        release_arrays();
+    }
+}
+
 KERNEL_TEST(huge_and_tiny_rows_are_normalized) {
     const struct {
         orthic_dtype dtype;

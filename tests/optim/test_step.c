@@ -47,7 +47,12 @@ static void check_steps(const orthic_optimizer_options *options, int64_t rows, i
         for (int64_t j = 0; j < count; j++)
             squares += (double)grad[j] * grad[j];
         reference_step(&p, max_norm > 0 ? fmin(1, max_norm / sqrt(squares)) : 1, s);
-        assert_ok(orthic_optimizer_step(context, &p, 1, max_norm, &norm, &error));
+        if (i == 2) {
+            assert_ok(orthic_gradient_norm(context, &p, 1, &norm, &error));
+            assert_ok(orthic_optimizer_step_with_norm(context, &p, 1, max_norm, norm, &error));
+        } else {
+            assert_ok(orthic_optimizer_step(context, &p, 1, max_norm, &norm, &error));
+        }
         assert_near(norm, sqrt(squares), 1e-6 * norm);
         assert_int_equal(p.step, i);
         assert_close(p.momentum.data, s.momentum, count, 1e-6);
@@ -192,4 +197,19 @@ TEST(wrong_arguments_are_named) {
     assert_fails(step(&p, 1), ORTHIC_INVALID, "momentum and grad overlap");
     p.struct_size += 8;
     assert_fails(step(&p, 1), ORTHIC_INVALID, "struct_size");
+}
+
+TEST(a_given_norm_that_is_not_finite_changes_nothing) {
+    const orthic_optimizer_options lion = orthic_optimizer_defaults(ORTHIC_LION);
+    orthic_parameter p = random_parameter(&lion, 5, 7);
+    const double *weight = widened(p.weight.data, 35), *momentum = widened(p.momentum.data, 35);
+    assert_fails(orthic_optimizer_step_with_norm(context, &p, 1, 0, NAN, &error), ORTHIC_NOT_FINITE,
+                 "grad_norm is nan; nothing was updated");
+    assert_fails(orthic_optimizer_step_with_norm(context, &p, 1, 1, INFINITY, &error),
+                 ORTHIC_NOT_FINITE, "grad_norm is inf");
+    assert_fails(orthic_optimizer_step_with_norm(context, &p, 1, 0, -1, &error), ORTHIC_INVALID,
+                 "a norm is at least 0");
+    assert_int_equal(p.step, 0);
+    assert_memory_equal(widened(p.weight.data, 35), weight, 35 * sizeof *weight);
+    assert_memory_equal(widened(p.momentum.data, 35), momentum, 35 * sizeof *momentum);
 }

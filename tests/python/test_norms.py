@@ -1,6 +1,7 @@
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import orthic
 import pytest
@@ -129,6 +130,27 @@ def test_a_graph_does_not_change_the_gradient_of_hard_rows():
             torch.autograd.grad(y, x, dy, True, graph)[0] for graph in (False, True)
         )
         assert (plain - with_graph).abs().max() < 1e-5 * plain.abs().max()
+
+
+@both_norms
+def test_the_gradient_may_be_symbolic_zeros_and_each_input_may_need_it_alone(name):
+    x, weights = torch.randn(3, 8, requires_grad=True), parameters(name, 8)
+    getattr(orthic, name)(x, (8,), *weights).sgn().sum().backward()
+    assert not any(leaf.grad.any() for leaf in (x, *weights))
+    for leaf in (x, *weights):
+        inputs = [each if each is leaf else each.detach() for each in (x, *weights)]
+        ours, theirs = (
+            torch.autograd.grad(getattr(m, name)(inputs[0], (8,), *inputs[1:]).exp().sum(), leaf)
+            for m in (orthic, functional)
+        )
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_each_thread_gets_a_context_of_its_own():
+    x = torch.randn(300, 200)
+    expected = orthic.layer_norm(x, 200)
+    with ThreadPoolExecutor(3) as pool:
+        assert all(y.equal(expected) for y in pool.map(orthic.layer_norm, [x] * 60, [200] * 60))
 
 
 def test_in_place_is_noticed_by_autograd():

@@ -1,3 +1,4 @@
+import command
 import orthic
 import pytest
 import torch
@@ -21,6 +22,24 @@ def test_batches_keep_their_dtype_and_their_input(dtype):
         result, orthic.newton_schulz(x.double()).to(dtype), rtol=0, atol=5e-3
     )
     assert torch.equal(x, before)
+
+
+def first_update(x, allow_16_bit=False):
+    weight = torch.nn.Parameter(torch.zeros_like(x))
+    weight.grad = x
+    orthic.NorMuon([weight], allow_16_bit=allow_16_bit).step()
+    return weight.detach()
+
+
+@pytest.mark.parametrize("function", [orthic.newton_schulz, orthic.polar_express, first_update])
+def test_products_have_16_bits_only_by_the_callers_choice(function):
+    """The command says which products this processor has."""
+    arguments = "bench", "newton-schulz", "--m", "128", "--allow_16_bit"
+    rounds = not command.output(*arguments).rstrip().endswith("float32")
+    x = torch.randn(128, 160)
+    exact = function(x)
+    error = torch.dist(function(x, allow_16_bit=True), exact) / exact.norm()
+    assert error < 0.04 and (error > 0) == rounds
 
 
 def test_the_symmetric_products(path):

@@ -123,6 +123,58 @@ def test_what_does_not_fit_is_named(keys, words):
         )
 
 
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+def test_packed_weights_give_the_same_products(dtype):
+    lengths, (a, b, bias) = [20, 0, 3], leaves((40, 23), (3, 9, 40), (3, 9), dtype=dtype)
+    packed, expected = (
+        orthic.PackedSegments(b.mT),
+        by_row(a.double().T, b.double().mT, lengths, bias),
+    )
+    with torch.no_grad():
+        b.zero_()
+        c = orthic.segment_mm(a.T, packed, lengths, bias=bias)
+    assert c.dtype == dtype and torch.dist(c, expected) < TOLERANCES[dtype] * expected.norm()
+
+
+def test_what_packed_weights_cannot_do_is_named():
+    a, packed = torch.ones(5, 3), orthic.PackedSegments(torch.ones(2, 3, 4))
+    for call, words in (
+        (lambda: orthic.segment_mm(a.clone().requires_grad_(), packed, [2, 3]), "no derivatives"),
+        (lambda: orthic.segment_mm(a.half(), packed, [2, 3]), "packed as torch.float32"),
+        (lambda: orthic.segment_mm(a, packed, [5]), r"B has \[2, 3, 4\], for 1 lengths"),
+        (lambda: orthic.segment_mm(a, packed, [2, 3], allow_16_bit=True), "give it to Packed"),
+        (lambda: orthic.PackedSegments(a), r"must be \[segments, k, n\]"),
+        (lambda: orthic.PackedSegments(None), "must be a tensor"),
+        (lambda: orthic.PackedSegments(a[None].to("meta")), "on the CPU"),
+        (lambda: pickle.dumps(packed), "save B instead"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=words):
+            call()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_both_passes_may_have_16_bits(compiled):
+    a, b = leaves((200, 128), (2, 128, 130), dtype=torch.float32)
+    dc, lengths = torch.randn(200, 130), torch.tensor([120, 80])
+    function = orthic.segment_mm
+    function = torch.compile(function, backend="aot_eager") if compiled else function
+    exact, rounded = (
+        (c, *torch.autograd.grad(c, (a, b), dc))
+        for c in (function(a, b, lengths, allow_16_bit=each) for each in (False, True))
+    )
+    with torch.no_grad():
+        packed = function(a, orthic.PackedSegments(b, allow_16_bit=True), lengths)
+    pairs = zip((*rounded, packed), (*exact, exact[0]), strict=True)
+    errors = [torch.dist(got, right) / right.norm() for got, right in pairs]
+    assert max(errors) < 5e-3 and len({bool(error > 1e-6) for error in errors}) == 1
+
+
+def test_a_gradient_of_symbolic_zeros_is_taken():
+    a, b = leaves((5, 2), (2, 2, 4))
+    orthic.segment_mm(a, b, [2, 3]).sgn().sum().backward()
+    assert not a.grad.any() and not b.grad.any()
+
+
 def small_layer():
     shared = orthic.nn.MOLEGlobals(
         torch.rand(3, 4, requires_grad=True), torch.tensor([4, 0, 5]).int()

@@ -51,6 +51,32 @@ def test_a_weight_listed_twice_takes_two_steps(kind, path):
     torch.testing.assert_close((twice, doubled.state[twice]), (once, optimizer.state[once]))
 
 
+@pytest.mark.filterwarnings("ignore:.* skipped a step")
+@every_kind
+def test_a_given_norm_changes_no_result_and_skips_a_step_if_it_is_not_finite(kind, path):
+    (given,), (found,) = (with_gradients(torch.ones(30, 40)) for _ in range(2))
+    optimizer = make(kind, [given])
+    for norm in (torch.tensor(torch.nan), float("inf")):
+        optimizer.step(grad_norm=norm)
+        assert torch.equal(given, found)
+    optimizer.step(grad_norm=nn.utils.clip_grad_norm_([given], 1e9))
+    make(kind, [found]).step()
+    assert torch.equal(given, found) and (given != 1).any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"grad_norm": torch.ones(2)}, "must be one number"),
+        ({"grad_norm": -1}, "at least 0"),
+        ({"grad_norm": 1, "closure": float}, "the closure would compute new gradients"),
+    ],
+)
+def test_a_wrong_norm_is_named(keys, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        make("adamw", with_gradients(torch.ones(3))).step(**keys)
+
+
 def everything(optimizer):
     (group,) = optimizer.param_groups
     versions = [weight._version > 0 for weight in group["params"]]

@@ -116,13 +116,16 @@ def test_the_model_has_the_commands_loss_and_gradients(tmp_path, monkeypatch, ke
         assert torch.dist(state[f"{name}.momentum"], weight.grad) <= 1e-4 * weight.grad.norm(), name
 
 
-def test_float8_has_the_commands_gradients(tmp_path, monkeypatch):
+@pytest.mark.parametrize("precision", ["float8_rowwise", "mxfp8"])
+def test_float8_has_the_commands_gradients(tmp_path, monkeypatch, precision):
     """Scales are powers of two here, so it hardly matters that the command joins q, k and v."""
     monkeypatch.syspath_prepend(SCRIPT.parent)
     from gpt.settings import Settings
 
     keys = {"vocab_size": 37, "model_dim": 16, "n_layer": 1, "n_head": 2, "sequence_length": 8}
-    keys |= {"n_expert": 9, "n_active_expert": 2, "precision": "float8_rowwise"}
+    keys |= {"n_expert": 9, "n_active_expert": 2, "precision": precision}
+    if precision == "mxfp8":  # then no block lies across two of q, k and v
+        keys["model_dim"] = 32
     tokens = torch.randint(37, (9,))
     shard = write_shard(tmp_path / "a.bin", tokens)
     flags = {"init_scheme": "dion", "optimizer": "adamw", "lr": 0, "beta1": 0, "batch_size": 1}
