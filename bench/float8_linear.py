@@ -11,6 +11,7 @@ import torchao
 from method import compare_times, enter_peer_environment, print_heading, print_row
 from orthic import float8
 from torchao import float8 as peer
+from torchao.prototype.moe_training import mxfp8_linear as mx
 
 # Tokens, inputs and outputs: the layers "up" of S and M, and M's "out" and "down".
 SHAPES = (768, 128, 512), (2048, 384, 384), (2048, 384, 1536), (2048, 1536, 384)
@@ -21,14 +22,35 @@ def both_passes(layer: torch.nn.Module, x: torch.Tensor, dy: torch.Tensor) -> li
     return [y, *torch.autograd.grad(y, [x, layer.weight], dy)]
 
 
+class TorchaosMxfp8(torch.nn.Module):
+    """Its own layer asks for GPU kernels, so this calls the function behind it."""
+
+    def __init__(self, plain: torch.nn.Linear) -> None:
+        super().__init__()
+        self.weight = plain.weight
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return mx.mx_mm.apply(
+            *(x, self.weight, *[torch.float8_e4m3fn] * 3, 32, mx.KernelPreference.EMULATED),
+            *(mx.MXFP8Dim0CastKernelChoice.TORCH, mx.MXFP8Dim1CastKernelChoice.TORCH),
+            *(mx.ScaleCalculationMode.RCEIL, False),
+        )
+
+
+def in_torchao(recipe: str, plain: torch.nn.Linear) -> torch.nn.Module:
+    if recipe == "mxfp8":
+        return TorchaosMxfp8(plain)
+    config = replace(peer.Float8LinearConfig.from_recipe_name(recipe), emulate=True)
+    return peer.convert_to_float8_training(plain, config=config)
+
+
 def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> float:
     tokens, inputs, outputs = shape
     plain = torch.nn.Linear(inputs, outputs, bias=False)
     ours = float8.convert_to_float8_training(
         deepcopy(plain), config=float8.Float8LinearConfig.from_recipe_name(recipe)
     )
-    config = replace(peer.Float8LinearConfig.from_recipe_name(recipe), emulate=True)
-    theirs = peer.convert_to_float8_training(plain, config=config)
+    theirs = in_torchao(recipe, plain)
     x, dy = torch.randn(tokens, inputs, requires_grad=True), torch.randn(tokens, outputs)
     torch.compiler.reset()
     own, eager, compiled = (
@@ -45,17 +67,16 @@ def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--recipes", default="tensorwise,rowwise,rowwise_with_gw_hp")
     options = parser.parse_args()
     enter_peer_environment()
     print_heading(
         f"PyTorch {torch.__version__}, torchao {torchao.__version__}",
         *("Recipe", "Tokens x inputs x outputs", "Orthic ms", "torchao", "Ratio"),
     )
-    for recipe in float8.Float8LinearRecipeName:
-        ratios = [compare(recipe.value, shape, options.rounds) for shape in SHAPES]
-        print_row(
-            recipe.value, "geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"
-        )
+    for recipe in options.recipes.split(","):
+        ratios = [compare(recipe, shape, options.rounds) for shape in SHAPES]
+        print_row(recipe, "geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ class Case:
         if ours() is None:
             sys.exit("this PyTorch is too old for the package's quick calls")
         in_c: list[Match] = [(calls[0], calls[1:])] if calls[1:] else []
-        return [*in_c, (calls[0] if self.is_placed else ours, [partial(gradients, dy, x, *rest)])]
+        return [*in_c, (ours, [partial(gradients, dy, x, *rest)])]
 
     def python(self) -> list[Match]:
         """At an offset our side has to be given its output, which costs it some microseconds."""

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from functools import partial
+from typing import Any
 
 import orthic
 import peer_optimizers
@@ -34,7 +35,7 @@ def compare_with_c(name: str, kind: type[torch.optim.Optimizer], rounds: int) ->
 
 def compare_with_fused_adamw(rounds: int) -> None:
     weights, copies = random_matrices(), random_matrices()
-    keys = {"lr": LR, "betas": (0.9, 0.95), "weight_decay": 0.01}
+    keys: dict[str, Any] = {"lr": LR, "betas": (0.9, 0.95), "weight_decay": 0.01}
     package = orthic.Muon([{"params": weights, "algorithm": "adamw"}], **keys)
     fused = torch.optim.AdamW(copies, fused=True, **keys)
     for weight, copy in zip(weights, copies, strict=True):
@@ -87,13 +88,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--no_bfloat16", action="store_true", help="omit torch.optim.Muon")
+    parser.add_argument("--adamw", action="store_true", help="time AdamW in place of the others")
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}", "Optimizer", "Peer", "Package ms", "Peer ms", "Ratio"
     )
+    if options.adamw:
+        compare_with_fused_adamw(options.rounds)
+        return
     for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2)):
         compare_with_c(name, kind, options.rounds)
-    compare_with_fused_adamw(options.rounds)
     compare_with_pytorch(options.rounds)
     if not options.no_bfloat16:
         compare_with_torchs_muon(options.rounds)

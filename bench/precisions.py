@@ -10,9 +10,7 @@ from pathlib import Path
 
 from method import SHAPES, orthic, print_heading, print_row, take_turns
 
-PRECISIONS = (
-    "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp,mxfp8"
-)
+PRECISIONS = "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
 SEEDS = range(3)
 BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 3}
 

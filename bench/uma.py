@@ -78,7 +78,7 @@ def train(model: Uma, optimizer: torch.optim.Optimizer, batch: Any) -> Results:
     torch.manual_seed(0)
     optimizer.zero_grad()
     results = model.train().requires_grad_(True)(batch.clone())
-    loss = sum(value.square().mean() for value in results.values())
+    loss = results["energy"].square().mean() + results["forces"].square().mean()
     loss.backward()
     optimizer.step()
     return {name: w.grad for name, w in model.named_parameters() if w.grad is not None}
