@@ -39,7 +39,8 @@ ORTHIC_API orthic_status orthic_float8_matmul(orthic_context *context, const ort
 
 /* c = a b in emulated MXFP8, for float32 matrices; c has contiguous rows. Each 32 values along the
  * sum are rounded to e4m3 times the least power of two that holds them, and the last block may be
- * shorter. A NaN or an infinity makes its block NaN. */
+ * shorter. A NaN or an infinity makes its block NaN, and a value above 3.3e38 may round to
+ * infinity. */
 ORTHIC_API orthic_status orthic_mxfp8_matmul(orthic_context *context, const orthic_tensor *a,
                                              const orthic_tensor *b, const orthic_tensor *c,
                                              orthic_error *error);

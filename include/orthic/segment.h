@@ -25,9 +25,9 @@ typedef enum {
 typedef struct {
     size_t struct_size;
     orthic_segment_strategy strategy;
-    /* On a CPU, matrices of 128 x 128 or more may round float32 and bfloat16 operands to 16 bits
-     * where that is faster: to bfloat16, or to scaled integers. It is 0 or 1; a bool would lie in
-     * the padding that ends the struct of release 0.1. */
+    /* On a CPU, products whose k and n are at least 128 may round float32 and bfloat16 operands to
+     * 16 bits where that is faster: to bfloat16, or to scaled integers. It is 0 or 1; a bool would
+     * lie in the padding that ends the struct of release 0.1. */
     int64_t allow_16_bit;
 } orthic_segment_options;
 

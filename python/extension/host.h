@@ -1,5 +1,5 @@
-/* What PyTorch's state says about a call. Each Python function that the norms do not call saves
- * them about a microsecond. */
+/* This thread's context, and whether anything watches PyTorch's operations. The norms ask for both
+ * from C, since each call of a Python function would cost them up to a microsecond. */
 #pragma once
 
 #include "convert.h"

@@ -85,7 +85,7 @@ def _quick_norm(
     """None if anything is unusual. The checks of _norm take longer than thousands of elements."""
     if is_compiling():
         return None
-    if not isinstance(shape, tuple):
+    if isinstance(shape, (int, list)):
         shape = (shape,) if isinstance(shape, int) else tuple(shape)
     y = try_norm(centered, eps, shape, x, weight, bias)
     if (

@@ -172,7 +172,8 @@ def _differentiable(
             return operator(*inputs)
         if not (a.is_cuda or are_plain(a)):
             return operator(*inputs)
-        return Segments.apply(*inputs) if need_gradients(*tensors) else plain(*inputs)
+        records = need_gradients(*tensors) and not torch.is_inference_mode_enabled()
+        return Segments.apply(*inputs) if records else plain(*inputs)
 
     return call
 
@@ -196,6 +197,9 @@ class PackedSegments:
     def __reduce__(self) -> Any:
         raise TypeError("PackedSegments suit one processor, and cannot be saved; save B instead")
 
+    def __deepcopy__(self, memo: object) -> "PackedSegments":
+        return self  # it never changes
+
     @torch.compiler.disable
     def _multiply(self, a: Tensor, lengths: Tensor, bias: Tensor | None, strategy: int) -> Tensor:
         _check(a, torch.empty((), device="cpu").expand(self.shape), lengths, bias)
@@ -204,6 +208,7 @@ class PackedSegments:
                 "packed segments have no derivatives and cannot be traced; "
                 "use torch.no_grad(), or pass B itself"
             )
+        a = a.to(self.dtype) if torch.is_autocast_enabled("cpu") else a
         if a.dtype != self.dtype:
             raise TypeError(f"A is {a.dtype}, but B was packed as {self.dtype}")
         a, c = a if a.stride(1) == 1 else a.contiguous(), a.new_empty(len(a), self.shape[2])
@@ -242,7 +247,7 @@ def segment_mm(
 ) -> Tensor:
     """Cuts A [rows, k] into runs of `seglen` rows, and multiplies run s by B[s] [k, n].
 
-    The result has A's dtype, or autocast's. `bias` is [n], or [len(seglen), n].
+    The result has A's dtype, or autocast's unless B is packed. `bias` is [n], or [len(seglen), n].
     `use_grouped_gemm` forces all segments to run together, or one by one.
     `allow_16_bit` lets a CPU round the operands of large segments to 16 bits, where that is faster.
     """

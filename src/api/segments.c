@@ -37,8 +37,8 @@ typedef struct {
 } segment_call;
 
 struct orthic_packed_segments {
-    orthic_tensor
-        plain;    /* b's shape and dtype; its data is no more than an address in this struct */
+    /* b's shape and dtype, for the checks. They need a data pointer, which is never read. */
+    orthic_tensor plain;
     matrix stack; /* without data if b is empty */
     isa_id isa;
     unsigned extras;

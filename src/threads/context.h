@@ -29,7 +29,8 @@ struct orthic_context {
      * that are not bound, such as OpenMP's, it is a grouping of the right size and no promise. */
     int domain;
     int64_t l2_bytes;
-    /* An operation that touches more prefetches its rows; and more, streams its results. */
+    /* A norm prefetches its rows if it touches more than prefetch_bytes, and streams its results if
+     * it touches more than stream_bytes. */
     int64_t prefetch_bytes, stream_bytes;
     orthic_context *workers; /* [threads]; a worker is its own only worker */
     thread_pool *pool;

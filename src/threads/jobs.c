@@ -203,8 +203,8 @@ static void lead_team(void *queue, int team, orthic_context *context) {
     take_jobs(queue, context);
 }
 
-/* Their order then does not matter for the balance, and each thread can have a range of its own.
- * That streams through memory faster than taking turns does. */
+/* Such jobs balance in any order, so each thread can have a range of its own. That reads memory
+ * faster than taking turns does. */
 static bool are_all_small(const orthic_context *context, const job_queue *queue) {
     enum { JOBS_PER_THREAD = 16 };
     double total = 0;

@@ -136,6 +136,20 @@ def test_packed_weights_give_the_same_products(dtype):
     assert c.dtype == dtype and torch.dist(c, expected) < TOLERANCES[dtype] * expected.norm()
 
 
+def test_packed_weights_keep_their_dtype_under_autocast_and_survive_a_deep_copy():
+    a, b = torch.randn(5, 3).bfloat16(), torch.randn(2, 3, 4)
+    with torch.autocast("cpu"):
+        c = orthic.segment_mm(a, copy.deepcopy(orthic.PackedSegments(b)), [2, 3])
+    torch.testing.assert_close(c, by_row(a.float(), b, [2, 3]))
+
+
+def test_inference_mode_records_nothing_even_with_gradients_enabled():
+    a, b = leaves((5, 2), (2, 2, 4))
+    with torch.inference_mode(), torch.enable_grad():
+        c = orthic.segment_mm(a, b, [2, 3])
+    assert not c.requires_grad and torch.allclose(c, by_row(a, b, [2, 3]))
+
+
 def test_what_packed_weights_cannot_do_is_named():
     a, packed = torch.ones(5, 3), orthic.PackedSegments(torch.ones(2, 3, 4))
     for call, words in (

@@ -72,7 +72,7 @@ def test_a_given_norm_changes_no_result_and_skips_a_step_if_it_is_not_finite(kin
         ({"grad_norm": 1, "closure": float}, "the closure would compute new gradients"),
     ],
 )
-def test_a_wrong_norm_is_named(keys, words):
+def test_a_wrong_norm_is_named(keys, words, path):
     with pytest.raises((TypeError, ValueError), match=words):
         make("adamw", with_gradients(torch.ones(3))).step(**keys)
 

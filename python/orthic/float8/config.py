@@ -21,7 +21,7 @@ class ScalingGranularity(Enum):
 
 
 class Float8LinearRecipeName(Enum):
-    """Those of torchao.float8. MXFP8 is named by its text."""
+    """Those of torchao.float8. For MXFP8, which has no member, pass the string "mxfp8"."""
 
     TENSORWISE = "tensorwise"
     ROWWISE = "rowwise"
@@ -41,9 +41,8 @@ def _member(kind: type[Enum], value: object, name: str, *others: str) -> Enum:
 class CastConfig:
     scaling_type: ScalingType = ScalingType.DYNAMIC
     scaling_granularity: ScalingGranularity = ScalingGranularity.TENSORWISE
-    target_dtype: torch.dtype | None = (
-        None  # e4m3; for the output's gradient e5m2, unless blockwise
-    )
+    # None is e4m3; for the output's gradient it is e5m2, unless that is scaled blockwise.
+    target_dtype: torch.dtype | None = None
 
     def __post_init__(self) -> None:
         for name, kind in (

@@ -73,7 +73,9 @@ class Core:
 
     def admit(self, finite: torch.Tensor) -> None:
         if not finite:
-            raise FloatingPointError("a gradient has a NaN or an infinity; nothing was updated")
+            raise FloatingPointError(
+                "a gradient or their norm has a NaN or an infinity; nothing was updated"
+            )
 
     def prepare(self, updates: Sequence[Update]) -> None:
         for u in updates:

@@ -63,12 +63,15 @@ def unscale(optimizer: torch.optim.Optimizer) -> None:
                 local(weight.grad).div_(scale)
 
 
-def _as_norm(value: object) -> torch.Tensor:
-    if isinstance(value, torch.Tensor) and value.numel() == 1:
-        return whole_of(value).reshape(())
-    if not isinstance(value, Real):
+def _as_norm(value: Any) -> torch.Tensor:
+    if isinstance(value, Real):
+        value = torch.tensor(value, dtype=torch.float64, device="cpu")
+    if not isinstance(value, torch.Tensor) or value.numel() != 1:
         raise TypeError(f"grad_norm is {value!r}; it must be one number")
-    return torch.tensor(value, dtype=torch.float64, device="cpu")
+    norm = whole_of(value).reshape(())
+    if norm.is_cpu and norm.item() < 0:  # on a device, looking would make the step wait
+        raise ValueError(f"grad_norm is {norm.item()}; a norm is at least 0")
+    return norm
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -272,8 +275,8 @@ class Optimizer(torch.optim.Optimizer):
     ) -> Any:
         """If a gradient has a NaN or an infinity, no rank changes anything; the C core warns.
 
-        `grad_norm` is a norm over all of the gradients, such as clip_grad_norm_ returns. It spares
-        the C core its own look at them.
+        `grad_norm` is a norm over all of the gradients, such as clip_grad_norm_ returns. If it is
+        not finite the step is skipped. A step on one CPU process then does not check them again.
         """
         if closure and grad_norm is not None:
             raise ValueError("grad_norm is given, but the closure would compute new gradients")
