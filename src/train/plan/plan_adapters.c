@@ -67,6 +67,11 @@ orthic_status plan_adapters(trainer *t, const orthic_settings *given, orthic_err
         TRY(check_same_adapter(t, lora, error));
     if (t->init.text[0] && model->adapter.rank == 0)
         model->base.folder = t->init;
+    if (!t->folder.has_run && !model->base.folder.text[0])
+        return FAIL(error, ORTHIC_INVALID,
+                    "lora_rank is %" PRId64 ", but from names a run without an adapter; to adapt "
+                    "its model, name it with init",
+                    s->lora_rank);
     /* For a branch. With init, plan_fine_tuning has refused it and named the key. */
     if (!t->folder.has_run && model_options_checksum(&model->config) != model->base.options)
         return FAIL(
