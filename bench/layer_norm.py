@@ -10,13 +10,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import orthic
 import torch
 from library import native_call
 from method import Figure, enter_peer_environment, print_heading, print_row, rate_of, take_turns
 from native import ROUND_SECONDS, Call, copies
 from onednn import OneDnn
-from orthic import _core
+from orthic import _core, layer_norm
 from torch.nn import functional
 
 ROWS, WIDTHS = (1, 128, 2560, 4096, 8192, 16384), (32, 64, 128, 256, 512, 768, 1024)
@@ -96,7 +95,7 @@ class Case:
     def python(self) -> list[Match]:
         """At an offset our side has to be given its output, which costs it some microseconds."""
         arguments = self.x, self.weight.shape, self.weight, self.bias
-        ours = partial(orthic.layer_norm, *arguments)
+        ours = partial(layer_norm, *arguments)
         ours = partial(ours, out=self.out) if self.is_placed else ours
         peer = partial(functional.layer_norm, *arguments)
         self.check(lambda: self.out.copy_(ours()), [(self.out, peer().float())])
@@ -109,7 +108,7 @@ class Case:
             y = function(leaves[0], self.weight.shape, *leaves[1:])
             return torch.autograd.grad(y, leaves, self.dy)[0]
 
-        ours, peer = (partial(both_passes, f) for f in (orthic.layer_norm, functional.layer_norm))
+        ours, peer = (partial(both_passes, f) for f in (layer_norm, functional.layer_norm))
         self.check(lambda: self.out.copy_(ours()), [(self.out, peer().float())])
         return [(ours, [peer])]
 

@@ -27,8 +27,10 @@ static long number_of(PyObject *object) {
     return number;
 }
 
-/* Also true with an exception. */
+/* Also true with an exception, and before set_host. */
 static bool finds_watcher(void) {
+    if (!host[WATCHERS])
+        return true;
     for (Py_ssize_t i = 0; i < PyTuple_Size(host[WATCHERS]); i++)
         if (number_of(PyObject_CallNoArgs(PyTuple_GetItem(host[WATCHERS], i))) != 0)
             return true;

@@ -276,6 +276,9 @@ def test_wrong_keys_are_named(bases, data, tmp_path):
     assert "has lora_rank 5" in refusal("train", init=theirs, lora_rank=8, **flags)
     assert "no model to adapt" in refusal("train", lora_rank=8, **flags)
     assert "with init" in refusal("train", base=bases / "llama", **flags)
+    whole = {"init": bases / "llama", "lora_rank": 0, "out": tmp_path / "whole"}
+    output("train", data=data, num_iterations=1, **whole)
+    assert "name it with init" in refusal("train", "--from", whole["out"], lora_rank=8, **flags)
     flags["init"] = bases / "llama"
     assert "'query'" in refusal("train", lora_targets="query", **flags)
     assert "both set" in refusal("train", epochs=1, num_iterations=1, **flags)
