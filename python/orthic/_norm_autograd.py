@@ -4,7 +4,7 @@ from typing import Any, List, NamedTuple, Sequence  # noqa: UP035  (PyTorch 2.5'
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from . import _core
 from ._dispatch import has_memory, is_watched
@@ -129,7 +129,7 @@ class QuickNorm(torch.autograd.Function):
         if dy is None:
             return None, None, None, None
         (centered, eps, shape), saved, found = ctx.options, ctx.saved_tensors, None
-        if not (torch.is_grad_enabled() or is_compiling()):
+        if not (torch.is_grad_enabled() or is_dynamo_compiling()):
             found = _core.try_norm_backward(centered, eps, shape, *saved, dy)
         return *(found or _gradients(_over_last(shape, centered, eps), saved, dy)), None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.nn import functional
 
 from ._core import try_norm
@@ -83,7 +83,7 @@ def _quick_norm(
     centered: bool, x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Any:
     """None if anything is unusual. The checks of _norm take longer than thousands of elements."""
-    if is_compiling():
+    if is_dynamo_compiling():  # other compilers watch, which try_norm sees
         return None
     if isinstance(shape, (int, list)):
         shape = (shape,) if isinstance(shape, int) else tuple(shape)

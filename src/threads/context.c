@@ -57,7 +57,7 @@ static orthic_status start_workers(orthic_context *context, const topology *mach
 static void set_memory_thresholds(orthic_context *context) {
     const int64_t l3 = system_l3_bytes(), threads = context->threads, mib = 1 << 20;
     if (l3 <= 32 * mib) {
-        context->prefetch_bytes = l3 / 2, context->stream_bytes = l3 / 4 * 3;
+        context->prefetch_bytes = l3 / 2, context->stream_bytes = l3 / 4 * 5;
         return;
     }
     context->prefetch_bytes = threads * context->l2_bytes;
