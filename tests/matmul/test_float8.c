@@ -118,6 +118,33 @@ static float *uneven(int64_t rows, int64_t cols) {
     return x;
 }
 
+typedef struct {
+    float *y, *dx, *dw;
+} layer_results;
+
+/* Of dense matrices. x and dy have m rows. */
+static layer_results both_passes(precision_kind precision, matrix x, matrix w, matrix dy,
+                                 int64_t m) {
+    const int64_t k = x.row, n = dy.row;
+    const layer_results got = {.y = filled_floats(m * n, NAN),
+                               .dx = filled_floats(m * k, NAN),
+                               .dw = filled_floats(n * k, NAN)};
+    const linear_problem layer = {.rows = m,
+                                  .inputs = k,
+                                  .outputs = n,
+                                  .x = x,
+                                  .y = by_rows(got.y, n),
+                                  .weight = w,
+                                  .precision = precision};
+    assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
+    linear_forward(context, &layer, overwrite());
+    linear_backward(
+        context, &layer,
+        &(linear_gradients){
+            .dy = dy, .dx = by_rows(got.dx, k), .dx_epilogue = overwrite(), .dweight = got.dw});
+    return got;
+}
+
 KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
     static const int64_t shapes[][3] = {{1, 1, 1}, {53, 7, 19}, {9, 530, 70}};
     for (int i = 0; i < 3 * COUNT_OF(shapes); i++) {
@@ -126,28 +153,14 @@ KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
         const orthic_dtype of_dy = is_rowwise ? E4M3 : E5M2;
         const matrix x = by_rows(uneven(m, k), k), w = by_rows(uneven(n, k), k),
                      dy = by_rows(uneven(m, n), n);
-        float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
-              *dw = filled_floats(n * k, NAN);
-        const linear_problem layer = {.rows = m,
-                                      .inputs = k,
-                                      .outputs = n,
-                                      .x = x,
-                                      .y = by_rows(y, n),
-                                      .weight = w,
-                                      .precision = PRECISION_FLOAT8_TENSORWISE + i % 3};
-        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
-        linear_forward(context, &layer, overwrite());
-        linear_backward(
-            context, &layer,
-            &(linear_gradients){
-                .dy = dy, .dx = by_rows(dx, k), .dx_epilogue = overwrite(), .dweight = dw});
-        check_product(y, rounded(x, m, k, E4M3, is_rowwise, is_rowwise),
+        const layer_results got = both_passes(PRECISION_FLOAT8_TENSORWISE + i % 3, x, w, dy, m);
+        check_product(got.y, rounded(x, m, k, E4M3, is_rowwise, is_rowwise),
                       rounded(w, n, k, E4M3, is_rowwise, is_rowwise), m, n, k);
-        check_product(dx, rounded(dy, m, n, of_dy, is_rowwise, is_rowwise),
+        check_product(got.dx, rounded(dy, m, n, of_dy, is_rowwise, is_rowwise),
                       rounded(transposed(w), k, n, E4M3, is_rowwise && !is_mixed, is_rowwise), m, k,
                       n);
         check_product(
-            dw,
+            got.dw,
             rounded(transposed(dy), n, m, is_mixed ? ORTHIC_FLOAT32 : of_dy, is_rowwise,
                     is_rowwise),
             rounded(transposed(x), k, m, is_mixed ? ORTHIC_FLOAT32 : E4M3, is_rowwise, is_rowwise),
@@ -184,25 +197,11 @@ KERNEL_TEST(mxfp8_has_a_scale_for_every_32_values_of_each_sum) {
             ((float *)x.data)[j] *= j % k / 32 % 2 ? 1e-7f : 1;
         for (int64_t j = 0; j < n * k; j++)
             ((float *)w.data)[j] *= j % k / 32 % 2 ? 1e7f : 1;
-        float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
-              *dw = filled_floats(n * k, NAN);
-        const linear_problem layer = {.rows = m,
-                                      .inputs = k,
-                                      .outputs = n,
-                                      .x = x,
-                                      .y = by_rows(y, n),
-                                      .weight = w,
-                                      .precision = PRECISION_MXFP8};
-        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
-        linear_forward(context, &layer, overwrite());
-        linear_backward(
-            context, &layer,
-            &(linear_gradients){
-                .dy = dy, .dx = by_rows(dx, k), .dx_epilogue = overwrite(), .dweight = dw});
-        check_product(y, rounded_by_blocks(x, m, k), rounded_by_blocks(w, n, k), m, n, k);
-        check_product(dx, rounded_by_blocks(dy, m, n), rounded_by_blocks(transposed(w), k, n), m, k,
-                      n);
-        check_product(dw, rounded_by_blocks(transposed(dy), n, m),
+        const layer_results got = both_passes(PRECISION_MXFP8, x, w, dy, m);
+        check_product(got.y, rounded_by_blocks(x, m, k), rounded_by_blocks(w, n, k), m, n, k);
+        check_product(got.dx, rounded_by_blocks(dy, m, n), rounded_by_blocks(transposed(w), k, n),
+                      m, k, n);
+        check_product(got.dw, rounded_by_blocks(transposed(dy), n, m),
                       rounded_by_blocks(transposed(x), k, m), n, k, m);
         release_arrays();
     }
