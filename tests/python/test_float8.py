@@ -137,6 +137,12 @@ def test_autocast_and_torchaos_own_config(torchao, recipe):
     assert_close((got[0], got[1].bfloat16(), *got[2:]), expected, 2**-7)
 
 
+def test_torchaos_cast_config_fits_into_our_config(torchao):
+    config = Float8LinearConfig(cast_config_grad_output=torchao.CastConfig())
+    assert config == Float8LinearConfig()
+    assert config.cast_config_grad_output.target_dtype == torch.float8_e5m2
+
+
 def test_a_mixed_config_matches_too(torchao):
     def made(package):
         by_line = package.CastConfig(scaling_granularity=package.ScalingGranularity.AXISWISE)

@@ -131,9 +131,9 @@ class Float8LinearConfig:
                 )
 
     def _settle(self, name: str, cast: CastConfig, usual: torch.dtype) -> None:
-        dtype = cast.target_dtype or (E4M3 if cast.is_blockwise else usual)
-        own = CastConfig(cast.scaling_type, cast.scaling_granularity, dtype)
-        object.__setattr__(self, name, own)
+        own = CastConfig(cast.scaling_type, cast.scaling_granularity)  # `cast` may be torchao's
+        dtype = cast.target_dtype or (E4M3 if own.is_blockwise else usual)
+        object.__setattr__(self, name, replace(own, target_dtype=dtype))
 
     @staticmethod
     def from_recipe_name(recipe_name: Float8LinearRecipeName | str) -> "Float8LinearConfig":

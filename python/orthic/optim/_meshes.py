@@ -79,7 +79,7 @@ def is_first_rank() -> bool:
 
 
 def is_dtensor(tensor: torch.Tensor) -> bool:
-    return type(tensor) is not torch.nn.Parameter and hasattr(tensor, "placements")
+    return hasattr(tensor, "placements")
 
 
 def local(tensor: Any) -> Any:
