@@ -75,7 +75,7 @@ def set_tensor_readers(exchange: object) -> bool:
 
 
 set_tensor_readers(getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
-# Inductor's own allocation, which takes a third of the time of torch.empty_like.
+# Inductor's own allocation, which takes half the time of torch.empty_like.
 _core.set_tensor_maker(torch._C._dynamo.guards._empty_strided_cpu, tuple(DTYPES))
 _core.set_host(
     _per_thread,
