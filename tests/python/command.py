@@ -1,5 +1,6 @@
 """The installed `orthic` command, and its files."""
 
+import errno
 import json
 import os
 import subprocess
@@ -34,6 +35,20 @@ def refusal(*arguments, **flags):
     done = run(*arguments, **flags)
     assert done.returncode in (1, 2) and done.stderr.count("\n") == 1, done.stderr
     return done.stderr
+
+
+def read_screen(screen, terminal):
+    """All that an ended command wrote to a pty, both ends of which this closes."""
+    os.close(terminal)
+    shown = b""
+    try:  # the kernel passes writes on after a delay, so one read may miss the last
+        while piece := os.read(screen, 1 << 16):
+            shown += piece
+    except OSError as error:
+        if error.errno != errno.EIO:  # Linux's end of file on a pty
+            raise
+    os.close(screen)
+    return shown.decode()
 
 
 def loss_of(model, data, **flags):

@@ -5,7 +5,6 @@ import csv
 import gzip
 import io
 import json
-import os
 import pty
 import subprocess
 
@@ -26,7 +25,7 @@ from chat_models import (
     with_tools,
     write_rows,
 )
-from command import COMMAND, output, refusal, run
+from command import COMMAND, output, read_screen, refusal, run
 
 needs_parquet = pytest.mark.skipif("through DuckDB" not in output("info"), reason="needs DuckDB")
 
@@ -210,13 +209,10 @@ def test_a_template_that_raises_names_the_row(tmp_path):
 
 
 def on_terminal(*arguments, **variables):
-    ours, theirs = pty.openpty()
+    screen, terminal = pty.openpty()
     variables = {"TERM": "xterm"} | variables
-    subprocess.run([COMMAND, *arguments], stdout=theirs, env=variables, check=True)
-    text = os.read(ours, 1 << 16).decode()
-    os.close(ours)
-    os.close(theirs)
-    return text
+    subprocess.run([COMMAND, *arguments], stdout=terminal, env=variables, check=True)
+    return read_screen(screen, terminal)
 
 
 def test_preview_marks_the_loss_and_escapes_what_would_steer_a_terminal(model, tmp_path):

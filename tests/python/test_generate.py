@@ -16,7 +16,7 @@ import pytest
 import torch
 from chat_bases import PROMPTS, generated, outputs, save_base
 from chat_models import write_rows
-from command import COMMAND, DUCKDB, loss_of, output, refusal, run
+from command import COMMAND, DUCKDB, loss_of, output, read_screen, refusal, run
 from test_lora import END_OF_TURN, ROWS, TEMPLATE, adapted
 from test_transformers import CONFIGS
 
@@ -186,7 +186,7 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_keeps_the_answers(base, tmp_path):
         first = child.stdout.readline()
         child.send_signal(signal.SIGINT)
         lines = [first, *child.stdout]
-    shown = os.read(screen, 1 << 16).decode()
+    shown = read_screen(screen, terminal)
     assert child.returncode == 130 and "row 0/5000" in shown
     assert f"the first {len(lines)} answer" in shown and all(map(json.loads, lines))
 
