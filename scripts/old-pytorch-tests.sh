@@ -13,7 +13,6 @@ for release in ${RELEASES:-2.5.0 2.7.1 2.11.0}; do
         . "torch==$release" hypothesis ml_dtypes numpy pytest pyyaml safetensors
     echo "== PyTorch $release"
     OMP_WAIT_POLICY=passive "$folder/bin/pytest" -q -rsfE "$@" \
-        --ignore=tests/python/test_tokenizer.py --ignore=tests/python/test_trainers.py \
-        --ignore=tests/python/test_transformers.py || status=1
+        --without=accelerate,datasets,gguf,peft,pyarrow,tokenizers,torchao,transformers,trl || status=1
 done
 exit $status
