@@ -53,16 +53,17 @@ static orthic_status start_workers(orthic_context *context, const topology *mach
 }
 
 /* A last-level cache of up to 32 MiB serves a few cores, and is fast. A larger one is spread over a
- * whole server chip: a thread keeps little of it, and reads it hardly faster than memory. */
+ * whole server chip, and a few threads keep only part of it. Streaming any sooner would speed up the
+ * norm, but cost more in whatever reads its result. */
 static void set_memory_thresholds(orthic_context *context) {
     const int64_t l3 = system_l3_bytes(), threads = context->threads, mib = 1 << 20;
     if (l3 <= 32 * mib) {
         context->prefetch_bytes = l3 / 2, context->stream_bytes = l3 / 4 * 5;
         return;
     }
-    context->prefetch_bytes = threads * context->l2_bytes;
+    context->prefetch_bytes = 0;
     context->stream_bytes =
-        context->prefetch_bytes + min_i64(l3 / 2, max_i64(8, 2 * threads) * mib);
+        threads * context->l2_bytes + min_i64(l3 / 2, max_i64(24, 2 * threads) * mib);
 }
 
 static orthic_status create_on(const topology *machine, isa_id isa, int threads,
