@@ -8,6 +8,10 @@ enum {
     MAX_STRIP_COLS = 4096,
     STAGED_C_BYTES = 1 << 19,
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
+    /* A B that the product before has fetched is read as it lies up to so many rows, by tiles that
+     * are wide enough to take several cache lines of each of its rows. */
+    ROWS_WORTH_PACKING_FETCHED = 10 * TILE_ROWS,
+    WIDE_TILE_COLS = 64,
     /* A B this narrow is nearly dense as it lies, and so few rows cannot repay a copy. */
     SMALL_SIDE = 128,
     MANY_ROWS = 3 << 10, /* stands for any large number, in a plan */
@@ -45,7 +49,10 @@ static inline bool streams_b(const matmul_problem *p) {
 
 static inline bool reads_b_in_place(const work_tile *tile) {
     const matmul_problem *p = tile->problem;
-    return p->blocks.kernel->kc_transposed > 0 && p->b.dtype == ORTHIC_FLOAT32 && p->b.col == 1 &&
-           !p->b_gain &&
-           (p->m <= ROWS_WORTH_PACKING || max_i64(p->b.row, tile->rows) <= SMALL_SIDE);
+    const microkernel *kernel = p->blocks.kernel;
+    const int64_t most_rows = p->next.count > 0 && kernel->nr >= WIDE_TILE_COLS
+                                  ? ROWS_WORTH_PACKING_FETCHED
+                                  : ROWS_WORTH_PACKING;
+    return kernel->kc_transposed > 0 && p->b.dtype == ORTHIC_FLOAT32 && p->b.col == 1 &&
+           !p->b_gain && (p->m <= most_rows || max_i64(p->b.row, tile->rows) <= SMALL_SIDE);
 }

@@ -53,8 +53,8 @@ static orthic_status start_workers(orthic_context *context, const topology *mach
 }
 
 /* A last-level cache of up to 32 MiB serves a few cores, and is fast. A larger one is spread over a
- * whole server chip, and a few threads keep only part of it. Streaming any sooner would speed up the
- * norm, but cost more in whatever reads its result. */
+ * whole server chip, and a few threads keep only part of it. Streaming any sooner would speed up
+ * the norm, but cost more in whatever reads its result. */
 static void set_memory_thresholds(orthic_context *context) {
     const int64_t l3 = system_l3_bytes(), threads = context->threads, mib = 1 << 20;
     if (l3 <= 32 * mib) {

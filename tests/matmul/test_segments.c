@@ -54,6 +54,15 @@ KERNEL_TEST(one_huge_segment_may_lie_beside_many_tiny_ones) {
         check((segment_case){i, lengths, COUNT_OF(lengths), 33, 65, BY_ROWS, i % 2, 1});
 }
 
+/* Matrices that were fetched ahead are read in place up to 60 rows, and packed from there on. */
+TEST(many_segments_of_some_dozen_rows_match_the_loop) {
+    int64_t lengths[48];
+    for (int i = 0; i < COUNT_OF(lengths); i++)
+        lengths[i] = 17 + i;
+    check((segment_case){ORTHIC_FLOAT32, lengths, COUNT_OF(lengths), 9, 150, BY_ROWS, BY_ROWS, 1});
+    check((segment_case){ORTHIC_FLOAT32, lengths, COUNT_OF(lengths), 150, 40, BY_ROWS, TRANSPOSED});
+}
+
 TEST(short_segments_may_have_large_matrices) {
     static const int64_t lengths[] = {5, 1, 17};
     for (int i = 0; i < 8; i++)

@@ -11,8 +11,8 @@
 
 enum {
     /* A small block is still in the first cache when it is written, and with AVX-512 a single fold
-     * runs beside the stores before it. With AVX2 it pays more to wait less often for the divisions.
-     * The bytes are those of x. */
+     * runs beside the stores before it. With AVX2 it pays more to wait less often for the
+     * divisions. The bytes are those of x. */
     BLOCK_ROWS = VF_LANES == 16 ? 16 : 32,
     BLOCK_BYTES = VF_LANES == 8 ? 16384 : 8192,
 };
