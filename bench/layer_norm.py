@@ -150,7 +150,8 @@ def print_shapes(peers: str, onednn: OneDnn, options: argparse.Namespace) -> Non
             strict=True,
         )
         cells = (times[1], *ratios[:2], times[2], *ratios[2:])
-        print_row(f"{rows} x {width}", *(f"{cell:.2f}" for cell in cells))
+        if not options.summary:
+            print_row(f"{rows} x {width}", *(f"{cell:.2f}" for cell in cells))
         counted += [ratios] if rows > 1 else []
     for name, summary in (("Geometric mean", mean_of), ("Lowest", lambda c: f"{lowest(c):.2f}")):
         found = [summary(column) for column in zip(*counted, strict=True)]
@@ -198,6 +199,7 @@ def main() -> None:
     parser.add_argument("--rows", type=numbers, default=ROWS)
     parser.add_argument("--widths", type=numbers, default=WIDTHS)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--summary", action="store_true", help="omit the rows of single shapes")
     options = parser.parse_args()
     enter_peer_environment(options.onednn)
     onednn = OneDnn(options.onednn)
