@@ -8,8 +8,8 @@ enum {
     MAX_STRIP_COLS = 4096,
     STAGED_C_BYTES = 1 << 19,
     ROWS_WORTH_PACKING = 3 * TILE_ROWS,
-    /* A B that the product before has fetched is read as it lies up to so many rows, by tiles that
-     * are wide enough to take several cache lines of each of its rows. */
+    /* In a run of products, each of which fetches the next one's B, B is in cache. Up to this many
+     * rows it is then read in place, if a tile takes several cache lines of each of its rows. */
     ROWS_WORTH_PACKING_FETCHED = 10 * TILE_ROWS,
     WIDE_TILE_COLS = 64,
     /* A B this narrow is nearly dense as it lies, and so few rows cannot repay a copy. */
