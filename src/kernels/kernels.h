@@ -10,6 +10,7 @@ enum {
     QUERY_GROUP = 16, /* queries that the attention kernels take at once */
     QUERY_BLOCK = 64, /* the stride of their transposed scores */
     MX_BLOCK = 32,    /* the values that share a scale in MXFP8 */
+    MAX_TAPS = 4,     /* of a short convolution */
 };
 
 /* The matrices of a norm, inputs first. */
@@ -47,6 +48,16 @@ typedef struct {
      * normalized rows, so that the input itself need not be kept; there is no dweight then. */
     float *scale;
 } norm_rows;
+
+/* y[t] = x[t] + the sum over j < taps of weights[j] * x[t - j], for each channel. Rows before the
+ * start of a sequence count as zeros. */
+typedef struct {
+    int64_t rows, width, taps;
+    const int32_t *positions; /* [rows]: how many rows before each are of its sequence */
+    orthic_dtype dtype;       /* of x and y: float32 or bfloat16 */
+    const void *x;            /* dense */
+    const float *weights;     /* [taps, width] */
+} short_convolution;
 
 /* Of AdamW and Lion. AdamW's bias corrections are folded into step_size and epsilon. */
 typedef struct {
@@ -110,6 +121,12 @@ typedef struct {
 
     void (*norm)(const norm_rows *job);
     void (*norm_gradient)(const norm_rows *job);
+
+    /* For the rows [first, end). The gradient overwrites those of dx, and dweights with the terms
+     * of those rows of x. */
+    void (*convolve)(const short_convolution *c, int64_t first, int64_t end, void *y);
+    void (*convolve_gradient)(const short_convolution *c, int64_t first, int64_t end,
+                              const float *dy, float *dx, float *dweights);
 
     /* Turns pair (j, j + half) of each of `heads` consecutive heads, in place:
      * (a, b) to (a cos + b sin, b cos - a sin), with sin times `direction`. */

@@ -3,6 +3,7 @@
 #include "simd/derived.h"
 
 #include "kernels/body/convert.h"
+#include "kernels/body/convolution.h"
 #include "kernels/body/float8.h"
 #include "kernels/body/mxfp8.h"
 #include "kernels/body/norm.h"
@@ -39,6 +40,8 @@ const kernel_table KERNEL_TABLE = {
     .add_scaled = add_scaled,
     .norm = norm,
     .norm_gradient = norm_gradient,
+    .convolve = convolve,
+    .convolve_gradient = convolve_gradient,
     .rotate = rotate,
     .causal_softmax = causal_softmax,
     .causal_softmax_gradient = causal_softmax_gradient,
