@@ -53,6 +53,31 @@ ORTHIC_API orthic_status orthic_tokenize(const orthic_tokenizer *tokenizer, cons
                                          const orthic_callbacks *callbacks, int64_t *tokens,
                                          orthic_error *error);
 
+typedef struct {
+    size_t struct_size;
+    const char *text_field;            /* of rows */
+    const char *const *special_tokens; /* in addition to <|endoftext|> */
+    int64_t special_token_count;
+    int32_t threads;    /* as in a context */
+    bool skip_bad_rows; /* these two as in orthic_tokenize_options */
+    bool reads_columns;
+    int16_t reserved; /* ignored */
+} orthic_train_tokenizer_options;
+
+static inline orthic_train_tokenizer_options orthic_train_tokenizer_defaults(void) {
+    orthic_train_tokenizer_options options = {sizeof options, "text", NULL, 0, 0, false, false, 0};
+    return options;
+}
+
+/* Learns a byte-level BPE of `vocab_size` tokens from `data`, and writes its tokenizer.json into
+ * the folder `out`. A size that is not possible is refused with the nearest that is. The last three
+ * arguments may be NULL. */
+ORTHIC_API orthic_status orthic_train_tokenizer(const char *data, int64_t vocab_size,
+                                                const char *out,
+                                                const orthic_train_tokenizer_options *options,
+                                                const orthic_callbacks *callbacks,
+                                                orthic_error *error);
+
 #ifdef __cplusplus
 }
 #endif

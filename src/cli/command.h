@@ -22,9 +22,11 @@ typedef struct command {
 } command;
 
 extern const command train_command, preview_command, eval_command, sample_command, generate_command,
-    chat_command, export_command, tokenize_command, report_command, bench_train_command,
-    info_command, schedule_command, bench_matmul_command, bench_newton_schulz_command,
-    bench_layer_norm_command, bench_segment_mm_command;
+    chat_command, export_command, train_tokenizer_command, tokenize_command, report_command,
+    bench_train_command, info_command, schedule_command, bench_matmul_command,
+    bench_newton_schulz_command, bench_layer_norm_command, bench_segment_mm_command;
+
+#define TEXT_DATA_HELP "A file, a folder or a pipe: text, JSON, CSV or Parquet, compressed or not."
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
@@ -51,6 +53,12 @@ typedef struct {
 /* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */
 orthic_status arguments_parse(const command *self, char **arguments, argument_targets targets,
                               orthic_error *error);
+
+static inline orthic_status refuse_missing(const command *self, const char *flag,
+                                           orthic_error *error) {
+    return FAIL(error, ORTHIC_INVALID, "--%s is missing; usage: orthic %s %s", flag, self->name,
+                self->synopsis);
+}
 
 /* Why the last write to standard output failed. */
 static inline orthic_status refuse_output(orthic_error *error) {

@@ -27,8 +27,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     const char *folder = NULL;
     TRY(arguments_parse(self, arguments, (argument_targets){&given, .operand = &folder}, error));
     if (!given.out)
-        return FAIL(error, ORTHIC_INVALID, "--out is missing; usage: orthic %s %s", self->name,
-                    self->synopsis);
+        return refuse_missing(self, "out", error);
     orthic_export_options options = orthic_export_defaults();
     options.type = given.type, options.base = given.base;
     options.threads = (int32_t)given.threads, options.overwrite = given.overwrite;

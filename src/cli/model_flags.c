@@ -40,8 +40,7 @@ orthic_status run_with_model(const command *self, char **arguments, model_use *u
     const char *folder = NULL;
     TRY(arguments_parse(self, arguments, (argument_targets){&flags, .operand = &folder}, error));
     if (!flags.data && option_find(self->flags, "data"))
-        return FAIL(error, ORTHIC_INVALID, "--data is missing; usage: orthic %s %s", self->name,
-                    self->synopsis);
+        return refuse_missing(self, "data", error);
     TRY(read_options(&flags, &options, error));
     orthic_context_options threads = orthic_context_defaults();
     orthic_model_options opening = orthic_model_defaults();

@@ -42,8 +42,7 @@ static orthic_status read_model(preview *p, const orthic_settings *given, orthic
     TRY(settings_for_fine_tuning(true, &base, error));
     TRY(settings_resolve(given, &base, s, error));
     if (!*s->data.text)
-        return FAIL(error, ORTHIC_INVALID, "--data is missing; usage: orthic %s %s",
-                    preview_command.name, preview_command.synopsis);
+        return refuse_missing(&preview_command, "data", error);
     if (*s->init.text) {
         path_text folder;
         TRY(model_folder_find(s->init.text, &folder, error));

@@ -13,8 +13,7 @@ typedef struct {
 static const option flags[] = {
     {FLAG(tokenize_flags, tokenizer, OPTION_STRING),
      .help = "A tokenizer.json, or a folder with a tokenizer."},
-    {FLAG(tokenize_flags, data, OPTION_STRING),
-     .help = "A file, a folder or a pipe: text, JSON, CSV or Parquet, compressed or not."},
+    {FLAG(tokenize_flags, data, OPTION_STRING), .help = TEXT_DATA_HELP},
     {FLAG(tokenize_flags, val_data, OPTION_STRING), .help = "The same, for validation shards."},
     {FLAG(tokenize_flags, out, OPTION_STRING),
      .help = "The folder for the shards and a copy of the tokenizer."},
@@ -30,11 +29,11 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     tokenize_flags given = {0};
     TRY(arguments_parse(self, arguments, (argument_targets){&given}, error));
     if (!given.tokenizer || !given.data || !given.out)
-        return FAIL(error, ORTHIC_INVALID, "--%s is missing; usage: orthic %s %s",
-                    !given.tokenizer ? "tokenizer"
-                    : given.data     ? "out"
-                                     : "data",
-                    self->name, self->synopsis);
+        return refuse_missing(self,
+                              !given.tokenizer ? "tokenizer"
+                              : given.data     ? "out"
+                                               : "data",
+                              error);
     const orthic_tokenize_options options = {.struct_size = sizeof options,
                                              .val_data = given.val_data,
                                              .text_field = given.text_field,

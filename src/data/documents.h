@@ -1,25 +1,37 @@
-/* From a piece of a file to the tokens of its documents.
- *
- * A document is a text file, or a row's field. Between two comes the tokenizer's end-of-text token.
- * Without a tokenizer, a blank line comes before a row's document, and files just join. */
+/* The documents in a piece of a file. A document is a text file, or a row's field. */
 #pragma once
 
 #include "data/data_files.h"
 
-/* Those of a stream, and of a shard. */
-static inline int token_bytes_of(const text_tokenizer *tokenizer) {
-    return !tokenizer ? 1 : tokenizer->size <= 1 << 16 ? 2 : 4;
-}
+/* A text file may come in several parts. No document is empty. */
+typedef struct {
+    const char *text;
+    int64_t count;
+    bool opens, closes; /* its document */
+} document_part;
 
 typedef struct {
-    byte_buffer tokens;
-    int64_t leading; /* the tokens of the separator that they start with */
     read_counts counts;
-    bool is_not_utf8;
+    bool is_not_utf8;           /* checked only with a tokenizer */
     orthic_error first_bad_row; /* of those that were skipped */
-} piece_tokens;
+} piece_notes;
 
-/* Fills `made`; free() its tokens' data, also after a failure. Threads may call it at once, each
- * with its own memory. */
-orthic_status documents_encode(const text_rules *rules, tokenizer_memory *memory,
-                               const file_piece *piece, piece_tokens *made, orthic_error *error);
+/* Adds to `notes`. Threads may call it at once. */
+typedef orthic_status document_function(const document_part *part, void *user, orthic_error *error);
+orthic_status documents_visit(const text_rules *rules, const file_piece *piece,
+                              document_function *visit, void *user, piece_notes *notes,
+                              orthic_error *error);
+
+/* The notes of all pieces so far. Start from one with only its list set. */
+typedef struct {
+    data_files *list;
+    int64_t documents;
+    orthic_error first_bad_row;
+} document_tally;
+
+/* Also adds the counts and any remarks to the list. */
+orthic_status tally_add(document_tally *tally, const text_rules *rules, data_file *file,
+                        const piece_notes *notes, orthic_error *error);
+
+/* At the end: refuses data whose rows were all skipped. */
+orthic_status tally_check(const document_tally *tally, orthic_error *error);

@@ -183,3 +183,11 @@ orthic_status data_files_select(const char *path, const char *own_folder, const 
         TRY(choose_in_folder(list, rules, error));
     return use_splits(list, purpose, error);
 }
+
+orthic_status data_files_select_text(const char *path, const char *out, const text_rules *rules,
+                                     data_purpose purpose, data_files *list, orthic_error *error) {
+    TRY(data_files_select(path, out, rules, purpose, list, error));
+    return list->has_shards
+               ? FAIL(error, ORTHIC_BAD_DATA, "%s holds token shards already; name text", path)
+               : ORTHIC_OK;
+}

@@ -14,5 +14,9 @@ typedef enum {
 orthic_status data_files_select(const char *path, const char *own_folder, const text_rules *rules,
                                 data_purpose purpose, data_files *list, orthic_error *error);
 
+/* The same, but refuses token shards. */
+orthic_status data_files_select_text(const char *path, const char *out, const text_rules *rules,
+                                     data_purpose purpose, data_files *list, orthic_error *error);
+
 /* For a file that is passed over. */
 const char *skip_reason(file_use use);

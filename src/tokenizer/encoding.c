@@ -16,6 +16,8 @@ typedef struct {
     const text_tokenizer *self;
     tokenizer_memory *memory;
     byte_buffer *ids, *ends;
+    word_function *on_word; /* if `ids` is NULL: gets the words, with `user` */
+    void *user;
 } encoding;
 
 static orthic_status encode_word(const text_part *word, void *user, orthic_error *error) {
@@ -35,7 +37,8 @@ static orthic_status encode_word(const text_part *word, void *user, orthic_error
 static orthic_status encode_from(encoding *e, int round, text_part part, orthic_error *error) {
     const text_tokenizer *self = e->self;
     if (round == 2)
-        return pretokenizer_cut(&self->cutter, &e->memory->cutting, &part, encode_word, e, error);
+        return pretokenizer_cut(&self->cutter, &e->memory->cutting, &part,
+                                e->ids ? encode_word : e->on_word, e->ids ? e : e->user, error);
     if (round == 1)
         TRY(normalizer_apply(&self->normalizer, &e->memory->normalizing, &part, error));
     added_search s = {.index = round == 0 ? &self->added.early : &self->added.late,
@@ -46,7 +49,8 @@ static orthic_status encode_from(encoding *e, int round, text_part part, orthic_
     for (added_search_next(&s); s.token; added_search_next(&s)) {
         if (done < s.start)
             TRY(encode_from(e, round + 1, part_slice(&part, done, s.start), error));
-        TRY(buffer_append(e->ids, &s.token->id, sizeof s.token->id, error));
+        if (e->ids)
+            TRY(buffer_append(e->ids, &s.token->id, sizeof s.token->id, error));
         if (part.ends)
             TRY(buffer_append(e->ends, &part.ends[s.own_end - 1], sizeof(int64_t), error));
         done = s.end;
@@ -88,6 +92,14 @@ orthic_status tokenizer_encode_with_ends(const text_tokenizer *self, tokenizer_m
     for (int64_t i = 1; i < ends->count / (int64_t)sizeof *found; i++)
         found[i] = max_i64(found[i], found[i - 1]);
     return ORTHIC_OK;
+}
+
+orthic_status tokenizer_cut_words(const text_tokenizer *self, tokenizer_memory *memory,
+                                  const char *text, int64_t count, word_function *on_word,
+                                  void *user, orthic_error *error) {
+    return encode_from(
+        &(encoding){.self = self, .memory = memory, .on_word = on_word, .user = user}, 0,
+        whole_text(text, count), error);
 }
 
 orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_error *error) {

@@ -76,6 +76,11 @@ orthic_status tokenizer_encode_with_ends(const text_tokenizer *self, tokenizer_m
                                          byte_buffer *ends, orthic_error *error);
 orthic_status marks_append(const token_marks *marks, byte_buffer *ids, orthic_error *error);
 
+/* Gives `on_word` the words that encoding would look up. Added tokens are none of them. */
+orthic_status tokenizer_cut_words(const text_tokenizer *self, tokenizer_memory *memory,
+                                  const char *text, int64_t count, word_function *on_word,
+                                  void *user, orthic_error *error);
+
 /* The special token with which the text starts, if encoding would give it; or NULL. */
 const added_token *tokenizer_special_at(const text_tokenizer *self, const char *text,
                                         int64_t count);

@@ -219,13 +219,24 @@ orthic_status tokenizer_files_copy(const tokenizer_files *files, tokenizer_files
     return ORTHIC_OK;
 }
 
-orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *error) {
-    json_t *whole = vocab_of_bytes();
+/* Takes over the reference to `whole`. */
+static orthic_status make_files(json_t *whole, const char *end_of_text, tokenizer_files *files,
+                                orthic_error *error) {
     const orthic_status status =
         tokenizer_json_write(whole, &files->texts[FILE_OF_TOKENIZER], error);
     json_decref(whole);
     TRY(status);
-    return tokenizer_files_detach(files, NULL, error);
+    return tokenizer_files_detach(files, end_of_text, error);
+}
+
+orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *error) {
+    return make_files(vocab_of_bytes(), NULL, files, error);
+}
+
+orthic_status tokenizer_files_of_merges(const learned_vocabulary *learned, tokenizer_files *files,
+                                        orthic_error *error) {
+    files->path = path_join("", "the new tokenizer");
+    return make_files(vocab_of_merges(learned), learned->specials[0], files, error);
 }
 
 /* Writes down what the class implied, and replaces it. Returns nonzero without memory. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tokenizer/tokenizer_options.h"
+#include "tokenizer/vocab_files.h"
 
 #define TOKENIZER_FILE "tokenizer.json"
 
@@ -49,6 +50,10 @@ orthic_status tokenizer_files_copy(const tokenizer_files *files, tokenizer_files
 
 /* Those of a tokenizer whose ids are the bytes themselves. */
 orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *error);
+
+/* Those of a byte-level BPE, whose first special token ends a text. */
+orthic_status tokenizer_files_of_merges(const learned_vocabulary *learned, tokenizer_files *files,
+                                        orthic_error *error);
 
 /* The tokenizer with its options applied. Free `documents` after a failure too. */
 orthic_status tokenizer_files_parse(const tokenizer_files *files, tokenizer_documents *documents,

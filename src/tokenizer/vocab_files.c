@@ -17,18 +17,61 @@ static json_t *make_tokenizer(json_t *vocab, bool uses_regex) {
     return whole;
 }
 
-json_t *vocab_of_bytes(void) {
-    json_t *vocab = json_object();
+/* These return nonzero without memory. The first takes over the reference to `spelling`. */
+static int add_token(json_t *vocab, json_t *spellings, json_t *spelling) {
+    const json_int_t id = (json_int_t)json_array_size(spellings);
+    return json_array_append_new(spellings, spelling) ||
+           json_object_set_new(vocab, json_string_value(spelling), json_integer(id));
+}
+
+static int add_bytes(json_t *vocab, json_t *spellings) {
     int failures = 0;
-    for (int byte = 0; byte < 256; byte++) {
+    for (int byte = 0; byte < BYTE_TOKENS; byte++) {
         char spelling[8];
         bpe_spell(&(char){(char)byte}, 1, spelling);
-        failures |= json_object_set_new(vocab, spelling, json_integer(byte));
+        failures |= add_token(vocab, spellings, json_string(spelling));
     }
-    json_t *whole = failures ? NULL : make_tokenizer(vocab, false);
-    json_decref(vocab);
-    return whole;
+    return failures;
 }
+
+/* No byte is spelled with a space, so one may part the two tokens, as all versions of `tokenizers`
+ * expect. */
+static int add_merge(json_t *vocab, json_t *spellings, json_t *merges, token_pair pair) {
+    const char *left = json_string_value(json_array_get(spellings, (size_t)pair.left)),
+               *right = json_string_value(json_array_get(spellings, (size_t)pair.right));
+    return json_array_append_new(merges, json_pack("s++", left, " ", right)) ||
+           add_token(vocab, spellings, json_pack("s+", left, right));
+}
+
+static int add_special(json_t *vocab, json_t *spellings, json_t *added, const char *text) {
+    return json_array_append_new(added,
+                                 json_pack("{sI ss sb sb sb sb sb}", "id",
+                                           (json_int_t)json_array_size(spellings), "content", text,
+                                           "single_word", false, "lstrip", false, "rstrip", false,
+                                           "normalized", false, "special", true)) ||
+           add_token(vocab, spellings, json_string(text));
+}
+
+static json_t *make_learned(const learned_vocabulary *learned, bool uses_regex) {
+    json_t *vocab = json_object(), *spellings = json_array(),
+           *whole = make_tokenizer(vocab, uses_regex),
+           *merges = json_object_get(json_object_get(whole, "model"), "merges");
+    int failures = add_bytes(vocab, spellings) || !whole;
+    for (int64_t i = 0; !failures && i < learned->merge_count; i++)
+        failures = add_merge(vocab, spellings, merges, learned->merges[i]);
+    for (int64_t i = 0; !failures && i < learned->special_count; i++)
+        failures = add_special(vocab, spellings, json_object_get(whole, "added_tokens"),
+                               learned->specials[i]);
+    json_decref(vocab);
+    json_decref(spellings);
+    if (failures)
+        json_decref(whole);
+    return failures ? NULL : whole;
+}
+
+json_t *vocab_of_bytes(void) { return make_learned(&(learned_vocabulary){0}, false); }
+
+json_t *vocab_of_merges(const learned_vocabulary *learned) { return make_learned(learned, true); }
 
 static orthic_status read_merges(const char *path, const byte_buffer *text, json_t *merges,
                                  orthic_error *error) {

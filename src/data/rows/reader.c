@@ -148,7 +148,8 @@ orthic_status reader_open(row_reader *r, const char *path, bool is_named, orthic
     const path_text name = path_uncompressed(path);
     const byte_buffer *start = &r->source.raw;
     r->kind = is_plain ? FILE_TEXT : kind_by_name(name.text);
-    r->remark = (orthic_error){0}, r->has_begun = false, r->cutter.tokenizer = rules->tokenizer;
+    r->remark = (orthic_error){0}, r->has_begun = false;
+    r->cutter.tokenizer = rules->tokenizer, r->cutter.keeps_words = rules->keeps_words;
     r->fields = rules->conversation_fields
                     ? *rules->conversation_fields
                     : (field_list){.names = {rules->text_field}, .count = 1, .key_count = 1};

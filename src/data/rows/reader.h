@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "data/rows/csv_rows.h"
 #include "data/rows/json_rows.h"
 #include "data/rows/parquet_rows.h"
@@ -14,9 +16,18 @@ typedef struct {
     bool raw_bytes;   /* nothing is decompressed or cleaned, and nothing has rows */
     bool names_field; /* the user gave text_field; otherwise CSV is plain text */
     bool skip_bad_rows;
+    bool keeps_words;         /* as in a text_cutter */
     bool follows_release_0_1; /* for a run that must keep the tokens that it began with */
     const field_list *conversation_fields; /* if rows are read for these, and not for text_field */
 } text_rules;
+
+/* From the options of a public function. */
+static inline text_rules named_field_rules(const char *text_field, bool reads_columns,
+                                           bool skip_bad_rows) {
+    return (text_rules){.text_field = text_field,
+                        .names_field = reads_columns || strcmp(text_field, "text") != 0,
+                        .skip_bad_rows = skip_bad_rows};
+}
 
 typedef enum {
     FILE_TEXT,

@@ -45,7 +45,10 @@ static orthic_status try_cut(text_cutter *c, const char *at, bool *is_clean, ort
     return ORTHIC_OK;
 }
 
-static bool is_edge_of_space(const char *at) {
+static bool is_edge_of_space(const text_cutter *c, const char *at) {
+    if (c->keeps_words) /* where a run of white space ends depends on what follows it */
+        return (*at == ' ' || *at == '\n') &&
+               !is_white_space(last_character(at - CUT_MARGIN, CUT_MARGIN).code);
     const bool after_space = (unsigned char)at[-1] <= ' ';
     return *at == ' ' || *at == '\n' ? !after_space : at[-1] == '\n' && (unsigned char)*at > ' ';
 }
@@ -55,7 +58,7 @@ static orthic_status find_cut(text_cutter *c, const char *text, int64_t count, i
     *cut = count - CUT_MARGIN;
     for (int trials = 0; *cut >= CUT_MARGIN && trials < CUT_TRIALS; --*cut) {
         bool is_clean = false;
-        if (is_edge_of_space(text + *cut)) {
+        if (is_edge_of_space(c, text + *cut)) {
             TRY(try_cut(c, text + *cut, &is_clean, error));
             trials++;
         }

@@ -4,9 +4,10 @@
 #include "data/rows/source.h"
 #include "tokenizer/tokenizer.h"
 
-/* Start from one with only its tokenizer set. Without one, any place will do. */
+/* Start from one with its first two fields set. Without a tokenizer, any place will do. */
 typedef struct {
     const text_tokenizer *tokenizer;
+    bool keeps_words; /* those of GPT-2's pattern too, for a tokenizer without merges yet */
     tokenizer_memory memory;
     byte_buffer ids;
 } text_cutter;

@@ -1,4 +1,4 @@
-#include "train/api_tokenizer.h"
+#include "train/tokenizing/api_tokenizer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

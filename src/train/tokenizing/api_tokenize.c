@@ -5,21 +5,10 @@
 #include "base/system.h"
 #include "data/selection.h"
 #include "data/token_stream.h"
-#include "formats/model_files.h"
-#include "formats/run_layout.h"
 #include "report/data_report.h"
 #include "report/events.h"
-#include "train/api_tokenizer.h"
-#include "train/checkpoint/user_files.h"
-
-static orthic_status refuse_other_work(const char *folder, const char *name, void *argument,
-                                       orthic_error *error) {
-    (void)argument;
-    if (path_has_extension(name, ".bin") || strcmp(name, CONFIG_FILE) == 0 ||
-        strcmp(name, RUN_MARKER) == 0)
-        return FAIL(error, ORTHIC_INVALID, "%s already holds %s; choose another out", folder, name);
-    return ORTHIC_OK;
-}
+#include "train/tokenizing/api_tokenizer.h"
+#include "train/tokenizing/tokenizer_folder.h"
 
 static orthic_status write_shards(data_files *list, file_use use, const stream_options *options,
                                   shard_writer *writer, orthic_error *error) {
@@ -42,49 +31,23 @@ static orthic_status write_shards(data_files *list, file_use use, const stream_o
     return ORTHIC_OK;
 }
 
-static orthic_status select_text(const char *path, const char *out, const text_rules *rules,
-                                 data_purpose purpose, data_files *list, orthic_error *error) {
-    TRY(data_files_select(path, out, rules, purpose, list, error));
-    return list->has_shards
-               ? FAIL(error, ORTHIC_BAD_DATA, "%s holds token shards already; name text", path)
-               : ORTHIC_OK;
-}
-
-static orthic_status check_out(const char *out, const tokenizer_files *own, orthic_error *error) {
-    tokenizer_files there = {0};
-    orthic_status status =
-        path_is_folder(out) ? folder_visit(out, refuse_other_work, NULL, error) : ORTHIC_OK;
-    if (status == ORTHIC_OK && tokenizer_is_in(out))
-        status = tokenizer_files_read(out, &there, error);
-    if (status == ORTHIC_OK && has_tokenizer(&there))
-        status = error_suffix(error, tokenizer_files_check_same(own, &there, error),
-                              "; choose another out");
-    tokenizer_files_free(&there);
-    return status;
-}
-
-static orthic_status write_tokenizer(const char *folder, const void *files, orthic_error *error) {
-    return tokenizer_files_write(files, folder, error);
-}
-
 /* Each pair is that of the data, then that of the held-out data. */
 static orthic_status write_all(const orthic_tokenizer *tokenizer, const char *const paths[2],
                                const stream_options *options, data_files lists[2],
                                shard_writer writers[2], orthic_error *error) {
     const char *out = writers->folder;
     const text_rules *rules = &options->rules;
-    TRY(check_out(out, &tokenizer->files, error));
-    TRY(select_text(paths[0], out, rules, paths[1] ? FOR_TRAINING_ALONE : FOR_TRAINING, &lists[0],
-                    error));
+    TRY(tokenizer_folder_check(out, &tokenizer->files, error));
+    TRY(data_files_select_text(paths[0], out, rules, paths[1] ? FOR_TRAINING_ALONE : FOR_TRAINING,
+                               &lists[0], error));
     if (paths[1])
-        TRY(select_text(paths[1], out, rules, FOR_EVALUATION, &lists[1], error));
+        TRY(data_files_select_text(paths[1], out, rules, FOR_EVALUATION, &lists[1], error));
     /* The smaller first, so that its faults show early. */
     TRY(write_shards(&lists[paths[1] != NULL], READ_AS_HELD_OUT, options, &writers[1], error));
     TRY(write_shards(&lists[0], READ_FOR_TRAINING, options, &writers[0], error));
     for (int i = 0; i < 2; i++)
         data_report(options->callbacks, &lists[i], rules->text_field);
-    TRY(user_files_write_beside(out, write_tokenizer, &tokenizer->files, options->callbacks,
-                                error));
+    TRY(tokenizer_folder_write(out, &tokenizer->files, options->callbacks, error));
     TRY(shard_writer_publish(&writers[1], error));
     return shard_writer_publish(&writers[0], error);
 }
@@ -114,12 +77,10 @@ orthic_status orthic_tokenize(const orthic_tokenizer *tokenizer, const char *dat
     TRY(options_read(&o, sizeof o, options, "options", error));
     TRY(check_options(&o, error));
     TRY(callbacks_read(callbacks, &calls, error));
-    stream_options stream = {
-        .rules = {.tokenizer = &tokenizer->opened,
-                  .text_field = o.text_field,
-                  .names_field = o.reads_columns || strcmp(o.text_field, "text") != 0,
-                  .skip_bad_rows = o.skip_bad_rows},
-        .callbacks = &calls};
+    stream_options stream = {.rules =
+                                 named_field_rules(o.text_field, o.reads_columns, o.skip_bad_rows),
+                             .callbacks = &calls};
+    stream.rules.tokenizer = &tokenizer->opened;
     TRY(orthic_context_create(&(orthic_context_options){sizeof(orthic_context_options), o.threads},
                               &stream.context, error));
     shard_writer writers[] = {{out, o.name, "train", o.shard_tokens, 1},
