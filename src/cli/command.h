@@ -19,6 +19,9 @@ typedef struct command {
     orthic_status (*run)(const struct command *self, char **arguments, orthic_error *error);
     orthic_status (*run_with_settings)(const struct command *self, char **arguments,
                                        orthic_settings *settings, orthic_error *error);
+    /* NULL, or those of the trainer's keys that matter to the command, each between spaces. Its
+     * help lists only them, and the keys of such a map. */
+    const char *listed_keys;
 } command;
 
 extern const command train_command, preview_command, eval_command, sample_command, generate_command,
@@ -53,6 +56,13 @@ typedef struct {
 /* Flags are --name value or --name=value; a switch needs no value. `arguments` ends with NULL. */
 orthic_status arguments_parse(const command *self, char **arguments, argument_targets targets,
                               orthic_error *error);
+
+static inline size_t argument_count(char **arguments) {
+    size_t count = 0;
+    while (arguments[count])
+        count++;
+    return count;
+}
 
 static inline orthic_status refuse_missing(const command *self, const char *flag,
                                            orthic_error *error) {

@@ -22,8 +22,6 @@ static void print_wrapped(int column, const char *text) {
 }
 
 static void print_option(const option *o, const char *value) {
-    if (o->heading)
-        printf("\n%s:\n", o->heading);
     char text[1024];
     snprintf(text, sizeof text, "%s%s%s%s", o->help, o->choices ? " One of " : "",
              o->choices ? o->choices : "", o->choices ? "." : "");
@@ -49,6 +47,13 @@ static void print_ignored_keys(const char *quote) {
     putchar('\n');
 }
 
+static bool is_listed(const command *self, const option *key) {
+    char word[64];
+    snprintf(word, sizeof word, " %.*s ", (int)strcspn(key->name, "."), key->name);
+    return key->help && !option_find(self->flags, key->name) &&
+           (!self->listed_keys || strstr(self->listed_keys, word));
+}
+
 static void print_settings(const command *self) {
     printf("  --config NAME_OR_FILE%*sA YAML file of the keys below, or one that is built in:\n%*s",
            HELP_COLUMN - 23, "", HELP_COLUMN, "");
@@ -58,10 +63,18 @@ static void print_settings(const command *self) {
     run_settings tiny;
     const option_table table = settings_table();
     const bool known = settings_resolve(NULL, NULL, &tiny, NULL) == ORTHIC_OK;
-    for (const option *o = table.options; o < table.options + table.count; o++)
-        if (o->help && !option_find(self->flags, o->name))
-            print_option(o, known ? option_format(o, &tiny).text : NULL);
-    print_ignored_keys("");
+    const char *heading = NULL; /* until a key below it is listed */
+    for (const option *o = table.options; o < table.options + table.count; o++) {
+        heading = o->heading ? o->heading : heading;
+        if (!is_listed(self, o))
+            continue;
+        if (heading)
+            printf("\n%s:\n", heading);
+        print_option(o, known ? option_format(o, &tiny).text : NULL);
+        heading = NULL;
+    }
+    if (!self->listed_keys)
+        print_ignored_keys("");
     puts("\nThe values shown are those of tiny, the configuration used without --config.");
 }
 

@@ -1,33 +1,37 @@
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/summary_table.h"
-#include "report/plot.h"
+#include "formats/model_files.h"
+#include "report/run_charts.h"
 #include "train/checkpoint/run_state.h"
 
 typedef struct {
     const char *plot, *log_file;
+    int against; /* a plot_axis, or -1 */
     bool json;
 } report_flags;
 
 static const option flags[] = {
     {FLAG(report_flags, plot, OPTION_STRING),
-     .help = "Draw loss, speed and memory into this SVG file."},
+     .help = "Draw the losses, bits per byte, speed and memory into this SVG file."},
+    {FLAG(report_flags, against, OPTION_CHOICE), .choices = "steps, tokens, time",
+     .synonyms = "step, steps, seconds, time", .is_optional = true, .preset = "",
+     .help = "The plot's horizontal axis; steps unless given."},
     {FLAG(report_flags, json, OPTION_SWITCH), .preset = "false", .help = "Print JSON."},
     {FLAG(report_flags, log_file, OPTION_STRING),
      .help = "One more log, as torchao's parser takes it."},
 };
 
-enum { CHARTS = 3 };
-
-/* Each array has a place for every log; `series` has one in each chart. */
+/* Each array has a place for every log. */
 typedef struct {
     int count;
     const char **paths;
     summary_row *rows;
-    plot_series *series;
+    run_log *runs;
 } report;
 
 /* As Python prints a float. */
@@ -38,43 +42,66 @@ static option_text float_text(double value) {
     return text;
 }
 
-static bool ran_in_float8(const char *path) {
-    run_state state;
-    return run_state_read(path, &state, NULL) == ORTHIC_OK &&
-           is_float8((precision_kind)state.settings.precision);
+static bool has_byte_tokens(const char *folder) {
+    model_description model = {0};
+    const bool has_bytes = model_read_description(folder, NULL, &model, NULL) == ORTHIC_OK &&
+                           model.tokens < TOKENS_IDS;
+    model_description_free(&model);
+    return has_bytes;
 }
 
-static orthic_status add_series(const report *r, int index, const byte_buffer *records,
-                                orthic_error *error) {
-    const step_record *all = (const step_record *)records->data;
-    const int64_t count = records->count / (int64_t)sizeof *all;
-    for (int chart = 0; chart < CHARTS; chart++) {
-        plot_point *points = calloc((size_t)count, sizeof *points);
-        if (!points)
-            return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the plot");
-        for (int64_t i = 0; i < count; i++)
-            points[i] = (plot_point){all[i].step, chart == 0   ? all[i].loss
-                                                  : chart == 1 ? all[i].tokens_per_second
-                                                               : all[i].memory_gib};
-        r->series[chart * r->count + index] = (plot_series){r->rows[index].name, points, count};
+/* Release 0.1 logged neither tokens nor bits per byte. A run's settings give what they can. */
+static void fill_in_from_run(const char *folder, const run_state *state, step_log *log) {
+    const run_settings *s = &state->settings;
+    const double step_tokens =
+        state->has_conversations ? NAN : (double)(s->batch_size * s->sequence_length);
+    const int64_t count = record_count(&log->validations);
+    step_record *steps = records_of(&log->steps), *validations = records_of(&log->validations);
+    for (int64_t i = 0; i < record_count(&log->steps); i++)
+        if (isnan(steps[i].tokens))
+            steps[i].tokens = steps[i].step * step_tokens;
+    const bool has_bytes = count > 0 && isnan(validations->tokens) && has_byte_tokens(folder);
+    for (step_record *v = validations; count > 0 && v < validations + count; v++) {
+        if (!isnan(v->tokens))
+            continue;
+        const bool is_sampled = s->val_sample_tokens > 0 && v->step < (double)s->num_iterations;
+        v->tokens = v->step * step_tokens, v->bits_per_byte = has_bytes ? v->loss / M_LN2 : NAN;
+        v->validated_tokens = (double)(is_sampled ? s->val_sample_tokens : s->val_tokens);
     }
-    return ORTHIC_OK;
 }
 
-static orthic_status read_log(const report *r, int index, bool plots, orthic_error *error) {
-    const char *path = r->paths[index];
+static orthic_status read_log(const char *path, run_log *run, summary_row *row,
+                              orthic_error *error) {
     const bool is_piped = strcmp(path, "-") == 0;
-    summary_row *row = &r->rows[index];
-    *row = (summary_row){is_piped ? "standard input" : path,
-                         path_is_folder(path) && ran_in_float8(path)};
-    byte_buffer records = {0};
-    orthic_status status = step_log_read(is_piped ? "/dev/stdin" : path, &records, error);
-    if (status == ORTHIC_OK)
-        status = step_log_summarize(row->name, &records, &row->summary, error);
-    if (status == ORTHIC_OK && plots)
-        status = add_series(r, index, &records, error);
-    free(records.data);
-    return status;
+    run_state state;
+    row->name = run->name = is_piped ? "standard input" : path;
+    TRY(step_log_read(is_piped ? "/dev/stdin" : path, &run->log, error));
+    if (path_is_folder(path) && run_state_read(path, &state, NULL) == ORTHIC_OK) {
+        row->is_emulated = is_float8((precision_kind)state.settings.precision);
+        fill_in_from_run(path, &state, &run->log);
+    }
+    step_log_time(&run->log);
+    return step_log_summarize(row->name, &run->log, &row->summary, error);
+}
+
+static void print_validation(FILE *stream, const char *which, const step_record *v,
+                             bool is_sampled) {
+    fprintf(stream, "%s Validation Loss: %.4f at step %.0f", which, v->loss, v->step);
+    if (!isnan(v->bits_per_byte))
+        fprintf(stream, ", %.4f bits per byte", v->bits_per_byte);
+    fputs(is_sampled ? ", on a sample of the held-out tokens\n" : "\n", stream);
+}
+
+/* For a log of torchtitan, standard output is exactly that of torchao's parser. */
+static void print_one(const step_summary *s, const step_log *log) {
+    printf("Median Tokens/Second (excluding step 1): %s\nMax Memory Usage: %s GiB\n",
+           float_text(s->median_tokens_per_second).text, float_text(s->peak_memory_gib).text);
+    if (!s->has_validation)
+        return;
+    FILE *stream = log->has_prefix ? stderr : stdout;
+    fflush(stdout);
+    print_validation(stream, "Best", &s->best_validation, best_is_sampled(s));
+    print_validation(stream, "Last", &s->last_validation, false);
 }
 
 static orthic_status make_report(const command *self, char **arguments, report *r,
@@ -82,6 +109,8 @@ static orthic_status make_report(const command *self, char **arguments, report *
     report_flags given = {0};
     TRY(arguments_parse(self, arguments, (argument_targets){&given, NULL, r->paths, &r->count},
                         error));
+    if (given.against >= 0 && !given.plot)
+        return refuse_missing(self, "plot", error);
     if (given.log_file)
         r->paths[r->count++] = given.log_file;
     if (r->count == 0 && isatty(STDIN_FILENO))
@@ -90,44 +119,39 @@ static orthic_status make_report(const command *self, char **arguments, report *
     if (r->count == 0)
         r->paths[r->count++] = "-";
     for (int i = 0; i < r->count; i++)
-        TRY(read_log(r, i, given.plot, error));
-    const plot charts[CHARTS] = {
-        {"Loss", "step", "nats per token", r->series, r->count},
-        {"Speed", "step", "tokens per second", r->series + r->count, r->count, true},
-        {"Memory", "step", "GiB", r->series + 2 * (size_t)r->count, r->count, true}};
+        TRY(read_log(r->paths[i], &r->runs[i], &r->rows[i], error));
     if (given.plot)
-        TRY(plot_write(given.plot, charts, CHARTS, error));
+        TRY(run_logs_plot(r->runs, r->count,
+                          given.against < 0 ? AGAINST_STEPS : (plot_axis)given.against, given.plot,
+                          error));
     if (given.json)
         return summary_print_json("log", r->rows, r->count, error);
     if (r->count > 1)
         summary_print_table("log", r->rows, r->count);
     else
-        printf("Median Tokens/Second (excluding step 1): %s\nMax Memory Usage: %s GiB\n",
-               float_text(r->rows->summary.median_tokens_per_second).text,
-               float_text(r->rows->summary.peak_memory_gib).text);
+        print_one(&r->rows->summary, &r->runs->log);
     return ORTHIC_OK;
 }
 
 static orthic_status run(const command *self, char **arguments, orthic_error *error) {
-    size_t room = 1;
-    while (arguments[room - 1])
-        room++;
-    report r = {0, (const char **)calloc(room, sizeof(const char *)), calloc(room, sizeof *r.rows),
-                calloc(room * CHARTS, sizeof *r.series)};
-    const orthic_status status = r.paths && r.rows && r.series
+    const size_t room = argument_count(arguments) + 1;
+    report r = {.paths = (const char **)calloc(room, sizeof(const char *)),
+                .rows = calloc(room, sizeof *r.rows),
+                .runs = calloc(room, sizeof *r.runs)};
+    const orthic_status status = r.paths && r.rows && r.runs
                                      ? make_report(self, arguments, &r, error)
                                      : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the report");
-    for (size_t i = 0; r.series && i < room * CHARTS; i++)
-        free((void *)r.series[i].points);
+    for (size_t i = 0; r.runs && i < room; i++)
+        step_log_free(&r.runs[i].log);
     free((void *)r.paths);
     free(r.rows);
-    free(r.series);
+    free(r.runs);
     return status;
 }
 
 const command report_command = {
     "report",
-    "LOG_OR_DIR ... [--plot FILE.svg]",
-    "Print the speed and memory of runs and torchtitan logs; - is a pipe.",
+    "LOG_OR_DIR ... [--plot FILE.svg [--against steps|tokens|time]]",
+    "Compare the losses, speed and memory of runs and torchtitan logs; - is a pipe.",
     {flags, COUNT_OF(flags)},
     run};

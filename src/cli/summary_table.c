@@ -7,6 +7,8 @@
 #include "base/sizes.h"
 #include "files/document.h"
 
+#define VALIDATION_COLUMNS "  %13s  %7s  %13s  %14s  %14s"
+
 static path_text label_of(const summary_row *row) {
     path_text label;
     snprintf(label.text, sizeof label.text, "%.4000s%s", row->name,
@@ -19,20 +21,72 @@ static double speedup_of(const summary_row *rows, int index) {
     return rows[index].summary.median_tokens_per_second / rows->summary.median_tokens_per_second;
 }
 
+static short_text cell_of(double value, int decimals, bool is_sampled) {
+    short_text cell = {"-"};
+    if (!isnan(value))
+        snprintf(cell.text, sizeof cell.text, "%s%.*f", is_sampled ? "*" : "", decimals,
+                 fmin(value, 1e18));
+    return cell;
+}
+
+static void print_validations(const step_summary *s) {
+    const step_record *best = &s->best_validation, *last = &s->last_validation;
+    const bool is_sampled = best_is_sampled(s);
+    printf(VALIDATION_COLUMNS, cell_of(best->loss, 4, is_sampled).text,
+           cell_of(best->step, 0, false).text,
+           s->has_validation && isnan(last->loss) ? "nan" : cell_of(last->loss, 4, false).text,
+           cell_of(best->bits_per_byte, 4, is_sampled).text,
+           cell_of(last->bits_per_byte, 4, false).text);
+}
+
+/* What could make a reader draw the wrong conclusion from the table. */
+static void print_cautions(const summary_row *rows, int count) {
+    bool any_sampled = false;
+    double least = INFINITY, most = 0; /* of the bytes in a token */
+    for (const summary_row *row = rows; row < rows + count; row++) {
+        const step_record *last = &row->summary.last_validation;
+        any_sampled |= best_is_sampled(&row->summary);
+        least = fmin(least, last->loss / last->bits_per_byte);
+        most = fmax(most, last->loss / last->bits_per_byte);
+    }
+    fflush(stdout);
+    fputs("last loss is that of a single training batch; compare runs by their validations\n",
+          stderr);
+    if (any_sampled)
+        fputs("* is on a sample of the held-out tokens; --val_sample_tokens 0 validates on all\n",
+              stderr);
+    if (most > 1.01 * least)
+        fputs("warning: these runs have different tokenizers or held-out data; only bits per byte "
+              "on the same text are comparable\n",
+              stderr);
+}
+
 void summary_print_table(const char *what, const summary_row *rows, int count) {
     int width = (int)strlen(what);
-    for (int i = 0; i < count; i++)
+    bool has_validation = false;
+    for (int i = 0; i < count; i++) {
         width = (int)max_i64(width, (int64_t)strlen(label_of(&rows[i]).text));
-    printf("%-*s  %15s  %8s  %15s  %9s  %9s\n", width, what, "median tokens/s", "speed-up",
+        has_validation |= rows[i].summary.has_validation;
+    }
+    printf("%-*s  %15s  %8s  %15s  %9s  %9s", width, what, "median tokens/s", "speed-up",
            "peak memory GiB", "last step", "last loss");
+    if (has_validation)
+        printf(VALIDATION_COLUMNS, "best val loss", "at step", "last val loss", "best bits/byte",
+               "last bits/byte");
+    putchar('\n');
     for (int i = 0; i < count; i++) {
         const step_summary *s = &rows[i].summary;
         short_text rate = count_text(llround(fmin(s->median_tokens_per_second, 1e18)));
         if (s->median_tokens_per_second < 100)
             snprintf(rate.text, sizeof rate.text, "%.2f", s->median_tokens_per_second);
-        printf("%-*s  %15s  %7.2fx  %15.3f  %9.0f  %9.4f\n", width, label_of(&rows[i]).text,
+        printf("%-*s  %15s  %7.2fx  %15.3f  %9.0f  %9.4f", width, label_of(&rows[i]).text,
                rate.text, speedup_of(rows, i), s->peak_memory_gib, s->last_step, s->last_loss);
+        if (has_validation)
+            print_validations(s);
+        putchar('\n');
     }
+    if (has_validation)
+        print_cautions(rows, count);
 }
 
 /* A name need not be UTF-8. */
@@ -44,6 +98,14 @@ static json_t *name_of(const summary_row *row) {
     return name ? name : json_string(plain.text);
 }
 
+static json_t *validation_of(const step_summary *s, const step_record *v, bool is_sampled) {
+    if (!s->has_validation)
+        return json_null();
+    return json_pack("{sI so so sb}", "step", (json_int_t)fmin(v->step, 1e18), "loss",
+                     json_from_double(v->loss), "bits_per_byte", json_from_double(v->bits_per_byte),
+                     "is_sampled", is_sampled);
+}
+
 orthic_status summary_print_json(const char *what, const summary_row *rows, int count,
                                  orthic_error *error) {
     json_t *list = json_array();
@@ -51,11 +113,13 @@ orthic_status summary_print_json(const char *what, const summary_row *rows, int 
     for (int i = 0; i < count; i++) {
         const step_summary *s = &rows[i].summary;
         failures |= json_array_append_new(
-            list, json_pack("{so sb sf so sf sI so}", what, name_of(&rows[i]), "emulated",
+            list, json_pack("{so sb sf so sf sI so so so}", what, name_of(&rows[i]), "emulated",
                             rows[i].is_emulated, "median_tps", s->median_tokens_per_second,
                             "speedup", json_from_double(speedup_of(rows, i)), "peak_memory_gib",
                             s->peak_memory_gib, "last_step", (json_int_t)fmin(s->last_step, 1e18),
-                            "last_loss", json_from_double(s->last_loss)));
+                            "last_loss", json_from_double(s->last_loss), "best_validation",
+                            validation_of(s, &s->best_validation, best_is_sampled(s)),
+                            "last_validation", validation_of(s, &s->last_validation, false)));
     }
     json_t *document =
         json_pack("{ss si so}", "format", "orthic-summary", "format_version", 1, "runs", list);

@@ -109,6 +109,20 @@ orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error)
     return status;
 }
 
+orthic_status codec_measure_tokens(text_codec *codec, int32_t **lengths, orthic_error *error) {
+    const int64_t count = codec->model->config.vocab_size;
+    if (codec->model->tokens == TOKENS_IDS)
+        return ORTHIC_OK;
+    if (!(*lengths = calloc((size_t)count, sizeof **lengths)))
+        return OUT_OF_MEMORY(error, count * (int64_t)sizeof **lengths, "the vocabulary");
+    for (int32_t token = 0; token < codec->vocab_size; token++) {
+        const added_token *added = tokenizer_added(&codec->opened, token);
+        TRY(codec_spell(codec, token, error));
+        (*lengths)[token] = added && added->is_special ? 0 : (int32_t)codec->bytes.count;
+    }
+    return ORTHIC_OK;
+}
+
 void codec_stream_free(codec_stream *stream) { buffer_reuse(&stream->decoder.held, 0); }
 
 orthic_status codec_append(text_codec *codec, int32_t token, codec_stream *stream,

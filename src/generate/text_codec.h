@@ -34,6 +34,10 @@ static inline const text_tokenizer *codec_tokenizer(const text_codec *codec) {
  * characters. */
 orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error);
 
+/* Those bytes' count for each token of the model, 0 for a special one; to be freed. Leaves
+ * `lengths` NULL if the tokens are only ids. */
+orthic_status codec_measure_tokens(text_codec *codec, int32_t **lengths, orthic_error *error);
+
 /* One text that is being written. Start from {0}; `decoder.continues` may be set. */
 typedef struct {
     decoder_state decoder;

@@ -27,11 +27,16 @@ static int format_line(const metric *line, char *text, size_t room) {
     int length = snprintf(text, room, "{\"step\": %" PRId64 ", \"elapsed\": %.3f, \"%s\": %s, ",
                           line->step, line->elapsed, line->is_validation ? "val_loss" : "loss",
                           number_text(line->loss).text);
-    if (!line->is_validation)
+    if (line->is_validation)
+        length += snprintf(text + length, room - (size_t)length,
+                           "\"bits_per_byte\": %s, \"val_tokens\": %.0f, ",
+                           number_text(line->bits_per_byte).text, line->validated_tokens);
+    else
         length += snprintf(text + length, room - (size_t)length,
                            "\"lr\": %s, \"grad_norm\": %s, \"tps\": %s, \"memory_gib\": %.4f, ",
                            number_text(line->lr).text, number_text(line->grad_norm).text,
                            number_text(line->tps).text, line->memory_gib);
+    length += snprintf(text + length, room - (size_t)length, "\"tokens\": %.0f, ", line->tokens);
     if (!line->is_validation && line->ranks > 1)
         length += snprintf(text + length, room - (size_t)length,
                            "\"ranks\": %d, \"total_tps\": %s, \"sent_bytes\": %.0f, "
@@ -145,8 +150,8 @@ static orthic_status add_point(const metric *line, const char *text, int64_t len
                          &(plot_point){(double)line->step, line->loss}, sizeof(plot_point), error);
 }
 
-orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_path,
-                           orthic_error *error) {
+orthic_status metrics_plot(const char *path, int64_t last_step, bool follows_release_0_1,
+                           const char *svg_path, orthic_error *error) {
     plot_job job = {.last_step = last_step};
     const byte_buffer *points = job.points;
     plot_series series[2] = {{.name = "training"}, {.name = "validation", .marked = true}};
@@ -155,9 +160,14 @@ orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_
         series[i].points = (const plot_point *)points[i].data;
         series[i].count = points[i].count / (int64_t)sizeof(plot_point);
     }
+    const plot chart = {.title = "Loss",
+                        .x_label = "step",
+                        .y_label = "nats per token",
+                        .series = series,
+                        .series_count = 2,
+                        .follows_release_0_1 = follows_release_0_1};
     if (status == ORTHIC_OK)
-        status =
-            plot_write(svg_path, &(plot){"Loss", "step", "nats per token", series, 2}, 1, error);
+        status = plot_write(svg_path, &chart, 1, error);
     free(points[0].data);
     free(points[1].data);
     return status;

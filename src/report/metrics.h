@@ -8,8 +8,11 @@
 
 typedef struct {
     int64_t step;
-    bool is_validation; /* then `loss` is the held-out loss, and the fields after it are unused */
-    double elapsed, loss, lr, grad_norm, tps, memory_gib;
+    double elapsed, tokens; /* the latter trained on so far */
+    bool is_validation;     /* then `loss` is the held-out loss, and only the next two follow */
+    double loss;
+    double validated_tokens, bits_per_byte; /* the latter NaN if the tokens have no text */
+    double lr, grad_norm, tps, memory_gib;
     int64_t n_expert; /* up to MAX_EXPERTS; if 0, the next three are unused */
     const double *expert_load;
     double max_expert_load, balance_loss;
@@ -27,6 +30,6 @@ orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_s
 /* Whether a whole line is none of ours. Rewinding drops such lines. */
 orthic_status metrics_find_foreign(const char *path, bool *has_foreign, orthic_error *error);
 
-/* Draws the training and the validation loss. */
-orthic_status metrics_plot(const char *path, int64_t last_step, const char *svg_path,
-                           orthic_error *error);
+/* Draws the training and the validation loss. `follows_release_0_1` as in a plot. */
+orthic_status metrics_plot(const char *path, int64_t last_step, bool follows_release_0_1,
+                           const char *svg_path, orthic_error *error);

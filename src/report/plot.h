@@ -19,6 +19,7 @@ typedef struct {
     const plot_series *series;
     int series_count;
     bool y_from_zero;
+    bool follows_release_0_1; /* with the legend inside, to recognize a file of that release */
 } plot;
 
 /* One below the other. */

@@ -20,7 +20,7 @@ typedef struct {
     char text[WINDOW + 1]; /* without colour codes */
     int64_t first, count;  /* what lies before `first` has been read */
     bool in_code;
-    byte_buffer *records;
+    step_log *log;
 } line_window;
 
 /* After `label` and blanks, and before `end`. Commas and a decimal fraction may be part of it. */
@@ -40,12 +40,30 @@ static double number_after(const char *from, const char *end, const char *label,
     return parse_number(digits, &value) && strncmp(at, unit, strlen(unit)) == 0 ? value : NAN;
 }
 
-static orthic_status add_record(const line_window *line, step_record record, orthic_error *error) {
-    if (!(record.step >= 0 && record.tokens_per_second >= 0))
+static orthic_status add_record(step_log *log, bool is_validation, step_record record,
+                                orthic_error *error) {
+    if (!(record.step >= 0 && (is_validation ? !(record.loss < 0) : record.tokens_per_second >= 0)))
         return ORTHIC_OK;
     if (record.loss < 0) /* a pipeline's rank that has no loss */
         record.loss = NAN;
-    return buffer_append(line->records, &record, sizeof record, error);
+    return buffer_append(is_validation ? &log->validations : &log->steps, &record, sizeof record,
+                         error);
+}
+
+static orthic_status read_metric(const line_window *line, orthic_error *error) {
+#define MEMBER(name) number_after(line->text, line->text + line->count, "\"" name "\":", "")
+    const bool is_validation = strstr(line->text, "\"val_loss\":");
+    const step_record record = {.step = MEMBER("step"),
+                                .loss = is_validation ? MEMBER("val_loss") : MEMBER("loss"),
+                                .tokens_per_second = MEMBER("tps"),
+                                .memory_gib = MEMBER("memory_gib"),
+                                .tokens = MEMBER("tokens"),
+                                .total_tokens_per_second = fmax(MEMBER("tps"), MEMBER("total_tps")),
+                                .seconds = NAN,
+                                .bits_per_byte = MEMBER("bits_per_byte"),
+                                .validated_tokens = MEMBER("val_tokens")};
+#undef MEMBER
+    return add_record(line->log, is_validation, record, error);
 }
 
 /* Takes the records that start before `limit`; ranks may write into each other's lines. */
@@ -53,26 +71,26 @@ static orthic_status read_records(const line_window *line, int64_t limit, orthic
     static const char label[] = "step:", other[] = VALIDATION;
     const char *text = line->text, *last = text + line->count;
     if (strncmp(text, "{\"step\":", 8) == 0)
-        return add_record(line,
-                          (step_record){number_after(text, last, "\"step\":", ""),
-                                        number_after(text, last, "\"loss\":", ""),
-                                        number_after(text, last, "\"tps\":", ""),
-                                        number_after(text, last, "\"memory_gib\":", "")},
-                          error);
+        return read_metric(line, error);
     for (const char *at = strstr(text + line->first, label), *next; at && at < text + limit;
          at = next) {
         next = strstr(at + 1, label);
         const char *end = next ? next : last;
-        if ((size_t)(at - text) >= strlen(other) &&
-            strncmp(at - strlen(other), other, strlen(other)) == 0)
-            continue;
+        const bool is_validation = (size_t)(at - text) >= strlen(other) &&
+                                   strncmp(at - strlen(other), other, strlen(other)) == 0;
+        line->log->has_prefix |= is_validation && at > text + strlen(other);
         const double rate = number_after(at, end, "tps:", "");
-        TRY(add_record(line,
-                       (step_record){number_after(at, end, label, ""),
-                                     number_after(at, end, "loss:", ""),
-                                     isnan(rate) ? number_after(at, end, "wps:", "") : rate,
-                                     number_after(at, end, "memory:", "GiB")},
-                       error));
+        const step_record record = {.step = number_after(at, end, label, ""),
+                                    .loss = number_after(at, end, "loss:", ""),
+                                    .tokens_per_second =
+                                        isnan(rate) ? number_after(at, end, "wps:", "") : rate,
+                                    .memory_gib = number_after(at, end, "memory:", "GiB"),
+                                    .tokens = NAN,
+                                    .total_tokens_per_second = NAN,
+                                    .seconds = NAN,
+                                    .bits_per_byte = NAN,
+                                    .validated_tokens = NAN};
+        TRY(add_record(line->log, is_validation, record, error));
     }
     return ORTHIC_OK;
 }
@@ -105,10 +123,10 @@ static orthic_status take_source(text_source *source, line_window *line, orthic_
     }
 }
 
-orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error *error) {
+orthic_status step_log_read(const char *path, step_log *log, orthic_error *error) {
     const path_text file =
         path_is_folder(path) ? path_join(path, METRICS_FILE) : path_join("", path);
-    line_window line = {.records = records};
+    line_window line = {.log = log};
     text_source source = {0};
     orthic_status status = source_open(&source, file.text, true, false, error);
     if (status == ORTHIC_OK)
@@ -117,15 +135,48 @@ orthic_status step_log_read(const char *path, byte_buffer *records, orthic_error
     return status;
 }
 
-orthic_status step_log_summarize(const char *name, const byte_buffer *records,
-                                 step_summary *summary, orthic_error *error) {
-    const step_record *all = (const step_record *)records->data;
-    const size_t count = (size_t)records->count / sizeof *all;
+void step_log_free(step_log *log) {
+    free(log->steps.data);
+    free(log->validations.data);
+}
+
+/* A step line has the mean rate since the line before, and a validation may lie between two. */
+void step_log_time(step_log *log) {
+    step_record *steps = records_of(&log->steps), *validations = records_of(&log->validations),
+                before = {0};
+    const int64_t count = record_count(&log->steps);
+    for (int64_t i = 0, v = 0; i < count; before = steps[i++]) {
+        const double rate = steps[i].total_tokens_per_second;
+        steps[i].seconds = before.seconds + (steps[i].tokens - before.tokens) / rate;
+        for (; v < record_count(&log->validations) &&
+               (validations[v].step <= steps[i].step || i + 1 == count);
+             v++)
+            validations[v].seconds =
+                before.seconds + (validations[v].tokens - before.tokens) / rate;
+    }
+}
+
+static void summarize_validations(const byte_buffer *records, step_summary *s) {
+    s->best_validation = s->last_validation =
+        (step_record){.step = NAN, .loss = NAN, .bits_per_byte = NAN};
+    for (int64_t i = 0; i < record_count(records); i++) {
+        s->last_validation = records_of(records)[i];
+        if (isnan(s->best_validation.loss) || s->last_validation.loss < s->best_validation.loss)
+            s->best_validation = s->last_validation;
+        s->has_validation = true;
+    }
+}
+
+orthic_status step_log_summarize(const char *name, const step_log *log, step_summary *summary,
+                                 orthic_error *error) {
+    const step_record *all = records_of(&log->steps);
+    const size_t count = (size_t)record_count(&log->steps);
     double *rates = malloc((count + 1) * sizeof *rates);
     if (!rates)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the steps of %s", name);
     size_t timed = 0;
     *summary = (step_summary){.last_loss = NAN};
+    summarize_validations(&log->validations, summary);
     for (size_t i = 0; i < count; i++) {
         if (all[i].step != 1)
             rates[timed++] = all[i].tokens_per_second;

@@ -13,7 +13,7 @@
 #include "files/c_locale.h"
 
 #define TIME_UNITS "ba, sp, tok, ep, dur" /* in the order of time_unit */
-enum { MAX_NAME = 64, MAX_NUMBER = 64 };
+enum { MAX_NAME = 64, MAX_NUMBER = 64, MOST_SLIPS = 3 };
 
 static char plain(char c) { return (char)(c == '-' ? '_' : c); }
 
@@ -56,11 +56,13 @@ static const char *our_word_for(const char *name) {
                                            {"steps", "num_iterations"},
                                            {"max_steps", "num_iterations"},
                                            {"max_iters", "num_iterations"},
-                                           {"epochs", "num_iterations"},
+                                           {"num_train_epochs", "epochs"},
                                            {"n_embd", "model_dim"},
                                            {"hidden_size", "model_dim"},
                                            {"block_size", "sequence_length"},
                                            {"seq_len", "sequence_length"},
+                                           {"max_seq_len", "sequence_length"},
+                                           {"global_train_batch_size", "batch_size"},
                                            {"momentum", "mu"},
                                            {"model", "init"},
                                            {"model_name_or_path", "init"},
@@ -75,17 +77,26 @@ static const char *our_word_for(const char *name) {
     return name;
 }
 
+/* INT64_MAX unless the two are near: a slip in about every fourth letter, or a part of the name. */
+static int64_t distance_if_near(const char *sought, const char *name) {
+    const int64_t length = (int64_t)strlen(sought), distance = edit_distance(sought, name);
+    if (length > 2 && strstr(name, sought)) /* as good as a slip or two */
+        return min_i64(distance, 2);
+    return distance <= min_i64(MOST_SLIPS, (length + 1) / 4) ? distance : INT64_MAX;
+}
+
 orthic_status option_refuse(const option_table *tables, int table_count, const char *noun,
                             const char *name, orthic_error *error) {
-    const char *nearest = NULL, *sought = our_word_for(name);
+    const char *nearest = NULL, *ours = our_word_for(name);
     int64_t least = INT64_MAX;
     for (const option_table *table = tables; table < tables + table_count; table++)
         for (const option *o = table->options; o < table->options + table->count; o++) {
-            int64_t distance = edit_distance(sought, o->name);
-            if (strlen(sought) > 2 && strstr(o->name, sought)) /* as good as a slip or two */
-                distance = min_i64(distance, 2);
-            if (distance < least)
-                least = distance, nearest = o->name;
+            const int64_t distance =
+                              same_name(ours, o->name) ? -1 : distance_if_near(name, o->name),
+                          of_alias = o->alias ? distance_if_near(name, o->alias) : INT64_MAX;
+            if (min_i64(distance, of_alias) < least)
+                least = min_i64(distance, of_alias),
+                nearest = distance <= of_alias ? o->name : o->alias;
         }
     error_set(error, ORTHIC_INVALID, "unknown %s '%.200s'", noun, name);
     return nearest ? error_suffix(error, ORTHIC_INVALID, "; did you mean '%s'?", nearest)

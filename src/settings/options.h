@@ -54,7 +54,7 @@ typedef struct {
 /* `_` and `-` are the same in a name. NULL if there is no such option. */
 const option *option_find(option_table table, const char *name);
 
-/* Refuses an unknown `noun`, and suggests the nearest name in the tables. */
+/* Refuses an unknown `noun`, and suggests the nearest name in the tables if that is near. */
 orthic_status option_refuse(const option_table *tables, int table_count, const char *noun,
                             const char *name, orthic_error *error);
 

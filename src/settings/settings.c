@@ -154,6 +154,9 @@ static const option table[] = {
      .help = "Updates in all. Raise it to train a finished run further."},
     {REAL(epochs, 1e-9, 1e9), OPTIONAL, MAY_CHANGE,
      .help = "The length in passes over the data, in place of num_iterations."},
+    {TIME(max_duration), OF_THIS_START,
+     .help = "The length as llm-foundry gives it, as in 4800ba or 2e8tok, in place of "
+             "num_iterations."},
     {INTEGER(batch_size, 1, MAX_BATCH),
      .help = "Sequences or conversations per update, over all ranks."},
     {INTEGER(device_batch_size, 1, MAX_BATCH), MAY_CHANGE,

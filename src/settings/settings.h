@@ -56,7 +56,8 @@ typedef struct {
     int precision; /* a precision_kind */
 
     int64_t num_iterations, batch_size, device_batch_size, device_batch_tokens, seed, threads;
-    double epochs; /* NaN unless it gives the length */
+    double epochs;          /* NaN unless it gives the length */
+    time_span max_duration; /* likewise */
 
     int optimizer;  /* see settings_algorithm */
     int scalar_opt; /* a scalar_optimizer */

@@ -17,12 +17,6 @@ static const struct {
 #include "built_in_configs.inc"
 };
 
-/* Each is an object from a setting's name to its text, which has passed the check. */
-struct orthic_settings {
-    json_t *flags, *file; /* file is NULL until one is loaded */
-    bool names_chat;      /* the file is the configuration of that name */
-};
-
 const char *built_in_config_name(int index) {
     return index < COUNT_OF(built_in) ? built_in[index].name : NULL;
 }
@@ -108,9 +102,10 @@ orthic_status orthic_settings_load(orthic_settings *settings, const char *name_o
                                  : is_chat ? ORTHIC_OK
                                            : read_config(name_or_path, layer, error);
     json_decref(status == ORTHIC_OK ? settings->file : layer);
-    if (status == ORTHIC_OK)
-        settings->file = layer, settings->names_chat = is_chat;
-    return status;
+    TRY(status);
+    settings->file = layer, settings->names_chat = is_chat;
+    settings->file_name = path_join("", name_or_path);
+    return ORTHIC_OK;
 }
 
 orthic_status orthic_settings_set(orthic_settings *settings, const char *key, const char *value,
@@ -192,18 +187,29 @@ bool settings_give(const orthic_settings *given, const char *key) {
     return json_object_get(given->flags, key) || json_object_get(given->file, key);
 }
 
-/* A layer that names another schedule also drops the keys of the one before, and either way of
- * giving the cooldown's or the run's length replaces the other. */
+static orthic_status replace_length(const json_t *layer, run_settings *settings,
+                                    orthic_error *error) {
+    static const char *const keys[] = {"epochs", "max_duration", "num_iterations"};
+    const char *given = NULL;
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        if (!json_object_get(layer, keys[i]))
+            continue;
+        if (given)
+            return FAIL(error, ORTHIC_INVALID, "%s and %s are both set; keep one", given, keys[i]);
+        given = keys[i], settings->epochs = settings->max_duration.amount = NAN;
+    }
+    return ORTHIC_OK;
+}
+
+/* A layer that names another schedule also drops the keys of the one before, and each way of
+ * giving the cooldown's or the run's length replaces the others. */
 static orthic_status apply_given(const json_t *layer, run_settings *settings, orthic_error *error) {
     run_settings fresh = {0};
     const int before = settings->scheduler.name;
     if (json_object_get(layer, "scheduler.t_cooldown") ||
         json_object_get(layer, "scheduler.decay_ratio"))
         settings->scheduler.t_cooldown.amount = settings->scheduler.decay_ratio = NAN;
-    if (json_object_get(layer, "num_iterations") && json_object_get(layer, "epochs"))
-        return FAIL(error, ORTHIC_INVALID, "epochs and num_iterations are both set; keep one");
-    if (json_object_get(layer, "num_iterations"))
-        settings->epochs = NAN;
+    TRY(replace_length(layer, settings, error));
     TRY(apply(layer, settings, error));
     if (before == SCHEDULE_RATIOS || settings->scheduler.name == before)
         return ORTHIC_OK;
@@ -224,7 +230,7 @@ orthic_status settings_resolve(const orthic_settings *given, const run_settings 
     TRY(apply_given(given ? given->flags : NULL, resolved, error));
     if (resolved->debug) {
         resolved->num_iterations = 20, resolved->batch_size = 2, resolved->device_batch_size = 1;
-        resolved->epochs = NAN;
+        resolved->epochs = resolved->max_duration.amount = NAN;
         resolved->val_tokens = min_i64(resolved->val_tokens, 2 * resolved->sequence_length);
         return apply(given ? given->flags : NULL, resolved, error); /* flags beat these too */
     }

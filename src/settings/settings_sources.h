@@ -3,8 +3,16 @@
 
 #include <jansson.h>
 
+#include "files/files.h"
 #include "orthic/train.h"
 #include "settings/settings.h"
+
+/* Each is an object from a setting's name to its text, which has passed the check. */
+struct orthic_settings {
+    json_t *flags, *file; /* file is NULL until one is loaded */
+    path_text file_name;
+    bool names_chat; /* the file is the configuration of that name */
+};
 
 /* `given` may be NULL, and `stored` is for a new run. */
 orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "files/file_sums.h"
 #include "formats/export.h"
+#include "generate/text_codec.h"
 #include "model/initialize.h"
 #include "report/metrics.h"
 #include "train/checkpoint/loss_plot.h"
@@ -78,11 +79,25 @@ static orthic_status load_source(trainer *t, orthic_error *error) {
                : status;
 }
 
+/* A tokenizer that cannot decode gives no bits per byte, but still trains. */
+static orthic_status measure_tokens(trainer *t, orthic_error *error) {
+    text_codec codec;
+    orthic_error problem;
+    orthic_status status = codec_open(&t->model, &codec, &problem);
+    if (status == ORTHIC_OK)
+        status = codec_measure_tokens(&codec, &t->token_bytes, &problem);
+    codec_close(&codec);
+    return status == ORTHIC_NO_MEMORY ? FAIL(error, status, "%s", problem.message) : ORTHIC_OK;
+}
+
 static orthic_status load(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     TRY(trainer_check_memory(t, error));
-    if (t->out.text[0]) /* it parses the tokenizer, so it is done once, while memory is free */
+    if (t->out
+            .text[0]) { /* these parse the tokenizer, so they are done once, while memory is free */
         TRY(export_description(&t->model, &t->exported, error));
+        TRY(measure_tokens(t, error));
+    }
     memory_trim();
     TRY(trainer_allocate(t, error));
     if (t->source.text[0])
@@ -242,6 +257,7 @@ static void trainer_destroy(trainer *t) {
     run_folder_close(&t->folder);
     ranks_leave(&t->ranks);
     free(t->trained.items);
+    free(t->token_bytes);
     free(t);
 }
 

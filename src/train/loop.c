@@ -23,6 +23,7 @@ typedef struct {
     path_text metrics;      /* or empty */
     orthic_event constants; /* the fields that every event shares */
     double saved_at, seconds_since_log;
+    double tokens;         /* of all steps so far */
     step_result since_log; /* its tokens and flops */
     time_estimate estimate;
     double balance;                     /* of the experts in the last step, over all ranks */
@@ -58,15 +59,14 @@ static void add_expert_load(const loop *l, double *load, metric *line) {
     }
 }
 
-static orthic_status log_event(const loop *l, orthic_event event, orthic_error *error) {
-    metric line = {event.step,
-                   event.kind == ORTHIC_EVENT_VALIDATION,
-                   system_seconds() - l->t->started,
-                   event.loss,
-                   event.lr,
-                   event.grad_norm,
-                   event.tokens_per_second,
-                   (double)event.memory_bytes / (1 << 30)};
+/* `line` has what only a validation knows. */
+static orthic_status log_event(const loop *l, orthic_event event, metric line,
+                               orthic_error *error) {
+    line.step = event.step, line.elapsed = system_seconds() - l->t->started,
+    line.tokens = l->tokens;
+    line.is_validation = event.kind == ORTHIC_EVENT_VALIDATION, line.loss = event.loss;
+    line.lr = event.lr, line.grad_norm = event.grad_norm, line.tps = event.tokens_per_second;
+    line.memory_gib = (double)event.memory_bytes / (1 << 30);
     line.ranks = event.ranks, line.sent_bytes = l->sent.others + l->sent.matrices;
     line.sent_matrix_bytes = l->sent.matrices;
     double load[MAX_EXPERTS] = {0};
@@ -118,7 +118,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     TRY(update_weights(t->context, &t->optimizer, &t->sync, &t->ranks, &grad_norm, error));
     packed_weights_update(t->context, &t->parameters, t->packing);
     ranks_all_reduce(&t->ranks, &result.loss, 1);
-    state->step++;
+    state->step++, l->tokens += result.tokens;
     state->skipped_steps += !isfinite(grad_norm);
     l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
 
@@ -133,7 +133,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
         orthic_event event = event_of(l, ORTHIC_EVENT_STEP, l->since_log, l->seconds_since_log);
         event.grad_norm = grad_norm, event.lr = l->settings->lr * multiplier;
         all_reduce_metrics(l);
-        TRY(log_event(l, event, error));
+        TRY(log_event(l, event, (metric){0}, error));
         l->seconds_since_log = 0, l->steps_since_log = 0, l->since_log = (step_result){0};
     }
     if (l->bad_steps)
@@ -162,7 +162,7 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
         return ORTHIC_OK;
     const double start = system_seconds();
     double loss;
-    int64_t tokens;
+    int64_t tokens, bytes = 0;
     const evaluation job = {.data = &t->data,
                             .conversations =
                                 state->has_conversations ? &t->conversations.held_out : NULL,
@@ -175,7 +175,9 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
                             .net = t->net,
                             .room = t->batch,
                             .callbacks = &t->callbacks,
-                            .ranks = &t->ranks};
+                            .ranks = &t->ranks,
+                            .token_bytes = t->token_bytes,
+                            .bytes = &bytes};
     TRY(evaluate(&job, &loss, &tokens, error));
     state->validated_step = state->step, state->val_loss = loss;
     if (state->step == 0)
@@ -186,6 +188,8 @@ static orthic_status validate_if_due(const loop *l, bool *validated, orthic_erro
                   event_of(l, ORTHIC_EVENT_VALIDATION,
                            (step_result){.loss = loss, .tokens = (double)tokens},
                            system_seconds() - start),
+                  (metric){.validated_tokens = (double)tokens,
+                           .bits_per_byte = bits_per_byte(loss, tokens, bytes)},
                   error));
     if (last && !isfinite(loss)) {
         error_set(error, ORTHIC_NOT_FINITE,
@@ -251,10 +255,26 @@ static double peak_of_run(const trainer *t) {
                : fmax(peak, measure_peak(t->context, format));
 }
 
+static double tokens_so_far(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    if (!t->state.has_conversations)
+        return (double)t->state.step * (double)(s->batch_size * s->sequence_length);
+    const conversation_list *list = &t->conversations.train;
+    const int64_t steps = trainer_steps_per_pass(t), passes = t->state.step / steps;
+    double tokens = (double)passes * (double)list->in_loss.count;
+    for (int64_t step = passes * steps; step < t->state.step; step++) {
+        const conversation_draw draw = draw_conversations(list, s, step);
+        for (int64_t i = 0; i < draw.count; i++)
+            tokens += (double)drawn_conversation(&draw, i).length;
+    }
+    return tokens;
+}
+
 static loop start_loop(trainer *t) {
     packed_weights_update(t->context, &t->parameters, t->packing);
     loop l = {
         .t = t, .state = &t->state, .settings = &t->state.settings, .saved_at = system_seconds()};
+    l.tokens = tokens_so_far(t);
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = peak_of_run(t),
                                  .total_memory_bytes = system_memory_total(),

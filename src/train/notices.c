@@ -51,10 +51,17 @@ static remark_text batch_text(const trainer *t) {
     return result;
 }
 
+static void notice_unless_empty(const trainer *t, const option_text *sentence) {
+    if (*sentence->text)
+        notice(&t->callbacks, "%s", sentence->text);
+}
+
 void trainer_describe(const trainer *t) {
     const run_settings *s = &t->state.settings;
     model_config plain = t->model.config;
     plain.lora.rank = 0;
+    notice_unless_empty(t, &t->config_effects.named);
+    notice_unless_empty(t, &t->config_effects.omitted);
     if (t->state.has_conversations)
         conversations_describe(&t->conversations, &t->callbacks);
     else if (s->data.text[0])
@@ -104,8 +111,9 @@ void trainer_describe(const trainer *t) {
                microkernel_of(t->context, FORMAT_INT8)->instructions);
     if (s->ignored_keys.text[0])
         notice(&t->callbacks, "these keys have no effect here: %s", s->ignored_keys.text);
+    notice_unless_empty(t, &t->config_effects.rate);
     warn_of_model_options(t);
-    warn_of_schedule(s, &t->schedule, &t->callbacks);
+    warn_of_schedule(s, &t->schedule, NULL, &t->callbacks);
 }
 
 static const char *result_name(const trainer *t) {

@@ -52,6 +52,14 @@ static void warn_of_experts(const model_config *c, const orthic_callbacks *callb
 
 void warn_of_model_options(const trainer *t) {
     const model_config *c = &t->model.config;
+    if (t->model.tokens < TOKENS_IDS && c->vocab_size > BYTE_VOCAB &&
+        !t->state.settings.init.text[0])
+        notice(&t->callbacks,
+               "warning: vocab_size is %" PRId64
+               ", but without a tokenizer each token is a byte, so only 256 of them occur; "
+               "make one with 'orthic train-tokenizer --data PATH --vocab_size %" PRId64
+               " --out DIR', and add --tokenizer DIR",
+               c->vocab_size, c->vocab_size);
     warn_of_layers(c, &t->callbacks);
     warn_of_experts(c, &t->callbacks);
     if (c->family->config_file.heads_divide_width && c->model_dim % c->n_head != 0)

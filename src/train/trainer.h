@@ -8,6 +8,7 @@
 #include "model/transformer.h"
 #include "optim/schedule.h"
 #include "report/events.h"
+#include "settings/config_effects.h"
 #include "train/batches.h"
 #include "train/checkpoint/checkpoints.h"
 #include "train/checkpoint/run_folder.h"
@@ -17,15 +18,17 @@ typedef struct {
     double started; /* system_seconds */
     option_text out;
     run_folder folder;
-    run_state state;  /* with the settings in force */
-    path_text source; /* the checkpoint to start from, or empty */
-    path_text init;   /* or else the model to start from, or empty */
-    corpus data;      /* or, with state.has_conversations: */
+    run_state state;               /* with the settings in force */
+    config_effects config_effects; /* of a new run */
+    path_text source;              /* the checkpoint to start from, or empty */
+    path_text init;                /* or else the model to start from, or empty */
+    corpus data;                   /* or, with state.has_conversations: */
     conversation_set conversations;
     length_profile profile;
     orthic_schedule schedule;
     model_description model;
     model_description exported; /* what is saved of that */
+    int32_t *token_bytes;       /* NULL, or each token's length, for bits per byte */
 
     rank_group ranks;
     trained_tensors trained;

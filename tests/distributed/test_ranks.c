@@ -107,21 +107,22 @@ static double last_figure(const char *run, const char *key) {
 
 /* Returns how many steps have no loss. */
 static int assert_same_losses(const char *run, const char *other) {
-    byte_buffer logs[2] = {{0}};
+    step_log logs[2] = {0};
     assert_ok(step_log_read(run, &logs[0], &error));
     assert_ok(step_log_read(other, &logs[1], &error));
-    assert_true(logs[0].count == 20 * sizeof(step_record) && logs[1].count == logs[0].count);
+    assert_true(record_count(&logs[0].steps) == 20 && record_count(&logs[1].steps) == 20);
     int skipped = 0;
     for (int i = 0; i < 20; i++) {
-        const double a = ((step_record *)logs[0].data)[i].loss,
-                     b = ((step_record *)logs[1].data)[i].loss;
+        const double a = records_of(&logs[0].steps)[i].loss, b = records_of(&logs[1].steps)[i].loss;
         skipped += isnan(a) && isnan(b);
         if (!(fabs(a - b) < 1e-4) && !(isnan(a) && isnan(b)))
             fail_msg("step %d has %.6f in %s and %.6f in %s", i + 1, a, run, b, other);
     }
     assert_near(last_figure(run, "val_loss"), last_figure(other, "val_loss"), 1e-4);
-    free(logs[0].data);
-    free(logs[1].data);
+    const step_record *a = records_of(&logs[0].validations), *b = records_of(&logs[1].validations);
+    assert_near(a->bits_per_byte, b->bits_per_byte, 1e-4);
+    step_log_free(&logs[0]);
+    step_log_free(&logs[1]);
     return skipped;
 }
 

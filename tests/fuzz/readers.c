@@ -9,7 +9,7 @@
 #include "model/config_check.h"
 #include "report/metrics.h"
 #include "report/plot.h"
-#include "report/step_log.h"
+#include "report/run_charts.h"
 #include "settings/model_settings.h"
 #include "template/template.h"
 #include "train/checkpoint/run_state.h"
@@ -218,17 +218,20 @@ static bool read_tokenizer(const char *bytes, size_t count) {
 }
 
 static bool read_log(const char *bytes, size_t count) {
-    byte_buffer records = {0};
+    run_log run = {.name = "a.log"};
     step_summary summary;
     const char *path = as_file("a.log", bytes, count);
-    const bool is_read = !step_log_read(path, &records, &error) &&
-                         !step_log_summarize(path, &records, &summary, &error);
-    const plot_series series = {"all numbers", (const plot_point *)records.data,
-                                records.count / (int64_t)sizeof(plot_point)};
+    const bool is_read = !step_log_read(path, &run.log, &error) &&
+                         !step_log_summarize(path, &run.log, &summary, &error);
+    step_log_time(&run.log);
+    run_logs_plot(&run, 1, (plot_axis)(count % 3), "a.svg", &error);
+    const plot_series series = {"all numbers", (const plot_point *)run.log.steps.data,
+                                run.log.steps.count / (int64_t)sizeof(plot_point)};
     if (plot_write("a.svg", &(plot){"", "", "", &series, 1, count % 2}, 1, &error) ||
-        metrics_plot(path, INT64_MAX, "a.svg", &error) || metrics_rewind(path, 5, 5, &error))
+        metrics_plot(path, INT64_MAX, count % 2, "a.svg", &error) ||
+        metrics_rewind(path, 5, 5, &error))
         abort();
-    free(records.data);
+    step_log_free(&run.log);
     return is_read;
 }
 

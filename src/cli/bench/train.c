@@ -33,7 +33,7 @@ static const option flags[] = {
 
 typedef struct {
     display screen;
-    byte_buffer records;
+    step_log log;
     orthic_error failure;
     step_summary summary;
 } trial;
@@ -44,12 +44,14 @@ static void on_event(const orthic_event *e, void *user) {
         display_event(e, &t->screen);
         return;
     }
-    const step_record record = {(double)e->step, e->loss, e->tokens_per_second,
-                                (double)e->memory_bytes / (1 << 30)};
+    const step_record record = {.step = (double)e->step,
+                                .loss = e->loss,
+                                .tokens_per_second = e->tokens_per_second,
+                                .memory_gib = (double)e->memory_bytes / (1 << 30)};
     if (!isfinite(e->loss + e->grad_norm))
         error_set(&t->failure, ORTHIC_NOT_FINITE, "step %" PRId64 " is not finite; lower lr",
                   e->step);
-    buffer_append(&t->records, &record, sizeof record, &t->failure);
+    buffer_append(&t->log.steps, &record, sizeof record, &t->failure);
 }
 
 static bool has_failed(void *user) { return ((trial *)user)->failure.status != ORTHIC_OK; }
@@ -62,7 +64,7 @@ static void run_child(const orthic_settings *settings, int answers) {
         t.failure = error;
     display_close(&t.screen);
     if (!has_failed(&t))
-        step_log_summarize("the run", &t.records, &t.summary, &t.failure);
+        step_log_summarize("the run", &t.log, &t.summary, &t.failure);
     _exit(write(answers, &t, sizeof t) != sizeof t);
 }
 

@@ -119,22 +119,11 @@ orthic_status orthic_model_evaluate(orthic_model *model, const char *data,
 
 /* Leaves `lengths` NULL if the model has no text for its tokens. */
 static orthic_status measure_tokens(orthic_model *model, int32_t **lengths, orthic_error *error) {
-    const int64_t count = model->description.config.vocab_size;
-    text_codec *codec = &model->codec;
     orthic_error problem;
     const orthic_status status = model_open_codec(model, &problem);
     if (status == ORTHIC_NO_MEMORY)
         return FAIL(error, status, "%s", problem.message);
-    if (status != ORTHIC_OK || model->description.tokens == TOKENS_IDS)
-        return ORTHIC_OK;
-    if (!(*lengths = calloc((size_t)count, sizeof **lengths)))
-        return OUT_OF_MEMORY(error, count * (int64_t)sizeof **lengths, "the vocabulary");
-    for (int32_t token = 0; token < codec->vocab_size; token++) {
-        const added_token *added = tokenizer_added(&codec->opened, token);
-        TRY(codec_spell(codec, token, error));
-        (*lengths)[token] = added && added->is_special ? 0 : (int32_t)codec->bytes.count;
-    }
-    return ORTHIC_OK;
+    return status == ORTHIC_OK ? codec_measure_tokens(&model->codec, lengths, error) : ORTHIC_OK;
 }
 
 orthic_status orthic_model_score(orthic_model *model, const char *data,
@@ -151,8 +140,6 @@ orthic_status orthic_model_score(orthic_model *model, const char *data,
         status = score(model, data, options, callbacks, token_bytes, scores, error);
     free(token_bytes);
     scores->perplexity = exp(scores->loss);
-    scores->bits_per_byte =
-        scores->bytes > 0 ? scores->loss * (double)scores->tokens / M_LN2 / (double)scores->bytes
-                          : NAN;
+    scores->bits_per_byte = bits_per_byte(scores->loss, scores->tokens, scores->bytes);
     return status;
 }

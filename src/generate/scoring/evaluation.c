@@ -7,11 +7,14 @@ typedef struct {
     int64_t targets, windows, taken;
 } window_counts;
 
-static double batch_loss(const evaluation *job, const token_batch *batch) {
+/* Of this rank's predicted tokens. */
+enum { SUM_OF_LOSSES, SUM_OF_TOKENS, SUM_OF_BYTES, SUMS };
+
+static void add_batch(const evaluation *job, const token_batch *batch, double sums[SUMS]) {
     for (int64_t i = 0; job->token_bytes && i < batch_output_rows(batch); i++)
-        *job->bytes += batch->targets[i] < 0 ? 0 : job->token_bytes[batch->targets[i]];
+        sums[SUM_OF_BYTES] += batch->targets[i] < 0 ? 0 : job->token_bytes[batch->targets[i]];
     const transformer_output output = transformer_forward_no_grad(job->net, batch);
-    return cross_entropy_loss(&output, batch->targets);
+    sums[SUM_OF_LOSSES] += cross_entropy_loss(&output, batch->targets);
 }
 
 static orthic_status fill_windows(const evaluation *job, window_counts all, rank_part part,
@@ -29,8 +32,7 @@ static orthic_status fill_windows(const evaluation *job, window_counts all, rank
     return ORTHIC_OK;
 }
 
-/* Here and below, `sums` are of this rank's losses and of their number. */
-static orthic_status sum_windows(const evaluation *job, double sums[2], orthic_error *error) {
+static orthic_status sum_windows(const evaluation *job, double sums[SUMS], orthic_error *error) {
     token_batch batch = job->room;
     const int64_t length = batch_length(&batch, 0);
     window_counts all = {min_i64(job->end - job->first - 1, job->max_tokens)};
@@ -42,10 +44,11 @@ static orthic_status sum_windows(const evaluation *job, double sums[2], orthic_e
          micro_batch++) {
         const rank_part part =
             micro_batch_at(job->ranks, all.taken, job->room.sequences, micro_batch);
-        TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[1], error), error));
+        TRY(ranks_agree(job->ranks, fill_windows(job, all, part, &sums[SUM_OF_TOKENS], error),
+                        error));
         batch.sequences = part.count;
         if (part.count > 0)
-            sums[0] += batch_loss(job, &batch);
+            add_batch(job, &batch, sums);
     }
     return ORTHIC_OK;
 }
@@ -60,7 +63,8 @@ static int64_t conversations_taken(const evaluation *job) {
     return taken;
 }
 
-static orthic_status sum_conversations(const evaluation *job, double sums[2], orthic_error *error) {
+static orthic_status sum_conversations(const evaluation *job, double sums[SUMS],
+                                       orthic_error *error) {
     conversation_packer *packer = job->packer;
     const int64_t taken = conversations_taken(job), most = packer->limits.conversations;
     for (int64_t i = 0; i < micro_batch_count(job->ranks, taken, most); i++) {
@@ -70,18 +74,20 @@ static orthic_status sum_conversations(const evaluation *job, double sums[2], or
         for (int64_t j = part.first; j < part.first + part.count; j++) {
             const conversation c = conversation_at(job->conversations, j);
             packer_add(packer, c);
-            sums[1] += (double)c.loss_count;
+            sums[SUM_OF_TOKENS] += (double)c.loss_count;
         }
         while (packer_has_more(packer))
-            sums[0] += batch_loss(job, packer_next(packer));
+            add_batch(job, packer_next(packer), sums);
     }
     return ORTHIC_OK;
 }
 
 orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error) {
-    double sums[2] = {0};
+    double sums[SUMS] = {0};
     TRY(job->conversations ? sum_conversations(job, sums, error) : sum_windows(job, sums, error));
     ranks_all_reduce(job->ranks, sums, COUNT_OF(sums));
-    *loss = sums[0] / sums[1], *tokens = (int64_t)sums[1];
+    *loss = sums[SUM_OF_LOSSES] / sums[SUM_OF_TOKENS], *tokens = (int64_t)sums[SUM_OF_TOKENS];
+    if (job->token_bytes)
+        *job->bytes = (int64_t)sums[SUM_OF_BYTES];
     return ORTHIC_OK;
 }

@@ -1,6 +1,8 @@
 /* The loss on held-out tokens. */
 #pragma once
 
+#include <math.h>
+
 #include "data/conversations/packing.h"
 #include "data/windows.h"
 #include "distributed/ranks.h"
@@ -21,7 +23,7 @@ typedef struct {
     conversation_packer *packer;
     const orthic_callbacks *callbacks;
     rank_group *ranks; /* which divide the windows */
-    /* NULL, or each token's length in bytes; `bytes` then grows by those of the predicted ones. */
+    /* NULL, or each token's length in bytes; `bytes` then receives those of the predicted ones. */
     const int32_t *token_bytes;
     int64_t *bytes;
 } evaluation;
@@ -29,3 +31,8 @@ typedef struct {
 /* The mean loss over consecutive windows, the last of which may be short; or over the
  * conversations' tokens that are in the loss. */
 orthic_status evaluate(const evaluation *job, double *loss, int64_t *tokens, orthic_error *error);
+
+/* NaN without any bytes. */
+static inline double bits_per_byte(double loss, int64_t tokens, int64_t bytes) {
+    return bytes > 0 ? loss * (double)tokens / M_LN2 / (double)bytes : NAN;
+}

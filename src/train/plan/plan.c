@@ -25,7 +25,9 @@ static option_text value_text(const option *key, const run_settings *settings) {
 }
 
 static const char *length_words(const run_settings *s) {
-    return isnan(s->epochs) ? "num_iterations is" : "epochs makes num_iterations";
+    return !isnan(s->epochs)                ? "epochs makes num_iterations"
+           : !isnan(s->max_duration.amount) ? "max_duration makes num_iterations"
+                                            : "num_iterations is";
 }
 
 /* Whether the keys that decide the tokens are the stored run's. */
@@ -258,6 +260,8 @@ static orthic_status resolve_settings(trainer *t, const orthic_settings *given, 
     TRY(settle_data_rules(t, given, trunk, error));
     if (!has_past && s->init.text[0])
         TRY(plan_fine_tuning(t, given, error));
+    else if (!has_past)
+        TRY(config_effects_find(given, NULL, &t->config_effects, error));
     settle_origin(t, &s->from, &stored->from);
     settle_origin(t, &s->init, &stored->init);
     if (dry_run && s->dp_size > 0)

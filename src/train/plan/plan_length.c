@@ -6,18 +6,40 @@
 
 enum { FINE_TUNING_PASSES = 3 }; /* the most, unless the length is given */
 
+static orthic_status set_steps(run_settings *s, const char *key, double steps,
+                               orthic_error *error) {
+    if (steps < 1 || steps > option_find(settings_table(), "num_iterations")->most)
+        return FAIL(error, ORTHIC_INVALID, "%s is %s, which would be %.3g steps; %s it", key,
+                    setting_text(s, key).text, steps, steps < 1 ? "raise" : "lower");
+    s->num_iterations = (int64_t)steps;
+    return ORTHIC_OK;
+}
+
+static orthic_status follow_max_duration(trainer *t, int64_t pass, orthic_error *error) {
+    run_settings *s = &t->state.settings;
+    const time_unit unit = s->max_duration.unit;
+    const char *fault =
+        unit == UNIT_DURATION ? "dur is a share of that length itself; use ba, sp, tok or ep"
+        : unit == UNIT_EPOCHS && pass == 0 ? "the length of an epoch is unknown; set data"
+        : unit == UNIT_TOKENS && t->state.has_conversations
+            ? "conversations differ in length; use ba, sp or ep"
+            : NULL;
+    if (fault)
+        return FAIL(error, ORTHIC_INVALID, "max_duration is %s, but %s",
+                    setting_text(s, "max_duration").text, fault);
+    return set_steps(s, "max_duration", ceil(steps_of_time(s->max_duration, s, pass)), error);
+}
+
 orthic_status plan_length(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings;
     const int64_t pass = trainer_steps_per_pass(t);
-    if (!isnan(s->epochs)) {
-        const double steps = ceil(s->epochs * (double)pass * (1 - DBL_EPSILON));
-        if (pass == 0)
-            return FAIL(error, ORTHIC_INVALID, "epochs is set, but data is not");
-        if (steps > option_find(settings_table(), "num_iterations")->most)
-            return FAIL(error, ORTHIC_INVALID, "epochs is %g, which would be %.3g steps; lower it",
-                        s->epochs, steps);
-        s->num_iterations = (int64_t)steps;
-    } else if (t->init.text[0] && pass > 0 && !settings_give(given, "num_iterations")) {
+    if (!isnan(s->max_duration.amount))
+        return follow_max_duration(t, pass, error);
+    if (!isnan(s->epochs))
+        return pass == 0 ? FAIL(error, ORTHIC_INVALID, "epochs is set, but data is not")
+                         : set_steps(s, "epochs",
+                                     ceil(s->epochs * (double)pass * (1 - DBL_EPSILON)), error);
+    if (t->init.text[0] && pass > 0 && !settings_give(given, "num_iterations")) {
         const int64_t least = t->state.has_conversations && !s->debug ? pass : 0;
         s->num_iterations = max_i64(least, min_i64(s->num_iterations, FINE_TUNING_PASSES * pass));
     }

@@ -51,6 +51,7 @@ orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_
                       : base.lr * fmin(1, TUNED_WIDTH / (double)model->model_dim);
     base.raw_bytes = t->model.tokens == TOKENS_RAW_BYTES;
     TRY(settings_resolve(given, &base, s, error));
+    TRY(config_effects_find(given, &base, &t->config_effects, error));
     /* As in a config.json, YaRN stretches the length that the model was trained on. */
     if (s->rope_type == ROPE_YARN &&
         (model->rope.factor == 0 || model->rope.scaling == ROPE_LINEAR) &&

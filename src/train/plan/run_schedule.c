@@ -58,8 +58,7 @@ static orthic_status check_key(const run_settings *s, const option *key, int64_t
 
 static double or_else(double value, double fallback) { return isnan(value) ? fallback : value; }
 
-/* NaN if the time is not set. */
-static double steps_of(time_span time, const run_settings *s, int64_t steps_per_pass) {
+double steps_of_time(time_span time, const run_settings *s, int64_t steps_per_pass) {
     switch (time.unit) {
     case UNIT_SEQUENCES: return time.amount / (double)s->batch_size;
     case UNIT_TOKENS: return time.amount / (double)(s->batch_size * s->sequence_length);
@@ -94,10 +93,10 @@ orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, double
     const scheduler_settings *keys = &s->scheduler;
     const double length = (double)s->num_iterations;
     *schedule = orthic_schedule_defaults(rules[keys->name].kind);
-    schedule->t_max = or_else(steps_of(keys->t_max, s, steps_per_pass), length);
-    schedule->t_warmup = or_else(warmup_steps, steps_of(keys->t_warmup, s, steps_per_pass));
-    schedule->t_cooldown = steps_of(keys->t_cooldown, s, steps_per_pass);
-    schedule->t_scale = or_else(steps_of(keys->t_scale, s, steps_per_pass), 0);
+    schedule->t_max = or_else(steps_of_time(keys->t_max, s, steps_per_pass), length);
+    schedule->t_warmup = or_else(warmup_steps, steps_of_time(keys->t_warmup, s, steps_per_pass));
+    schedule->t_cooldown = steps_of_time(keys->t_cooldown, s, steps_per_pass);
+    schedule->t_scale = or_else(steps_of_time(keys->t_scale, s, steps_per_pass), 0);
     schedule->alpha_i = or_else(keys->alpha_i, or_else(keys->alpha, 1));
     schedule->alpha_f = or_else(keys->alpha_f, or_else(keys->alpha_f_cooldown, 0));
     schedule->alpha_f_decay = or_else(keys->alpha_f_decay, 0);
@@ -115,27 +114,32 @@ orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, double
     return error_prefix(error, schedule_check(schedule, error), PREFIX);
 }
 
-void warn_of_schedule(const run_settings *s, const orthic_schedule *schedule,
+void warn_of_schedule(const run_settings *s, const orthic_schedule *schedule, const char *name,
                       const orthic_callbacks *callbacks) {
+    option_text start;
+    snprintf(start.text, sizeof start.text, "warning: %.2000s%s", name ? name : "",
+             name ? ": " : "");
     const scheduler_settings *keys = &s->scheduler;
     const double length = (double)s->num_iterations,
                  end = schedule_cooldown_start(schedule) + schedule->t_cooldown;
     if (keys->name == SCHEDULE_INV_SQRT && schedule->t_warmup == 0)
-        notice(callbacks, "warning: the schedule has no warmup, so it starts at the full rate");
+        notice(callbacks, "%sthe schedule has no warmup, so it starts at the full rate",
+               start.text);
     if (keys->name != SCHEDULE_RATIOS && schedule->t_cooldown > 0 && end > length)
         notice(callbacks,
-               "warning: the cooldown will not finish: it ends at step %.0f, and the run at %.0f",
-               ceil(end), length);
+               "%sthe cooldown will not finish: it ends at step %.0f, and the run at %.0f",
+               start.text, ceil(end), length);
     if (schedule->t_max < length)
         notice(callbacks,
-               "warning: " PREFIX
+               "%s" PREFIX
                "t_max ends the schedule at step %.0f of %.0f; the rate then stays at %g times lr",
-               schedule->t_max, length, schedule_multiplier(schedule, s->num_iterations));
+               start.text, schedule->t_max, length,
+               schedule_multiplier(schedule, s->num_iterations));
     if (schedule->t_warmup >= length)
-        notice(callbacks, "warning: the warmup takes the whole run");
+        notice(callbacks, "%sthe warmup takes the whole run", start.text);
     else if (keys->name == SCHEDULE_WARMUP_STABLE_DECAY &&
              nearbyint(keys->decay_ratio * schedule->t_max) > schedule->t_cooldown)
-        notice(callbacks, "warning: the decay is shortened to the %.0f steps after the warmup",
+        notice(callbacks, "%sthe decay is shortened to the %.0f steps after the warmup", start.text,
                schedule->t_cooldown);
 }
 

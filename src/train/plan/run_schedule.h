@@ -11,8 +11,12 @@ orthic_status run_schedule(const run_settings *settings, int64_t steps_per_pass,
                            double warmup_steps, orthic_schedule *schedule, orthic_error *error);
 
 /* Notices about a schedule that is allowed, but may not be meant. */
+/* NaN if the time is not set. */
+double steps_of_time(time_span time, const run_settings *settings, int64_t steps_per_pass);
+
+/* `name` is NULL, or tells one schedule from others. */
 void warn_of_schedule(const run_settings *settings, const orthic_schedule *schedule,
-                      const orthic_callbacks *callbacks);
+                      const char *name, const orthic_callbacks *callbacks);
 
 bool same_length(const run_settings *a, const run_settings *b);
 bool same_warmup(const run_settings *a, const run_settings *b);

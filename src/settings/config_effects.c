@@ -1,0 +1,83 @@
+#include "settings/config_effects.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "settings/settings_sources.h"
+
+PRINTF_LIKE(2, 3) static void append(option_text *to, const char *format, ...) {
+    const size_t used = strlen(to->text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(to->text + used, sizeof to->text - used, format, arguments);
+    va_end(arguments);
+}
+
+static void add_change(const orthic_settings *given, const option *key, const option_text *before,
+                       const option_text *now, config_effects *effects) {
+    const bool is_named = json_object_get(given->file, key->name);
+    option_text *to = is_named ? &effects->named : &effects->omitted;
+    if (*to->text)
+        append(to, ", ");
+    else if (is_named)
+        append(to, "%s changes these defaults: ", given->file_name.text);
+    else
+        append(to, "%s omits these keys, so they take dion's defaults and not tiny's: ",
+               given->file_name.text);
+    append(to, "%s %.200s", key->name, now->text);
+    if (*before->text)
+        append(to, " (not %.200s)", before->text);
+}
+
+static orthic_status list_changes(const orthic_settings *given, const run_settings *defaults,
+                                  const run_settings *resolved, config_effects *effects,
+                                  orthic_error *error) {
+    run_settings without_file;
+    TRY(settings_resolve(&(orthic_settings){.flags = given->flags}, defaults, &without_file,
+                         error));
+    const option_table table = settings_table();
+    for (const option *key = table.options; key < table.options + table.count; key++) {
+        const option_text before = option_format(key, &without_file),
+                          now = option_format(key, resolved);
+        const bool is_path = key->kind == OPTION_TEXT && !key->preset && key->most == 0;
+        if (!is_path && !(key->traits & SETTING_IGNORED) && *now.text &&
+            strcmp(before.text, now.text) != 0)
+            add_change(given, key, &before, &now, effects);
+    }
+    return ORTHIC_OK;
+}
+
+/* A rate belongs to the optimizer in force where it was set: in the file, or in the defaults. */
+static orthic_status check_rate(const orthic_settings *given, const run_settings *defaults,
+                                const run_settings *resolved, option_text *warning,
+                                orthic_error *error) {
+    if (json_object_get(given->flags, "lr"))
+        return ORTHIC_OK;
+    const bool is_of_file = json_object_get(given->file, "lr");
+    orthic_settings source = {.file = given->file, .names_chat = given->names_chat};
+    json_t *no_keys = json_object();
+    if (given->file && !is_of_file)
+        source.file = no_keys;
+    run_settings tuned;
+    const orthic_status status = no_keys
+                                     ? settings_resolve(&source, defaults, &tuned, error)
+                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the settings");
+    json_decref(no_keys);
+    if (status == ORTHIC_OK && tuned.optimizer != resolved->optimizer)
+        append(
+            warning,
+            "warning: lr is %g, which %s for %s; set --lr for %s, or it may seem worse than it is",
+            resolved->lr, is_of_file ? "the configuration chose" : "was tuned",
+            setting_text(&tuned, "optimizer").text, setting_text(resolved, "optimizer").text);
+    return status;
+}
+
+orthic_status config_effects_find(const orthic_settings *given, const run_settings *defaults,
+                                  config_effects *effects, orthic_error *error) {
+    run_settings resolved;
+    TRY(settings_resolve(given, defaults, &resolved, error));
+    *effects->named.text = *effects->omitted.text = *effects->rate.text = '\0';
+    if (given->file && !given->names_chat)
+        TRY(list_changes(given, defaults, &resolved, effects, error));
+    return check_rate(given, defaults, &resolved, &effects->rate, error);
+}
