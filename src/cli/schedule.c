@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/display.h"
-#include "report/events.h"
+#include "formats/run_layout.h"
 #include "report/plot.h"
 #include "train/api_train.h"
 #include "train/plan/run_schedule.h"

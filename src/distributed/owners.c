@@ -20,7 +20,9 @@ static void balance(trained_tensors *tensors, update_cost *costs, double *loads,
     qsort(costs, (size_t)tensors->count, sizeof *costs, costliest_first);
     for (int64_t i = 0; i < tensors->count; i++) {
         trained_tensor *t = &tensors->items[costs[i].item];
-        if (t->tensor.role == ROLE_EMBEDDING || t->tensor.role == ROLE_HEAD) {
+        const bool needs_whole_rows = t->tensor.parameter->is_sparse;
+        if ((t->tensor.role == ROLE_EMBEDDING && !needs_whole_rows) ||
+            t->tensor.role == ROLE_HEAD) {
             t->owner = EVERY_RANK;
             continue;
         }

@@ -53,9 +53,10 @@ static orthic_status list_tensors(const parameter_table *table, tensor_list *lis
             (tensor_place){.parameter = t.parameter, .row = t.start / t.cols};
         named_tensor *stored = &list->tensors[list->count++];
         snprintf(stored->name, sizeof stored->name, "%s", t.name);
-        stored->tensor = orthic_dense(
-            t.parameter->dtype == ORTHIC_FLOAT32 ? tensor_values(&t) : NULL, ORTHIC_FLOAT32,
-            t.role == ROLE_VECTOR ? 1 : 2, (int64_t[]){t.rows, t.cols});
+        stored->tensor =
+            orthic_dense(t.parameter->dtype == ORTHIC_FLOAT32 ? tensor_values(&t) : NULL,
+                         ORTHIC_FLOAT32, t.role == ROLE_VECTOR && !is_conv_module(t.module) ? 1 : 2,
+                         (int64_t[]){t.rows, t.cols});
         if (naming->transposes_matrices && t.role == ROLE_MATRIX)
             stored->tensor = orthic_transposed(stored->tensor);
     }

@@ -7,6 +7,7 @@
 #include "matmul/segments.h"
 #include "ops/affine_norm.h"
 #include "ops/attention/attention.h"
+#include "ops/convolution.h"
 #include "ops/head/sliced_loss.h"
 #include "ops/qk_norm.h"
 
@@ -109,6 +110,8 @@ static workspace lay_out_workspace(arena *memory, const transformer_request *r) 
         BUFFER(norm_output, has_gains ? rows : 0, d, activations,
                IN_ATTENTION | IN_FEED_FORWARD | IN_HEAD),
         BUFFER(d_norm_output, grad_rows, d, floats, IN_HEAD | IN_QKV_BACKWARD | IN_UP_BACKWARD),
+        BUFFER(d_convolved, c->conv_kernel_size ? grad_rows : 0, d, floats,
+               IN_QKV_BACKWARD | IN_UP_BACKWARD),
         BUFFER(sublayer_output, has_post_norms(c) ? rows : 0, d, floats,
                IN_ATTENTION | IN_FEED_FORWARD | IN_DOWN_BACKWARD | IN_ATTENTION_BACKWARD),
         BUFFER(rotated, has_qk_gains(c) ? rows : 0, qkv_stride(c), activations,
@@ -169,6 +172,9 @@ static saved_block lay_out_block(arena *memory, const transformer_request *r) {
     block.hidden = lay_out_matrix(memory, c, hidden_rows(r), saved_hidden_dim(c));
     block.attention_norm.scale = arena_floats(memory, rows, 1);
     block.feed_forward_norm.scale = arena_floats(memory, rows, 1);
+    block.attention_norm.convolved = lay_out_matrix(memory, c, c->conv_kernel_size ? rows : 0, d);
+    block.feed_forward_norm.convolved =
+        lay_out_matrix(memory, c, c->conv_kernel_size ? rows : 0, d);
     block.attention_post_norm = lay_out_post_norm(memory, r);
     block.feed_forward_post_norm = lay_out_post_norm(memory, r);
     if (c->family->norms_after_rope || has_qk_gains(c))
@@ -219,6 +225,8 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     net.pool.probabilities = arena_take(memory, c->n_expert, sizeof *net.pool.probabilities);
     net.pool.crowding = arena_floats(memory, 1, c->n_expert);
     net.stream = arena_floats(memory, r->rows, c->model_dim);
+    net.ngram_indices =
+        arena_take(memory, size_mul(r->rows, model_ngrams_per_token(c)), sizeof(int32_t));
     net.final_norm = (saved_norm){
         .normalized = typed_rows(net.work.final_normalized, activation_dtype(c), c->model_dim),
         .scale = arena_floats(memory, r->rows, 1)};
@@ -268,6 +276,8 @@ static int64_t shared_scratch(const transformer_request *r) {
                         ? max_i64(attention_shared_bytes(r->rows, r->sequences, model_kv_heads(c)),
                                   affine_norm_shared_bytes(r->rows, d))
                         : 0;
+    if (trains(r))
+        bytes = max_i64(bytes, convolution_shared_bytes(r->rows, d, c->conv_kernel_size));
     if (trains(r) && has_qk_gains(c))
         bytes = max_i64(bytes, qk_norm_shared_bytes(r->rows, model_q_dim(c) + model_kv_dim(c)));
     for (int i = 0; i < LINEAR_SHAPES; i++) {

@@ -8,6 +8,7 @@
 typedef struct {
     matrix normalized; /* [d], before any gain */
     float *scale;      /* [1] */
+    matrix convolved;  /* [d], if a convolution follows */
 } saved_norm;
 
 /* From a block's forward pass to its backward pass. Only with USE_TRAINING does each block have
@@ -47,6 +48,7 @@ enum {
 typedef struct {
     void *norm_output; /* after a norm's gain */
     float *d_norm_output;
+    float *d_convolved;     /* where a convolution follows the norm */
     float *sublayer_output; /* before a post-norm; in the backward pass its gradient */
     void *rotated;          /* like qkv: q and k after their gains and the rotary embedding */
     void *activated;        /* the down projection's input, unless that is saved */
@@ -78,6 +80,8 @@ struct transformer {
         float *stream;   /* the residual stream, until the final norm */
         float *d_stream; /* its gradient, from that norm's backward pass on */
     };
+    int32_t *ngram_indices; /* [n-grams per token]: their rows in the table */
+    uint64_t dropout_key;
     saved_block *blocks;
     saved_norm final_norm;
     workspace work;

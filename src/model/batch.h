@@ -3,7 +3,8 @@
 
 #include "base/memory.h"
 
-/* It has at least one token, but a sequence may have none. */
+/* It has at least one token, but a sequence may have none. If model_keeps_rows_apart, it has
+ * neither prefixes nor output_rows. */
 typedef struct {
     int64_t sequences;
     int64_t *cu_seqlens; /* [sequences + 1], from 0: the first row of each, and the end */
@@ -14,7 +15,7 @@ typedef struct {
      * one, which has no prefix itself. */
     int64_t *prefixes;
     /* NULL if every row is an output row. Otherwise those that are, at least one, in rising order.
-     * Nothing is computed that only the others would need. Not with experts. */
+     * Nothing is computed that only the others would need. */
     int32_t *output_rows;
     int64_t output_count;
     /* Successive micro-batches may have the same prefix as their first sequence, without output

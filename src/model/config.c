@@ -5,6 +5,7 @@
 #include "model/families/family.h"
 
 #define DEFAULT_THETA 10000.0
+enum { DEFAULT_NGRAM_ROWS = 1 << 17 };
 
 bool model_has_layer_norm(const model_config *c) {
     return c->family->has_biases || c->norm == NORM_LAYER;
@@ -50,6 +51,10 @@ int64_t model_window(const model_config *c) {
     return c->sliding_window ? c->sliding_window : c->family->default_window;
 }
 
+int64_t model_ngram_rows(const model_config *c) {
+    return c->ngram_order == 0 ? 0 : c->ngram_rows ? c->ngram_rows : DEFAULT_NGRAM_ROWS;
+}
+
 int64_t model_score_divisor(const model_config *c) {
     return c->query_pre_attn_scalar ? c->query_pre_attn_scalar : model_head_dim(c);
 }
@@ -89,7 +94,9 @@ bool model_has_same_tensors(const model_config *a, const model_config *b) {
            a->model_dim == b->model_dim && a->n_layer == b->n_layer && a->n_head == b->n_head &&
            a->n_expert == b->n_expert && a->tie_word_embeddings == b->tie_word_embeddings &&
            model_hidden_dim(a) == model_hidden_dim(b) && model_q_dim(a) == model_q_dim(b) &&
-           model_kv_dim(a) == model_kv_dim(b) &&
+           model_kv_dim(a) == model_kv_dim(b) && a->ngram_order == b->ngram_order &&
+           model_ngram_rows(a) == model_ngram_rows(b) &&
+           a->conv_kernel_size == b->conv_kernel_size &&
            model_has_layer_norm(a) == model_has_layer_norm(b) &&
            model_has_attention_bias(a) == model_has_attention_bias(b) &&
            model_has_mlp_bias(a) == model_has_mlp_bias(b) &&

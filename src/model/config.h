@@ -11,6 +11,7 @@ enum {
     MAX_FFN_DIM = 1 << 22,
     MAX_LAYERS = 1 << 14,
     MAX_SEQUENCE_LENGTH = 1 << 24,
+    MAX_NGRAM_ORDER = 16,
 };
 
 typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
@@ -54,10 +55,12 @@ typedef struct {
     layer_pattern window_pattern; /* S has the window, and L sees the whole text */
     layer_pattern rope_pattern;   /* 1 has the rotary embedding, and 0 lacks it */
     gate_rule norm_topk_prob;
+    int64_t ngram_order, ngram_rows, conv_kernel_size;
     double balance_loss_weight; /* only for the config.json of a family that stores it */
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
-    bool float8_head, samples_trained_head;
+    bool float8_head, samples_trained_head, sparse_embeddings;
+    double ngram_dropout;
     lora_config lora;
 } model_config;
 
@@ -75,6 +78,7 @@ double model_norm_eps(const model_config *config);
 rotary_speeds model_rope(const model_config *config);
 rotary_speeds model_local_rope(const model_config *config);
 int64_t model_window(const model_config *config);
+int64_t model_ngram_rows(const model_config *config); /* 0 without n-grams */
 /* The scores of attention are divided by its square root. */
 int64_t model_score_divisor(const model_config *config);
 /* The gates of a token's experts are divided by their sum. */
@@ -104,6 +108,16 @@ static inline bool head_is_sampled(const model_config *c) {
 static inline orthic_dtype activation_dtype(const model_config *c) {
     return c->precision == PRECISION_BF16 || may_use_int8(c->precision) ? ORTHIC_BFLOAT16
                                                                         : ORTHIC_FLOAT32;
+}
+
+static inline int64_t model_ngrams_per_token(const model_config *c) {
+    return max_i64(0, c->ngram_order - 1);
+}
+
+/* Its batches have neither prefixes nor output rows. Experts are balanced over all rows, and
+ * n-grams and convolutions read the rows just before a token. */
+static inline bool model_keeps_rows_apart(const model_config *c) {
+    return c->n_expert > 0 || c->ngram_order > 0 || c->conv_kernel_size > 0;
 }
 
 /* The widths of q, of k or v, and of all three. */

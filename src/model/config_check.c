@@ -90,6 +90,8 @@ static orthic_status check_options(const model_config *c, orthic_error *error) {
         {.key = "norm_topk_prob",
          .is_set = c->norm_topk_prob != GATES_BY_FAMILY,
          .flag = ALLOWS_GATE_RULE},
+        {.key = "ngram_order", .is_set = c->ngram_order != 0, .flag = ALLOWS_NGRAMS},
+        {.key = "conv_kernel_size", .is_set = c->conv_kernel_size != 0, .flag = ALLOWS_CONVOLUTION},
     };
     for (int i = 0; i < COUNT_OF(options); i++)
         if (options[i].is_set && !(c->family->allows & options[i].flag))
@@ -146,6 +148,18 @@ static orthic_status check_patterns(const model_config *c, orthic_error *error) 
     return ORTHIC_OK;
 }
 
+static orthic_status check_local_layers(const model_config *c, orthic_error *error) {
+    if (c->conv_kernel_size != 0)
+        TRY(check_size("conv_kernel_size", c->conv_kernel_size, MAX_TAPS, error));
+    if (c->ngram_order == 0)
+        return ORTHIC_OK;
+    if (c->ngram_order < 2 || c->ngram_order > MAX_NGRAM_ORDER)
+        return FAIL(error, ORTHIC_INVALID,
+                    "ngram_order is %" PRId64 "; it must be from 2 to %d, or 0 for no n-grams",
+                    c->ngram_order, MAX_NGRAM_ORDER);
+    return check_size("ngram_rows", model_ngram_rows(c), MAX_VOCAB_SIZE, error);
+}
+
 static orthic_status check_lora(const lora_config *lora, orthic_error *error) {
     if (lora->rank == 0)
         return ORTHIC_OK;
@@ -167,6 +181,7 @@ orthic_status model_config_check(const model_config *config, orthic_error *error
     TRY(check_experts(config, error));
     TRY(check_heads(config, error));
     TRY(check_patterns(config, error));
+    TRY(check_local_layers(config, error));
     TRY(check_rope_scaling(&config->rope, error));
     return check_positions(config, error);
 }

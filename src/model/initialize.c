@@ -25,7 +25,8 @@ static bool is_post_norm(module_kind module) {
 
 /* A post-norm would blow up whatever follows zeros, so there it is the gain that starts at zero. */
 static float first_constant(const model_tensor *t, const model_family *family, init_scheme scheme) {
-    if (t->role != ROLE_VECTOR || t->parameter->kind != PARAMETER_WEIGHT)
+    if (t->role != ROLE_VECTOR || t->parameter->kind != PARAMETER_WEIGHT ||
+        is_conv_module(t->module))
         return 0;
     const float gain = scheme == INIT_ZERO_OUTPUT && is_post_norm(t->module) ? 0 : 1;
     return family->gains_are_offsets ? gain - 1 : gain;
@@ -36,7 +37,8 @@ static double first_variance(const model_tensor *t, const parameter_table *table
     /* PEFT's variance for A. With B at zero, an adapter starts without effect. */
     if (t->parameter->kind == PARAMETER_LORA_A)
         return 1 / (3 * (double)t->cols);
-    if (t->parameter->kind == PARAMETER_LORA_B)
+    /* So does an n-gram that training never meets. */
+    if (t->parameter->kind == PARAMETER_LORA_B || t->module == MODULE_NGRAMS)
         return 0;
     const bool writes_stream = t->module == MODULE_ATTENTION_OUT || t->module == MODULE_DOWN ||
                                t->module == MODULE_EXPERT_DOWN;

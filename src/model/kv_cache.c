@@ -6,9 +6,13 @@
 #include "base/system.h"
 
 kv_cache kv_cache_for(const model_config *c, orthic_dtype dtype) {
-    return (kv_cache){
-        .dtype = dtype,
-        .page_bytes = size_mul(c->n_layer * 2 * PAGE_TOKENS * dtype_bytes(dtype), model_kv_dim(c))};
+    const int64_t rows = c->n_layer * 2 * PAGE_TOKENS,
+                  key_value_bytes = size_mul(rows * dtype_bytes(dtype), model_kv_dim(c)),
+                  input_bytes =
+                      c->conv_kernel_size ? rows * c->model_dim * (int64_t)sizeof(float) : 0;
+    return (kv_cache){.dtype = dtype,
+                      .page_bytes = size_add(key_value_bytes, input_bytes),
+                      .key_value_bytes = key_value_bytes};
 }
 
 static int64_t page_count(const kv_cache *cache, int64_t sequence) {
@@ -77,7 +81,7 @@ void kv_cache_free(kv_cache *cache) {
 
 int64_t kv_cache_common_prefix(const kv_cache *cache, int64_t sequence, const int32_t *tokens,
                                int64_t count) {
-    return common_tokens((const int32_t *)cache->lists[sequence].tokens.data, tokens,
+    return common_tokens(kv_cache_tokens(cache, sequence), tokens,
                          min_i64(count, cache->sequences[sequence].length));
 }
 

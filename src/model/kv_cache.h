@@ -13,11 +13,22 @@ typedef struct {
 
 typedef struct {
     orthic_dtype dtype;
-    int64_t page_bytes, count;
+    /* After its keys and values, a page has the float32 inputs of any short convolutions:
+     * [n_layer, 2, PAGE_TOKENS, model_dim]. */
+    int64_t page_bytes, key_value_bytes, count;
     paged_sequence *sequences; /* [count]: views of the next */
     sequence_lists *lists;
     void *spare_pages; /* a chain, through each page's first bytes */
 } kv_cache;
+
+static inline const int32_t *kv_cache_tokens(const kv_cache *cache, int64_t sequence) {
+    return (const int32_t *)cache->lists[sequence].tokens.data;
+}
+
+static inline float *kv_cache_convolution_inputs(const kv_cache *cache, int64_t sequence,
+                                                 int64_t page) {
+    return (float *)((char *)cache->sequences[sequence].pages[page] + cache->key_value_bytes);
+}
 
 /* Without sequences. `dtype` is float32 or float16. */
 kv_cache kv_cache_for(const model_config *config, orthic_dtype dtype);

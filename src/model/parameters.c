@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/tensor.h"
 #include "threads/parallel.h"
@@ -60,6 +61,20 @@ static norm_layer add_norm(builder *b, const char *name, module_kind module) {
     norm.gain = add(b, name, gain);
     norm.bias = family->has_biases ? add(b, name, bias_of(gain)) : NULL;
     return norm;
+}
+
+static model_parameter *add_conv(builder *b, const char *name, module_kind module) {
+    const model_config *c = b->config;
+    return c->conv_kernel_size > 0
+               ? add(b, name, weight_of(module, c->conv_kernel_size, c->model_dim, ROLE_VECTOR))
+               : NULL;
+}
+
+static model_parameter *add_table(builder *b, const char *name, module_kind module, int64_t rows,
+                                  tensor_role role) {
+    model_parameter table = weight_of(module, rows, b->config->model_dim, role);
+    table.is_sparse = b->config->sparse_embeddings && role == ROLE_EMBEDDING;
+    return rows > 0 ? add(b, name, table) : NULL;
 }
 
 static model_parameter *add_qk_gain(builder *b, const char *name, module_kind module,
@@ -153,6 +168,8 @@ static block_layers add_block(builder *b) {
         add_norm(b, "feed_forward_post_norm", MODULE_FEED_FORWARD_POST_NORM);
     block.q_gain = add_qk_gain(b, "q_norm", MODULE_Q_NORM, model_q_dim(c));
     block.k_gain = add_qk_gain(b, "k_norm", MODULE_K_NORM, model_kv_dim(c));
+    block.attention_norm.conv = add_conv(b, "attention_conv", MODULE_ATTENTION_CONV);
+    block.feed_forward_norm.conv = add_conv(b, "feed_forward_conv", MODULE_FEED_FORWARD_CONV);
     b->ranks = 0;
     block.qkv.adapter = add_adapter(b, "qkv", qkv);
     block.attention_out.adapter = add_adapter(b, "attention_out", out);
@@ -174,7 +191,8 @@ static int64_t list_parameters(const model_config *c, parameter_table *table) {
     const tensor_role role = c->tie_word_embeddings ? ROLE_HEAD : ROLE_EMBEDDING;
     const int64_t d = c->model_dim;
     table->count = table->tensor_count = 0;
-    table->embedding = add(&b, "embedding", weight_of(MODULE_EMBEDDING, c->vocab_size, d, role));
+    table->embedding = add_table(&b, "embedding", MODULE_EMBEDDING, c->vocab_size, role);
+    table->ngrams = add_table(&b, "ngrams", MODULE_NGRAMS, model_ngram_rows(c), ROLE_EMBEDDING);
     if (c->family->has_learned_positions)
         table->positions =
             add(&b, "positions", weight_of(MODULE_POSITIONS, model_max_positions(c), d, role));
@@ -224,10 +242,10 @@ static bool trains(const model_parameter *p) { return p && p->is_trainable; }
 static bool linear_trains(linear_layer l) {
     return trains(l.weight) || trains(l.bias) || trains(l.adapter.a) || trains(l.adapter.b);
 }
-static bool norm_trains(norm_layer n) { return trains(n.gain) || trains(n.bias); }
+static bool norm_trains(norm_layer n) { return trains(n.gain) || trains(n.bias) || trains(n.conv); }
 
 static void propagate_requires_grad(parameter_table *table) {
-    bool any = trains(table->embedding) || trains(table->positions);
+    bool any = trains(table->embedding) || trains(table->positions) || trains(table->ngrams);
     for (block_layers *b = table->blocks; b < table->blocks + table->block_count; b++) {
         b->requires_grad.input = any;
         b->requires_grad.attention_norm = any |= norm_trains(b->attention_norm);
@@ -273,8 +291,11 @@ void parameter_table_lay_out(parameter_table *table, arena *memory) {
     table->grads = arena_floats(memory, 1, table->trainable_size);
     for (model_parameter *p = table->items; p < table->items + table->count; p++) {
         void *frozen = arena_take(memory, p->is_trainable ? 0 : parameter_bytes(p), 1);
+        const bool has_flags = p->is_trainable && p->is_sparse;
+        uint8_t *touched = arena_take(memory, has_flags ? p->rows : 0, 1);
         if (!memory->base)
             continue;
+        p->touched = has_flags ? memset(touched, 0, (size_t)p->rows) : NULL;
         p->data = p->is_trainable ? table->weights + p->offset : frozen;
         p->grad = p->is_trainable ? table->grads + p->offset : NULL;
     }
@@ -292,12 +313,19 @@ orthic_status parameter_table_allocate(orthic_context *context, parameter_table 
     return ORTHIC_OK;
 }
 
+void parameter_table_make_gradients_dense(const parameter_table *table) {
+    for (const model_parameter *p = table->items; p < table->items + table->count; p++)
+        for (int64_t row = 0; p->touched && row < p->rows; p->touched[row++] = true)
+            if (!p->touched[row])
+                memset(p->grad + row * p->cols, 0, (size_t)p->cols * sizeof *p->grad);
+}
+
 double model_flops_per_token(const model_config *c) {
     model_config plain = *c;
     plain.lora.rank = 0;
     const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) *
                          (2 + c->family->is_gated) * model_hidden_dim(c),
-                  looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) +
+                  looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) + model_ngram_rows(c) +
                               (c->family->has_learned_positions ? model_max_positions(c) : 0);
     int64_t keys = 0;
     for (int64_t layer = 0; layer < c->n_layer; layer++) {

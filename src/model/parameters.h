@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/families/family.h"
+#include "ops/embedding_bag.h"
 #include "ops/linear/adapter.h"
 
 /* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
@@ -37,6 +38,8 @@ typedef struct {
     float *grad;          /* NULL if it is frozen */
     packed_weight packed; /* of a linear layer's weight, if packed_weights.h made copies */
     bool is_trainable;    /* known before there is memory */
+    bool is_sparse;       /* an embedding table whose gradient, if it has one, has `touched` */
+    uint8_t *touched;     /* as in a table_gradient */
     int64_t offset;       /* if trainable: in the table's `weights` and `grads` */
 
     tensor_role role;
@@ -73,6 +76,10 @@ static inline bool is_adapter(const model_parameter *p) {
 static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
 static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
 
+static inline table_gradient table_gradient_of(const model_parameter *p, bool accumulate) {
+    return (table_gradient){.values = p->grad, .touched = p->touched, .accumulate = accumulate};
+}
+
 /* A and B have a part for each module of the weight that is a target. */
 typedef struct {
     model_parameter *a, *b; /* [parts * rank, inputs] and [the parts' outputs, rank]; or NULL */
@@ -87,6 +94,8 @@ typedef struct {
 
 typedef struct {
     model_parameter *gain, *bias; /* each NULL or [model_dim] */
+    model_parameter
+        *conv; /* NULL, or [conv_kernel_size, model_dim]: of a short convolution after it */
 } norm_layer;
 
 typedef struct {
@@ -111,7 +120,7 @@ typedef struct {
         *items; /* their order fixes the tensors' indices, which seed the random draws */
     int64_t count, tensor_count;
 
-    model_parameter *embedding, *positions; /* the latter NULL unless they are learned */
+    model_parameter *embedding, *positions, *ngrams; /* the last two may be NULL */
     block_layers *blocks;
     int64_t block_count;
     norm_layer final_norm;
@@ -142,6 +151,9 @@ void parameter_table_freeze(parameter_table *table); /* all of them */
 void parameter_table_lay_out(parameter_table *table, arena *memory);
 orthic_status parameter_table_allocate(orthic_context *context, parameter_table *table,
                                        orthic_error *error);
+
+/* Writes the zeros of sparse gradients, and flags all their rows, for a collective to sum them. */
+void parameter_table_make_gradients_dense(const parameter_table *table);
 
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);

@@ -5,6 +5,7 @@
 
 #include "linalg/arrays.h"
 #include "model/layers/feed_forward.h"
+#include "model/layers/ngrams.h"
 #include "model/layers/self_attention.h"
 #include "ops/embedding.h"
 
@@ -51,6 +52,7 @@ static transformer_output forward(const pass *p) {
     const stream_norm norm = final_norm_of(net);
     embedding_forward(net->context, &lookup, weight_matrix(net->parameters->embedding),
                       net->stream);
+    ngrams_forward(p, net->stream);
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         float *input = saved_input(p, layer);
         if (input && !p->no_grad && layers_of(p, layer)->requires_grad.output)
@@ -105,8 +107,11 @@ static void lookup_backward(const pass *p) {
     const parameter_table *table = net->parameters;
     const embedding_problem lookup = lookup_of(p);
     if (grad_of(table->embedding))
-        embedding_backward(net->context, &lookup, net->d_stream, grad_of(table->embedding),
-                           p->backward.accumulate || table->head.weight == table->embedding);
+        embedding_backward(
+            net->context, &lookup, net->d_stream,
+            table_gradient_of(table->embedding,
+                              p->backward.accumulate || table->head.weight == table->embedding));
+    ngrams_backward(p);
     if (grad_of(table->positions))
         embedding_positions_backward(net->context, &lookup, net->d_stream,
                                      grad_of(table->positions), p->backward.accumulate);
@@ -144,6 +149,8 @@ float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *
     linear_forward(net->context, &head, overwrite());
     return output.logits;
 }
+
+void transformer_seed_dropout(transformer *net, uint64_t key) { net->dropout_key = key; }
 
 expert_report transformer_expert_report(const transformer *net) { return net->report; }
 

@@ -53,26 +53,15 @@ void embedding_forward(orthic_context *context, const embedding_problem *problem
     parallel_spans(context, problem->rows, problem->width, forward_span, &job);
 }
 
-/* A thread owns tokens [first, end), so each row of the table is summed in the order of the batch.
- */
-static void backward_span(void *argument, int64_t first, int64_t end) {
-    const embedding_job *job = argument;
-    const int64_t width = job->problem->width;
-    if (!job->accumulate)
-        memset(job->to + first * width, 0, (size_t)((end - first) * width) * sizeof(float));
-    for (int64_t row = 0; row < job->problem->rows; row++) {
-        int64_t token = job->problem->tokens[row];
-        if (token >= first && token < end)
-            job->kernels->combine(job->to + token * width, 1, job->to + token * width,
-                                  scale_of(job->problem), job->from + row * width, width);
-    }
-}
-
 void embedding_backward(orthic_context *context, const embedding_problem *problem,
-                        const float *dout, float *dtable, bool accumulate) {
-    embedding_job job = {kernels_of(context), problem, dout, dtable, accumulate};
-    int64_t cost = problem->width * (1 + problem->rows / problem->vocab);
-    parallel_spans(context, problem->vocab, cost, backward_span, &job);
+                        const float *dout, table_gradient gradient) {
+    const embedding_bag bag = {.rows = problem->rows,
+                               .bag_size = 1,
+                               .table_rows = problem->vocab,
+                               .width = problem->width,
+                               .indices = problem->tokens,
+                               .scale = scale_of(problem)};
+    embedding_bag_backward(context, &bag, dout, gradient);
 }
 
 /* Sums these rows of dout before adding them to `sums`, which keeps a long sum accurate. */

@@ -1,7 +1,7 @@
 /* Looks up rows of a table[vocab, width]. Every token must be below vocab. */
 #pragma once
 
-#include "kernels/kernels.h"
+#include "ops/embedding_bag.h"
 
 typedef struct {
     int64_t rows, vocab, width;
@@ -18,10 +18,10 @@ typedef struct {
 void embedding_forward(orthic_context *context, const embedding_problem *problem, matrix table,
                        float *out);
 
-/* Adds to dtable if `accumulate`, and otherwise overwrites all of it. */
 void embedding_backward(orthic_context *context, const embedding_problem *problem,
-                        const float *dout, float *dtable, bool accumulate);
+                        const float *dout, table_gradient gradient);
 
-/* The same for the table of positions. */
+/* For the table of positions: adds to dtable if `accumulate`, and otherwise overwrites all of it.
+ */
 void embedding_positions_backward(orthic_context *context, const embedding_problem *problem,
                                   const float *dout, float *dtable, bool accumulate);

@@ -159,11 +159,6 @@ static orthic_status check_max_norm(double max_grad_norm, orthic_error *error) {
     return ORTHIC_OK;
 }
 
-/* What a gradient of that norm is multiplied by. A `most` of 0 is no limit. */
-static double clip_factor(double most, double norm) {
-    return most > 0 && norm > most ? most / norm : 1;
-}
-
 orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *parameters,
                                     int64_t count, double max_grad_norm, double *grad_norm,
                                     orthic_error *error) {

@@ -8,6 +8,11 @@
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,
                                 int64_t count, orthic_error *error);
 
+/* What a gradient of that norm is multiplied by. A `most` of 0 is no limit. */
+static inline double clip_factor(double most, double norm) {
+    return most > 0 && norm > most ? most / norm : 1;
+}
+
 /* Of the jobs of some parameters. Starts with zeros. */
 typedef struct {
     int64_t largest, total;

@@ -61,6 +61,11 @@ model_config settings_model(const run_settings *s) {
                           .window_pattern = pattern_of(&s->window_pattern),
                           .rope_pattern = pattern_of(&s->rope_pattern),
                           .norm_topk_prob = (gate_rule)(GATES_AS_THEY_ARE + s->norm_topk_prob),
+                          .ngram_order = s->ngram_order,
+                          .ngram_rows = s->ngram_rows,
+                          .conv_kernel_size = s->conv_kernel_size,
+                          .ngram_dropout = s->ngram_dropout,
+                          .sparse_embeddings = s->sparse_embeddings,
                           .balance_loss_weight = s->balance_loss_weight,
                           .precision = (precision_kind)s->precision,
                           .float8_head = s->float8_head};
@@ -80,6 +85,8 @@ void settings_take_model(run_settings *s, const model_config *c) {
     snprintf(s->window_pattern.text, sizeof s->window_pattern.text, "%s", c->window_pattern.text);
     snprintf(s->rope_pattern.text, sizeof s->rope_pattern.text, "%s", c->rope_pattern.text);
     s->norm_topk_prob = (int)c->norm_topk_prob - GATES_AS_THEY_ARE;
+    s->ngram_order = c->ngram_order, s->ngram_rows = c->ngram_rows;
+    s->conv_kernel_size = c->conv_kernel_size;
     if (c->family->pools_balance)
         s->balance_loss_weight = c->balance_loss_weight;
 }

@@ -128,6 +128,17 @@ static const option table[] = {
      .help = "Divide the gates of a token's experts by their sum. Unless given, qwen3_moe does so "
              "if several experts are active."},
 
+    {.heading = "N-grams and convolutions", INTEGER(ngram_order, 0, MAX_NGRAM_ORDER), .preset = "0",
+     SHAPES_TENSORS,
+     .help = "In arch orthic: a token's embedding gains those of the n-grams that end with it, for n "
+             "from 2 to this. 0 is none."},
+    {INTEGER(ngram_rows, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
+     .help = "The rows of the table that the n-grams are hashed into; 0 is 131072."},
+    {REAL(ngram_dropout, 0, 0.99), .preset = "0",
+     .help = "The chance that training leaves out an n-gram's embedding."},
+    {INTEGER(conv_kernel_size, 0, MAX_TAPS), .preset = "0", SHAPES_TENSORS,
+     .help = "In arch orthic: each sublayer's input is convolved over so many tokens. 0 is none."},
+
     {.heading = "Rotary embedding", REAL(rope_theta, 0, 1e30), .preset = "0",
      .help = "Its base; 0 is 10000."},
     {REAL(rope_local_theta, 0, 1e30), .preset = "0",
@@ -182,10 +193,10 @@ static const option table[] = {
      .preset = "dion", SHAPES_TENSORS,
      .help = "For the blocks' matrices; adamw and lion take all weights. dion3 is nordion2."},
     {CHOICE(scalar_opt, "adamw, lion"), .preset = "lion", SHAPES_TENSORS,
-     .help = "For the embedding, the head, gains and biases. lion divides the head's rate by "
-             "the width's root."},
+     .help = "For the embedding, the head, gains, biases and convolutions. lion divides the head's "
+             "rate by the width's root."},
     {REAL(lr, 0, 1e30), .preset = "0.02", .help = "The learning rate."},
-    {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the embedding's rate."},
+    {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the rate of the embedding and the n-grams."},
     {REAL(head_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the head's rate, and so on a tied embedding's."},
     {REAL(mu, 0, 1), .preset = "0.95", .help = "The momentum of the matrices; Dion2's ef_decay."},
     {REAL(beta1, 0, 0.999999), .preset = "0.9", .help = "The first beta of AdamW and Lion."},
@@ -210,6 +221,14 @@ static const option table[] = {
      .help = "Also selects Polar Express. The Gram form is used wherever it is cheaper."},
     {SWITCH(mixed_precision), .preset = "false", SHAPES_TENSORS,
      .help = "Keep the optimizer's state in bfloat16."},
+    {SWITCH(sparse_embeddings), .preset = "false", SHAPES_TENSORS,
+     .help = "Update only the rows of the embedding and the n-grams that a batch used, with row-wise "
+             "Adagrad. It needs a higher embedding_lr_scale."},
+    {REAL(sparse_epsilon, 0, 1e6), .preset = "0.0001",
+     .help = "Its epsilon. A row whose gradients stay below it, as a rare n-gram's do, moves less."},
+    {REAL(average_ratio, 0, 1), .preset = "0", SHAPES_TENSORS,
+     .help = "The final model is the mean of the weights over this last share of the updates. Sparse "
+             "embeddings are not averaged."},
 
     {.heading = "Schedule", REAL(warmup_ratio, 0, 1), .preset = "0.01",
      .help = "In the schedule ratios: the share of the updates over which the rate rises."},

@@ -54,6 +54,8 @@ typedef struct {
     int norm_topk_prob; /* -1 follows the architecture */
     bool attention_bias, mlp_bias, recompute, float8_head;
     int precision; /* a precision_kind */
+    int64_t ngram_order, ngram_rows, conv_kernel_size;
+    double ngram_dropout;
 
     int64_t num_iterations, batch_size, device_batch_size, device_batch_tokens, seed, threads;
     double epochs;          /* NaN unless it gives the length */
@@ -65,6 +67,8 @@ typedef struct {
     double lr, embedding_lr_scale, head_lr_scale, mu, beta1, beta2, muon_beta2, epsilon;
     double weight_decay, max_grad_norm, ortho_fraction;
     int64_t rank_multiple_of;
+    bool sparse_embeddings;
+    double sparse_epsilon, average_ratio;
     bool nesterov, cautious_wd, use_polar_express, use_gram_newton_schulz, mixed_precision;
 
     double warmup_ratio, warmdown_ratio;

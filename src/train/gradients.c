@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/random.h"
 #include "model/objective.h"
 #include "model/operations.h"
 
@@ -87,6 +88,8 @@ orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error
         (float)(1 / s.rows / (c->family->pools_balance ? (double)c->n_layer : 1)) *
         (float)t->state.settings.balance_loss_weight;
     transformer_clear_expert_report(t->net);
+    transformer_seed_dropout(t->net, random_key((uint64_t)t->state.settings.seed, RANDOM_DROPOUT,
+                                                (uint64_t)t->state.step));
     for (int64_t i = 0; i < micro_batches; i++) {
         const rank_part part = micro_batch_at(&t->ranks, s.sequences, most, i);
         TRY(ranks_agree(&t->ranks, load_part(&s, part, &windows, error), error));
@@ -99,6 +102,8 @@ orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error
         memset(t->parameters.grads, 0, (size_t)t->parameters.trainable_size * sizeof(float));
         sync_begin(&t->sync);
     }
+    if (t->ranks.count > 1) /* their messages come last, once the caller finishes the sync */
+        parameter_table_make_gradients_dense(&t->parameters);
     const double counted = operations_total(s.operations);
     *result = (step_result){.loss = s.loss,
                             .tokens = s.tokens,

@@ -116,6 +116,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     sync_finish(&t->sync);
     optimizer_set_step(&t->optimizer, state->step - state->skipped_steps, multiplier);
     TRY(update_weights(t->context, &t->optimizer, &t->sync, &t->ranks, &grad_norm, error));
+    average_weights(t->context, &t->optimizer, &t->sync, l->settings, state->step + 1);
     packed_weights_update(t->context, &t->parameters, t->packing);
     ranks_all_reduce(&t->ranks, &result.loss, 1);
     state->step++, l->tokens += result.tokens;

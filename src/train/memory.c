@@ -142,9 +142,11 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
                        : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
                        : c->lora.rank > 0 ? "base_weights, lora_rank or the size of the model"
                        : t->init.text[0]  ? "the size of the model"
-                       : mostly_tokens    ? "vocab_size or model_dim"
-                       : c->n_expert > 0  ? "n_expert, ffn_dim, model_dim or n_layer"
-                                          : "model_dim or n_layer";
+                       : 2 * model_ngram_rows(c) * c->model_dim > model_parameter_count(c)
+                           ? "ngram_rows or model_dim"
+                       : mostly_tokens   ? "vocab_size or model_dim"
+                       : c->n_expert > 0 ? "n_expert, ffn_dim, model_dim or n_layer"
+                                         : "model_dim or n_layer";
     trainer lean = *t;
     lean.state.settings.recompute = true;
     return FAIL(error, ORTHIC_NO_MEMORY,

@@ -71,6 +71,10 @@ void trainer_describe(const trainer *t) {
            ", model_dim %" PRId64 ", vocab_size %" PRId64,
            count_text(model_parameter_count(&plain)).text, setting_text(s, "arch").text, s->n_layer,
            s->n_head, s->model_dim, t->model.config.vocab_size);
+    if (s->ngram_order > 0)
+        notice(&t->callbacks,
+               "n-grams: up to %" PRId64 " tokens long; their table has %s of the parameters",
+               s->ngram_order, count_text(model_ngram_rows(&plain) * s->model_dim).text);
     if (t->init.text[0]) {
         notice(&t->callbacks, "fine-tuning %s at lr %g", t->init.text, s->lr);
         mention_dropout(t);

@@ -93,7 +93,6 @@ static void take_state(model_optimizer *o, const optimizer_request *r, const tra
                        const char *kind, orthic_tensor *tensor, arena *memory) {
     if (tensor_is_absent(tensor))
         return;
-    tensor->dtype = r->settings->mixed_precision ? ORTHIC_BFLOAT16 : ORTHIC_FLOAT32;
     state_tensor state = {.whole = {.tensor = *tensor},
                           .offset = of->tensor.offset,
                           .owner = of->owner,
@@ -110,10 +109,37 @@ static void take_state(model_optimizer *o, const optimizer_request *r, const tra
     o->state_count++;
 }
 
+/* Here and in the next, the state stays float32: its terms are too small for bfloat16. */
+static void add_sparse_table(model_optimizer *o, const optimizer_request *r,
+                             const trained_tensor *t, arena *memory) {
+    orthic_tensor sums = orthic_matrix(NULL, t->tensor.rows, 1);
+    take_state(o, r, t, "sum", &sums, memory);
+    if (t->owner == r->rank)
+        o->sparse[o->sparse_count++] =
+            (sparse_table){.rows = t->tensor.rows,
+                           .cols = t->tensor.cols,
+                           .weights = element_at(r->weights, ORTHIC_FLOAT32, t->tensor.offset),
+                           .grads = element_at(r->grads, ORTHIC_FLOAT32, t->tensor.offset),
+                           .touched = t->tensor.parameter->touched,
+                           .sums = sums.data};
+}
+
+/* `part` is what this rank updates of the tensor, if anything. */
+static void add_average(model_optimizer *o, const optimizer_request *r, const trained_tensor *t,
+                        const orthic_tensor *part, arena *memory) {
+    orthic_tensor average = orthic_matrix(NULL, t->tensor.rows, t->tensor.cols);
+    take_state(o, r, t, "average", &average, memory);
+    if (o->averaged && part)
+        o->averaged[o->averaged_count++] = (averaged_weights){
+            .weights = part->data, .average = average.data, .count = tensor_count(part)};
+}
+
 static void add_tensor(model_optimizer *o, const optimizer_request *r, const trained_tensor *t,
                        arena *memory) {
     orthic_parameter p = shaped_parameter(&o->groups[t->tensor.role], &t->tensor);
     p.seed = random_key((uint64_t)r->settings->seed, RANDOM_PARAMETER, (uint64_t)t->index);
+    if (r->settings->mixed_precision)
+        p.momentum.dtype = p.variance.dtype = p.q.dtype = ORTHIC_BFLOAT16;
     take_state(o, r, t, "momentum", &p.momentum, memory);
     take_state(o, r, t, p.options->algorithm == ORTHIC_ADAMW ? "variance" : "variance_neuron",
                &p.variance, memory);
@@ -139,12 +165,14 @@ static void add_tensor(model_optimizer *o, const optimizer_request *r, const tra
         append(t->is_replicated ? &o->orthogonalized : &o->owned, &p);
     if (is_owner || t->is_replicated)
         optimizer_scratch_add(&o->scratch, &p);
+    if (r->settings->average_ratio > 0)
+        add_average(o, r, t, is_owner || t->is_replicated ? &p.weight : NULL, memory);
 }
 
 void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *memory) {
     const run_settings *s = r->settings;
     const int64_t count = r->tensors->count;
-    *o = (model_optimizer){.max_grad_norm = s->max_grad_norm};
+    *o = (model_optimizer){.max_grad_norm = s->max_grad_norm, .sparse_epsilon = s->sparse_epsilon};
     o->newton_schulz = orthic_newton_schulz_defaults();
     o->newton_schulz.table =
         s->use_polar_express || s->use_gram_newton_schulz ? ORTHIC_POLAR_EXPRESS : ORTHIC_FIVE_STEP;
@@ -158,9 +186,11 @@ void optimizer_lay_out(model_optimizer *o, const optimizer_request *r, arena *me
     o->owned.items = arena_take(memory, count, sizeof(orthic_parameter));
     o->replicated.items = arena_take(memory, shared, sizeof(orthic_parameter));
     o->orthogonalized.items = arena_take(memory, shared, sizeof(orthic_parameter));
-    o->state = arena_take(memory, 2 * count, sizeof *o->state);
-    for (int64_t i = 0; i < count; i++)
-        add_tensor(o, r, &r->tensors->items[i], memory);
+    const int64_t averages = s->average_ratio > 0 ? count : 0;
+    o->averaged = arena_take(memory, averages, sizeof *o->averaged);
+    o->state = arena_take(memory, 2 * count + averages, sizeof *o->state);
+    for (const trained_tensor *t = r->tensors->items; t < r->tensors->items + count; t++)
+        (t->tensor.parameter->is_sparse ? add_sparse_table : add_tensor)(o, r, t, memory);
 }
 
 orthic_status optimizer_prepare(orthic_context *context, model_optimizer *o, orthic_error *error) {

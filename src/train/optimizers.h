@@ -4,6 +4,7 @@
 #include "distributed/owners.h"
 #include "distributed/ranks.h"
 #include "files/safetensors.h"
+#include "optim/sparse_adagrad.h"
 #include "optim/step.h"
 #include "settings/settings.h"
 
@@ -20,6 +21,14 @@ typedef struct {
     int64_t count;
 } parameter_list;
 
+/* This rank's part of a tensor, and the mean of its values since averaging began. */
+typedef struct {
+    float *weights, *average;
+    int64_t count;
+} averaged_weights;
+
+enum { MAX_SPARSE_TABLES = 2 }; /* the embedding and the n-grams */
+
 /* Holds pointers into itself, so it stays where it was laid out. */
 typedef struct {
     orthic_optimizer_options groups[ROLE_COUNT];
@@ -29,6 +38,12 @@ typedef struct {
     parameter_list owned;          /* the tensors and shards that only this rank updates */
     parameter_list replicated;     /* those that every rank updates, under the compressed sync */
     parameter_list orthogonalized; /* copies of the replicated ones that this rank owns */
+    sparse_table
+        sparse[MAX_SPARSE_TABLES]; /* those that this rank updates, at the embedding's rate */
+    int64_t sparse_count;
+    double sparse_epsilon;
+    averaged_weights *averaged;
+    int64_t averaged_count;
     state_tensor *state;
     int64_t state_count;
     optimizer_scratch scratch;

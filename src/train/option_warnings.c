@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "model/families/family.h"
+#include "settings/model_settings.h"
 #include "settings/settings_sources.h"
 
 void note_idle_model_keys(const orthic_settings *given, run_settings *s) {
@@ -11,13 +12,19 @@ void note_idle_model_keys(const orthic_settings *given, run_settings *s) {
     const struct {
         const char *name;
         bool is_read;
-    } keys[] = {{"balance_loss_weight", s->n_expert > 0},
-                {"rope_low_freq_factor", is_llama3},
-                {"rope_high_freq_factor", is_llama3},
-                {"rope_beta_slow", is_yarn},
-                {"rope_beta_fast", is_yarn},
-                {"rope_attention_factor", is_yarn},
-                {"rope_original_length", is_llama3 || is_yarn}};
+    } keys[] = {
+        {"balance_loss_weight", s->n_expert > 0},
+        {"ngram_rows", s->ngram_order > 0},
+        {"ngram_dropout", s->ngram_order > 0},
+        {"sparse_embeddings",
+         !s->sparse_embeddings || (!settings_model(s).tie_word_embeddings && s->lora_rank == 0)},
+        {"sparse_epsilon", s->sparse_embeddings},
+        {"rope_low_freq_factor", is_llama3},
+        {"rope_high_freq_factor", is_llama3},
+        {"rope_beta_slow", is_yarn},
+        {"rope_beta_fast", is_yarn},
+        {"rope_attention_factor", is_yarn},
+        {"rope_original_length", is_llama3 || is_yarn}};
     for (int i = 0; i < COUNT_OF(keys); i++)
         if (!keys[i].is_read && settings_give(given, keys[i].name))
             settings_note_ignored(s, keys[i].name);

@@ -68,7 +68,7 @@ static inline int64_t trainer_sequences_at_once(const trainer *t) {
 
 static inline pack_limits trainer_pack_limits(const trainer *t, int64_t conversations) {
     return pack_limits_for(t->profile, conversations, t->state.settings.device_batch_tokens,
-                           t->model.config.n_expert > 0);
+                           model_keeps_rows_apart(&t->model.config));
 }
 
 /* The most in one pass of the model, with so many sequences at once. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "linalg/arrays.h"
+
 /* The gradients of replicated tensors are never summed. They count with the root mean square of
  * the ranks' own norms, each times the number of ranks. */
 static orthic_status gradient_norm(orthic_context *context, const model_optimizer *o,
@@ -10,6 +12,8 @@ static orthic_status gradient_norm(orthic_context *context, const model_optimize
     TRY(orthic_gradient_norm(context, o->owned.items, o->owned.count, &summed, error));
     TRY(orthic_gradient_norm(context, o->replicated.items, o->replicated.count, &local, error));
     double squares = summed * summed + ranks->count * local * local;
+    for (int64_t i = 0; i < o->sparse_count; i++)
+        squares += sparse_sum_squares(context, &o->sparse[i]);
     ranks_all_reduce(ranks, &squares, 1);
     *norm = sqrt(squares);
     return ORTHIC_OK;
@@ -43,6 +47,32 @@ orthic_status update_weights(orthic_context *context, model_optimizer *o, sync_s
         return ORTHIC_OK;
     TRY(orthic_optimizer_step_with_norm(context, o->owned.items, o->owned.count, o->max_grad_norm,
                                         *grad_norm, error));
+    const adagrad_options options = {.lr = (float)o->groups[ROLE_EMBEDDING].lr,
+                                     .epsilon = (float)o->sparse_epsilon,
+                                     .gradient_scale =
+                                         (float)clip_factor(o->max_grad_norm, *grad_norm)};
+    for (int64_t i = 0; i < o->sparse_count; i++)
+        sparse_adagrad_step(context, &o->sparse[i], options);
     sync_all_gather_weights(sync);
     return update_replicated(context, o, sync, ranks->count, error);
+}
+
+/* Until averaging begins, the average follows the weights. So it is of use even to a run whose
+ * length was changed. */
+void average_weights(orthic_context *context, const model_optimizer *o, sync_strategy *sync,
+                     const run_settings *s, int64_t steps_done) {
+    if (s->average_ratio == 0)
+        return;
+    const double length = (double)s->num_iterations,
+                 terms =
+                     fmax(1, (double)steps_done - length + nearbyint(s->average_ratio * length));
+    const bool is_last = steps_done == s->num_iterations;
+    for (const averaged_weights *a = o->averaged; a < o->averaged + o->averaged_count; a++) {
+        array_combine(context, a->average, (float)(1 - 1 / terms), a->average, (float)(1 / terms),
+                      a->weights, a->count);
+        if (is_last)
+            array_scale(context, a->weights, 1, a->average, a->count);
+    }
+    if (is_last)
+        sync_all_gather_weights(sync);
 }

@@ -22,8 +22,10 @@ KERNEL_TEST(rows_are_looked_up_and_their_gradients_summed) {
             assert_same_bits(out + row * width, table + tokens[row] * width, width);
         for (int i = 0; i < 2; i++) {
             dtable[i] = filled_floats(count, NAN);
-            embedding_backward(i ? single : context, &problem, dout, dtable[i], false);
-            embedding_backward(i ? single : context, &problem, dout, dtable[i], true);
+            embedding_backward(i ? single : context, &problem, dout,
+                               (table_gradient){.values = dtable[i]});
+            embedding_backward(i ? single : context, &problem, dout,
+                               (table_gradient){.values = dtable[i], .accumulate = true});
         }
         assert_close(dtable[0], expected, count, 1e-6);
         assert_same_bits(dtable[0], dtable[1], count);

@@ -21,7 +21,7 @@ length_profile conversations_profile(const conversation_list *list, const conver
 /* The most in a batch. */
 typedef struct {
     int64_t conversations, sequences, rows, prefix_rows, kept_rows;
-    bool keeps_rows_apart; /* no prefixes and no output rows, since experts are balanced by both */
+    bool keeps_rows_apart; /* no prefixes and no output rows: see model_keeps_rows_apart */
 } pack_limits;
 
 /* About `tokens` rows, or more if the longest conversation or a long prefix needs them, or if

@@ -111,7 +111,8 @@ static orthic_status read_config(const json_t *document, bool of_transformers, m
     }
     TRY(config_keys_read(document, schema->keys, config, error));
     if (!of_transformers)
-        return ORTHIC_OK;
+        return config->family->allows & ALLOWS_WINDOW ? layer_kinds_read(document, config, error)
+                                                      : ORTHIC_OK;
     config->sequence_length = min_i64(
         config->sequence_length ? config->sequence_length : LONGEST_WINDOW, config->max_positions);
     TRY(layer_kinds_read(document, config, error));
@@ -212,7 +213,7 @@ orthic_status config_file_write(const char *path, const model_description *model
     c.head_dim = model_head_dim(&c), c.norm_eps = model_norm_eps(&c), c.rope = model_rope(&c);
     c.max_positions = max_i64(c.max_positions, c.sequence_length);
     c.sliding_window = model_window(&c), c.query_pre_attn_scalar = model_score_divisor(&c);
-    c.rope_local_theta = model_local_rope(&c).theta;
+    c.rope_local_theta = model_local_rope(&c).theta, c.ngram_rows = model_ngram_rows(&c);
     json_t *object = json_object();
     int failures = family_is_in_transformers(c.family)
                        ? write_transformers(object, model)

@@ -101,8 +101,8 @@ static orthic_status evaluate_list(orthic_model *model, evaluation job, double *
     model_config config = model->description.config;
     const length_profile profile =
         conversations_profile(job.conversations, &(conversation_list){0});
-    const pack_limits limits =
-        pack_limits_for(profile, CONVERSATIONS_AT_ONCE, TOKENS_AT_ONCE, config.n_expert > 0);
+    const pack_limits limits = pack_limits_for(profile, CONVERSATIONS_AT_ONCE, TOKENS_AT_ONCE,
+                                               model_keeps_rows_apart(&config));
     config.sequence_length = profile.longest;
     TRY(model_config_check(&config, error));
     const transformer_request request = request_for_packer(&config, USE_EVALUATION, limits);

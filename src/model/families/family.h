@@ -30,12 +30,19 @@ typedef enum {
     MODULE_FEED_FORWARD_POST_NORM,
     MODULE_FINAL_NORM,
     MODULE_HEAD,
+    MODULE_NGRAMS,
+    MODULE_ATTENTION_CONV,
+    MODULE_FEED_FORWARD_CONV,
     MODULE_COUNT
 } module_kind;
 
 static inline bool is_expert_module(module_kind module) {
     return module == MODULE_EXPERT_GATE || module == MODULE_EXPERT_UP ||
            module == MODULE_EXPERT_DOWN;
+}
+
+static inline bool is_conv_module(module_kind module) {
+    return module == MODULE_ATTENTION_CONV || module == MODULE_FEED_FORWARD_CONV;
 }
 
 /* A tensor is MODULE.weight or MODULE.bias. In a block that follows BLOCKS.N., and in an expert
@@ -68,6 +75,8 @@ enum {
     ALLOWS_LOCAL_ROPE = 1 << 13, /* the layers with a window have their own base, and no scaling */
     ALLOWS_SCORE_SCALE = 1 << 14,
     ALLOWS_GATE_RULE = 1 << 15,
+    ALLOWS_NGRAMS = 1 << 16,
+    ALLOWS_CONVOLUTION = 1 << 17, /* only without experts, and with norms that have no gains */
 };
 
 /* A key of config.json, and its place in a model_config. */

@@ -13,5 +13,6 @@
     DO(smollm3) \
     DO(gemma3_text) \
     DO(qwen3_moe) \
-    DO(olmoe)
+    DO(olmoe) \
+    DO(orthic)
 // clang-format on

@@ -96,7 +96,7 @@ static matrix down_backward(const pass *p, int64_t layer) {
 static void up_backward(const pass *p, int64_t layer, const stream_norm *norm, matrix dy) {
     const block_layers *block = layers_of(p, layer);
     linear_gradients gradients = gradients_after_norm(p, norm, dy);
-    matrix x = norm->saved.normalized;
+    matrix x = saved_output(norm);
     if (has_experts(p))
         x = mixture_sort(p, layer, x);
     if (has_experts(p) && gradients.dx.data) /* experts_out has served, and has the shape */

@@ -2,8 +2,10 @@
  * normalized rows. */
 #include "model/layers/layers.h"
 
+#include "model/layers/cached_convolution.h"
 #include "ops/affine_norm.h"
 #include "ops/columns.h"
+#include "ops/convolution.h"
 
 linear_problem linear_problem_of(linear_layer layer, int64_t rows, matrix x, matrix y,
                                  precision_kind precision) {
@@ -105,17 +107,37 @@ static affine_norm affine_norm_of(const pass *p, const stream_norm *norm) {
                          .scale = norm->saved.scale};
 }
 
+static short_convolution convolution_of(const pass *p, const stream_norm *norm) {
+    return (short_convolution){.rows = p->rows,
+                               .width = norm->layer.conv->cols,
+                               .taps = norm->layer.conv->rows,
+                               .positions = p->batch->positions,
+                               .dtype = norm->saved.normalized.dtype,
+                               .x = norm->saved.normalized.data,
+                               .weights = values_of(norm->layer.conv)};
+}
+
 matrix stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream) {
     const affine_norm problem = affine_norm_of(p, norm);
     matrix output = norm->saved.normalized;
     if (problem.gain)
         output.data = p->net->work.norm_output;
     affine_norm_forward(p->net->context, &problem, stream, output.data);
-    return output;
+    if (!norm->layer.conv)
+        return output;
+    const short_convolution convolution = convolution_of(p, norm);
+    if (p->cache)
+        convolve_with_cache(p, norm->layer.conv, output.data, norm->saved.convolved.data);
+    else
+        convolution_forward(p->net->context, &convolution, norm->saved.convolved.data);
+    return norm->saved.convolved;
 }
 
 linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, matrix dy) {
-    float *dx = norm->requires_grad ? p->net->work.d_norm_output : NULL;
+    const workspace *work = &p->net->work;
+    float *dx = !norm->requires_grad ? NULL
+                : norm->layer.conv   ? work->d_convolved
+                                     : work->d_norm_output;
     return (linear_gradients){.dy = dy,
                               .dx = by_rows(dx, p->net->config.model_dim),
                               .dx_epilogue = overwrite(),
@@ -124,6 +146,14 @@ linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, ma
 }
 
 void stream_norm_backward(const pass *p, const stream_norm *norm, stream_gradient target) {
+    if (norm->layer.conv && norm->requires_grad) {
+        const short_convolution convolution = convolution_of(p, norm);
+        convolution_backward(p->net->context, &convolution,
+                             &(convolution_gradients){.dy = p->net->work.d_convolved,
+                                                      .dx = p->net->work.d_norm_output,
+                                                      .dweights = grad_of(norm->layer.conv),
+                                                      .accumulate = p->backward.accumulate});
+    }
     const affine_norm problem = affine_norm_of(p, norm);
     affine_norm_backward(
         p->net->context, &problem,

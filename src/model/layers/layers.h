@@ -35,7 +35,8 @@ static inline float *own_floats(const pass *p, float *all, int64_t width) {
 
 static inline saved_norm own_norm_rows(const pass *p, saved_norm all) {
     return (saved_norm){.normalized = own_rows(p, all.normalized),
-                        .scale = own_floats(p, all.scale, 1)};
+                        .scale = own_floats(p, all.scale, 1),
+                        .convolved = own_rows(p, all.convolved)};
 }
 
 /* After the last block's attention, only the output rows go on. They are moved to the front of the
@@ -82,15 +83,20 @@ typedef struct {
     bool requires_grad; /* its output does */
 } stream_norm;
 
-/* Returns its output, which lasts until the next norm. */
+/* Returns its output, after any convolution, which lasts until the next norm. */
 matrix stream_norm_forward(const pass *p, const stream_norm *norm, const float *stream);
 
-/* For a linear layer that read that output, and now has the normalized rows as its x. Its dx is
- * d_norm_output, or has no data if nothing before it needs a gradient. */
+/* That output as it is saved: without the gain and the bias. */
+static inline matrix saved_output(const stream_norm *norm) {
+    return norm->layer.conv ? norm->saved.convolved : norm->saved.normalized;
+}
+
+/* For a linear layer that read that output, and now has the saved one as its x. Its dx is the input
+ * of the next function, or has no data if nothing before it needs a gradient. */
 linear_gradients gradients_after_norm(const pass *p, const stream_norm *norm, matrix dy);
 
-/* From d_norm_output to d_stream, and to the gradients of the gain and the bias unless they are
- * frozen. */
+/* From d_norm_output, or d_convolved, to d_stream, and to the gradients of the norm's parameters
+ * unless they are frozen. */
 typedef enum { SKIP_STREAM, OVERWRITE_STREAM, ADD_TO_STREAM } stream_gradient;
 void stream_norm_backward(const pass *p, const stream_norm *norm, stream_gradient target);
 

@@ -139,7 +139,7 @@ void self_attention_backward(const pass *p, int64_t layer) {
     const stream_norm norm = norm_of(p, layer);
     const matrix d_qkv = own_rows(p, by_rows(work->d_qkv, qkv_stride(&p->net->config)));
     const linear_problem out = out_projection(p, layer, p->net->d_stream),
-                         qkv = qkv_projection(p, layer, norm.saved.normalized, d_qkv);
+                         qkv = qkv_projection(p, layer, saved_output(&norm), d_qkv);
 
     float *d_attended =
         block->requires_grad.qkv ? own_floats(p, work->d_attended, out.inputs) : NULL;
