@@ -6,13 +6,15 @@ from pathlib import Path
 
 import torch
 from gpt import resources
-from gpt.checkpoints import Checkpoints
+from gpt.checkpoints import Checkpoints, stored_vocab_size
+from gpt.final_model import write_final_model
 from gpt.log import Log
 from gpt.model import GPT
 from gpt.optimizer import build_optimizer, rate_multiplier
 from gpt.parallel import Processes, world_size
 from gpt.settings import Settings, UsageError, read_settings
-from gpt.shards import RandomWindows, Windows
+from gpt.shards import RandomWindows, Windows, open_shards
+from gpt.tokenizer import tokenizer_files, tokenizer_size
 from orthic.float8 import Float8LinearConfig, convert_to_float8_training
 
 MOST_BAD_STEPS = 10
@@ -33,17 +35,19 @@ def build_model(s: Settings) -> GPT:
     return model
 
 
-def open_windows(s: Settings, words: str) -> Windows:
+def open_windows(s: Settings) -> tuple[Windows, Windows]:
+    """For training, and held out."""
     if s.random_tokens:
-        return RandomWindows(s.sequence_length, s.vocab_size)
-    return Windows(Path(s.data_dir), words, s.sequence_length, s.vocab_size)
+        windows = RandomWindows(s.sequence_length, s.vocab_size)
+        return windows, windows
+    vocab_size = s.vocab_size or stored_vocab_size(s) or tokenizer_size(Path(s.data_dir))
+    return open_shards(Path(s.data_dir), s.sequence_length, vocab_size)
 
 
 class Run:
     def __init__(self, s: Settings) -> None:
-        self.training = open_windows(s, "train")
+        self.training, self.held_out = open_windows(s)
         s.vocab_size = self.training.vocab_size
-        self.held_out = open_windows(s, "val|valid|validation")
         self.settings, self.processes = s, Processes(s)
         self.log = Log(s, self.processes)
         self.most_rows = resources.fitting_batch_size(s, self.processes)
@@ -114,8 +118,22 @@ class Run:
             self.processes.wait_for_device()
         return time.perf_counter()
 
+    def write_model(self) -> None:
+        s, folder = self.settings, Path(self.settings.data_dir)
+        tokenizer = [] if s.random_tokens else tokenizer_files(folder)
+        if tokenizer and s.vocab_size < tokenizer_size(folder):
+            self.log.notice(
+                "vocab_size is below the tokenizer's, so the model's tokens are only ids."
+            )
+            tokenizer = []
+        for name in write_final_model(s, self.model, tokenizer):
+            self.log.notice(f"A different file was in the way, and is now {name}.")
+        self.log.notice(f"The model is in {s.checkpoint_dir}, for orthic sample.")
+
     def train(self) -> None:
         s = self.settings
+        if not s.checkpoint_dir and not s.random_tokens:
+            self.log.notice("Nothing will be saved, since checkpoint_dir is not set.")
         first = logged = self.checkpoints.resume() if s.checkpoint_dir else 0
         if first > 0:
             self.log.notice(f"Resuming after step {first} of {s.num_iterations}.")
@@ -138,6 +156,8 @@ class Run:
                 self.checkpoints.save(step)
             if is_last or (s.val_loss_every and step % s.val_loss_every == 0):
                 self.validate(step)
+        if s.checkpoint_dir:
+            self.write_model()
         if s.time_optimizer and seconds:
             self.log.notice(
                 f"Gradients took {seconds - self.optimizer_seconds:.2f} s, "

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,15 @@ def check_same_run(folder: Path, before: dict[str, Any], now: dict[str, Any]) ->
         raise UsageError(f"fs_size is {shards[1]}, but {folder} has {shards[0]}; {advice}")
     if now["optimizer"] == "dion" and dion_layout(before) != dion_layout(now):
         raise UsageError(f"{folder} has Dion's state for {dion_layout(before)}; {advice}")
+
+
+def stored_vocab_size(s: Settings) -> int:
+    """That of the run in checkpoint_dir, or 0. Resuming names any fault of that run."""
+    for name in ("checkpoint", "checkpoint.old") if s.checkpoint_dir else ():
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            run = json.loads(Path(s.checkpoint_dir, name, "run.json").read_text())
+            return int(run["settings"]["vocab_size"])
+    return 0
 
 
 class Checkpoints:

@@ -14,7 +14,7 @@ IGNORED_TARGET = -1
 class Config:
     """The keys that shape the model."""
 
-    vocab_size: int = 0  # as a setting, 0 follows the shards
+    vocab_size: int = 0  # as a setting, 0 follows the shards and their tokenizer
     model_dim: int = 768
     n_layer: int = 12
     n_head: int = 6

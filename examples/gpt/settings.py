@@ -79,6 +79,7 @@ SYNONYMS = {
     "dion_simple": "dion",
     "muon_reference": "muon",
 }
+COMMANDS_FLAGS = {"data_dir": ["--data"], "checkpoint_dir": ["--out"]}
 CHOICES = {
     "optimizer": ("dion", "dion2", "nordion2", "muon", "normuon", "adamw", "lion"),
     "scalar_opt": ("lion", "adamw"),
@@ -152,7 +153,9 @@ def read_flags(description: str | None, words: Sequence[str] | None) -> dict[str
     for key, kind in TYPES.items():
         switch: dict[str, Any] = {"nargs": "?", "const": "true"} if kind is bool else {}
         parser.add_argument(
-            *dict.fromkeys((f"--{key}", f"--{key.replace('_', '-')}")),
+            *dict.fromkeys(
+                (f"--{key}", f"--{key.replace('_', '-')}", *COMMANDS_FLAGS.get(key, ()))
+            ),
             metavar="|".join(CHOICES.get(key, [kind.__name__.upper()])),
             help=f"default: {getattr(Settings, key)!r}",
             **switch,

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -31,17 +32,42 @@ def map_shard(path: Path) -> tuple[Any, int]:
     return np.memmap(path, np.uint8, "r")[HEADER_BYTES:].view(dtype), vocab_size
 
 
-class Windows:
-    """Those of the files with one of `words` in their name, in order. None spans two files."""
+def find_shards(folder: Path, words: str) -> list[Path]:
+    """Those with one of `words` in their name."""
+    pattern = rf"(?<![A-Za-z])({words})(?![A-Za-z])"
+    found = sorted(folder.glob("*.bin"))
+    return [path for path in found if re.search(pattern, path.stem) and path.name[0] != "."]
 
-    def __init__(self, folder: Path, words: str, length: int, vocab_size: int) -> None:
-        pattern = rf"(?<![A-Za-z])({words})(?![A-Za-z])"
-        found = sorted(folder.glob("*.bin"))
-        self.paths = [p for p in found if re.search(pattern, p.stem) and p.name[0] != "."]
-        if not self.paths:
-            raise UsageError(f"data_dir {folder} has no token shards *_{words.split('|')[0]}_*.bin")
-        self.shards, vocab_sizes = zip(*map(map_shard, self.paths), strict=True)
-        self.length, self.vocab_size = length, vocab_size or max(vocab_sizes)
+
+def open_shards(folder: Path, length: int, vocab_size: int) -> tuple["Windows", "Windows"]:
+    """For training, and held out: the validation shards, or else the last tenth."""
+    held_out_paths = find_shards(folder, "val|valid|validation")
+    paths = [path for path in find_shards(folder, "train") if path not in held_out_paths]
+    if not paths:
+        raise UsageError(f"data_dir {folder} has no token shards *_train_*.bin")
+    shards, usual_sizes = zip(*map(map_shard, paths), strict=True)
+    vocab_size = vocab_size or max(usual_sizes)
+    if held_out_paths:
+        held_out = [map_shard(path)[0] for path in held_out_paths]
+        return Windows(paths, shards, length, vocab_size), Windows(
+            held_out_paths, held_out, length, vocab_size
+        )
+    starts = [0, *accumulate(map(len, shards))]
+    cuts = [max(0, starts[-1] * 9 // 10 - start) for start in starts]
+    training = [shard[:cut] for shard, cut in zip(shards, cuts, strict=False)]
+    held_out = [shard[cut:] for shard, cut in zip(shards, cuts, strict=False)]
+    return Windows(paths, training, length, vocab_size), Windows(
+        paths, held_out, length, vocab_size
+    )
+
+
+class Windows:
+    """Those of some shards, in order. None spans two files."""
+
+    def __init__(
+        self, paths: list[Path], shards: Sequence[Any], length: int, vocab_size: int
+    ) -> None:
+        self.paths, self.shards, self.length, self.vocab_size = paths, shards, length, vocab_size
         self.starts = [0, *accumulate(max(len(s) - 1, 0) // length for s in self.shards)]
         if len(self) == 0:
             raise UsageError(f"{self.paths[0]} has too few tokens for sequence_length {length}")

@@ -95,6 +95,7 @@ bool model_has_same_tensors(const model_config *a, const model_config *b) {
            a->n_expert == b->n_expert && a->tie_word_embeddings == b->tie_word_embeddings &&
            model_hidden_dim(a) == model_hidden_dim(b) && model_q_dim(a) == model_q_dim(b) &&
            model_kv_dim(a) == model_kv_dim(b) && a->ngram_order == b->ngram_order &&
+           a->value_embeddings == b->value_embeddings &&
            model_ngram_rows(a) == model_ngram_rows(b) &&
            a->conv_kernel_size == b->conv_kernel_size &&
            model_has_layer_norm(a) == model_has_layer_norm(b) &&

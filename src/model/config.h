@@ -56,6 +56,7 @@ typedef struct {
     layer_pattern rope_pattern;   /* 1 has the rotary embedding, and 0 lacks it */
     gate_rule norm_topk_prob;
     int64_t ngram_order, ngram_rows, conv_kernel_size;
+    bool value_embeddings;
     double balance_loss_weight; /* only for the config.json of a family that stores it */
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
@@ -114,10 +115,10 @@ static inline int64_t model_ngrams_per_token(const model_config *c) {
     return max_i64(0, c->ngram_order - 1);
 }
 
-/* Its batches have neither prefixes nor output rows. Experts are balanced over all rows, and
- * n-grams and convolutions read the rows just before a token. */
+/* Its batches have neither prefixes nor output rows. Experts are balanced over all rows, and the
+ * layers of arch orthic take each sequence whole. */
 static inline bool model_keeps_rows_apart(const model_config *c) {
-    return c->n_expert > 0 || c->ngram_order > 0 || c->conv_kernel_size > 0;
+    return c->n_expert > 0 || c->ngram_order > 0 || c->conv_kernel_size > 0 || c->value_embeddings;
 }
 
 /* The widths of q, of k or v, and of all three. */

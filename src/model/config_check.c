@@ -91,6 +91,7 @@ static orthic_status check_options(const model_config *c, orthic_error *error) {
          .is_set = c->norm_topk_prob != GATES_BY_FAMILY,
          .flag = ALLOWS_GATE_RULE},
         {.key = "ngram_order", .is_set = c->ngram_order != 0, .flag = ALLOWS_NGRAMS},
+        {.key = "value_embeddings", .is_set = c->value_embeddings, .flag = ALLOWS_VALUE_EMBEDDINGS},
         {.key = "conv_kernel_size", .is_set = c->conv_kernel_size != 0, .flag = ALLOWS_CONVOLUTION},
     };
     for (int i = 0; i < COUNT_OF(options); i++)
@@ -151,6 +152,9 @@ static orthic_status check_patterns(const model_config *c, orthic_error *error) 
 static orthic_status check_local_layers(const model_config *c, orthic_error *error) {
     if (c->conv_kernel_size != 0)
         TRY(check_size("conv_kernel_size", c->conv_kernel_size, MAX_TAPS, error));
+    if (c->value_embeddings && c->n_layer * c->vocab_size > MAX_VOCAB_SIZE)
+        return FAIL(error, ORTHIC_INVALID,
+                    "the value embeddings are larger than any memory; lower n_layer or vocab_size");
     if (c->ngram_order == 0)
         return ORTHIC_OK;
     if (c->ngram_order < 2 || c->ngram_order > MAX_NGRAM_ORDER)

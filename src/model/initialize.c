@@ -37,8 +37,10 @@ static double first_variance(const model_tensor *t, const parameter_table *table
     /* PEFT's variance for A. With B at zero, an adapter starts without effect. */
     if (t->parameter->kind == PARAMETER_LORA_A)
         return 1 / (3 * (double)t->cols);
-    /* So does an n-gram that training never meets. */
-    if (t->parameter->kind == PARAMETER_LORA_B || t->module == MODULE_NGRAMS)
+    if (t->parameter->kind == PARAMETER_LORA_B)
+        return 0;
+    /* A row that training never meets then adds nothing. */
+    if (t->module == MODULE_NGRAMS || t->module == MODULE_VALUE_EMBEDDINGS)
         return 0;
     const bool writes_stream = t->module == MODULE_ATTENTION_OUT || t->module == MODULE_DOWN ||
                                t->module == MODULE_EXPERT_DOWN;

@@ -70,11 +70,9 @@ static model_parameter *add_conv(builder *b, const char *name, module_kind modul
                : NULL;
 }
 
-static model_parameter *add_table(builder *b, const char *name, module_kind module, int64_t rows,
-                                  tensor_role role) {
-    model_parameter table = weight_of(module, rows, b->config->model_dim, role);
-    table.is_sparse = b->config->sparse_embeddings && role == ROLE_EMBEDDING;
-    return rows > 0 ? add(b, name, table) : NULL;
+static model_parameter *add_table(builder *b, const char *name, model_parameter table) {
+    table.is_sparse = b->config->sparse_embeddings && table.role == ROLE_EMBEDDING;
+    return table.parts[0].rows > 0 ? add(b, name, table) : NULL;
 }
 
 static model_parameter *add_qk_gain(builder *b, const char *name, module_kind module,
@@ -185,14 +183,27 @@ int64_t model_adapter_ranks(const model_config *config) {
     return b.ranks;
 }
 
+static int64_t value_embedding_rows(const model_config *c) {
+    return c->value_embeddings ? c->n_layer * c->vocab_size : 0;
+}
+
+int64_t model_extra_table_size(const model_config *c) {
+    return model_ngram_rows(c) * c->model_dim + value_embedding_rows(c) * model_kv_dim(c);
+}
+
 /* Returns the number of weights. */
 static int64_t list_parameters(const model_config *c, parameter_table *table) {
     builder b = {.config = c, .table = table, .layer = NO_LAYER};
     const tensor_role role = c->tie_word_embeddings ? ROLE_HEAD : ROLE_EMBEDDING;
     const int64_t d = c->model_dim;
     table->count = table->tensor_count = 0;
-    table->embedding = add_table(&b, "embedding", MODULE_EMBEDDING, c->vocab_size, role);
-    table->ngrams = add_table(&b, "ngrams", MODULE_NGRAMS, model_ngram_rows(c), ROLE_EMBEDDING);
+    table->embedding =
+        add_table(&b, "embedding", weight_of(MODULE_EMBEDDING, c->vocab_size, d, role));
+    table->ngrams =
+        add_table(&b, "ngrams", weight_of(MODULE_NGRAMS, model_ngram_rows(c), d, ROLE_EMBEDDING));
+    table->value_embeddings = add_table(&b, "value_embeddings",
+                                        weight_of(MODULE_VALUE_EMBEDDINGS, value_embedding_rows(c),
+                                                  model_kv_dim(c), ROLE_EMBEDDING));
     if (c->family->has_learned_positions)
         table->positions =
             add(&b, "positions", weight_of(MODULE_POSITIONS, model_max_positions(c), d, role));
@@ -249,8 +260,8 @@ static void propagate_requires_grad(parameter_table *table) {
     for (block_layers *b = table->blocks; b < table->blocks + table->block_count; b++) {
         b->requires_grad.input = any;
         b->requires_grad.attention_norm = any |= norm_trains(b->attention_norm);
-        b->requires_grad.qkv = any |=
-            linear_trains(b->qkv) || trains(b->q_gain) || trains(b->k_gain);
+        b->requires_grad.qkv = any |= linear_trains(b->qkv) || trains(b->q_gain) ||
+                                      trains(b->k_gain) || trains(table->value_embeddings);
         b->requires_grad.middle = any |=
             linear_trains(b->attention_out) || norm_trains(b->attention_post_norm);
         b->requires_grad.feed_forward_norm = any |= norm_trains(b->feed_forward_norm);
@@ -325,13 +336,14 @@ double model_flops_per_token(const model_config *c) {
     plain.lora.rank = 0;
     const int64_t idle = c->n_layer * (c->n_expert - c->n_active_expert) *
                          (2 + c->family->is_gated) * model_hidden_dim(c),
-                  looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) + model_ngram_rows(c) +
+                  looked_up = (c->tie_word_embeddings ? 0 : c->vocab_size) +
                               (c->family->has_learned_positions ? model_max_positions(c) : 0);
     int64_t keys = 0;
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
         const int64_t window = model_layer_options(c, layer).window;
         keys += window ? min_i64(window, c->sequence_length) : c->sequence_length;
     }
-    return 6 * (double)(model_parameter_count(&plain) - (looked_up + idle) * c->model_dim) +
+    return 6 * (double)(model_parameter_count(&plain) - model_extra_table_size(c) -
+                        (looked_up + idle) * c->model_dim) +
            12.0 * (double)(keys * model_q_dim(c));
 }

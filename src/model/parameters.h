@@ -121,6 +121,9 @@ typedef struct {
     int64_t count, tensor_count;
 
     model_parameter *embedding, *positions, *ngrams; /* the last two may be NULL */
+    /* NULL, or [n_layer * vocab_size, kv_dim]. Like all tables it comes before the blocks, so no
+     * collective starts on its gradient before the backward pass has ended. */
+    model_parameter *value_embeddings;
     block_layers *blocks;
     int64_t block_count;
     norm_layer final_norm;
@@ -157,6 +160,9 @@ void parameter_table_make_gradients_dense(const parameter_table *table);
 
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);
+
+/* Those in the tables of the n-grams and of the value embeddings. */
+int64_t model_extra_table_size(const model_config *config);
 
 /* Those of one block's adapters, added up. */
 int64_t model_adapter_ranks(const model_config *config);

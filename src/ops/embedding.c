@@ -61,7 +61,7 @@ void embedding_backward(orthic_context *context, const embedding_problem *proble
                                .width = problem->width,
                                .indices = problem->tokens,
                                .scale = scale_of(problem)};
-    embedding_bag_backward(context, &bag, dout, gradient);
+    embedding_bag_backward(context, &bag, by_rows(dout, problem->width), gradient);
 }
 
 /* Sums these rows of dout before adding them to `sums`, which keeps a long sum accurate. */

@@ -11,21 +11,24 @@ enum { FETCH_AHEAD = 12 }; /* indices: the rows of a large table are not in cach
 typedef struct {
     const kernel_table *kernels;
     const embedding_bag *problem;
-    matrix table;
-    float *out;
-    const float *dout;
+    matrix table, out; /* the latter is dout in the backward pass */
     table_gradient gradient;
     int64_t owned_rows; /* of the table, by each task of the backward pass */
 } bag_job;
 
-static void add_row(const bag_job *job, int64_t index, float *out) {
+static void add_row(const bag_job *job, int64_t index, int64_t row) {
     const embedding_bag *p = job->problem;
     for (int64_t col = 0; col < p->width; col += WEIGHT_PART_COLS) {
         const int64_t cols = min_i64(WEIGHT_PART_COLS, p->width - col);
-        float room[WEIGHT_PART_COLS];
+        float room[WEIGHT_PART_COLS], sum_room[WEIGHT_PART_COLS];
         const float *part =
             weight_row_part(job->kernels, submatrix(job->table, index, col), cols, room);
-        job->kernels->combine(out + col, p->scale, part, 1, out + col, cols);
+        const matrix out = submatrix(job->out, row, col);
+        float *sum = out.dtype == ORTHIC_FLOAT32 ? out.data : sum_room;
+        job->kernels->combine(sum, p->scale, part, 1, weight_row_part(job->kernels, out, cols, sum),
+                              cols);
+        if (out.dtype != ORTHIC_FLOAT32)
+            job->kernels->to_half(out.dtype, sum, out.data, cols);
     }
 }
 
@@ -39,12 +42,12 @@ static void forward_span(void *argument, int64_t first, int64_t end) {
                 prefetch_floats(matrix_element(&job->table, p->indices[i + FETCH_AHEAD], 0),
                                 p->width);
             if (p->indices[i] != NO_ROW)
-                add_row(job, p->indices[i], job->out + row * p->width);
+                add_row(job, p->indices[i], row);
         }
 }
 
 void embedding_bag_forward(orthic_context *context, const embedding_bag *problem, matrix table,
-                           float *out) {
+                           matrix out) {
     bag_job job = {.kernels = kernels_of(context), .problem = problem, .table = table, .out = out};
     parallel_spans(context, problem->rows, problem->bag_size * problem->width, forward_span, &job);
 }
@@ -68,7 +71,7 @@ static void backward_task(void *argument, int64_t task, orthic_context *worker) 
         if (index < first || index >= end)
             continue;
         float *sum = g->values + index * p->width;
-        const float *term = job->dout + i / p->bag_size * p->width;
+        const float *term = matrix_element(&job->out, i / p->bag_size, 0);
         if (g->touched && !g->touched[index])
             job->kernels->scale(sum, p->scale, term, p->width), g->touched[index] = true;
         else
@@ -76,11 +79,11 @@ static void backward_task(void *argument, int64_t task, orthic_context *worker) 
     }
 }
 
-void embedding_bag_backward(orthic_context *context, const embedding_bag *problem,
-                            const float *dout, table_gradient gradient) {
+void embedding_bag_backward(orthic_context *context, const embedding_bag *problem, matrix dout,
+                            table_gradient gradient) {
     bag_job job = {.kernels = kernels_of(context),
                    .problem = problem,
-                   .dout = dout,
+                   .out = dout,
                    .gradient = gradient,
                    .owned_rows =
                        round_up(ceil_div(problem->table_rows, context->threads), CACHE_LINE)};

@@ -11,9 +11,9 @@ typedef struct {
     float scale;            /* of each sum */
 } embedding_bag;
 
-/* Adds to out[rows, width]. The table is float32, bfloat16 or quantized. */
+/* Adds to out[rows, width], of float32 or bfloat16. The table may also be quantized. */
 void embedding_bag_forward(orthic_context *context, const embedding_bag *problem, matrix table,
-                           float *out);
+                           matrix out);
 
 /* A gradient is sparse if it has `touched`, a flag for each row of the table. Only the flagged rows
  * of `values` are then written, and the others count as zeros whatever they hold. */
@@ -23,5 +23,6 @@ typedef struct {
     bool accumulate; /* otherwise the whole gradient is replaced */
 } table_gradient;
 
-void embedding_bag_backward(orthic_context *context, const embedding_bag *problem,
-                            const float *dout, table_gradient gradient);
+/* `dout` is float32. */
+void embedding_bag_backward(orthic_context *context, const embedding_bag *problem, matrix dout,
+                            table_gradient gradient);

@@ -64,6 +64,7 @@ model_config settings_model(const run_settings *s) {
                           .ngram_order = s->ngram_order,
                           .ngram_rows = s->ngram_rows,
                           .conv_kernel_size = s->conv_kernel_size,
+                          .value_embeddings = s->value_embeddings,
                           .ngram_dropout = s->ngram_dropout,
                           .sparse_embeddings = s->sparse_embeddings,
                           .balance_loss_weight = s->balance_loss_weight,
@@ -86,7 +87,7 @@ void settings_take_model(run_settings *s, const model_config *c) {
     snprintf(s->rope_pattern.text, sizeof s->rope_pattern.text, "%s", c->rope_pattern.text);
     s->norm_topk_prob = (int)c->norm_topk_prob - GATES_AS_THEY_ARE;
     s->ngram_order = c->ngram_order, s->ngram_rows = c->ngram_rows;
-    s->conv_kernel_size = c->conv_kernel_size;
+    s->conv_kernel_size = c->conv_kernel_size, s->value_embeddings = c->value_embeddings;
     if (c->family->pools_balance)
         s->balance_loss_weight = c->balance_loss_weight;
 }

@@ -128,16 +128,18 @@ static const option table[] = {
      .help = "Divide the gates of a token's experts by their sum. Unless given, qwen3_moe does so "
              "if several experts are active."},
 
-    {.heading = "N-grams and convolutions", INTEGER(ngram_order, 0, MAX_NGRAM_ORDER), .preset = "0",
+    {.heading = "Parts of arch orthic", INTEGER(ngram_order, 0, MAX_NGRAM_ORDER), .preset = "0",
      SHAPES_TENSORS,
-     .help = "In arch orthic: a token's embedding gains those of the n-grams that end with it, for n "
+     .help = "A token's embedding gains those of the n-grams that end with it, for n "
              "from 2 to this. 0 is none."},
     {INTEGER(ngram_rows, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
      .help = "The rows of the table that the n-grams are hashed into; 0 is 131072."},
     {REAL(ngram_dropout, 0, 0.99), .preset = "0",
      .help = "The chance that training leaves out an n-gram's embedding."},
+    {SWITCH(value_embeddings), .preset = "false", SHAPES_TENSORS,
+     .help = "Each layer adds a further embedding of the token to its values."},
     {INTEGER(conv_kernel_size, 0, MAX_TAPS), .preset = "0", SHAPES_TENSORS,
-     .help = "In arch orthic: each sublayer's input is convolved over so many tokens. 0 is none."},
+     .help = "Each sublayer's input is convolved over so many tokens. 0 is none."},
 
     {.heading = "Rotary embedding", REAL(rope_theta, 0, 1e30), .preset = "0",
      .help = "Its base; 0 is 10000."},
@@ -196,7 +198,7 @@ static const option table[] = {
      .help = "For the embedding, the head, gains, biases and convolutions. lion divides the head's "
              "rate by the width's root."},
     {REAL(lr, 0, 1e30), .preset = "0.02", .help = "The learning rate."},
-    {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the rate of the embedding and the n-grams."},
+    {REAL(embedding_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the rate of the embedding tables."},
     {REAL(head_lr_scale, 0, 1e6), .preset = "1", .help = "A factor on the head's rate, and so on a tied embedding's."},
     {REAL(mu, 0, 1), .preset = "0.95", .help = "The momentum of the matrices; Dion2's ef_decay."},
     {REAL(beta1, 0, 0.999999), .preset = "0.9", .help = "The first beta of AdamW and Lion."},
@@ -222,7 +224,7 @@ static const option table[] = {
     {SWITCH(mixed_precision), .preset = "false", SHAPES_TENSORS,
      .help = "Keep the optimizer's state in bfloat16."},
     {SWITCH(sparse_embeddings), .preset = "false", SHAPES_TENSORS,
-     .help = "Update only the rows of the embedding and the n-grams that a batch used, with row-wise "
+     .help = "Update only the rows of the embedding tables that a batch used, with row-wise "
              "Adagrad. It needs a higher embedding_lr_scale."},
     {REAL(sparse_epsilon, 0, 1e6), .preset = "0.0001",
      .help = "Its epsilon. A row whose gradients stay below it, as a rare n-gram's do, moves less."},

@@ -56,6 +56,7 @@ typedef struct {
     int precision; /* a precision_kind */
     int64_t ngram_order, ngram_rows, conv_kernel_size;
     double ngram_dropout;
+    bool value_embeddings;
 
     int64_t num_iterations, batch_size, device_batch_size, device_batch_tokens, seed, threads;
     double epochs;          /* NaN unless it gives the length */

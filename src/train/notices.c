@@ -71,10 +71,11 @@ void trainer_describe(const trainer *t) {
            ", model_dim %" PRId64 ", vocab_size %" PRId64,
            count_text(model_parameter_count(&plain)).text, setting_text(s, "arch").text, s->n_layer,
            s->n_head, s->model_dim, t->model.config.vocab_size);
-    if (s->ngram_order > 0)
+    if (model_extra_table_size(&plain) > 0)
         notice(&t->callbacks,
-               "n-grams: up to %" PRId64 " tokens long; their table has %s of the parameters",
-               s->ngram_order, count_text(model_ngram_rows(&plain) * s->model_dim).text);
+               "tables: %s of those parameters are n-gram or value embeddings, which are only "
+               "looked up",
+               count_text(model_extra_table_size(&plain)).text);
     if (t->init.text[0]) {
         notice(&t->callbacks, "fine-tuning %s at lr %g", t->init.text, s->lr);
         mention_dropout(t);

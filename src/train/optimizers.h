@@ -27,7 +27,7 @@ typedef struct {
     int64_t count;
 } averaged_weights;
 
-enum { MAX_SPARSE_TABLES = 2 }; /* the embedding and the n-grams */
+enum { MAX_SPARSE_TABLES = 3 }; /* of the tokens, the n-grams and the values */
 
 /* Holds pointers into itself, so it stays where it was laid out. */
 typedef struct {

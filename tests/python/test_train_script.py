@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from command import COMMAND, output, write_shard
+from command import COMMAND, loss_of, output, read_shards, write_shard
 from ranks import LOOPBACK, SECONDS, process_context
 from releases import needs_train_extra
 from safetensors.torch import load_file
@@ -168,7 +168,9 @@ def test_a_tensor_parallel_run_resumes_on_other_ranks(data, tmp_path):
     resumed = train(data, f"{flags} --fs_size 2", 4)
     assert "Resuming after step 2" in resumed
     assert losses(resumed) == pytest.approx(expected[4:], abs=2e-4)
-    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint"]
+    assert [path.name for path in tmp_path.glob("*checkpoint*")] == ["checkpoint"]
+    assert loss_of(tmp_path, data, val_tokens=40) == pytest.approx(expected[-1], abs=2e-4)
+    assert (tmp_path / "kept-1-model.safetensors").exists()  # that of the first two steps
     assert "lr is 0.5, but" in train(data, f"{flags} --lr 0.5", 2, status=2)
     assert "for tensor parallelism" in train(data, f"{flags} --tp_size 0", status=2)
 
@@ -181,6 +183,25 @@ def test_a_run_that_diverges_or_changes_keeps_its_checkpoint(data, tmp_path):
     assert "other training shards" in train(tmp_path / "other", flags, status=2)
     os.truncate(next((tmp_path / "run/checkpoint").glob("*.distcp")), 100)
     assert "is damaged" in train(data, flags, status=2)
+
+
+def test_tokenized_text_gives_a_model_that_the_command_reads(tmp_path):
+    text, tokenizer, shards, run = ROOT / "LICENSE", *(tmp_path / name for name in "abc")
+    output("train-tokenizer", data=text, vocab_size=300, out=tokenizer)
+    output("tokenize", data=text, tokenizer=tokenizer, out=shards, shard_tokens=200)
+    tokens = read_shards(shards)
+    held_out = write_shard(tmp_path / "tenth.bin", tokens[len(tokens) * 9 // 10 :][:17])
+    flags = f"--vocab_size 0 --val_tokens 16 --n_expert 2 --n_active_expert 1 --out {run}"
+    printed = train(shards, flags, 2)
+    assert json.loads((run / "config.json").read_text())["vocab_size"] == 300
+    assert loss_of(run, held_out) == pytest.approx(losses(printed)[-1], abs=2e-4)
+    assert output("sample", run, prompt="Permission is", tokens=3).startswith("Permission is")
+    assert "in the way" not in train(shards, flags)
+
+    # Release 0.1 took the usual vocabulary of such shards, and its runs keep theirs.
+    flags = f"--out {tmp_path / 'd'} --num_iterations 1"
+    train(shards, f"{flags} --vocab_size 320")
+    assert "Resuming after step 1" in train(shards, f"{flags} --vocab_size 0 --num_iterations 2")
 
 
 def test_wandb_gets_the_losses_only_if_asked(data):

@@ -31,6 +31,7 @@ typedef enum {
     MODULE_FINAL_NORM,
     MODULE_HEAD,
     MODULE_NGRAMS,
+    MODULE_VALUE_EMBEDDINGS,
     MODULE_ATTENTION_CONV,
     MODULE_FEED_FORWARD_CONV,
     MODULE_COUNT
@@ -77,6 +78,7 @@ enum {
     ALLOWS_GATE_RULE = 1 << 15,
     ALLOWS_NGRAMS = 1 << 16,
     ALLOWS_CONVOLUTION = 1 << 17, /* only without experts, and with norms that have no gains */
+    ALLOWS_VALUE_EMBEDDINGS = 1 << 18,
 };
 
 /* A key of config.json, and its place in a model_config. */

@@ -53,7 +53,7 @@ void ngrams_forward(const pass *p, float *stream) {
     pass own = *p;
     const embedding_bag bag = bag_of(p);
     parallel_for(p->net->context, p->batch->sequences, hash_sequence, &own);
-    embedding_bag_forward(p->net->context, &bag, weight_matrix(table), stream);
+    embedding_bag_forward(p->net->context, &bag, weight_matrix(table), by_rows(stream, bag.width));
 }
 
 void ngrams_backward(const pass *p) {
@@ -61,6 +61,6 @@ void ngrams_backward(const pass *p) {
     if (!grad_of(table))
         return;
     const embedding_bag bag = bag_of(p);
-    embedding_bag_backward(p->net->context, &bag, p->net->d_stream,
+    embedding_bag_backward(p->net->context, &bag, by_rows(p->net->d_stream, bag.width),
                            table_gradient_of(table, p->backward.accumulate));
 }

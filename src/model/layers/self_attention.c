@@ -2,6 +2,7 @@
 
 #include "model/layers/kept_prefix.h"
 #include "model/layers/queries_keys.h"
+#include "model/layers/value_embeddings.h"
 #include "ops/attention/attention.h"
 #include "ops/row_selection.h"
 
@@ -102,6 +103,7 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     const linear_problem qkv =
         qkv_projection(p, layer, stream_norm_forward(p, &norm, stream), own_rows(p, saved->qkv));
     linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
+    value_embeddings_forward(p, layer);
     queries_keys_forward(p, layer);
     kept_prefix_forward(p, layer);
     queries_keys_prepare(p, layer);
@@ -131,6 +133,7 @@ static void heads_backward(const pass *p, int64_t layer) {
                                               .prefix_terms = net->work.prefix_terms});
     kept_prefix_backward(p, layer);
     queries_keys_backward(p, layer);
+    value_embeddings_backward(p, layer);
 }
 
 void self_attention_backward(const pass *p, int64_t layer) {
