@@ -31,7 +31,7 @@ def write_beside(path: Path, content: bytes) -> str:
 
 
 def write_final_model(s: Settings, model: torch.nn.Module, tokenizer: list[Path]) -> list[str]:
-    """All ranks call it, and the first writes. Returns the new names of files that were in the way."""
+    """All ranks call it, and the first writes. Returns the new names of files in the way."""
     options = StateDictOptions(full_state_dict=True, cpu_offload=True)
     weights = get_model_state_dict(model, options=options)
     if torch.distributed.get_rank() != 0:

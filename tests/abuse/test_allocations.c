@@ -8,6 +8,7 @@
 #include "files/checksum.h"
 #include "orthic/export.h"
 #include "orthic/generate.h"
+#include "orthic/tokenizer.h"
 #include "support/abuse.h"
 #include "support/runs.h"
 
@@ -63,10 +64,12 @@ static void note(int64_t step) { seen[step] = allocations[OURS] + allocations[JA
 TEST(a_step_allocates_nothing) {
     static const char on_rows[] =
         "data=" ADAPTER_RUN "rows.jsonl sequence_length=40 warmdown_ratio=0";
+    static const char on_parts[] = ALL_PARTS "warmdown_ratio=0";
     static const char *const runs[] = {"optimizer=normuon warmdown_ratio=0 log_every=1",
                                        "optimizer=dion mixed_precision=true warmdown_ratio=0",
                                        "n_expert=5 n_active_expert=2 warmdown_ratio=0 log_every=1",
                                        "optimizer=dion2 device_batch_size=3 warmdown_ratio=0",
+                                       on_parts,
                                        on_rows};
     start_counting();
     for (int i = 0; i < COUNT_OF(runs); i++) {
@@ -145,6 +148,26 @@ static void fail_in_turn(const stored_run *run, int kind, int wanted) {
 TEST(each_allocation_of_ours_may_fail) {
     fail_in_turn(&with_tokenizer, OURS, trials(30, 100000));
     fail_in_turn(&with_adapter, OURS, trials(20, 100000));
+}
+
+TEST(a_tokenizer_is_learned_whole_or_fails_for_memory) {
+    const orthic_train_tokenizer_options options = {
+        .struct_size = sizeof options, .text_field = "text", .threads = 1};
+    enter_folder_with_text();
+    start_counting();
+    assert_ok(orthic_train_tokenizer("text.txt", 270, "whole", &options, NULL, &error));
+    for (int64_t number = 1, count = allocations[OURS]; number <= count; number++) {
+        assert_ok(path_remove("made", &error));
+        start_counting();
+        failing[OURS] = number;
+        const orthic_status status =
+            orthic_train_tokenizer("text.txt", 270, "made", &options, NULL, &error);
+        failing[OURS] = 0;
+        if (status == ORTHIC_OK)
+            assert_true(same_contents("made/tokenizer.json", "whole/tokenizer.json"));
+        else
+            assert_fails(status, ORTHIC_NO_MEMORY, "memory");
+    }
 }
 
 TEST(so_may_those_of_jansson) {

@@ -151,3 +151,45 @@ TEST(llama_3_has_the_parameters_that_torchtitan_counts) {
     assert_contains(output_of("train --config llama3_8b --dry_run"), "parameters: 8,030,261,248");
     assert_contains(output_of("train --config llama3_debug --dry_run"), "parameters: 6,163,712");
 }
+
+TEST(only_a_near_name_is_suggested) {
+    enter_fresh_folder();
+    assert_refused("sample run --lora_rank 4", 2, "unknown flag 'lora_rank'\n");
+    assert_refused("train --dropout_rate 0.1", 2, "unknown key 'dropout_rate'\n");
+    assert_refused("train --x 1", 2, "unknown key 'x'\n");
+    assert_refused("deploy", 2, "unknown command 'deploy'\n");
+    assert_refused("sample run --steps 4", 2, "unknown flag 'steps'\n");
+    assert_refused("train --sead 1", 2, "did you mean 'seed'?");
+    assert_refused("train --warmup_steps 1", 2, "did you mean 'scheduler.warmup_steps'?");
+}
+
+static const char *first_lines(const char *yaml, const char *flags) {
+    char line[200];
+    write_text("my.yaml", yaml ? yaml : "");
+    snprintf(line, sizeof line, "train --dry_run %s %s", yaml ? "--config my.yaml" : "", flags);
+    const outcome done = run_command(line);
+    assert_int_equal(done.code, 0);
+    return done.err;
+}
+
+TEST(the_first_lines_say_what_a_file_changed) {
+    enter_fresh_folder();
+    assert_matches(first_lines("n_layer: 5\nn_head: 2\nmodel_dim: 32\n", "--model_dim 16 --mu 0.5"),
+                   "^my.yaml changes these defaults: n_layer 5 \\(not 3\\)\n"
+                   "my.yaml omits these keys[^\n]*optimizer dion \\(not normuon\\)[^\n]*lr 0.02 "
+                   "\\(not 0.05\\)[^\n]*head_lr_scale 1 \\(not 0.3\\), use_polar");
+    assert_null(strstr(first_lines(NULL, "--n_layer 5"), "defaults"));
+    assert_null(strstr(first_lines(NULL, "--config tiny"), "defaults"));
+}
+
+TEST(a_rate_of_another_optimizer_gets_a_warning) {
+    enter_fresh_folder();
+    assert_contains(first_lines(NULL, "--optimizer adamw"),
+                    "lr is 0.05, which was tuned for normuon; set --lr for adamw");
+    assert_contains(first_lines("optimizer: adamw\n", ""), "lr is 0.02, which was tuned for dion");
+    assert_contains(first_lines(NULL, "--config small --optimizer lion"), "chose for muon");
+    assert_null(strstr(first_lines(NULL, "--optimizer adamw --lr 0.05"), "warning"));
+    assert_null(strstr(first_lines(NULL, "--optimizer normuon"), "warning"));
+    assert_null(strstr(first_lines("optimizer: adamw\nlr: 0.001\n", ""), "warning"));
+    assert_null(strstr(first_lines("n_layer: 1\n", ""), "warning"));
+}

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "support/command.h"
 #include "support/runs.h"
 
@@ -84,4 +86,33 @@ TEST(a_run_shows_its_own_schedule) {
         "train " SMALL_RUN
         " --out run --num_iterations 3 --scheduler constant_with_warmup --scheduler.t_warmup 2");
     assert_string_equal(output_of("schedule --out run"), "step,multiplier\n0,0\n1,0.5\n2,1\n");
+}
+
+TEST(max_duration_gives_the_length_in_any_unit) {
+    static const char *const lines[] = {
+#define LENGTH(time)                                                                     \
+    "schedule --config long.yaml --batch_size 10 --sequence_length 135 --data text.txt " \
+    "--max_duration " time
+        LENGTH("4"), LENGTH("4ba"), LENGTH("31sp"), LENGTH("5400tok"), LENGTH("1ep")};
+    const char *four_steps = "step,multiplier\n0,1\n1,1\n2,1\n3,1\n";
+    enter_folder_with_text();
+    write_text("long.yaml", "epochs: 7\nwarmdown_ratio: 0\n");
+    for (int i = 0; i < COUNT_OF(lines); i++)
+        assert_string_equal(output_of(lines[i]), four_steps);
+    write_text("long.yaml", "max_duration: 99ba\nwarmdown_ratio: 0\n");
+    assert_string_equal(output_of("schedule long.yaml --num_iterations 4"), four_steps);
+    assert_contains(output_of("train " SMALL_RUN " --out run --max_duration 12sp"),
+                    "validate step:  3 ");
+    assert_refused("schedule --max_duration 1dur", 2, "a share of that length itself");
+    assert_refused("schedule --max_duration 1ep", 2, "set data");
+    assert_refused("schedule --max_duration 0ba", 2, "raise it");
+    assert_refused("schedule --max_duration 5 --num_iterations 5", 2, "both set; keep one");
+}
+
+TEST(the_help_lists_only_what_shapes_a_schedule) {
+    enter_fresh_folder();
+    const char *help = output_of("schedule --help");
+    assert_matches(help, "--plot.*--max_duration.*--warmup_ratio.*--scheduler.t_warmup");
+    assert_true(!strstr(help, "--lora_rank") && !strstr(help, "Optimizer:") &&
+                !strstr(help, "no_triton"));
 }

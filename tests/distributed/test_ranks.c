@@ -137,6 +137,7 @@ TEST(any_number_of_ranks_gives_the_same_losses) {
         "muon",     "normuon", "dion",          "dion2",
         "nordion2", "adamw",   "lion lr=0.001", "dion replicate_mesh_grad_sync=true"};
     static const char *const others[] = {"arch=llama n_kv_head=1 max_grad_norm=0.5 recompute=true",
+                                         ALL_PARTS "max_grad_norm=0.5", ALL_PARTS COMPRESSED,
                                          "arch=gpt2 vocab_size=70001 optimizer=adamw lr=0.001"};
     enum { PAIRS = 2 * COUNT_OF(optimizers), RUNS = PAIRS + COUNT_OF(others) };
     need_mpi();
@@ -155,6 +156,14 @@ TEST(any_number_of_ranks_gives_the_same_losses) {
         assert_near(last_figure(folder_of(ranks, 1).text, "max_expert_load"),
                     last_figure("1/1", "max_expert_load"), 1e-6);
     }
+}
+
+TEST(sparse_tables_and_averages_move_to_other_ranks) {
+    need_mpi();
+    run_on(3, "moved 11 " ALL_PARTS);
+    run_on(2, "moved 0");
+    run_on(1, "whole 0 " ALL_PARTS);
+    assert_int_equal(assert_same_losses("whole", "moved"), 0);
 }
 
 TEST(checkpoints_resume_to_the_same_bits_and_on_other_ranks) {

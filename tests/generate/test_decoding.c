@@ -53,10 +53,12 @@ static void make_prompts(token_prompt *prompts) {
     }
 }
 
-TEST(an_answer_depends_on_its_prompt_alone_and_a_shared_prefix_is_computed_once) {
-    model_config config = config_variant(2);
+static void assert_answers_are_independent(model_config config) {
     config.n_layer = 2, config.sequence_length = POSITIONS;
     parameter_table table = table_of(&config, NULL, NULL);
+    for (model_parameter *p = table.items; p < table.items + table.count; p++)
+        if (p == table.ngrams || is_conv_module(p->parts[0].module)) /* these start as zeros */
+            memcpy(p->data, random_floats(parameter_size(p)), (size_t)parameter_bytes(p));
     assert_ok(inference_weights_pack(context, &table, PRECISION_INT8, &error));
     kv_cache cache = kv_cache_for(&config, ORTHIC_FLOAT16);
     decoder model = {.context = single, .config = &config, .parameters = &table, .cache = &cache};
@@ -84,6 +86,16 @@ TEST(an_answer_depends_on_its_prompt_alone_and_a_shared_prefix_is_computed_once)
         kv_cache_free(&cache);
     }
     parameter_table_destroy(&table);
+}
+
+TEST(an_answer_depends_on_its_prompt_alone_and_a_shared_prefix_is_computed_once) {
+    assert_answers_are_independent(config_variant(2));
+}
+
+TEST(a_shared_prefix_brings_what_ngrams_and_convolutions_need_of_it) {
+    model_config config = small_config(&orthic_family, 2);
+    config.ngram_order = 5, config.ngram_rows = 300, config.conv_kernel_size = 4;
+    assert_answers_are_independent(config);
 }
 
 TEST(whole_pages_are_shared_and_a_page_that_will_be_written_is_copied) {

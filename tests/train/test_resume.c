@@ -49,6 +49,20 @@ TEST(a_mixture_resumes_on_other_threads_and_reports_its_load) {
     assert_fails(train("other", "n_expert=3"), ORTHIC_INVALID, "n_active_expert is 0");
 }
 
+TEST(sparse_tables_dropout_and_averages_resume_and_go_on_to_the_same_bits) {
+    enter_folder_with_text();
+    assert_ok(train("whole", ALL_PARTS "mixed_precision=true threads=1"));
+    stop_at("broken", 2, ALL_PARTS "mixed_precision=true threads=3");
+    stop_at("broken", 7, "");
+    assert_ok(train("broken", ""));
+    assert_true(same_contents("broken/model.safetensors", "whole/model.safetensors"));
+
+    assert_ok(train("long", ALL_PARTS "warmup_ratio=0 num_iterations=30"));
+    assert_ok(train("extended", ALL_PARTS "warmup_ratio=0"));
+    assert_ok(train("extended", "warmup_ratio=0 num_iterations=30"));
+    assert_true(same_contents("extended/model.safetensors", "long/model.safetensors"));
+}
+
 TEST(what_a_crash_leaves_is_cleared_away) {
     enter_folder_with_text();
     assert_ok(train("whole", "log_every=1"));
