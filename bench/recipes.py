@@ -1,23 +1,11 @@
 """Validation losses and times of changes to the default run, over three seeds and several texts."""
 
 import argparse
-import json
 import statistics
-import tempfile
-import time
 from pathlib import Path
 
-from method import Figure, orthic, print_heading, print_row
-
-SEEDS = 0, 1, 2
-
-
-def train(text: Path, flags: str, seed: int) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as out:
-        start = time.perf_counter()
-        orthic("train", "--data", text, "--out", out, "--seed", seed, *flags.split())
-        seconds = time.perf_counter() - start
-        return json.loads(Path(out, "state.json").read_text())["val_loss"], seconds
+from method import Figure, print_heading, print_row
+from pretraining import SEEDS, train
 
 
 def main() -> None:
@@ -34,8 +22,8 @@ def main() -> None:
         "means of seeds 0, 1 and 2", "Flags", *(text.stem for text in options.texts), "Seconds"
     )
     for i, flags in enumerate(changes):
-        losses = (statistics.mean(runs[i][0] for runs in seeds) for seeds in results)
-        seconds = Figure([runs[i][1] for seeds in results for runs in seeds])
+        losses = (statistics.mean(runs[i].loss for runs in seeds) for seeds in results)
+        seconds = Figure([runs[i].seconds for seeds in results for runs in seeds])
         print_row(
             f"`{flags}`" if flags else "none", *(f"{x:.3f}" for x in losses), f"{seconds:.1f}"
         )

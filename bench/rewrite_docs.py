@@ -18,6 +18,8 @@ INPUTS = {
     "TEXT": "tinyshakespeare's input.txt, from karpathy/char-rnn",
     "MORE_TEXTS": "further texts of about a megabyte",
     "LARGE_TEXT": "a text of some tens of megabytes",
+    "OTHER_TEXT": "one of MORE_TEXTS that speedrun was not tuned on",
+    "HUGE_TEXT": "a text of some hundreds of megabytes",
     "GPT2": "the folder of distilbert/distilgpt2",
     "LLAMA": "the folder of HuggingFaceTB/SmolLM2-135M-Instruct",
     "SMOLLM3": "the folder of HuggingFaceTB/SmolLM3-3B",

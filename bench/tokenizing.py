@@ -15,6 +15,11 @@ from method import orthic, print_heading, print_row, take_turns
 DOCUMENT_CHARACTERS = 4000
 
 
+def documents_of(path: Path) -> list[str]:
+    text = path.read_text()
+    return [text[at : at + DOCUMENT_CHARACTERS] for at in range(0, len(text), DOCUMENT_CHARACTERS)]
+
+
 def compare(path: Path, documents: list[str], work: Path, rounds: int) -> None:
     data, out = work / "data.jsonl", work / "shards"
     data.write_text("".join(json.dumps({"text": text}) + "\n" for text in documents))
@@ -49,10 +54,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    text = options.text.read_text()
-    documents = [
-        text[at : at + DOCUMENT_CHARACTERS] for at in range(0, len(text), DOCUMENT_CHARACTERS)
-    ]
+    documents = documents_of(options.text)
     print_heading(
         f"tokenizers {tokenizers.__version__}",
         "Tokenizer",

@@ -13,7 +13,6 @@ typedef enum {
     RANDOM_FILL = 5,
     RANDOM_PARAMETER = 6,
     RANDOM_HELD_OUT = 7,
-    RANDOM_DROPOUT = 8,
 } random_purpose;
 
 /* SplitMix64's finaliser: a bijection in which every input bit moves every output bit. */

@@ -7,8 +7,6 @@
 #include "base/sizes.h"
 #include "files/document.h"
 
-#define VALIDATION_COLUMNS "  %13s  %7s  %13s  %14s  %14s"
-
 static path_text label_of(const summary_row *row) {
     path_text label;
     snprintf(label.text, sizeof label.text, "%.4000s%s", row->name,
@@ -21,22 +19,26 @@ static double speedup_of(const summary_row *rows, int index) {
     return rows[index].summary.median_tokens_per_second / rows->summary.median_tokens_per_second;
 }
 
-static short_text cell_of(double value, int decimals, bool is_sampled) {
+static short_text cell_of(double value, bool is_sampled) {
     short_text cell = {"-"};
     if (!isnan(value))
-        snprintf(cell.text, sizeof cell.text, "%s%.*f", is_sampled ? "*" : "", decimals,
-                 fmin(value, 1e18));
+        snprintf(cell.text, sizeof cell.text, "%s%.4f", is_sampled ? "*" : "", fmin(value, 1e18));
     return cell;
 }
 
-static void print_validations(const step_summary *s) {
-    const step_record *best = &s->best_validation, *last = &s->last_validation;
-    const bool is_sampled = best_is_sampled(s);
-    printf(VALIDATION_COLUMNS, cell_of(best->loss, 4, is_sampled).text,
-           cell_of(best->step, 0, false).text,
-           s->has_validation && isnan(last->loss) ? "nan" : cell_of(last->loss, 4, false).text,
-           cell_of(best->bits_per_byte, 4, is_sampled).text,
-           cell_of(last->bits_per_byte, 4, false).text);
+static void print_validations(int width, const summary_row *rows, int count) {
+    printf("\n%-*s  %9s  %9s  %9s  %14s  %14s\n", width, "validation", "best loss", "at step",
+           "last loss", "best bits/byte", "last bits/byte");
+    for (const summary_row *row = rows; row < rows + count; row++) {
+        const step_record *best = &row->summary.best_validation,
+                          *last = &row->summary.last_validation;
+        const bool is_sampled = best_is_sampled(&row->summary);
+        if (row->summary.has_validation)
+            printf("%-*s  %9s  %9.0f  %9.4f  %14s  %14s\n", width, label_of(row).text,
+                   cell_of(best->loss, is_sampled).text, best->step, last->loss,
+                   cell_of(best->bits_per_byte, is_sampled).text,
+                   cell_of(last->bits_per_byte, false).text);
+    }
 }
 
 /* What could make a reader draw the wrong conclusion from the table. */
@@ -50,7 +52,7 @@ static void print_cautions(const summary_row *rows, int count) {
         most = fmax(most, last->loss / last->bits_per_byte);
     }
     fflush(stdout);
-    fputs("last loss is that of a single training batch; compare runs by their validations\n",
+    fputs("the first table's loss is that of one training batch; compare runs by the second\n",
           stderr);
     if (any_sampled)
         fputs("* is on a sample of the held-out tokens; --val_sample_tokens 0 validates on all\n",
@@ -68,25 +70,20 @@ void summary_print_table(const char *what, const summary_row *rows, int count) {
         width = (int)max_i64(width, (int64_t)strlen(label_of(&rows[i]).text));
         has_validation |= rows[i].summary.has_validation;
     }
-    printf("%-*s  %15s  %8s  %15s  %9s  %9s", width, what, "median tokens/s", "speed-up",
+    printf("%-*s  %15s  %8s  %15s  %9s  %9s\n", width, what, "median tokens/s", "speed-up",
            "peak memory GiB", "last step", "last loss");
-    if (has_validation)
-        printf(VALIDATION_COLUMNS, "best val loss", "at step", "last val loss", "best bits/byte",
-               "last bits/byte");
-    putchar('\n');
     for (int i = 0; i < count; i++) {
         const step_summary *s = &rows[i].summary;
         short_text rate = count_text(llround(fmin(s->median_tokens_per_second, 1e18)));
         if (s->median_tokens_per_second < 100)
             snprintf(rate.text, sizeof rate.text, "%.2f", s->median_tokens_per_second);
-        printf("%-*s  %15s  %7.2fx  %15.3f  %9.0f  %9.4f", width, label_of(&rows[i]).text,
+        printf("%-*s  %15s  %7.2fx  %15.3f  %9.0f  %9.4f\n", width, label_of(&rows[i]).text,
                rate.text, speedup_of(rows, i), s->peak_memory_gib, s->last_step, s->last_loss);
-        if (has_validation)
-            print_validations(s);
-        putchar('\n');
     }
-    if (has_validation)
-        print_cautions(rows, count);
+    if (!has_validation)
+        return;
+    print_validations((int)max_i64(width, sizeof "validation" - 1), rows, count);
+    print_cautions(rows, count);
 }
 
 /* A name need not be UTF-8. */

@@ -81,7 +81,6 @@ struct transformer {
         float *d_stream; /* its gradient, from that norm's backward pass on */
     };
     int32_t *ngram_indices; /* [n-grams per token]: their rows in the table */
-    uint64_t dropout_key;
     saved_block *blocks;
     saved_norm final_norm;
     workspace work;

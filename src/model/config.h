@@ -61,7 +61,6 @@ typedef struct {
     /* These belong to a run, and are not stored with its model. */
     precision_kind precision;
     bool float8_head, samples_trained_head, sparse_embeddings;
-    double ngram_dropout;
     lora_config lora;
 } model_config;
 

@@ -150,8 +150,6 @@ float *transformer_decode(transformer *net, kv_cache *cache, const token_batch *
     return output.logits;
 }
 
-void transformer_seed_dropout(transformer *net, uint64_t key) { net->dropout_key = key; }
-
 expert_report transformer_expert_report(const transformer *net) { return net->report; }
 
 void transformer_clear_expert_report(transformer *net) {

@@ -47,9 +47,6 @@ typedef struct {
     void *packing_room; /* as in a linear_problem */
 } transformer_output;
 
-/* Decides what later calls of transformer_forward drop. */
-void transformer_seed_dropout(transformer *net, uint64_t key);
-
 /* Runs all but the head. The first saves what the backward pass needs. */
 transformer_output transformer_forward(transformer *net, const token_batch *batch);
 transformer_output transformer_forward_no_grad(transformer *net, const token_batch *batch);

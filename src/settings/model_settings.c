@@ -65,7 +65,6 @@ model_config settings_model(const run_settings *s) {
                           .ngram_rows = s->ngram_rows,
                           .conv_kernel_size = s->conv_kernel_size,
                           .value_embeddings = s->value_embeddings,
-                          .ngram_dropout = s->ngram_dropout,
                           .sparse_embeddings = s->sparse_embeddings,
                           .balance_loss_weight = s->balance_loss_weight,
                           .precision = (precision_kind)s->precision,

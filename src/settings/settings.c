@@ -134,8 +134,6 @@ static const option table[] = {
              "from 2 to this. 0 is none."},
     {INTEGER(ngram_rows, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
      .help = "The rows of the table that the n-grams are hashed into; 0 is 131072."},
-    {REAL(ngram_dropout, 0, 0.99), .preset = "0",
-     .help = "The chance that training leaves out an n-gram's embedding."},
     {SWITCH(value_embeddings), .preset = "false", SHAPES_TENSORS,
      .help = "Each layer adds a further embedding of the token to its values."},
     {INTEGER(conv_kernel_size, 0, MAX_TAPS), .preset = "0", SHAPES_TENSORS,

@@ -55,7 +55,6 @@ typedef struct {
     bool attention_bias, mlp_bias, recompute, float8_head;
     int precision; /* a precision_kind */
     int64_t ngram_order, ngram_rows, conv_kernel_size;
-    double ngram_dropout;
     bool value_embeddings;
 
     int64_t num_iterations, batch_size, device_batch_size, device_batch_tokens, seed, threads;

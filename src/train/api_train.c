@@ -17,6 +17,7 @@
 #include "train/memory.h"
 #include "train/notices.h"
 #include "train/plan/plan.h"
+#include "train/plan/plan_length.h"
 #include "train/plan/plan_ranks.h"
 #include "train/plan/run_schedule.h"
 
@@ -326,7 +327,9 @@ orthic_status trainer_benchmark(const orthic_settings *given, const orthic_callb
 orthic_status planned_schedule(const orthic_settings *given, run_settings *settings,
                                orthic_schedule *schedule, orthic_error *error) {
     trainer *t;
-    const orthic_status status = trainer_create(given, NULL, true, &t, error);
+    orthic_status status = trainer_create(given, NULL, true, &t, error);
+    if (status == ORTHIC_OK)
+        status = check_length_is_known(&t->state.settings, error);
     if (status == ORTHIC_OK)
         *settings = t->state.settings, *schedule = t->schedule;
     trainer_destroy(t);

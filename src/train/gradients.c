@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/random.h"
 #include "model/objective.h"
 #include "model/operations.h"
 
@@ -88,8 +87,6 @@ orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error
         (float)(1 / s.rows / (c->family->pools_balance ? (double)c->n_layer : 1)) *
         (float)t->state.settings.balance_loss_weight;
     transformer_clear_expert_report(t->net);
-    transformer_seed_dropout(t->net, random_key((uint64_t)t->state.settings.seed, RANDOM_DROPOUT,
-                                                (uint64_t)t->state.step));
     for (int64_t i = 0; i < micro_batches; i++) {
         const rank_part part = micro_batch_at(&t->ranks, s.sequences, most, i);
         TRY(ranks_agree(&t->ranks, load_part(&s, part, &windows, error), error));

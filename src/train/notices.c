@@ -7,6 +7,7 @@
 #include "report/data_report.h"
 #include "train/memory.h"
 #include "train/option_warnings.h"
+#include "train/plan/plan_length.h"
 #include "train/plan/plan_precision.h"
 #include "train/plan/run_schedule.h"
 
@@ -48,6 +49,16 @@ static remark_text batch_text(const trainer *t) {
         snprintf(result.text, sizeof result.text, "%" PRId64 " x %" PRId64 " tokens", s->batch_size,
                  s->sequence_length);
     }
+    return result;
+}
+
+static remark_text steps_text(const run_settings *s) {
+    remark_text result;
+    if (length_is_known(s))
+        snprintf(result.text, sizeof result.text, "%s ", count_text(s->num_iterations).text);
+    else
+        snprintf(result.text, sizeof result.text, "%g epoch%s in ", s->epochs,
+                 s->epochs == 1 ? "" : "s");
     return result;
 }
 
@@ -94,8 +105,8 @@ void trainer_describe(const trainer *t) {
                "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
                " for each token",
                s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
-    notice(&t->callbacks, "run: %s step%s of %s with %s; %d thread%s, %s, about %s",
-           count_text(s->num_iterations).text, plural(s->num_iterations), batch_text(t).text,
+    notice(&t->callbacks, "run: %sstep%s of %s with %s; %d thread%s, %s, about %s",
+           steps_text(s).text, plural(s->num_iterations), batch_text(t).text,
            setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
            isa_name(t->context->isa), bytes_text(trainer_bytes(t)).text);
     if (t->ranks.count > 1)

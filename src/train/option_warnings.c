@@ -15,7 +15,6 @@ void note_idle_model_keys(const orthic_settings *given, run_settings *s) {
     } keys[] = {
         {"balance_loss_weight", s->n_expert > 0},
         {"ngram_rows", s->ngram_order > 0},
-        {"ngram_dropout", s->ngram_order > 0},
         {"sparse_embeddings",
          !s->sparse_embeddings || (!settings_model(s).tie_word_embeddings && s->lora_rank == 0)},
         {"sparse_epsilon", s->sparse_embeddings},
@@ -57,6 +56,20 @@ static void warn_of_experts(const model_config *c, const orthic_callbacks *callb
                           "one of gate_proj and up_proj; `orthic export` can merge it");
 }
 
+/* In the measurements, the held-out loss was lowest by then. */
+#define MOST_NGRAM_PASSES 1.3
+
+static void warn_of_passes(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    const double passes = (double)s->num_iterations / (double)trainer_steps_per_pass(t);
+    if (s->ngram_order > 0 && s->lora_rank == 0 && s->data.text[0] && passes > MOST_NGRAM_PASSES)
+        notice(&t->callbacks,
+               "warning: this run makes %.3g passes over its data, and after the first the n-gram "
+               "embeddings "
+               "memorize it; try --epochs 1, or --ngram_order 0",
+               passes);
+}
+
 void warn_of_model_options(const trainer *t) {
     const model_config *c = &t->model.config;
     if (t->model.tokens < TOKENS_IDS && c->vocab_size > BYTE_VOCAB &&
@@ -67,6 +80,7 @@ void warn_of_model_options(const trainer *t) {
                "make one with 'orthic train-tokenizer --data PATH --vocab_size %" PRId64
                " --out DIR', and add --tokenizer DIR",
                c->vocab_size, c->vocab_size);
+    warn_of_passes(t);
     warn_of_layers(c, &t->callbacks);
     warn_of_experts(c, &t->callbacks);
     if (c->family->config_file.heads_divide_width && c->model_dim % c->n_head != 0)

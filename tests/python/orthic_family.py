@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 from torch.nn import functional
 
 MASK = 2**64 - 1
-DROPOUT_STREAM = 8
 
 
 def mix(x):
@@ -18,10 +17,6 @@ def mix(x):
 
 def bits(key, index):
     return mix(key + (index + 1) * 0x9E3779B97F4A7C15 & MASK)
-
-
-def dropout_key(seed, step):
-    return bits(bits(mix(seed), DROPOUT_STREAM), step)
 
 
 def rms(x):
@@ -37,15 +32,13 @@ class Reference:
     def weight(self, module):
         return self.weights.get(f"transformer.{module}.weight")
 
-    def embed(self, tokens, dropout, key):
+    def embed(self, tokens):
         rows = []
         for position, token in enumerate(tokens):
             row, state = self.weight("wte")[token], mix(token + 1)
             for back in range(1, min(self.config["ngram_order"], position + 1)):
                 state = bits(state, tokens[position - back])
-                if (bits(key ^ state, position) >> 11) / 2**53 >= dropout:
-                    ngram = self.weight("ngrams")[state % self.config["ngram_rows"]]
-                    row = row + ngram / (1 - dropout)
+                row = row + self.weight("ngrams")[state % self.config["ngram_rows"]]
             rows.append(row)
         return torch.stack(rows)
 
@@ -73,15 +66,13 @@ class Reference:
         mixed = functional.scaled_dot_product_attention(q, k, v, seen).transpose(0, 1).flatten(1)
         return mixed @ self.weight(f"h.{layer}.attn.c_proj").T
 
-    def logits(self, tokens, dropout=0, key=0):
-        x = self.embed(tokens, dropout, key)
+    def logits(self, tokens):
+        x = self.embed(tokens)
         for i in range(self.config["n_layer"]):
             x = x + self.attend(self.convolve(rms(x), f"h.{i}.attn.conv"), tokens, i)
             hidden = self.convolve(rms(x), f"h.{i}.mlp.conv") @ self.weight(f"h.{i}.mlp.c_fc").T
             x = x + hidden.relu().square() @ self.weight(f"h.{i}.mlp.c_proj").T
         return rms(x) @ self.weights["lm_head.weight"].T
 
-    def loss(self, tokens, **dropping):
-        return functional.cross_entropy(
-            self.logits(tokens[:-1], **dropping), torch.tensor(tokens[1:])
-        )
+    def loss(self, tokens):
+        return functional.cross_entropy(self.logits(tokens[:-1]), torch.tensor(tokens[1:]))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from command import loss_of, metrics, output, refusal, run, write_shard
-from orthic_family import Reference, dropout_key
+from orthic_family import Reference
 from safetensors.torch import load_file
 
 LENGTH, VOCAB = 150, 23
@@ -46,22 +46,22 @@ def started(tmp_path, parts):
     ("parts", "keys"),
     [
         *((parts, {}) for parts in PARTS.values()),
-        (ALL, {"ngram_dropout": 0.3}),
+        (ALL, {}),
         (ALL, {"recompute": True}),
         (ALL, {"precision": "bf16"}),
     ],
-    ids=[*PARTS, "dropout", "recompute", "bf16"],
+    ids=[*PARTS, "all", "recompute", "bf16"],
 )
 def test_loss_and_gradients(tmp_path, tokens, parts, keys):
     """At a rate of 0 a run keeps its weights, and AdamW's momentum is the gradient."""
     start = started(tmp_path, parts)
-    keys = PLAIN_ADAMW | {"lr": 0, "beta1": 0, "num_iterations": 1, "seed": 5} | keys
+    keys = PLAIN_ADAMW | {"lr": 0, "beta1": 0, "num_iterations": 1} | keys
     probe = train_on(tokens, tmp_path / "probe", init=start, **keys)
     model, tolerance = Reference(start), 1e-5 if keys["precision"] == "fp32" else 3e-2
-    loss = model.loss(tokens, dropout=keys.get("ngram_dropout", 0), key=dropout_key(5, 0))
+    loss = model.loss(tokens)
     loss.backward()
     assert metrics(probe, "loss") == pytest.approx([loss.item()], rel=tolerance)
-    assert metrics(probe, "val_loss")[-1] == pytest.approx(model.loss(tokens).item(), rel=tolerance)
+    assert metrics(probe, "val_loss")[-1] == pytest.approx(loss.item(), rel=tolerance)
     state = load_file(probe / "checkpoints/step-00000001/optimizer.safetensors")
     for name, weight in model.weights.items():
         error = torch.dist(state[f"{name}.momentum"], weight.grad)
@@ -71,7 +71,7 @@ def test_loss_and_gradients(tmp_path, tokens, parts, keys):
 def test_sparse_adagrad_and_averaging(tmp_path, tokens):
     steps, averaged, lr, scale, epsilon, most_norm = 8, 4, 0.003, 40, 0.002, 0.5
     start = started(tmp_path, ALL | {"ngram_rows": 5000})
-    keys = {"sparse_embeddings": True, "sparse_epsilon": epsilon, "ngram_dropout": 0.4}
+    keys = {"sparse_embeddings": True, "sparse_epsilon": epsilon}
     keys |= {"num_iterations": steps, "average_ratio": averaged / steps, "log_every": 1}
     keys |= {"lr": lr, "embedding_lr_scale": scale, "head_lr_scale": 1, "max_grad_norm": most_norm}
     ours = train_on(tokens, tmp_path / "run", init=start, **PLAIN_ADAMW | keys)
@@ -81,10 +81,10 @@ def test_sparse_adagrad_and_averaging(tmp_path, tokens):
     dense = [w for w in model.weights.values() if not any(w is table for table in tables)]
     adamw = torch.optim.AdamW(dense, lr, (0.9, 0.95), weight_decay=0)
     sums, history, norms = [0] * len(tables), [], []
-    for step in range(steps):
+    for _ in range(steps):
         for weight in model.weights.values():
             weight.grad = None
-        model.loss(tokens, dropout=0.4, key=dropout_key(0, step)).backward()
+        model.loss(tokens).backward()
         norms.append(torch.nn.utils.clip_grad_norm_(model.weights.values(), most_norm).item())
         adamw.step()
         for i, table in enumerate(tables):  # a dense step, which the sparse one must equal
@@ -152,5 +152,13 @@ def test_wrong_and_idle_keys_are_named():
     assert "from 0 to 4" in refusal("train", "--dry_run", config="speedrun", conv_kernel_size=5)
     huge = run("train", "--dry_run", config="speedrun", ngram_rows=2**30, model_dim=512)
     assert "lower ngram_rows" in huge.stderr
-    idle = run("train", "--dry_run", arch="gpt2", sparse_embeddings=True, ngram_dropout=0.1)
-    assert "no effect here: ngram_dropout, sparse_embeddings" in idle.stderr
+    idle = run("train", "--dry_run", arch="gpt2", sparse_embeddings=True, ngram_rows=9)
+    assert "no effect here: ngram_rows, sparse_embeddings" in idle.stderr
+
+
+def test_a_second_pass_with_ngrams_gets_a_warning():
+    keys = {"config": "speedrun", "data": Path(__file__).parents[2] / "docs"}
+    assert "makes 3 passes" in run("train", "--dry_run", epochs=3, **keys).stderr
+    assert "warning" not in run("train", "--dry_run", **keys).stderr
+    assert "warning" not in run("train", "--dry_run", epochs=3, ngram_order=0, **keys).stderr
+    assert "epochs is set, but data is not" in refusal("schedule", "speedrun")

@@ -76,7 +76,7 @@ def test_best_and_last_validation_are_shown_and_a_sample_is_marked(two_runs):
         "Last Validation Loss: 2.2500 at step 30, 1.1250 bits per byte",
     ]
     table = run("report", "a", "b")
-    assert [line.split()[-5:] for line in table.stdout.splitlines()[1:]] == [
+    assert [line.split()[1:] for line in table.stdout.splitlines()[-2:]] == [
         ["*2.0000", "20", "2.2500", "*1.0000", "1.1250"],
         ["2.4000", "30", "2.4000", "1.2000", "1.2000"],
     ]
@@ -142,8 +142,10 @@ def test_a_run_of_release_0_1_gets_tokens_and_bits_per_byte_and_its_plot_is_know
 ):
     stored = ROOT / "tests/data/version-1/runs"
     folder = stored / "finished/adamw"
-    last = json.loads(output("report", "--json", folder))["runs"][0]["last_validation"]
-    assert last["bits_per_byte"] == pytest.approx(metrics(folder, "val_loss")[-1] / math.log(2))
+    of_bytes = stored.parent / "bytes"
+    last = json.loads(output("report", "--json", of_bytes))["runs"][0]["last_validation"]
+    assert last["bits_per_byte"] == pytest.approx(metrics(of_bytes, "val_loss")[-1] / math.log(2))
+    assert "bits" not in output("report", folder)  # its tokens are only ids
     output("report", folder, plot=tmp_path / "a.svg", against="tokens")
     assert_readable(tmp_path / "a.svg")
     monkeypatch.chdir(shutil.copytree(stored, tmp_path / "runs"))

@@ -84,7 +84,7 @@ TEST(every_preset_and_built_in_configuration_is_valid) {
         assert_ok(orthic_settings_load(settings, built_in_config_name(i), &error));
         assert_ok(orthic_train_dry_run(settings, NULL, NULL, NULL, &error));
     }
-    assert_fails(orthic_settings_load(settings, "huge", &error), ORTHIC_INVALID, "small, tiny");
+    assert_fails(orthic_settings_load(settings, "huge", &error), ORTHIC_INVALID, "speedrun, tiny");
     orthic_settings_destroy(settings);
 }
 

@@ -24,8 +24,8 @@ void enter_folder_with_text(void);
 orthic_status train(const char *out, const char *changes);
 
 /* Changes for all parts of the family orthic, and of its optimizer. */
-#define ALL_PARTS                                                                       \
-    "arch=orthic ngram_order=4 ngram_rows=500 ngram_dropout=0.2 value_embeddings=true " \
+#define ALL_PARTS                                                     \
+    "arch=orthic ngram_order=4 ngram_rows=500 value_embeddings=true " \
     "conv_kernel_size=4 sliding_window=5 sparse_embeddings=true average_ratio=0.6 "
 
 /* The names in a run's checkpoints/, between spaces. */

@@ -49,7 +49,7 @@ TEST(a_mixture_resumes_on_other_threads_and_reports_its_load) {
     assert_fails(train("other", "n_expert=3"), ORTHIC_INVALID, "n_active_expert is 0");
 }
 
-TEST(sparse_tables_dropout_and_averages_resume_and_go_on_to_the_same_bits) {
+TEST(sparse_tables_and_averages_resume_and_go_on_to_the_same_bits) {
     enter_folder_with_text();
     assert_ok(train("whole", ALL_PARTS "mixed_precision=true threads=1"));
     stop_at("broken", 2, ALL_PARTS "mixed_precision=true threads=3");

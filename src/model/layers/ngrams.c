@@ -4,23 +4,15 @@
 #include "ops/embedding_bag.h"
 #include "threads/parallel.h"
 
-static double dropout_of(const pass *p) { return p->no_grad ? 0 : p->net->config.ngram_dropout; }
-
-/* Stored models depend on the hash. Dropout goes by the n-gram and its position, so it does not
- * depend on how a batch is divided. `token` has `earlier` tokens of its sequence before it. */
-static void hash_token(const pass *p, const int32_t *token, int64_t earlier, int32_t *indices) {
-    const model_config *c = &p->net->config;
+/* Stored models depend on the hash. `token` has `earlier` tokens of its sequence before it. */
+static void hash_token(const model_config *c, const int32_t *token, int64_t earlier,
+                       int32_t *indices) {
     const uint64_t rows = (uint64_t)model_ngram_rows(c);
-    const double dropout = dropout_of(p);
     uint64_t hash = random_mix((uint64_t)*token + 1);
     for (int64_t back = 1; back < c->ngram_order; back++) {
-        indices[back - 1] = NO_ROW;
-        if (back > earlier)
-            continue;
-        hash = random_bits(hash, (uint64_t)token[-back]);
-        if (dropout == 0 ||
-            random_uniform(p->net->dropout_key ^ hash, (uint64_t)earlier) >= dropout)
-            indices[back - 1] = (int32_t)(hash % rows);
+        if (back <= earlier)
+            hash = random_bits(hash, (uint64_t)token[-back]);
+        indices[back - 1] = back <= earlier ? (int32_t)(hash % rows) : NO_ROW;
     }
 }
 
@@ -32,7 +24,7 @@ static void hash_sequence(void *argument, int64_t sequence, orthic_context *work
                   start = p->cache ? p->cache->sequences[sequence].length - count : 0;
     const int32_t *tokens = p->cache ? kv_cache_tokens(p->cache, sequence) : p->batch->inputs + row;
     for (int64_t i = 0; i < count; i++)
-        hash_token(p, tokens + start + i, start + i,
+        hash_token(&p->net->config, tokens + start + i, start + i,
                    p->net->ngram_indices + (row + i) * model_ngrams_per_token(&p->net->config));
 }
 
@@ -43,7 +35,7 @@ static embedding_bag bag_of(const pass *p) {
                            .table_rows = model_ngram_rows(c),
                            .width = c->model_dim,
                            .indices = p->net->ngram_indices,
-                           .scale = (float)(1 / (1 - dropout_of(p)))};
+                           .scale = 1};
 }
 
 void ngrams_forward(const pass *p, float *stream) {

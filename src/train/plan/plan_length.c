@@ -30,15 +30,21 @@ static orthic_status follow_max_duration(trainer *t, int64_t pass, orthic_error 
     return set_steps(s, "max_duration", ceil(steps_of_time(s->max_duration, s, pass)), error);
 }
 
+orthic_status check_length_is_known(const run_settings *s, orthic_error *error) {
+    return length_is_known(s) ? ORTHIC_OK
+                              : FAIL(error, ORTHIC_INVALID, "epochs is set, but data is not");
+}
+
 orthic_status plan_length(trainer *t, const orthic_settings *given, orthic_error *error) {
     run_settings *s = &t->state.settings;
     const int64_t pass = trainer_steps_per_pass(t);
     if (!isnan(s->max_duration.amount))
         return follow_max_duration(t, pass, error);
+    if (!isnan(s->epochs) && pass == 0) /* a dry run can size a configuration without its length */
+        return json_object_get(given->flags, "epochs") ? check_length_is_known(s, error)
+                                                       : ORTHIC_OK;
     if (!isnan(s->epochs))
-        return pass == 0 ? FAIL(error, ORTHIC_INVALID, "epochs is set, but data is not")
-                         : set_steps(s, "epochs",
-                                     ceil(s->epochs * (double)pass * (1 - DBL_EPSILON)), error);
+        return set_steps(s, "epochs", ceil(s->epochs * (double)pass * (1 - DBL_EPSILON)), error);
     if (t->init.text[0] && pass > 0 && !settings_give(given, "num_iterations")) {
         const int64_t least = t->state.has_conversations && !s->debug ? pass : 0;
         s->num_iterations = max_i64(least, min_i64(s->num_iterations, FINE_TUNING_PASSES * pass));

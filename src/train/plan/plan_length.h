@@ -9,3 +9,8 @@ orthic_status plan_length(trainer *t, const orthic_settings *given, orthic_error
 
 /* Once the first step is known. */
 orthic_status plan_schedule(trainer *t, orthic_error *error);
+
+static inline bool length_is_known(const run_settings *s) {
+    return isnan(s->epochs) || s->data.text[0];
+}
+orthic_status check_length_is_known(const run_settings *settings, orthic_error *error);
