@@ -1,4 +1,4 @@
-# About an hour on two cores, for 150 MB of text or more, with a tokenizer of some thousand tokens.
+# About an hour on two cores, for 200 MB of text or more, with a tokenizer of some thousand tokens.
 arch: orthic
 model_dim: 256
 n_layer: 4

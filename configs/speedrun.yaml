@@ -29,5 +29,5 @@ average_ratio: 0.5
 
 val_loss_every: 200
 val_tokens: 1048576
-val_sample_tokens: 131072
+val_sample_tokens: 32768
 keep_checkpoints: 0 # each would hold the whole table, and the run is short

@@ -120,12 +120,10 @@ def test_bits_per_byte_are_those_of_eval_and_tokens_count_on_after_a_resume(tmp_
         )
     printed = output("train", out=tmp_path / "b", num_iterations=6, **keys)
     assert metrics(tmp_path / "a", "tokens") == [48 * s for s in metrics(tmp_path / "a", "step")]
-    scores = dict(
-        line.split(": ") for line in output("eval", tmp_path / "a", data=held_out).splitlines()
-    )
+    scores = run("eval", tmp_path / "a", data=held_out).stderr
     a, b = json.loads(output("report", "--json", tmp_path / "a", tmp_path / "b"))["runs"]
     last = a["last_validation"]["bits_per_byte"]
-    assert last == pytest.approx(float(scores["bits_per_byte"]), abs=1e-3)
+    assert last == pytest.approx(float(scores.split("bits_per_byte:")[1].split()[0]), abs=1e-3)
     last = b["last_validation"]
     assert last["bits_per_byte"] == pytest.approx(last["loss"] / math.log(2))
     assert "different tokenizers" in run("report", tmp_path / "a", tmp_path / "b").stderr

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 ROOT = Path(__file__).parents[2]
-MANUAL = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
-END = "<|endoftext|>"
+END = "<|endoftext|>"  # tokenizers' trainer would count its letters
+MANUAL = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md"))).replace(END, "")
 
 
 def merges_of(tokenizer):
