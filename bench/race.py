@@ -12,7 +12,7 @@ from pretraining import train
 
 RECIPE_STEPS, RECIPE_LOSS = 2000, 1.88
 TIMED_STEPS = 60
-OUR_FLAGS = "", "--config speedrun --num_iterations 50"
+OUR_FLAGS = "", "--config speedrun --num_iterations 60"
 
 
 def main() -> None:

@@ -7,7 +7,6 @@ sequence_length: 512
 sliding_window: 128
 window_pattern: SSSL
 ngram_order: 3
-ngram_rows: 262144
 value_embeddings: true
 conv_kernel_size: 4
 init_scheme: zero_output

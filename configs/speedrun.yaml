@@ -6,12 +6,11 @@ n_head: 2
 sequence_length: 1024
 sliding_window: 64
 ngram_order: 7 # 3 is better with a tokenizer
-ngram_rows: 262144
 value_embeddings: true
 conv_kernel_size: 4
 init_scheme: zero_output
 
-epochs: 1 # in a second, the n-grams would memorize the text
+epochs: 1 # in a second pass, the n-grams would memorize the text
 batch_size: 2
 precision: auto
 

@@ -5,7 +5,6 @@
 #include "model/families/family.h"
 
 #define DEFAULT_THETA 10000.0
-enum { DEFAULT_NGRAM_ROWS = 1 << 17 };
 
 bool model_has_layer_norm(const model_config *c) {
     return c->family->has_biases || c->norm == NORM_LAYER;

@@ -14,6 +14,8 @@ enum {
     MAX_NGRAM_ORDER = 16,
 };
 
+enum { DEFAULT_NGRAM_ROWS = 1 << 18 };
+
 typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
 
 /* Low-rank adapters on the blocks' linear layers. Their terms are scaled by alpha / rank. */

@@ -133,7 +133,8 @@ static const option table[] = {
      .help = "A token's embedding gains those of the n-grams that end with it, for n "
              "from 2 to this. 0 is none."},
     {INTEGER(ngram_rows, 0, MAX_VOCAB_SIZE), .preset = "0", SHAPES_TENSORS,
-     .help = "The rows of the table that the n-grams are hashed into; 0 is 131072."},
+     .help = "The rows of the table that the n-grams are hashed into. 0 takes one for every four "
+             "tokens that the run will see, rounded up to a power of two, and at most 262144."},
     {SWITCH(value_embeddings), .preset = "false", SHAPES_TENSORS,
      .help = "Each layer adds a further embedding of the token to its values."},
     {INTEGER(conv_kernel_size, 0, MAX_TAPS), .preset = "0", SHAPES_TENSORS,

@@ -250,6 +250,8 @@ static double peak_of_run(const trainer *t) {
     const operand_format format = may_use_int8(precision) ? FORMAT_INT8
                                   : is_float8(precision)  ? FORMAT_BF16
                                                           : arithmetic_of(precision);
+    if (format == FORMAT_INT8 && microkernel_of(t->context, format)->speedup > 1)
+        return measure_peak(t->context, format);
     const double peak = measure_fma_peak(t->context);
     return microkernel_of(t->context, format)->format == FORMAT_FLOAT32
                ? peak

@@ -162,3 +162,14 @@ def test_a_second_pass_with_ngrams_gets_a_warning():
     assert "warning" not in run("train", "--dry_run", **keys).stderr
     assert "warning" not in run("train", "--dry_run", epochs=3, ngram_order=0, **keys).stderr
     assert "epochs is set, but data is not" in refusal("schedule", "speedrun")
+
+
+def test_the_table_is_sized_for_the_run_and_then_stays(tmp_path):
+    keys = {"config": "speedrun", "data": Path(__file__).parents[2] / "docs", "out": tmp_path}
+    keys |= {"keep_checkpoints": 1, "val_tokens": 99}
+    for steps, again in ((9, {}), (20, {}), (21, {"ngram_rows": 0})):
+        output("train", num_iterations=steps, **keys | again)
+        table = load_file(tmp_path / "model.safetensors")["transformer.ngrams.weight"]
+        assert len(table) == 8192  # the power of two above 9 * 2048 / 4
+    long = run("train", "--dry_run", config="speedrun", num_iterations=10**6, value_embeddings=0)
+    assert f"tables: {262144 * 64:,} " in long.stderr

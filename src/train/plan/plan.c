@@ -290,6 +290,7 @@ orthic_status trainer_plan(trainer *t, const orthic_settings *given, bool dry_ru
     TRY(orthic_context_create(&options, &t->context, error));
     TRY(plan_model_and_data(t, given, error));
     TRY(plan_length(t, given, error));
+    plan_ngram_rows(t);
     if (t->folder.has_run) {
         TRY(check_same_run(t, error));
         TRY(choose_start(t, error));

@@ -14,6 +14,8 @@
 #define WHOLE_MODEL_LR 1e-4
 #define TUNED_WIDTH 768.0
 
+enum { LEAST_NGRAM_ROWS = 1 << 12, TOKENS_PER_NGRAM_ROW = 4 };
+
 static orthic_status check_against_init(const trainer *t, const model_config *asked,
                                         orthic_error *error) {
     const run_settings *s = &t->state.settings;
@@ -180,4 +182,18 @@ orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orth
                     : s->raw_bytes                                            ? TOKENS_RAW_BYTES
                                                                               : TOKENS_TEXT_BYTES;
     return corpus_check_vocabulary(&t->data, s->vocab_size, error);
+}
+
+void plan_ngram_rows(trainer *t) {
+    run_settings *s = &t->state.settings;
+    if (s->ngram_order == 0 || s->ngram_rows > 0 || s->init.text[0] || s->from.text[0])
+        return;
+    const int64_t drawn = size_mul(s->num_iterations * s->batch_size, s->sequence_length),
+                  tokens = t->data.count > 0 ? min_i64(drawn, t->data.train_count) : drawn;
+    s->ngram_rows = LEAST_NGRAM_ROWS;
+    while (s->ngram_rows < DEFAULT_NGRAM_ROWS && s->ngram_rows * TOKENS_PER_NGRAM_ROW < tokens)
+        s->ngram_rows *= 2;
+    if (t->folder.has_run)
+        s->ngram_rows = t->folder.newest.settings.ngram_rows;
+    t->model.config.ngram_rows = s->ngram_rows;
 }

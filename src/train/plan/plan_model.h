@@ -8,3 +8,7 @@ orthic_status plan_fine_tuning(trainer *t, const orthic_settings *given, orthic_
 
 /* Completes the model's description from the settings, and opens the data if there is any. */
 orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orthic_error *error);
+
+/* Once the length is known: sizes a new n-gram table, since filling and saving a large one would
+ * take much of a short run. */
+void plan_ngram_rows(trainer *t);
