@@ -7,7 +7,7 @@
 
 /* Few rows are touched, so a span has thousands. Those of LISTED_ROWS are listed, to fetch ahead.
  */
-enum { ROW_COST = 4, LISTED_ROWS = 2048, FETCH_AHEAD = 6 };
+enum { ROW_COST = 4, LISTED_ROWS = 1024, FETCH_AHEAD = 6 };
 
 typedef struct {
     const kernel_table *kernels;
@@ -18,7 +18,7 @@ typedef struct {
 static int64_t list_touched(const sparse_table *t, int64_t first, int64_t end, int64_t *list) {
     int64_t count = 0;
     for (int64_t row = first; row < min_i64(end, first + LISTED_ROWS); row++)
-        list[count] = row, count += t->touched[row];
+        list[count] = row, count += t->touched[row] != 0;
     return count;
 }
 
@@ -26,7 +26,7 @@ static double squares_span(void *argument, int64_t first, int64_t end) {
     const sparse_job *job = argument;
     const sparse_table *t = job->table;
     double sum = 0;
-    for (int64_t list[LISTED_ROWS]; first < end; first += LISTED_ROWS)
+    for (int64_t list[LISTED_ROWS] = {0}; first < end; first += LISTED_ROWS)
         for (int64_t i = 0, count = list_touched(t, first, end, list); i < count; i++) {
             prefetch_floats(t->grads + list[min_i64(i + FETCH_AHEAD, count - 1)] * t->cols,
                             t->cols);
@@ -55,7 +55,7 @@ static void update_row(const sparse_job *job, int64_t row) {
 static void update_span(void *argument, int64_t first, int64_t end) {
     const sparse_job *job = argument;
     const sparse_table *t = job->table;
-    for (int64_t list[LISTED_ROWS]; first < end; first += LISTED_ROWS)
+    for (int64_t list[LISTED_ROWS] = {0}; first < end; first += LISTED_ROWS)
         for (int64_t i = 0, count = list_touched(t, first, end, list); i < count; i++) {
             const int64_t next = list[min_i64(i + FETCH_AHEAD, count - 1)] * t->cols;
             prefetch_floats(t->grads + next, t->cols), prefetch_floats(t->weights + next, t->cols);

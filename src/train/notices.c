@@ -67,16 +67,10 @@ static void notice_unless_empty(const trainer *t, const option_text *sentence) {
         notice(&t->callbacks, "%s", sentence->text);
 }
 
-void trainer_describe(const trainer *t) {
+static void describe_model(const trainer *t) {
     const run_settings *s = &t->state.settings;
     model_config plain = t->model.config;
     plain.lora.rank = 0;
-    notice_unless_empty(t, &t->config_effects.named);
-    notice_unless_empty(t, &t->config_effects.omitted);
-    if (t->state.has_conversations)
-        conversations_describe(&t->conversations, &t->callbacks);
-    else if (s->data.text[0])
-        describe_data(t);
     notice(&t->callbacks,
            "model: %s parameters; arch %s, n_layer %" PRId64 ", n_head %" PRId64
            ", model_dim %" PRId64 ", vocab_size %" PRId64,
@@ -105,6 +99,17 @@ void trainer_describe(const trainer *t) {
                "experts: %" PRId64 " of hidden width %" PRId64 " in each layer, %" PRId64
                " for each token",
                s->n_expert, model_hidden_dim(&t->model.config), s->n_active_expert);
+}
+
+void trainer_describe(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    notice_unless_empty(t, &t->config_effects.named);
+    notice_unless_empty(t, &t->config_effects.omitted);
+    if (t->state.has_conversations)
+        conversations_describe(&t->conversations, &t->callbacks);
+    else if (s->data.text[0])
+        describe_data(t);
+    describe_model(t);
     notice(&t->callbacks, "run: %sstep%s of %s with %s; %d thread%s, %s, about %s",
            steps_text(s).text, plural(s->num_iterations), batch_text(t).text,
            setting_text(s, "optimizer").text, t->context->threads, plural(t->context->threads),
