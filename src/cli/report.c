@@ -66,7 +66,7 @@ static void fill_in_from_run(const char *folder, const run_state *state, step_lo
             continue;
         const bool is_sampled = s->val_sample_tokens > 0 && v->step < (double)s->num_iterations;
         v->tokens = v->step * step_tokens, v->bits_per_byte = has_bytes ? v->loss / M_LN2 : NAN;
-        v->validated_tokens = (double)(is_sampled ? s->val_sample_tokens : s->val_tokens);
+        v->is_sampled = is_sampled;
     }
 }
 

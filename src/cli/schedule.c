@@ -6,6 +6,7 @@
 #include "formats/run_layout.h"
 #include "report/plot.h"
 #include "train/api_train.h"
+#include "train/checkpoint/run_folder.h"
 #include "train/plan/run_schedule.h"
 
 enum { PLOT_POINTS = 2000 };
@@ -35,20 +36,39 @@ typedef struct {
     schedule_flags given;
 } comparison;
 
-/* The flags apply to every schedule. `name` is a configuration or a run's folder, or NULL. */
+/* As it was run, whatever the flags. Only times in epochs need its data. */
+static orthic_status read_run(const char *run, orthic_settings *settings, run_settings *s,
+                              orthic_schedule *schedule, orthic_error *error) {
+    run_folder folder = {.lock = -1};
+    const orthic_status status = run_folder_open(run, false, &folder, error);
+    run_folder_close(&folder);
+    TRY(status);
+    if (!folder.has_run)
+        return FAIL(error, ORTHIC_BAD_DATA, "this folder has no saved run");
+    *s = folder.newest.settings;
+    if (run_schedule(s, 0, folder.newest.warmup_steps, schedule, NULL) == ORTHIC_OK)
+        return ORTHIC_OK;
+    TRY(orthic_settings_set(settings, "out", run, error));
+    return planned_schedule(settings, s, schedule, error);
+}
+
+/* `name` is a configuration, to which the flags apply, or a run's folder; or NULL. */
 static orthic_status plan_one(const command *self, char **arguments, const comparison *c,
                               const char *name, orthic_settings *settings, named_schedule *made,
                               orthic_error *error) {
     run_settings s;
-    TRY(arguments_parse(self, arguments,
-                        (argument_targets){&(schedule_flags){0}, settings, c->names, &(int){0}},
-                        error));
-    if (name && path_exists(path_join(name, RUN_MARKER).text))
-        TRY(orthic_settings_set(settings, "out", name, error));
-    else if (name)
+    const bool is_run = name && (path_exists(path_join(name, RUN_MARKER).text) ||
+                                 path_exists(path_join(name, STATE_FILE).text));
+    if (name && !is_run) {
+        TRY(arguments_parse(self, arguments,
+                            (argument_targets){&(schedule_flags){0}, settings, c->names, &(int){0}},
+                            error));
         TRY(orthic_settings_load(settings, name, error));
-    TRY(error_prefix(error, planned_schedule(settings, &s, &made->schedule, error), "%s%s",
-                     name ? name : "", name ? ": " : ""));
+    }
+    TRY(error_prefix(error,
+                     is_run ? read_run(name, settings, &s, &made->schedule, error)
+                            : planned_schedule(settings, &s, &made->schedule, error),
+                     "%s%s", name ? name : "", name ? ": " : ""));
     made->steps = s.num_iterations;
     snprintf(made->label.text, sizeof made->label.text, "%.2000s%s%.100s", name ? name : "",
              name ? ": " : "", setting_text(&s, "scheduler.name").text);
@@ -130,9 +150,8 @@ static orthic_status compare(const command *self, char **arguments, orthic_setti
     for (int i = 0; i < c->count; i++) {
         orthic_settings *own;
         TRY(orthic_settings_create(&own, error));
-        const orthic_status status =
-            c->names[i] ? plan_one(self, arguments, c, c->names[i], own, &c->schedules[i], error)
-                        : plan_one(self, (char *[]){NULL}, c, NULL, settings, c->schedules, error);
+        const orthic_status status = plan_one(
+            self, arguments, c, c->names[i], c->names[i] ? own : settings, &c->schedules[i], error);
         orthic_settings_destroy(own);
         TRY(status);
     }

@@ -43,11 +43,13 @@ static void print_validations(int width, const summary_row *rows, int count) {
 
 /* What could make a reader draw the wrong conclusion from the table. */
 static void print_cautions(const summary_row *rows, int count) {
-    bool any_sampled = false;
+    bool any_sampled = false, counts_differ = false;
     double least = INFINITY, most = 0; /* of the bytes in a token */
     for (const summary_row *row = rows; row < rows + count; row++) {
         const step_record *last = &row->summary.last_validation;
         any_sampled |= best_is_sampled(&row->summary);
+        counts_differ |=
+            fabs(last->validated_tokens - rows->summary.last_validation.validated_tokens) > 0;
         least = fmin(least, last->loss / last->bits_per_byte);
         most = fmax(most, last->loss / last->bits_per_byte);
     }
@@ -57,7 +59,7 @@ static void print_cautions(const summary_row *rows, int count) {
     if (any_sampled)
         fputs("* is on a sample of the held-out tokens; --val_sample_tokens 0 validates on all\n",
               stderr);
-    if (most > 1.01 * least)
+    if (counts_differ || most > 1.01 * least)
         fputs("warning: these runs have different tokenizers or held-out data; only bits per byte "
               "on the same text are comparable\n",
               stderr);

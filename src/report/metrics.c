@@ -36,7 +36,9 @@ static int format_line(const metric *line, char *text, size_t room) {
                            "\"lr\": %s, \"grad_norm\": %s, \"tps\": %s, \"memory_gib\": %.4f, ",
                            number_text(line->lr).text, number_text(line->grad_norm).text,
                            number_text(line->tps).text, line->memory_gib);
-    length += snprintf(text + length, room - (size_t)length, "\"tokens\": %.0f, ", line->tokens);
+    if (!isnan(line->tokens))
+        length +=
+            snprintf(text + length, room - (size_t)length, "\"tokens\": %.0f, ", line->tokens);
     if (!line->is_validation && line->ranks > 1)
         length += snprintf(text + length, room - (size_t)length,
                            "\"ranks\": %d, \"total_tps\": %s, \"sent_bytes\": %.0f, "

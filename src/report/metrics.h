@@ -8,7 +8,7 @@
 
 typedef struct {
     int64_t step;
-    double elapsed, tokens; /* the latter trained on so far */
+    double elapsed, tokens; /* the latter trained on so far, or NaN */
     bool is_validation;     /* then `loss` is the held-out loss, and only the next two follow */
     double loss;
     double validated_tokens, bits_per_byte; /* the latter NaN if the tokens have no text */

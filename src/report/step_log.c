@@ -145,6 +145,8 @@ void step_log_time(step_log *log) {
     step_record *steps = records_of(&log->steps), *validations = records_of(&log->validations),
                 before = {0};
     const int64_t count = record_count(&log->steps);
+    if (count > 0 && steps->step > 1) /* a branch: its trunk's time is not in this log */
+        before.tokens = steps->tokens;
     for (int64_t i = 0, v = 0; i < count; before = steps[i++]) {
         const double rate = steps[i].total_tokens_per_second;
         steps[i].seconds = before.seconds + (steps[i].tokens - before.tokens) / rate;
@@ -152,7 +154,7 @@ void step_log_time(step_log *log) {
                (validations[v].step <= steps[i].step || i + 1 == count);
              v++)
             validations[v].seconds =
-                before.seconds + (validations[v].tokens - before.tokens) / rate;
+                fmax(0, before.seconds + (validations[v].tokens - before.tokens) / rate);
     }
 }
 

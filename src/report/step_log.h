@@ -10,6 +10,7 @@ typedef struct {
     double tokens, total_tokens_per_second; /* so far, and over all ranks */
     double seconds;                         /* of training so far, once step_log_time has run */
     double bits_per_byte, validated_tokens;
+    bool is_sampled; /* known to be, without that count */
 } step_record;
 
 /* Start from {0}. */
@@ -48,5 +49,6 @@ orthic_status step_log_summarize(const char *name, const step_log *log, step_sum
 
 /* The best validation took only some of the held-out tokens that the last one took. */
 static inline bool best_is_sampled(const step_summary *s) {
-    return s->best_validation.validated_tokens < s->last_validation.validated_tokens;
+    return s->best_validation.is_sampled ||
+           s->best_validation.validated_tokens < s->last_validation.validated_tokens;
 }

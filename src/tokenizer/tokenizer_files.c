@@ -235,7 +235,7 @@ orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *err
 
 orthic_status tokenizer_files_of_merges(const learned_vocabulary *learned, tokenizer_files *files,
                                         orthic_error *error) {
-    files->path = path_join("", "the new tokenizer");
+    files->path = path_join("", "from this data");
     return make_files(vocab_of_merges(learned), learned->specials[0], files, error);
 }
 

@@ -18,6 +18,7 @@
 #include "train/notices.h"
 #include "train/plan/plan.h"
 #include "train/plan/plan_length.h"
+#include "train/plan/plan_model.h"
 #include "train/plan/plan_ranks.h"
 #include "train/plan/run_schedule.h"
 
@@ -40,6 +41,12 @@ static orthic_status resume(trainer *t, orthic_error *error) {
                "warning: the checkpoint of step %" PRId64 ", where the cooldown began, is gone; "
                "the run goes on from weights that have cooled down",
                newest->cooldown_step);
+    if (new_length && now->ngram_order > 0 && !now->init.text[0] &&
+        now->ngram_rows < ngram_rows_for_length(t))
+        notice(&t->callbacks,
+               "warning: the n-gram table keeps its %s rows; a new run of this length would get "
+               "%s, and likely a lower loss",
+               count_text(now->ngram_rows).text, count_text(ngram_rows_for_length(t)).text);
     if (min_i64(before->device_batch_size, ceil_div(now->batch_size, t->ranks.count)) !=
         trainer_sequences_at_once(t))
         notice(&t->callbacks,

@@ -23,7 +23,6 @@ typedef struct {
     path_text metrics;      /* or empty */
     orthic_event constants; /* the fields that every event shares */
     double saved_at, seconds_since_log;
-    double tokens;         /* of all steps so far */
     step_result since_log; /* its tokens and flops */
     time_estimate estimate;
     double balance;                     /* of the experts in the last step, over all ranks */
@@ -63,7 +62,7 @@ static void add_expert_load(const loop *l, double *load, metric *line) {
 static orthic_status log_event(const loop *l, orthic_event event, metric line,
                                orthic_error *error) {
     line.step = event.step, line.elapsed = system_seconds() - l->t->started,
-    line.tokens = l->tokens;
+    line.tokens = l->state->tokens;
     line.is_validation = event.kind == ORTHIC_EVENT_VALIDATION, line.loss = event.loss;
     line.lr = event.lr, line.grad_norm = event.grad_norm, line.tps = event.tokens_per_second;
     line.memory_gib = (double)event.memory_bytes / (1 << 30);
@@ -119,7 +118,7 @@ static orthic_status train_step(loop *l, orthic_error *error) {
     average_weights(t->context, &t->optimizer, &t->sync, l->settings, state->step + 1);
     packed_weights_update(t->context, &t->parameters, t->packing);
     ranks_all_reduce(&t->ranks, &result.loss, 1);
-    state->step++, l->tokens += result.tokens;
+    state->step++, state->tokens += result.tokens;
     state->skipped_steps += !isfinite(grad_norm);
     l->bad_steps = !isfinite(grad_norm) ? l->bad_steps + 1 : 0;
 
@@ -258,26 +257,10 @@ static double peak_of_run(const trainer *t) {
                : fmax(peak, measure_peak(t->context, format));
 }
 
-static double tokens_so_far(const trainer *t) {
-    const run_settings *s = &t->state.settings;
-    if (!t->state.has_conversations)
-        return (double)t->state.step * (double)(s->batch_size * s->sequence_length);
-    const conversation_list *list = &t->conversations.train;
-    const int64_t steps = trainer_steps_per_pass(t), passes = t->state.step / steps;
-    double tokens = (double)passes * (double)list->in_loss.count;
-    for (int64_t step = passes * steps; step < t->state.step; step++) {
-        const conversation_draw draw = draw_conversations(list, s, step);
-        for (int64_t i = 0; i < draw.count; i++)
-            tokens += (double)drawn_conversation(&draw, i).length;
-    }
-    return tokens;
-}
-
 static loop start_loop(trainer *t) {
     packed_weights_update(t->context, &t->parameters, t->packing);
     loop l = {
         .t = t, .state = &t->state, .settings = &t->state.settings, .saved_at = system_seconds()};
-    l.tokens = tokens_so_far(t);
     l.constants = (orthic_event){.total_steps = l.settings->num_iterations,
                                  .peak_flops_per_second = peak_of_run(t),
                                  .total_memory_bytes = system_memory_total(),

@@ -70,6 +70,21 @@ static void warn_of_passes(const trainer *t) {
                passes);
 }
 
+/* The lowest that did well in the measurements. */
+#define LEAST_SPARSE_RATE 0.2
+
+static void warn_of_sparse_rate(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    const double rate = s->lr * s->embedding_lr_scale;
+    if (t->parameters.embedding->is_sparse && !s->init.text[0] && rate > 0 &&
+        rate < LEAST_SPARSE_RATE)
+        notice(&t->callbacks,
+               "warning: the sparse embeddings' rate, lr times embedding_lr_scale, is %.3g, but "
+               "Adagrad needs 0.5 to 3; "
+               "try --embedding_lr_scale %.0f",
+               rate, ceil(0.6 / s->lr));
+}
+
 void warn_of_model_options(const trainer *t) {
     const model_config *c = &t->model.config;
     if (t->model.tokens < TOKENS_IDS && c->vocab_size > BYTE_VOCAB &&
@@ -81,6 +96,7 @@ void warn_of_model_options(const trainer *t) {
                " --out DIR', and add --tokenizer DIR",
                c->vocab_size, c->vocab_size);
     warn_of_passes(t);
+    warn_of_sparse_rate(t);
     warn_of_layers(c, &t->callbacks);
     warn_of_experts(c, &t->callbacks);
     if (c->family->config_file.heads_divide_width && c->model_dim % c->n_head != 0)

@@ -152,6 +152,8 @@ def test_wrong_and_idle_keys_are_named():
     assert "from 0 to 4" in refusal("train", "--dry_run", config="speedrun", conv_kernel_size=5)
     huge = run("train", "--dry_run", config="speedrun", ngram_rows=2**30, model_dim=512)
     assert "lower ngram_rows" in huge.stderr
+    slow = run("train", "--dry_run", config="speedrun", optimizer="adamw", lr=0.003)
+    assert "is 0.072, but Adagrad needs 0.5 to 3; try --embedding_lr_scale 200" in slow.stderr
     idle = run("train", "--dry_run", arch="gpt2", sparse_embeddings=True, ngram_rows=9)
     assert "no effect here: ngram_rows, sparse_embeddings" in idle.stderr
 
@@ -168,7 +170,8 @@ def test_the_table_is_sized_for_the_run_and_then_stays(tmp_path):
     keys = {"config": "speedrun", "data": Path(__file__).parents[2] / "docs", "out": tmp_path}
     keys |= {"keep_checkpoints": 1, "val_tokens": 99}
     for steps, again in ((9, {}), (20, {}), (21, {"ngram_rows": 0})):
-        output("train", num_iterations=steps, **keys | again)
+        done = run("train", num_iterations=steps, **keys | again)
+        assert done.returncode == 0 and ("keeps its 8,192 rows" in done.stderr) == (steps > 9)
         table = load_file(tmp_path / "model.safetensors")["transformer.ngrams.weight"]
         assert len(table) == 8192  # the power of two above 9 * 2048 / 4
     long = run("train", "--dry_run", config="speedrun", num_iterations=10**6, value_embeddings=0)

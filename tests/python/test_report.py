@@ -63,8 +63,14 @@ def write_metrics(folder, steps, validations):
 def two_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     validations = [(10, 1e8, 2.5, 50), (20, 2e8, 2.0, 50), (30, 3e8, 2.25, 900)]
-    write_metrics(Path("a"), [(10, 1e8, 1e7), (20, 2e8, 1e7), (30, 3e8, 5e6)], validations)
-    write_metrics(Path("b"), [(30, 1.5e8, 1.875e6)], [(15, 7.5e7, 3, 9), (30, 1.5e8, 2.4, 9)])
+    write_metrics(
+        Path("a"), [(1, 1e7, 1e7), (10, 1e8, 1e7), (20, 2e8, 1e7), (30, 3e8, 5e6)], validations
+    )
+    write_metrics(
+        Path("b"),
+        [(1, 5e6, 1.875e6), (30, 1.5e8, 1.875e6)],
+        [(15, 7.5e7, 3, 900), (30, 1.5e8, 2.4, 900)],
+    )
 
 
 def test_best_and_last_validation_are_shown_and_a_sample_is_marked(two_runs):
@@ -135,6 +141,15 @@ def test_bits_per_byte_are_those_of_eval_and_tokens_count_on_after_a_resume(tmp_
     assert "bits" not in output("report", tmp_path / "c")
 
 
+def test_a_branch_counts_its_trunks_tokens_but_only_its_own_time(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    output("train", data=ROOT / "LICENSE", out="trunk", num_iterations=10, **SMALL)
+    output("train", "--from", "trunk", out="branch", num_iterations=14, batch_size=8)
+    assert metrics(Path("branch"), "tokens")[-1] == 10 * 48 + 4 * 96
+    output("report", "trunk", "branch", plot="all.svg", against="time")
+    assert charts_of("all.svg")["Loss"][0][1][0][0] == 70  # the left edge, at 0
+
+
 def test_a_run_of_release_0_1_gets_tokens_and_bits_per_byte_and_its_plot_is_known(
     tmp_path, monkeypatch
 ):
@@ -168,5 +183,6 @@ def test_several_schedules_share_a_table_and_a_plot(tmp_path, monkeypatch):
     assert [len(line) for line in charts_of("all.svg")["Learning rate"][0]] == [4, 6]
     assert_readable("all.svg")
     output("train", data=ROOT / "LICENSE", out="run", num_iterations=3, **SMALL)
-    assert output("schedule", "run", names[0]).splitlines()[3:] == ["2,0.5,1", "3,,1"]
+    printed = output("schedule", "run", names[0], warmup_ratio=1, data=ROOT / "README.md")
+    assert printed.splitlines()[3:] == ["2,0.5,0.75", "3,,1"]  # the flags leave the run alone
     assert "only the last" in run("schedule", "--config=tiny", "--config=small").stderr

@@ -65,6 +65,7 @@ orthic_status run_state_write(const char *folder, const run_state *s, orthic_err
         option_text_to_json(&s->settings.data), "data_fingerprint",
         checksum_text(s->data_fingerprint).text, "settings", settings_to_json(&s->settings));
     add_member(&members, "out", option_text_to_json(&s->settings.out));
+    add_member(&members, "tokens", json_from_double(s->tokens));
     add_member(&members, "data_rules", json_integer(s->data_rules));
     add_member(&members, "names_field", json_boolean(s->names_field));
     if (s->has_conversations)
@@ -103,6 +104,10 @@ static orthic_status unpack(json_t *document, run_state *s, orthic_error *error)
     s->data_rules = data_rules_of(document);
     s->names_field = json_is_true(json_object_get(document, "names_field"));
     s->has_conversations = json_is_true(json_object_get(document, "has_conversations"));
+    const json_t *tokens = json_object_get(document, "tokens");
+    s->tokens = tokens || s->has_conversations
+                    ? json_to_double(tokens)
+                    : (double)step * (double)(s->settings.batch_size * s->settings.sequence_length);
     s->template_date = json_integer_value(json_object_get(document, "template_date"));
     const char *arithmetic = json_string_value(json_object_get(document, "arithmetic"));
     snprintf(s->arithmetic.text, sizeof s->arithmetic.text, "%s", arithmetic ? arithmetic : "");

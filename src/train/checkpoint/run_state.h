@@ -12,6 +12,7 @@ typedef struct {
     int64_t template_date; /* in seconds since 1970, if their template writes the date; or 0 */
     uint64_t data_fingerprint;
     int64_t step, skipped_steps;
+    double tokens; /* of those steps; NaN for conversations whose state did not count them */
     int64_t validated_step, best_step; /* or NO_STEP */
     double val_loss, best_val_loss;    /* at those steps */
     int64_t cooldown_step;             /* where a longer run would go on from */

@@ -80,9 +80,11 @@ static orthic_status choose_start(trainer *t, orthic_error *error) {
         else if (!t->folder.has_checkpoint)
             return FAIL(
                 error, ORTHIC_BAD_DATA,
-                "the run in %s cannot go further: %s is missing; a new run can start from its "
+                "the run in %s cannot go further: %s is missing%s; a new run can start from its "
                 "model, with --init %s and another out",
-                t->out.text, checkpoint_path(t->out.text, newest->step).text, t->out.text);
+                t->out.text, checkpoint_path(t->out.text, newest->step).text,
+                newest->settings.keep_checkpoints == 0 ? ", since keep_checkpoints is 0" : "",
+                t->out.text);
     }
     t->state.settings = settings;
     t->source = checkpoint_path(t->out.text, t->state.step);
@@ -110,6 +112,7 @@ static orthic_status start_branch(trainer *t, const run_state *trunk, orthic_err
                     "%s %" PRId64 ", but it counts the %" PRId64 " steps of %s too; set it higher",
                     length_words(s), s->num_iterations, trunk->step, t->source.text);
     t->state.step = trunk->step, t->state.skipped_steps = trunk->skipped_steps;
+    t->state.tokens = trunk->tokens;
     if (same_warmup(s, &trunk->settings))
         t->state.warmup_steps = trunk->warmup_steps;
     return ORTHIC_OK;

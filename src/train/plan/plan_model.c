@@ -184,16 +184,21 @@ orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orth
     return corpus_check_vocabulary(&t->data, s->vocab_size, error);
 }
 
+int64_t ngram_rows_for_length(const trainer *t) {
+    const run_settings *s = &t->state.settings;
+    const int64_t drawn = size_mul(s->num_iterations * s->batch_size, s->sequence_length),
+                  distinct = t->state.has_conversations ? t->conversations.train.in_loss.count
+                                                        : t->data.train_count,
+                  tokens = distinct > 0 ? min_i64(drawn, distinct) : drawn;
+    int64_t rows = LEAST_NGRAM_ROWS;
+    while (rows < DEFAULT_NGRAM_ROWS && rows * TOKENS_PER_NGRAM_ROW < tokens)
+        rows *= 2;
+    return rows;
+}
+
 void plan_ngram_rows(trainer *t) {
     run_settings *s = &t->state.settings;
-    if (s->ngram_order == 0 || s->ngram_rows > 0 || s->init.text[0] || s->from.text[0])
-        return;
-    const int64_t drawn = size_mul(s->num_iterations * s->batch_size, s->sequence_length),
-                  tokens = t->data.count > 0 ? min_i64(drawn, t->data.train_count) : drawn;
-    s->ngram_rows = LEAST_NGRAM_ROWS;
-    while (s->ngram_rows < DEFAULT_NGRAM_ROWS && s->ngram_rows * TOKENS_PER_NGRAM_ROW < tokens)
-        s->ngram_rows *= 2;
-    if (t->folder.has_run)
-        s->ngram_rows = t->folder.newest.settings.ngram_rows;
-    t->model.config.ngram_rows = s->ngram_rows;
+    if (s->ngram_order > 0 && s->ngram_rows == 0 && !s->init.text[0] && !s->from.text[0])
+        t->model.config.ngram_rows = s->ngram_rows =
+            t->folder.has_run ? t->folder.newest.settings.ngram_rows : ngram_rows_for_length(t);
 }

@@ -12,3 +12,4 @@ orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orth
 /* Once the length is known: sizes a new n-gram table, since filling and saving a large one would
  * take much of a short run. */
 void plan_ngram_rows(trainer *t);
+int64_t ngram_rows_for_length(const trainer *t); /* the size that it would choose */
