@@ -32,6 +32,7 @@ NOT_RUN = {
 SHRINKING_WRAPPER = """#!/bin/sh
 case "$*" in
 *--init* | *--from*) ;;
+train-tokenizer*) set -- "$@" --vocab_size 300 ;;
 train* | "bench train"*)
     set -- "$@" --model_dim 16 --n_layer 1 --n_head 2 --sequence_length 8
     set -- "$@" --val_tokens 64 --threads 1
