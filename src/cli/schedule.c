@@ -65,10 +65,10 @@ static orthic_status plan_one(const command *self, char **arguments, const compa
                             error));
         TRY(orthic_settings_load(settings, name, error));
     }
-    TRY(error_prefix(error,
-                     is_run ? read_run(name, settings, &s, &made->schedule, error)
-                            : planned_schedule(settings, &s, &made->schedule, error),
-                     "%s%s", name ? name : "", name ? ": " : ""));
+    const orthic_status status = is_run ? read_run(name, settings, &s, &made->schedule, error)
+                                        : planned_schedule(settings, &s, &made->schedule, error);
+    if (status != ORTHIC_OK)
+        return error_prefix(error, status, "%s%s", name ? name : "", name ? ": " : "");
     made->steps = s.num_iterations;
     snprintf(made->label.text, sizeof made->label.text, "%.2000s%s%.100s", name ? name : "",
              name ? ": " : "", setting_text(&s, "scheduler.name").text);
