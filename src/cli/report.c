@@ -64,9 +64,8 @@ static void fill_in_from_run(const char *folder, const run_state *state, step_lo
     for (step_record *v = validations; count > 0 && v < validations + count; v++) {
         if (!isnan(v->tokens))
             continue;
-        const bool is_sampled = s->val_sample_tokens > 0 && v->step < (double)s->num_iterations;
+        v->is_sampled = s->val_sample_tokens > 0 && v->step < (double)s->num_iterations;
         v->tokens = v->step * step_tokens, v->bits_per_byte = has_bytes ? v->loss / M_LN2 : NAN;
-        v->is_sampled = is_sampled;
     }
 }
 

@@ -94,8 +94,8 @@ typedef struct {
 
 typedef struct {
     model_parameter *gain, *bias; /* each NULL or [model_dim] */
-    model_parameter
-        *conv; /* NULL, or [conv_kernel_size, model_dim]: of a short convolution after it */
+    /* NULL, or [conv_kernel_size, model_dim]: of a short convolution after the norm. */
+    model_parameter *conv;
 } norm_layer;
 
 typedef struct {

@@ -101,8 +101,8 @@ static orthic_status measure_tokens(trainer *t, orthic_error *error) {
 static orthic_status load(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     TRY(trainer_check_memory(t, error));
-    if (t->out
-            .text[0]) { /* these parse the tokenizer, so they are done once, while memory is free */
+    /* Both parse the tokenizer, so they are done once, while memory is free. */
+    if (t->out.text[0]) {
         TRY(export_description(&t->model, &t->exported, error));
         TRY(measure_tokens(t, error));
     }

@@ -61,7 +61,7 @@ static void add_expert_load(const loop *l, double *load, metric *line) {
 /* `line` has what only a validation knows. */
 static orthic_status log_event(const loop *l, orthic_event event, metric line,
                                orthic_error *error) {
-    line.step = event.step, line.elapsed = system_seconds() - l->t->started,
+    line.step = event.step, line.elapsed = system_seconds() - l->t->started;
     line.tokens = l->state->tokens;
     line.is_validation = event.kind == ORTHIC_EVENT_VALIDATION, line.loss = event.loss;
     line.lr = event.lr, line.grad_norm = event.grad_norm, line.tps = event.tokens_per_second;

@@ -38,8 +38,8 @@ typedef struct {
     parameter_list owned;          /* the tensors and shards that only this rank updates */
     parameter_list replicated;     /* those that every rank updates, under the compressed sync */
     parameter_list orthogonalized; /* copies of the replicated ones that this rank owns */
-    sparse_table
-        sparse[MAX_SPARSE_TABLES]; /* those that this rank updates, at the embedding's rate */
+    /* Those that this rank updates, at the embedding's rate. */
+    sparse_table sparse[MAX_SPARSE_TABLES];
     int64_t sparse_count;
     double sparse_epsilon;
     averaged_weights *averaged;

@@ -65,8 +65,7 @@ static void warn_of_passes(const trainer *t) {
     if (s->ngram_order > 0 && s->lora_rank == 0 && s->data.text[0] && passes > MOST_NGRAM_PASSES)
         notice(&t->callbacks,
                "warning: this run makes %.3g passes over its data, and after the first the n-gram "
-               "embeddings "
-               "memorize it; try --epochs 1, or --ngram_order 0",
+               "embeddings memorize it; try --epochs 1, or --ngram_order 0",
                passes);
 }
 
@@ -80,8 +79,7 @@ static void warn_of_sparse_rate(const trainer *t) {
         rate < LEAST_SPARSE_RATE)
         notice(&t->callbacks,
                "warning: the sparse embeddings' rate, lr times embedding_lr_scale, is %.3g, but "
-               "Adagrad needs 0.5 to 3; "
-               "try --embedding_lr_scale %.0f",
+               "Adagrad needs 0.5 to 3; try --embedding_lr_scale %.0f",
                rate, ceil(0.6 / s->lr));
 }
 
