@@ -87,12 +87,12 @@ fuzz:
 	cmake --build build/fuzz --target fuzzer
 	scripts/fuzz.sh
 
-# ONLY="training race" picks scripts. bench/rewrite_docs.py names the inputs that it needs.
+# ONLY="training race" picks benchmarks, and AGAIN=1 repeats those that are current.
 bench: all
 	@scripts/packages.sh python mpi perf
 	scripts/python-tests.sh --install-only
 	CMAKE_ARGS=-DGGML_NATIVE=ON build/python/bin/pip install --quiet --no-binary llama-cpp-python -r bench/requirements.txt
-	build/python/bin/python bench/rewrite_docs.py $(ONLY)
+	build/python/bin/python bench/run.py $(ONLY) $(if $(AGAIN),--again)
 
 lint:
 	@scripts/packages.sh build unit mpi python lint

@@ -24,7 +24,7 @@ FIRST_STEPS, MOST_STEPS, TOKENIZED_STEPS, VOCAB_SIZE = 360, 3000, 500, 4096
 
 def time_to_loss(text: Path, flags: str) -> str:
     """Trains ever longer runs, and interpolates between the two on either side of the loss."""
-    steps, before = FIRST_STEPS, Run(loss=float("inf"), seconds=0, steps=0, step_seconds=0)
+    steps, before = FIRST_STEPS, Run(loss=float("inf"), seconds=0)
     while steps <= MOST_STEPS:
         run = train_seeds(text, f"{flags} --num_iterations {steps}")
         if run.loss <= A100_LOSS:

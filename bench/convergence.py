@@ -5,8 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from matplotlib import pyplot
-from method import orthic, print_heading, print_row
+from method import orthic, print_columns, print_heading, print_row, summarize
 
 MATRIX_RATES = (0.02, 0.04, 0.08)
 FIRST_RATES = dict.fromkeys(("muon", "normuon", "dion", "dion2", "nordion2"), MATRIX_RATES) | {
@@ -30,7 +29,7 @@ def train(text: Path, optimizer: str, lr: float) -> Curve:
             "--lr",
             lr,
             "--val_loss_every",
-            25,
+            50,
         )
         lines = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
         return [(line["elapsed"], line["val_loss"]) for line in lines if "val_loss" in line]
@@ -48,22 +47,22 @@ def sweep(text: Path, optimizer: str) -> dict[float, Curve]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
-    parser.add_argument("--plot", type=Path, default=Path("convergence.svg"))
     options = parser.parse_args()
     print_heading(
         options.text.name, "Optimizer", "Best `lr`", "Validation loss", "Seconds", "Rates tried"
     )
-    pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
+    best = {}
     for optimizer in FIRST_RATES:
         curves = sweep(options.text, optimizer)
         _, lr = min((curve[-1][1], lr) for lr, curve in curves.items())
+        best[optimizer] = curves[lr]
         seconds, loss = curves[lr][-1]
         print_row(optimizer, lr, f"{loss:.3f}", f"{seconds:.1f}", f"{min(curves)} to {max(curves)}")
-        axes.plot(*zip(*curves[lr][1:], strict=True), label=f"{optimizer}, lr {lr}")
-    axes.set(xlabel="seconds", ylabel="validation loss", xlim=(0, None))
-    axes.legend()
-    figure.savefig(options.plot, metadata={"Date": None})
+        summarize(f"Validation loss with `{optimizer}`", f"{loss:.3f} at `lr` {lr}")
+    print_columns("Optimizer", "Seconds", "Validation loss")
+    for optimizer, curve in best.items():
+        for seconds, loss in curve[1:]:
+            print_row(optimizer, f"{seconds:.2f}", f"{loss:.3f}")
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from method import BUILD, COMMAND, print_heading, print_row, take_turns
+from method import BUILD, COMMAND, print_heading, print_row, summarize, take_turns
 
-DOCUMENT_CHARACTERS = 4000
+DOCUMENT_CHARACTERS, MOST_CHARACTERS = 4000, 5_000_000
 ROWS_IN_A_GROUP = 1000
 COMPRESSIONS: dict[str, Callable[[bytes], bytes]] = {
     "jsonl": bytes,
@@ -96,6 +96,7 @@ def compare(tokenizer: Path, documents: list[str], folder: Path, rounds: int) ->
         )
         ratio = f"{own / rates[0]:.2f}" if own is not rates[0] else ""
         print_row(f"`.{name}`", f"{own:.1f}", ratio, *(f"{peak / 1024:.0f}" for peak in peaks))
+        summarize(f"`tokenize` reading `.{name}`", f"{own.median:.0f} MB/s")
 
 
 def main() -> None:
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("tokenizer", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    text = options.text.read_text()
+    text = options.text.read_text()[:MOST_CHARACTERS]
     starts = range(0, len(text), DOCUMENT_CHARACTERS)
     with tempfile.TemporaryDirectory() as folder:
         documents = [text[at : at + DOCUMENT_CHARACTERS] for at in starts]

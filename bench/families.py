@@ -9,7 +9,7 @@ from pathlib import Path
 from family_shapes import write_model
 from lora import BFLOAT16, FLOAT32, RANK, Setting, fastest_setting, grouped_batches
 from lora_tasks import Task, train, write_rows
-from method import print_heading, print_row, take_turns
+from method import has_bfloat16, print_heading, print_row, take_turns
 
 JOBS = [("Qwen3-0.6B", RANK), ("Gemma 3 270M", RANK), ("mixture", RANK), ("mixture", 0)]
 
@@ -32,7 +32,7 @@ def compare(shape: str, rank: int, model: Path, options: argparse.Namespace) -> 
         return task.batch_size / run.step_seconds[1]
 
     variants = [(), ("--base_copies", "true")] if shape != "mixture" else [()]
-    searches = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
+    searches = [FLOAT32, BFLOAT16] if has_bfloat16() else [FLOAT32]
     # One peer at a time: two at the largest shape may not fit the memory.
     for setting in options.peer or (fastest_setting(job, task, each) for each in searches):
         with setting.start(job) as peer:
@@ -58,7 +58,6 @@ def main() -> None:
     parser.add_argument("tokenizer", type=Path, help="a model's folder, for its tokenizer")
     parser.add_argument("gsm8k", type=Path)
     parser.add_argument("--only", default="", help="the start of the shapes to run")
-    parser.add_argument("--bfloat16", action="store_true", help="add rows for TRL's bf16")
     parser.add_argument(
         "--peer",
         type=named_setting,

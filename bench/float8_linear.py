@@ -1,14 +1,20 @@
 """Both passes of the package's float8 linear layer against torchao's emulation."""
 
 import argparse
-import statistics
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
 import torch
 import torchao
-from method import compare_times, enter_peer_environment, print_heading, print_row
+from method import (
+    Figure,
+    compare_times,
+    enter_peer_environment,
+    print_heading,
+    print_row,
+    summarize_ratio,
+)
 from orthic import float8
 from torchao import float8 as peer
 from torchao.prototype.moe_training import mxfp8_linear as mx
@@ -44,7 +50,7 @@ def in_torchao(recipe: str, plain: torch.nn.Linear) -> torch.nn.Module:
     return peer.convert_to_float8_training(plain, config=config)
 
 
-def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> float:
+def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> Figure:
     tokens, inputs, outputs = shape
     plain = torch.nn.Linear(inputs, outputs, bias=False)
     ours = float8.convert_to_float8_training(
@@ -61,13 +67,15 @@ def compare(recipe: str, shape: tuple[int, int, int], rounds: int) -> float:
     print_row(
         recipe, " x ".join(map(str, shape)), f"{time:.1f}", f"{other:.1f}", f"{other / time:.2f}"
     )
-    return (other / time).median
+    return other / time
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--recipes", default="tensorwise,rowwise,rowwise_with_gw_hp")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--recipes", default="tensorwise,rowwise", help="also rowwise_with_gw_hp and mxfp8"
+    )
     options = parser.parse_args()
     enter_peer_environment()
     print_heading(
@@ -76,7 +84,7 @@ def main() -> None:
     )
     for recipe in options.recipes.split(","):
         ratios = [compare(recipe, shape, options.rounds) for shape in SHAPES]
-        print_row(recipe, "geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+        summarize_ratio(f"Both passes of a float8 layer with `{recipe}`, against torchao", ratios)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,17 @@ from typing import Any
 
 import numpy as np
 import orthic as package
-from method import BUILD, orthic, orthic_info, print_heading, print_row, take_turns
+from method import (
+    BUILD,
+    orthic,
+    orthic_info,
+    print_columns,
+    print_heading,
+    print_row,
+    summarize,
+    summarize_ratio,
+    take_turns,
+)
 from peer_llama_cpp import LlamaCpp
 from tokenizers import Tokenizer
 
@@ -39,7 +49,7 @@ class Job:
         return self.streams * (self.new_tokens if self.new_tokens > 1 else self.prompt_tokens)
 
 
-JOBS = Job("One stream", 1, 8, 128), Job("A prompt", 1, 512, 1), Job("32 streams", 32, 8, 128)
+JOBS = Job("One stream", 1, 8, 128), Job("A prompt", 1, 512, 1), Job("32 streams", 32, 8, 64)
 
 
 def prompts_from(text: str, tokenizer: Tokenizer, length: int) -> Iterator[tuple[str, list[int]]]:
@@ -98,6 +108,7 @@ def measure_speed(model: Path, files: dict[str, Path], text: str, tokenizer: Tok
         best = max(q8_0, f16, key=lambda figure: figure.median)
         rates_shown = [f"{figure:.0f}" for figure in (q8_0, f16, int8)]
         print_row(job.name, *rates_shown, f"{int8 / best:.2f}", *(f"{f:.0f}" for f in others))
+        summarize_ratio(f"{job.name}, against llama.cpp", int8 / best)
 
 
 def our_logits(model: Path, precision: str, tokens: list[int]) -> Any:
@@ -116,8 +127,8 @@ def measure_quality(
 ) -> None:
     threads = int(orthic_info()["threads"])
     peers = {kind: LlamaCpp(path, threads, 1, False) for kind, path in files.items()}
-    sources = {f"Orthic, `{name}`": partial(our_logits, model, name) for name in PRECISIONS[::-1]}
-    sources |= {f"llama.cpp, `{kind}`": partial(peer.logits) for kind, peer in peers.items()}
+    sources = {f"Orthic's `{name}`": partial(our_logits, model, name) for name in PRECISIONS[::-1]}
+    sources |= {f"llama.cpp's `{kind}`": partial(peer.logits) for kind, peer in peers.items()}
     figures: dict[str, list[tuple[float, float, float]]] = {name: [] for name in sources}
     for text in texts:
         ids = tokenizer.encode(text).ids
@@ -131,12 +142,12 @@ def measure_quality(
                 loss = -own[np.arange(len(tokens) - 1), tokens[1:]].mean()
                 kl = (np.exp(exact) * (exact - own)).sum(1).mean()
                 figures[name].append((loss, kl, (own.argmax(1) == exact.argmax(1)).mean()))
-    print()
-    print_row("Weights", "Loss", "KL from float32", "The same likeliest token")
-    print("|---" * 4 + "|")
+    print_columns("Weights", "Loss", "KL from float32", "The same likeliest token")
     for name, rows in figures.items():
         loss, kl, same = np.mean(rows, 0)
         print_row(name, f"{loss:.4f}", f"{kl:.5f}", f"{same:.1%}")
+        if "int8" in name or "q8_0" in name:
+            summarize(f"The same likeliest token as in float32, with {name}", f"{same:.1%}")
 
 
 def main() -> None:

@@ -12,7 +12,15 @@ from typing import Any
 
 import torch
 from library import native_call
-from method import Figure, enter_peer_environment, print_heading, print_row, rate_of, take_turns
+from method import (
+    Figure,
+    enter_peer_environment,
+    print_heading,
+    print_row,
+    rate_of,
+    summarize_ratio,
+    take_turns,
+)
 from native import ROUND_SECONDS, Call, copies
 from onednn import OneDnn
 from orthic import _core, layer_norm
@@ -150,12 +158,19 @@ def print_shapes(peers: str, onednn: OneDnn, options: argparse.Namespace) -> Non
             strict=True,
         )
         cells = (times[1], *ratios[:2], times[2], *ratios[2:])
-        if not options.summary:
-            print_row(f"{rows} x {width}", *(f"{cell:.2f}" for cell in cells))
+        print_row(f"{rows} x {width}", *(f"{cell:.2f}" for cell in cells))
         counted += [ratios] if rows > 1 else []
     for name, summary in (("Geometric mean", mean_of), ("Lowest", lambda c: f"{lowest(c):.2f}")):
         found = [summary(column) for column in zip(*counted, strict=True)]
         print_row(f"{name}, without one row", "", *found[:2], "", *found[2:])
+    labels = (
+        "forward, against oneDNN",
+        "backward, against the faster of oneDNN and PyTorch",
+        "forward from Python, against PyTorch",
+        "with autograd, against PyTorch",
+    )
+    for label, column in zip(labels, list(zip(*counted, strict=True))[1:], strict=True):
+        summarize_ratio(f"LayerNorm {label}", column)
 
 
 def print_offsets(peers: str, onednn: OneDnn, options: argparse.Namespace) -> None:
@@ -198,8 +213,7 @@ def main() -> None:
     )
     parser.add_argument("--rows", type=numbers, default=ROWS)
     parser.add_argument("--widths", type=numbers, default=WIDTHS)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--summary", action="store_true", help="omit the rows of single shapes")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     enter_peer_environment(options.onednn)
     onednn = OneDnn(options.onednn)

@@ -13,13 +13,13 @@ from pathlib import Path
 from statistics import fmean
 
 from lora_tasks import Row, Task, tasks_in, train, write_rows
-from method import print_heading, print_row, take_turns
+from method import has_bfloat16, print_heading, print_row, summarize, summarize_ratio, take_turns
 from peer_training import Peer
 from transformers import AutoTokenizer
 
 PEER = str(Path(__file__).with_name("peer_lora.py"))
 RANK = 16
-BATCHES = {"GSM8K": 3, "Banking77": 5}
+BATCHES = {"GSM8K": 1, "Banking77": 2}
 # TRL's precisions for one row of the table; the last is the leanest.
 FLOAT32, BFLOAT16 = ("float32",), ("autocast", "bfloat16")
 
@@ -98,18 +98,22 @@ def compare(
                 f"{theirs:.2f} ({setting})",
                 *(f"{figure:.2f}" for figure in (fp32, fp32 / theirs, auto, auto / theirs)),
                 f"{lean.peak_mib:,.0f}",
-                f"{peaks['auto']:,.0f} ({peaks['auto'] / lean.peak_mib:.0%})",
+                f"{peaks['auto']:,.0f}",
             )
+        peer = f"against TRL in {precisions[-1]}"
+        summarize_ratio(f"{task.name}, speed {peer}", auto / theirs)
+        if precisions == FLOAT32:
+            summarize_ratio(f"{task.name} in `fp32`, speed {peer}", fp32 / theirs)
+        summarize(f"{task.name}, memory {peer}", f"{peaks['auto'] / lean.peak_mib:.0%}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("model", "gsm8k", "banking77"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--bfloat16", action="store_true", help="add rows for TRL's bf16")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    peer_rows: list[Sequence[str]] = [FLOAT32, BFLOAT16] if options.bfloat16 else [FLOAT32]
+    peer_rows: list[Sequence[str]] = [FLOAT32, BFLOAT16] if has_bfloat16() else [FLOAT32]
     print_heading(
         ", ".join(f"{name} {version(name.lower())}" for name in ("torch", "TRL", "PEFT")),
         *("Task", "TRL rows/s", "Orthic in float32", "Ratio", "With the defaults", "Ratio"),

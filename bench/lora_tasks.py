@@ -1,7 +1,8 @@
-"""The two tasks that LoRA is measured on, and one run of the command."""
+"""The two tasks that LoRA is measured on, one run of the command, and llama.cpp's score."""
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -68,3 +69,13 @@ def train(model: Path, data: Path, *flags: object, out: Path | None = None) -> R
     # The run's own figure. That of getrusage would start from this process's memory.
     peak_gib = max(line.get("memory_gib", 0) for line in lines)
     return Run([end - start for start, end in pairwise(ends)], peak_gib * 1024)
+
+
+def exact_match_of_gguf(path: Path, rows: list[Row]) -> str:
+    from llama_cpp import Llama
+
+    model, right = Llama(str(path), n_threads=os.cpu_count(), verbose=False), 0
+    for row in rows:
+        reply = model.create_chat_completion(row["prompt"], temperature=0, max_tokens=32)
+        right += reply["choices"][0]["message"]["content"] == row["completion"][0]["content"]
+    return f"{right / len(rows):.1%}"

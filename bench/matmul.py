@@ -3,17 +3,21 @@
 import argparse
 from collections.abc import Iterator
 from ctypes import c_double
+from statistics import geometric_mean
 
 import torch
 from library import bound, view
 from method import (
     SHAPES,
+    Figure,
     Shape,
     enter_peer_environment,
     fma_peak,
     print_heading,
     print_row,
     rate_of,
+    summarize,
+    summarize_ratio,
     take_turns,
 )
 
@@ -40,7 +44,8 @@ def products(shape: Shape) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
         yield f"{name} dweight", dy.T, x
 
 
-def compare(a: torch.Tensor, b: torch.Tensor, rounds: int) -> list[str]:
+def compare(name: str, a: torch.Tensor, b: torch.Tensor, rounds: int) -> tuple[Figure, Figure]:
+    """Our rate over PyTorch's, and over the FMA peak."""
     (m, k), n = a.shape, b.shape[1]
     ours, theirs = torch.empty(m, n), torch.empty(m, n)
     multiply = bound("orthic_matmul", c_double(1), view(a), view(b), c_double(0), view(ours))
@@ -55,20 +60,22 @@ def compare(a: torch.Tensor, b: torch.Tensor, rounds: int) -> list[str]:
         ],
         rounds,
     )
-    return [
+    print_row(
+        name,
         f"{m} x {n} x {k}",
         f"{rate:.0f}",
         f"{peer:.0f}",
         f"{rate / peer:.2f}",
         f"{rate / peak:.0%}",
-    ]
+    )
+    return rate / peer, rate / peak
 
 
 def main() -> None:
     enter_peer_environment()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", default="SML")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}",
@@ -79,9 +86,14 @@ def main() -> None:
         "Ratio",
         "Of the peak",
     )
-    for size in options.shapes:
-        for name, a, b in products(SHAPES[size]):
-            print_row(f"{size} {name}", *compare(a, b, options.rounds))
+    results = [
+        compare(f"{size} {name}", a, b, options.rounds)
+        for size in options.shapes
+        for name, a, b in products(SHAPES[size])
+    ]
+    summarize_ratio("Matmul, against PyTorch", (ratio for ratio, _ in results))
+    share = geometric_mean(share.median for _, share in results)
+    summarize("Matmul, share of the FMA peak", f"{share:.0%}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -130,14 +130,41 @@ def print_heading(peer: str, *columns: str) -> None:
     info = orthic_info()
     print(
         f"{processor()}, {info['threads']} threads, {info['instruction set']}, "
-        f"FMA peak {fma_peak():.0f} GFLOP/s; {peer}.\n"
+        f"FMA peak {fma_peak():.0f} GFLOP/s; {peer}."
     )
+    print_columns(*columns)
+
+
+def print_columns(*columns: str) -> None:
+    """Starts a table."""
+    print()
     print_row(*columns)
     print("|---" * len(columns) + "|")
 
 
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def summarize(label: str, value: str) -> None:
+    """A figure for docs/benchmarks.md. The tables stay in the results file."""
+    print(f"- {label}: **{value}**", flush=True)
+
+
+def summarize_ratio(label: str, ratio: Figure | Iterable[Figure]) -> None:
+    """Of several ratios, the geometric mean."""
+    if isinstance(ratio, Figure):
+        summarize(label, f"{ratio:.2f}".replace(" ", "x "))
+    else:
+        summarize(label, f"{statistics.geometric_mean(each.median for each in ratio):.2f}x")
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies it. If not, PyTorch is far faster in float32."""
+    import torch
+
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("bf16"))
 
 
 def milliseconds_of(call: Callable[[], object]) -> float:

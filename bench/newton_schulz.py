@@ -8,13 +8,21 @@ from functools import cache, partial
 import orthic
 import torch
 from library import bound, five_step_iteration, view
-from method import compare_times, enter_peer_environment, milliseconds_of, print_heading, print_row
+from method import (
+    Figure,
+    compare_times,
+    enter_peer_environment,
+    milliseconds_of,
+    print_heading,
+    print_row,
+    summarize_ratio,
+)
 from peer_optimizers import newton_schulz
 
 SIZES = [(m, m) for m in (256, 512, 1024, 2048)] + [(m, 4 * m) for m in (256, 512, 1024)]
 
 
-def compare(rows: int, columns: int, options: argparse.Namespace) -> None:
+def compare(rows: int, columns: int, options: argparse.Namespace) -> Figure:
     x, out = (
         torch.randn(options.batch_size, rows, columns),
         torch.empty(options.batch_size, rows, columns),
@@ -32,6 +40,7 @@ def compare(rows: int, columns: int, options: argparse.Namespace) -> None:
         *(f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}"),
         *in_16_bits(x, compiled, options),
     )
+    return peer / time
 
 
 def in_16_bits(
@@ -66,7 +75,7 @@ def main() -> None:
     enter_peer_environment()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch_size", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}",
@@ -78,8 +87,8 @@ def main() -> None:
         "Ratio to the best dtype",
         "Error",
     )
-    for rows, columns in SIZES:
-        compare(rows, columns, options)
+    ratios = [compare(rows, columns, options) for rows, columns in SIZES]
+    summarize_ratio("Newton-Schulz, against PyTorch", ratios)
 
 
 if __name__ == "__main__":

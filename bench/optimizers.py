@@ -10,9 +10,11 @@ from method import (
     SHAPES,
     compare_times,
     enter_peer_environment,
+    has_bfloat16,
     milliseconds_of,
     print_heading,
     print_row,
+    summarize_ratio,
 )
 from peer_model import random_model
 from peer_optimizers import WEIGHT_DECAY, Batched, Recipe
@@ -67,10 +69,11 @@ def compare(name: str, options: argparse.Namespace) -> None:
     check_first_step(ours, weights, before)
     time, peer = compare_times(ours.step, [peer.step for peer in peers], options.rounds)
     halves = ""
-    if name in PEERS and not options.no_bfloat16:
+    if name in PEERS and has_bfloat16():
         in_halves = PEERS[name](weights, Recipe(LR, options.fraction, dtype=torch.bfloat16))
         halves = f"{milliseconds_of(in_halves.step) / time.median:.1f}"
     print_row(name, f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}", halves)
+    summarize_ratio(f"A step of `{name}`, against PyTorch", peer / time)
     if name not in PEERS:
         time, peer = compare_times(ours.step_with_norm, [peers[0].step], options.rounds)
         print_row(f"{name}, given the norm", f"{time:.1f}", f"{peer:.1f}", f"{peer / time:.2f}", "")
@@ -81,10 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--optimizers", default=",".join(ALGORITHMS))
     parser.add_argument("--fraction", type=float, default=0.25, help="of Dion, Dion2 and NorDion2")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument(
-        "--no_bfloat16", action="store_true", help="it takes minutes without such hardware"
-    )
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}",

@@ -15,6 +15,7 @@ from method import (
     milliseconds_of,
     print_heading,
     print_row,
+    summarize_ratio,
     take_turns,
 )
 from optimizers import LR, random_matrices
@@ -62,6 +63,7 @@ def compare_with_pytorch(rounds: int) -> None:
     ]
     ours, peer = compare_times(orthic.Muon(weights, lr=LR).step, peers, rounds)
     print_row("muon", "float32 PyTorch", f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}")
+    summarize_ratio("`orthic.Muon` from Python, against PyTorch", peer / ours)
 
 
 def compare_with_torchs_muon(rounds: int) -> None:
@@ -81,21 +83,19 @@ def compare_with_torchs_muon(rounds: int) -> None:
     ours, peer = compare_times(steps[0], peers, rounds)
     figures = f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}"
     print_row("`orthic.optim.Muon`", "`torch.optim.Muon`", *figures)
+    summarize_ratio("`orthic.optim.Muon`, against `torch.optim.Muon` (bfloat16)", peer / ours)
 
 
 def main() -> None:
     enter_peer_environment()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no_bfloat16", action="store_true", help="omit torch.optim.Muon")
-    parser.add_argument("--adamw", action="store_true", help="time AdamW in place of the others")
     options = parser.parse_args()
     print_heading(
         f"PyTorch {torch.__version__}", "Optimizer", "Peer", "Package ms", "Peer ms", "Ratio"
     )
-    if options.adamw:
-        compare_with_fused_adamw(options.rounds)
-        return
+    compare_with_fused_adamw(options.rounds)
     for name, kind in (("muon", orthic.Muon), ("dion2", orthic.Dion2)):
         compare_with_c(name, kind, options.rounds)
     compare_with_pytorch(options.rounds)

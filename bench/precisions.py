@@ -8,19 +8,19 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from method import SHAPES, orthic, print_heading, print_row, take_turns
+from method import SHAPES, orthic, print_heading, print_row, summarize, take_turns
 
-PRECISIONS = "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,float8_rowwise_with_gw_hp"
+PRECISIONS = "fp32,bf16,int16,int8,auto,float8_tensorwise,float8_rowwise,mxfp8"
 SEEDS = range(3)
-BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 3}
+BENCH_KEYS = {"optimizer": "muon", "init_scheme": "dion", "lr": 0.002, "steps": 2}
 
 
 def label(precision: str) -> str:
-    return precision + " (emulated)" * precision.startswith("float8")
+    return f"`{precision}`" + " (emulated)" * ("float8" in precision or precision == "mxfp8")
 
 
-def at_m(precision: str, key: str, **changes: object) -> float:
-    keys = asdict(SHAPES["M"]) | BENCH_KEYS | changes
+def at_m(precision: str, key: str) -> float:
+    keys = asdict(SHAPES["M"]) | BENCH_KEYS
     flags = (f"--{name}={value}" for name, value in keys.items())
     return float(
         json.loads(orthic("bench", "train", "--precision", precision, "--json", *flags))["runs"][0][
@@ -30,14 +30,16 @@ def at_m(precision: str, key: str, **changes: object) -> float:
 
 
 def compare_speed(precisions: list[str], rounds: int) -> None:
-    columns = "Tokens/s", "Ratio", "Peak MiB", "Share", "Share with `--mixed_precision`"
+    columns = "Tokens/s", "Ratio", "Peak MiB", "Share"
     print_heading("shape M with Muon", "Precision", *columns)
     rates = take_turns([partial(at_m, name, "median_tps") for name in precisions], rounds)
-    peaks = [at_m(name, "peak_memory_gib", steps=2) for name in precisions]
+    peaks = [at_m(name, "peak_memory_gib") for name in precisions]
     for name, rate, peak in zip(precisions, rates, peaks, strict=True):
-        mixed = at_m(name, "peak_memory_gib", steps=2, mixed_precision="true")
-        memory = f"{1024 * peak:.0f}", f"{peak / peaks[0]:.0%}", f"{mixed / peaks[0]:.0%}"
+        memory = f"{1024 * peak:.0f}", f"{peak / peaks[0]:.0%}"
         print_row(label(name), f"{rate:,.0f}", f"{rate / rates[0]:.2f}", *memory)
+        if name != precisions[0]:
+            gains = f"{(rate / rates[0]).median:.2f}x; {memory[1]}"
+            summarize(f"{label(name)}, speed and memory against {label(precisions[0])}", gains)
 
 
 def mean_loss(*flags: object) -> float:
@@ -56,7 +58,9 @@ def compare_loss(precisions: list[str], texts: list[Path], config: str, arch: st
         flags = "--config", config, "--arch", arch, "--precision", name
         means = [mean_loss("--data", text, *flags) for text in texts]
         if first:
-            print_row(label(name), *(f"{a - b:+.4f}" for a, b in zip(means, first, strict=True)))
+            changes = [a - b for a, b in zip(means, first, strict=True)]
+            print_row(label(name), *(f"{change:+.4f}" for change in changes))
+            summarize(f"{label(name)}, change in the loss", f"{statistics.mean(changes):+.3f}")
         else:
             print_row(label(name), *(f"{mean:.4f}" for mean in means))
             first = means

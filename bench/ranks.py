@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from method import SHAPES, print_heading, print_row, take_turns
+from method import SHAPES, print_columns, print_heading, print_row, summarize_ratio, take_turns
 from peer_training import Peer
 from training import MODES, Ours
 
@@ -24,7 +24,7 @@ def ours_on(ranks: int, folder: Path) -> Ours:
 
 
 def print_bytes(side: Ours) -> None:
-    print("\n| Exchange | Bytes a rank sends in a step | For the matrices |\n|---|---|---|")
+    print_columns("Exchange", "Bytes a rank sends in a step", "For the matrices")
     side.settings |= {"optimizer": "dion", "ortho_fraction": 1 / 16}
     for name, compressed in (("gradients and weights", False), ("Dion's factors at 1/16", True)):
         side.settings["replicate_mesh_grad_sync"] = compressed
@@ -56,6 +56,7 @@ def main() -> None:
             f"{rates[1] / rates[0]:.2f}",
             f"{rates[1] / best:.2f}",
         )
+        summarize_ratio("Shape M on two MPI ranks, against PyTorch's DDP", rates[1] / best)
         print_bytes(two)
 
 

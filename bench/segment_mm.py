@@ -20,6 +20,7 @@ from method import (
     milliseconds_of,
     print_heading,
     print_row,
+    summarize_ratio,
     take_turns,
 )
 from torch.nn import functional
@@ -162,9 +163,7 @@ def compare_mole(rounds: int) -> None:
 
     torch.testing.assert_close(gradients(layer), gradients(per_system), rtol=1e-3, atol=1e-3)
     ours, peer = compare_times(partial(gradients, layer), [partial(gradients, per_system)], rounds)
-    print(
-        f"\nMOLE, both passes: {ours:.1f} ms against the loop's {peer:.1f}; ratio {peer / ours:.2f}"
-    )
+    summarize_ratio("Both passes of a MOLE layer, against a loop in PyTorch", peer / ours)
 
 
 def main() -> None:
@@ -187,9 +186,11 @@ def main() -> None:
         "Packed",
         "Packed in 16 bits",
     )
-    columns = zip(*(compare(shape, mkl, options) for shape in SHAPES), strict=True)
+    columns = list(zip(*(compare(shape, mkl, options) for shape in SHAPES), strict=True))
     means = (statistics.geometric_mean(ratio.median for ratio in column) for column in columns)
     print_row("Geometric mean", "", *(f"{mean:.2f}" for mean in means))
+    summarize_ratio("Segment matmul, against PyTorch", columns[0])
+    summarize_ratio("Segment matmul, against MKL", columns[1])
     compare_mole(options.rounds)
 
 

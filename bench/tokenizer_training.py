@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import tokenizers
-from method import orthic, print_heading, print_row, take_turns
+from method import orthic, print_heading, print_row, summarize_ratio, take_turns
 from tokenizing import documents_of
 
 
@@ -55,11 +55,15 @@ def compare(text: Path, documents: list[str], vocab_size: int, work: Path, round
     print_row(
         vocab_size, f"{own:.2f}", f"{other:.2f}", f"{other / own:.1f}", f"{count:,}", f"{least:,}"
     )
+    summarize_ratio(
+        f"`train-tokenizer` for {vocab_size:,} tokens, against `tokenizers`", other / own
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path)
+    parser.add_argument("--vocab_size", type=int, nargs="+", default=[32768])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print_heading(
@@ -71,7 +75,7 @@ def main() -> None:
         "Tokens of the text with ours",
         "With theirs",
     )
-    for vocab_size in (4096, 32768):
+    for vocab_size in options.vocab_size:
         with tempfile.TemporaryDirectory() as work:
             compare(
                 options.text, documents_of(options.text), vocab_size, Path(work), options.rounds

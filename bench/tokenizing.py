@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import tokenizers
-from method import orthic, print_heading, print_row, take_turns
+from method import orthic, print_heading, print_row, summarize_ratio, take_turns
 
 DOCUMENT_CHARACTERS = 4000
 
@@ -46,6 +46,7 @@ def compare(path: Path, documents: list[str], work: Path, rounds: int) -> None:
     if [*got, end] != [token for encoding in encodings for token in (*encoding.ids, end)]:
         sys.exit("the ids differ")
     print_row(path.name, f"{megabytes:.0f}", f"{own:.1f}", f"{other:.1f}", f"{own / other:.1f}")
+    summarize_ratio(f"`tokenize` for {path.name}, against `tokenizers`", own / other)
 
 
 def main() -> None:

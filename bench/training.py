@@ -12,13 +12,23 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from method import SHAPES, Shape, orthic, print_heading, print_row, take_turns
+from method import (
+    SHAPES,
+    Shape,
+    has_bfloat16,
+    orthic,
+    print_heading,
+    print_row,
+    summarize,
+    summarize_ratio,
+    take_turns,
+)
 from peer_model import random_model
 from peer_training import Peer
 from safetensors.torch import load_file
 
 MODES = "eager", "compiled"
-STEPS_PER_ROUND = {"S": 30, "M": 3, "E": 1, "L": 1}
+STEPS_PER_ROUND = {"S": 30, "M": 2, "E": 1, "L": 1}
 
 
 def write_random_shard(path: Path, count: int, vocab_size: int) -> torch.Tensor:
@@ -78,9 +88,7 @@ class Ours:
 
 
 def compare(size: str, options: argparse.Namespace) -> None:
-    """PyTorch's bfloat16 is timed only where the processor has it; else it is far slower."""
-    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    modes = [*MODES, *["bfloat16"] * has_bfloat16]
+    modes = [*MODES, *["bfloat16"] * has_bfloat16()]
     with ExitStack() as stack:
         ours = {}
         for precision in options.precision.split(","):
@@ -102,6 +110,12 @@ def compare(size: str, options: argparse.Namespace) -> None:
         ratio = "1" if rate is best else f"{rate / best:.2f}"
         memory = f"{each.peak_mib:,.0f}", f"{each.peak_mib / least:.0%}"
         print_row(size, name, f"{rate:,.{int(rate.median < 200)}f}", ratio, *memory)
+    for (name, side), rate in zip(ours.items(), rates[len(modes) :], strict=True):
+        job = f"Shape {size} in `{name}`"
+        summarize_ratio(f"{job}, speed against PyTorch", rate / best)
+        if name != "fp32" and "bfloat16" in modes:
+            summarize_ratio(f"{job}, against PyTorch in bfloat16", rate / rates[len(MODES)])
+        summarize(f"{job}, memory against PyTorch", f"{side.peak_mib / least:.0%}")
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from lora_tasks import Row, Task, write_rows
+from lora_tasks import Task, exact_match_of_gguf, write_rows
 from method import PEER_ENVIRONMENT, orthic, print_heading, print_row
 
 EPOCHS, BATCH, LR = 3, 16, 1e-3
@@ -60,16 +60,6 @@ def exact_match(folder: str, data: Path, precision: str) -> str:
         "eval", folder, "--data", data, "--generate", "--precision", precision, "--val_tokens", 1
     )
     return f"{float(re.findall(r'exact_match: (.+)', printed)[0]):.1%}"
-
-
-def exact_match_of_gguf(path: Path, rows: list[Row]) -> str:
-    from llama_cpp import Llama
-
-    model, right = Llama(str(path), n_threads=os.cpu_count(), verbose=False), 0
-    for row in rows:
-        reply = model.create_chat_completion(row["prompt"], temperature=0, max_tokens=32)
-        right += reply["choices"][0]["message"]["content"] == row["completion"][0]["content"]
-    return f"{right / len(rows):.1%}"
 
 
 def measure(model: Path, task: Task, work: Path, scores: bool) -> None:
