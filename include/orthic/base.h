@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 #define ORTHIC_API __attribute__((visibility("default")))
-#define ORTHIC_VERSION "0.1.0"
+#define ORTHIC_VERSION "0.2.0"
 
 /* The version of the library that is loaded; ORTHIC_VERSION is that of the headers. */
 ORTHIC_API const char *orthic_version(void);
