@@ -51,18 +51,21 @@ static orthic_status run_batch(orthic_context *context, batch *all, job each,
 }
 
 static tensor_slice input_of(const batch *all, int64_t index) {
-    return (tensor_slice){all->x, index * all->rows * all->cols, all->rows * all->cols};
+    return (tensor_slice){
+        .tensor = all->x, .first = index * all->rows * all->cols, .count = all->rows * all->cols};
 }
 
 static tensor_slice output_of(const batch *all, int64_t index) {
-    return (tensor_slice){all->out, index * all->rows * all->out_cols, all->rows * all->out_cols};
+    return (tensor_slice){.tensor = all->out,
+                          .first = index * all->rows * all->out_cols,
+                          .count = all->rows * all->out_cols};
 }
 
 static void iterate(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
     const newton_schulz_buffers buffers =
-        newton_schulz_lay_out(&(arena){context->scratch.data, 0}, all->rows, all->cols);
-    float *input = slice_place(input_of(all, item->first), &(arena){(char *)buffers.x, 0});
+        newton_schulz_lay_out(&(arena){.base = context->scratch.data}, all->rows, all->cols);
+    float *input = slice_place(input_of(all, item->first), &(arena){.base = (char *)buffers.x});
     slice_load(context, input_of(all, item->first), input);
     slice_store(context, output_of(all, item->first),
                 newton_schulz(context, &all->recipe, input, &buffers));
@@ -80,7 +83,7 @@ orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor 
                                    const orthic_tensor *out,
                                    const orthic_newton_schulz_options *options,
                                    orthic_error *error) {
-    batch all = {x, out};
+    batch all = {.x = x, .out = out};
     TRY(newton_schulz_recipe_of(options, &all.recipe, error));
     if (x && x->device == ORTHIC_CUDA)
         return iterate_on_gpu(context, &all, error);
@@ -95,19 +98,21 @@ orthic_status orthic_newton_schulz(orthic_context *context, const orthic_tensor 
 
 static void multiply_symmetric(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
-    arena memory = {context->scratch.data, 0};
+    arena memory = {.base = context->scratch.data};
     float *x = slice_place(input_of(all, item->first), &memory),
           *out = slice_place(output_of(all, item->first), &memory);
     slice_load(context, input_of(all, item->first), x);
-    matmul(context, (matmul_problem){
-                        .m = all->rows,
-                        .n = all->rows,
-                        .k = all->cols,
-                        .a = by_rows(x, all->cols),
-                        .b = transposed(by_rows(x, all->cols)),
-                        .c = by_rows(out, all->rows),
-                        .symmetric = true,
-                        .epilogue = {all->alpha, all->beta, all->beta == 0 ? NULL : x, all->cols}});
+    matmul(context, (matmul_problem){.m = all->rows,
+                                     .n = all->rows,
+                                     .k = all->cols,
+                                     .a = by_rows(x, all->cols),
+                                     .b = transposed(by_rows(x, all->cols)),
+                                     .c = by_rows(out, all->rows),
+                                     .symmetric = true,
+                                     .epilogue = {.alpha = all->alpha,
+                                                  .beta = all->beta,
+                                                  .addend = all->beta == 0 ? NULL : x,
+                                                  .addend_stride = all->cols}});
     slice_store(context, output_of(all, item->first), out);
 }
 
@@ -122,7 +127,7 @@ static orthic_status run_symmetric(orthic_context *context, batch *all, orthic_e
 
 orthic_status orthic_gram(orthic_context *context, const orthic_tensor *x, const orthic_tensor *out,
                           orthic_error *error) {
-    batch all = {x, out, .alpha = 1};
+    batch all = {.x = x, .out = out, .alpha = 1};
     TRY(read_batch(context, &all, true, error));
     return run_symmetric(context, &all, error);
 }
@@ -130,7 +135,7 @@ orthic_status orthic_gram(orthic_context *context, const orthic_tensor *x, const
 orthic_status orthic_symmetric_quadratic(orthic_context *context, double alpha,
                                          const orthic_tensor *x, double beta,
                                          const orthic_tensor *out, orthic_error *error) {
-    batch all = {x, out, .alpha = (float)alpha, .beta = (float)beta};
+    batch all = {.x = x, .out = out, .alpha = (float)alpha, .beta = (float)beta};
     TRY(tensor_check(x, "x", error));
     if (x->rank >= 2 && x->shape[x->rank - 1] != x->shape[x->rank - 2])
         return FAIL(error, ORTHIC_INVALID, "x has shape %s; its matrices must be square",
@@ -141,7 +146,7 @@ orthic_status orthic_symmetric_quadratic(orthic_context *context, double alpha,
 
 static void orthonormalize(void *argument, job *item, orthic_context *context) {
     const batch *all = argument;
-    arena memory = {context->scratch.data, 0};
+    arena memory = {.base = context->scratch.data};
     float *scratch = arena_floats(&memory, 1, qr_scratch_floats(all->rows));
     float *rows = slice_place(output_of(all, item->first), &memory);
     slice_load(context, input_of(all, item->first), rows);
@@ -156,7 +161,7 @@ static void orthonormalize(void *argument, job *item, orthic_context *context) {
 
 orthic_status orthic_orthonormalize_rows(orthic_context *context, const orthic_tensor *x,
                                          const orthic_tensor *out, orthic_error *error) {
-    batch all = {x, out};
+    batch all = {.x = x, .out = out};
     TRY(read_batch(context, &all, false, error));
     arena size = {0};
     arena_floats(&size, 1, qr_scratch_floats(all.rows));

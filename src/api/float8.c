@@ -55,8 +55,13 @@ static orthic_status describe_cast(const orthic_tensor *x, const orthic_tensor *
                               error);
     if (outer && tensor_count(x) > 0 && !has_contiguous_columns(q))
         return refuse_strides(q, "q", "rows or columns, as x has", error);
-    *cast = (float8_cast){x->shape[outer], x->shape[!outer], x->data,          x->strides[outer],
-                          q->dtype,        q->data,          q->strides[outer]};
+    *cast = (float8_cast){.rows = x->shape[outer],
+                          .cols = x->shape[!outer],
+                          .x = x->data,
+                          .x_stride = x->strides[outer],
+                          .dtype = q->dtype,
+                          .codes = q->data,
+                          .codes_stride = q->strides[outer]};
     TRY(read_scales(scales, "scales", x, cast, error));
     if (outer && cast->axis != SCALE_ALL)
         cast->axis = cast->axis == SCALE_ROWS ? SCALE_COLUMNS : SCALE_ROWS;
@@ -122,7 +127,7 @@ static orthic_status read_strides(const orthic_tensor *view, const char *name, m
     return ORTHIC_OK;
 }
 
-/* All but the operands. */
+/* Fills in all of `p` but its operands. */
 static orthic_status read_product(const orthic_tensor *a, const orthic_tensor *b,
                                   const orthic_tensor *c, matmul_problem *p, orthic_error *error) {
     TRY(check_matrix(c, "c", error));

@@ -4,10 +4,10 @@
 #include "base/tensor.h"
 #include "matmul/matmul.h"
 
-/* Of float32. */
+/* Requires a float32 matrix. */
 orthic_status check_matrix(const orthic_tensor *tensor, const char *name, orthic_error *error);
 
-/* Of matrices that passed their own checks: they fit c = a b, and c can be written. */
+/* Requires that the shapes fit c = a b, and that c can be written. Check each matrix first. */
 orthic_status check_product(const orthic_tensor *a, const orthic_tensor *b, const orthic_tensor *c,
                             orthic_error *error);
 

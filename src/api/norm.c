@@ -133,7 +133,7 @@ static void lay_out(const norm_call *call, arena *memory, void **arrays, norm_pr
             arena_take(memory, norm_partial_bytes(all->rows, all->width, sums), 1);
 }
 
-/* Fills the arrays of two tensors from `first` on, or if they are outputs, fills them. */
+/* For tensors `first` and `first + 1`: copies an input to its array, or an output from it. */
 static void transfer(const orthic_context *context, const norm_call *call, void **arrays,
                      int first) {
     for (int id = first; id < first + 2; id++) {
@@ -154,7 +154,7 @@ static void transfer(const orthic_context *context, const norm_call *call, void 
     }
 }
 
-/* The mean of no numbers is none. */
+/* Rows of width 0 have NaN as their statistics. */
 static void report_empty_rows(const norm_call *call) {
     for (int id = MEAN; id <= DEVIATION; id++)
         for (int64_t row = 0; call->tensors[id] && row < call->rows; row++) {
@@ -167,13 +167,14 @@ static void report_empty_rows(const norm_call *call) {
 
 static orthic_status compute(orthic_context *context, const norm_call *call, orthic_error *error) {
     const orthic_tensor *const *tensors = call->tensors;
-    norm_problem problem = {{.rows = call->rows,
-                             .width = call->width,
-                             .dtype = tensors[NORM_X]->dtype,
-                             .centered = call->centered,
-                             .epsilon = call->options.epsilon,
-                             .mean = tensors[MEAN] ? tensors[MEAN]->data : NULL,
-                             .deviation = tensors[DEVIATION] ? tensors[DEVIATION]->data : NULL}};
+    norm_problem problem = {
+        .all = {.rows = call->rows,
+                .width = call->width,
+                .dtype = tensors[NORM_X]->dtype,
+                .centered = call->centered,
+                .epsilon = call->options.epsilon,
+                .mean = tensors[MEAN] ? tensors[MEAN]->data : NULL,
+                .deviation = tensors[DEVIATION] ? tensors[DEVIATION]->data : NULL}};
     row_view views[NORM_MATRICES];
     for (norm_matrix m = 0; m < NORM_MATRICES && call->rows > 0; m++)
         if (tensors[m]) {
@@ -185,7 +186,7 @@ static orthic_status compute(orthic_context *context, const norm_call *call, ort
     lay_out(call, &size, arrays, &problem);
     if (size.used > 0) {
         TRY(scratch_reserve(&context->scratch, size.used, error));
-        lay_out(call, &(arena){context->scratch.data, 0}, arrays, &problem);
+        lay_out(call, &(arena){.base = context->scratch.data}, arrays, &problem);
     }
     if (norm_worker_bytes(&problem) > 0)
         TRY(context_reserve_workers(context, norm_worker_bytes(&problem), error));
@@ -215,22 +216,23 @@ static orthic_status run(orthic_context *context, norm_call *call,
 static norm_call forward(bool centered, const orthic_tensor *x, const orthic_tensor *weight,
                          const orthic_tensor *bias, const orthic_tensor *y) {
     return (norm_call){
-        centered,
-        false,
-        {[NORM_X] = x, [NORM_Y] = y, [WEIGHT] = optional(weight), [BIAS] = optional(bias)}};
+        .centered = centered,
+        .is_gradient = false,
+        .tensors = {
+            [NORM_X] = x, [NORM_Y] = y, [WEIGHT] = optional(weight), [BIAS] = optional(bias)}};
 }
 
 static norm_call backward(bool centered, const orthic_tensor *x, const orthic_tensor *weight,
                           const orthic_tensor *dy, const orthic_tensor *dx,
                           const orthic_tensor *dweight, const orthic_tensor *dbias) {
-    return (norm_call){centered,
-                       true,
-                       {[NORM_X] = x,
-                        [NORM_DY] = dy,
-                        [NORM_DX] = dx,
-                        [WEIGHT] = optional(weight),
-                        [DWEIGHT] = optional(dweight),
-                        [DBIAS] = optional(dbias)}};
+    return (norm_call){.centered = centered,
+                       .is_gradient = true,
+                       .tensors = {[NORM_X] = x,
+                                   [NORM_DY] = dy,
+                                   [NORM_DX] = dx,
+                                   [WEIGHT] = optional(weight),
+                                   [DWEIGHT] = optional(dweight),
+                                   [DBIAS] = optional(dbias)}};
 }
 
 orthic_status orthic_layer_norm(orthic_context *context, const orthic_tensor *x,

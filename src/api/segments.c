@@ -215,7 +215,7 @@ orthic_status orthic_segment_matmul(orthic_context *context, const int64_t *leng
                                     const orthic_tensor *a, const orthic_tensor *b,
                                     const orthic_tensor *bias, const orthic_tensor *c,
                                     const orthic_segment_options *options, orthic_error *error) {
-    segment_call call = {lengths, {[A] = a, [B] = b, [BIAS] = bias, [C] = c}};
+    segment_call call = {.lengths = lengths, .tensors = {[A] = a, [B] = b, [BIAS] = bias, [C] = c}};
     TRY(check(context, &call, count, 1 << A | 1 << B | 1 << C, options, error));
     segment_problem problem = problem_of(&call, C);
     problem.left = matrix_of(a), problem.stack = matrix_of(b),
@@ -268,7 +268,8 @@ orthic_status orthic_segment_matmul_packed(orthic_context *context, const int64_
                                            orthic_error *error) {
     if (!b)
         return FAIL(error, ORTHIC_INVALID, "b is NULL; see orthic_packed_segments_create");
-    segment_call call = {lengths, {[A] = a, [B] = &b->plain, [BIAS] = bias, [C] = c}};
+    segment_call call = {.lengths = lengths,
+                         .tensors = {[A] = a, [B] = &b->plain, [BIAS] = bias, [C] = c}};
     TRY(check(context, &call, count, 1 << A | 1 << B | 1 << C, options, error));
     if (b->isa != context->isa || b->extras != context->extras)
         return FAIL(error, ORTHIC_INVALID,
@@ -310,8 +311,9 @@ orthic_status orthic_segment_matmul_backward(orthic_context *context, const int6
                                              const orthic_segment_options *options,
                                              orthic_error *error) {
     const bool has_da = da && !tensor_is_absent(da), has_db = db && !tensor_is_absent(db);
-    segment_call call = {lengths,
-                         {[A] = a, [B] = b, [DC] = dc, [DA] = da, [DB] = db, [DBIAS] = dbias}};
+    segment_call call = {
+        .lengths = lengths,
+        .tensors = {[A] = a, [B] = b, [DC] = dc, [DA] = da, [DB] = db, [DBIAS] = dbias}};
     TRY(check(context, &call, count, 1u << DC | (unsigned)has_db << A | (unsigned)has_da << B,
               options, error));
     segment_problem problems[3], *next = problems;

@@ -60,7 +60,7 @@ static void apply_group(cgroup_limits *limits, const char *folder) {
 }
 
 cgroup_limits cgroup_limits_read(const char *root) {
-    cgroup_limits limits = {INT64_MAX, INT64_MAX, INT64_MAX};
+    cgroup_limits limits = {.cores = INT64_MAX, .memory = INT64_MAX, .memory_free = INT64_MAX};
     char text[KERNEL_TEXT_BYTES], folder[FOLDER_BYTES], *rest;
     snprintf(folder, sizeof folder, "%s/proc/self/cgroup", root);
     if (!kernel_file_text(folder, text))

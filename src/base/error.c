@@ -6,7 +6,7 @@
 
 void make_printable(char *text) {
     for (unsigned char *at = (unsigned char *)text; *at; at++) {
-        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* Unicode's second set of them */
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* the C1 controls */
             at[0] = at[1] = '?';
         else if (*at < 0x20 || *at == 0x7f)
             *at = '?';

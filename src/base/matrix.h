@@ -24,8 +24,9 @@ typedef struct {
     bool has_many_scales;
     const float *scales;
     packed_layout layout;
-    /* Above 0, a right operand whose data is groups of quantized.h, from their element `origin` on.
-     * Its dtype is bfloat16, since like that it is never read in place. */
+    /* With `bits` above 0 it is a quantized right operand: `data` holds the groups of quantized.h,
+     * and the view starts at their element `origin`. Its dtype is then bfloat16, which the engine
+     * never reads in place. */
     int32_t bits;
     int64_t origin;
 } matrix;

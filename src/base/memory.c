@@ -50,6 +50,6 @@ orthic_status scratch_reserve(scratch_buffer *buffer, int64_t bytes, orthic_erro
     if (!larger)
         return OUT_OF_MEMORY(error, bytes, "scratch space");
     free(buffer->data);
-    *buffer = (scratch_buffer){larger, bytes};
+    *buffer = (scratch_buffer){.data = larger, .bytes = bytes};
     return ORTHIC_OK;
 }

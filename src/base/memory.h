@@ -16,7 +16,7 @@ void memory_trim(void);
 /* Hands the whole pages of a range back to the system. Its contents are then undefined. */
 void memory_discard(void *start, int64_t bytes);
 
-/* The start of a row that is about to be used; the processor follows a longer one by itself. */
+/* Prefetches the start of a row. The hardware's prefetcher does the rest of a long one. */
 static inline void prefetch_floats(const float *row, int64_t count) {
     for (int64_t i = 0; i < min_i64(count, 8 * (int64_t)LINE_FLOATS); i += LINE_FLOATS)
         __builtin_prefetch(row + i);

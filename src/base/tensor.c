@@ -40,7 +40,7 @@ const char *dtype_name(orthic_dtype dtype) {
 }
 
 shape_text shape_to_text(int rank, const int64_t *shape) {
-    shape_text result = {"["};
+    shape_text result = {.text = "["};
     size_t used = 1;
     for (int axis = 0; axis < rank; axis++)
         used += (size_t)snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64,
@@ -79,7 +79,7 @@ bool tensor_is_dense(const orthic_tensor *tensor) {
 }
 
 static short_text device_text(const orthic_tensor *tensor) {
-    short_text result = {"the CPU"};
+    short_text result = {.text = "the CPU"};
     if (tensor->device == ORTHIC_CUDA)
         snprintf(result.text, sizeof result.text, "cuda:%d", tensor->device_index);
     else if (tensor->device != ORTHIC_CPU)
@@ -166,11 +166,16 @@ orthic_status tensor_check_output(const orthic_tensor *tensor, const char *name,
     return check_distinct(tensor, name, error);
 }
 
-orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
-                                     orthic_error *error) {
-    TRY(check_shape(tensor, name, false, error));
+static orthic_status check_view(const orthic_tensor *tensor, const char *name, bool is_float8,
+                                bool is_output, orthic_error *error) {
+    TRY(check_shape(tensor, name, is_float8, error));
     TRY(check_data(tensor, name, error));
     return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
+}
+
+orthic_status tensor_check_any_dtype(const orthic_tensor *tensor, const char *name, bool is_output,
+                                     orthic_error *error) {
+    return check_view(tensor, name, false, is_output, error);
 }
 
 orthic_status tensor_check_any_device(const orthic_tensor *tensor, const char *name, bool is_output,
@@ -195,9 +200,7 @@ orthic_status tensor_check_same_device(const orthic_tensor *tensor, const char *
 
 orthic_status tensor_check_float8(const orthic_tensor *tensor, const char *name, bool is_output,
                                   orthic_error *error) {
-    TRY(check_shape(tensor, name, true, error));
-    TRY(check_data(tensor, name, error));
-    return is_output ? check_distinct(tensor, name, error) : ORTHIC_OK;
+    return check_view(tensor, name, true, is_output, error);
 }
 
 orthic_status tensor_check_same_dtype(const orthic_tensor *tensor, const char *name,

@@ -14,7 +14,7 @@ static inline int64_t dtype_bytes(orthic_dtype dtype) {
                                      : 2;
 }
 
-/* NULL for an array that is. */
+/* NULL if the array is NULL. */
 static inline void *element_at(const void *array, orthic_dtype dtype, int64_t index) {
     return array ? (char *)array + index * dtype_bytes(dtype) : NULL;
 }

@@ -20,8 +20,9 @@ static element_run run_at(const orthic_tensor *tensor, int64_t index, int64_t li
         if (joined)
             length *= size;
     }
-    return (element_run){(char *)tensor->data + offset * dtype_bytes(tensor->dtype), stride,
-                         min_i64(limit, length - index % length)};
+    return (element_run){.start = (char *)tensor->data + offset * dtype_bytes(tensor->dtype),
+                         .stride = stride,
+                         .count = min_i64(limit, length - index % length)};
 }
 
 /* Inlined twice, so that the compiler vectorises the case of stride 1. */

@@ -36,8 +36,9 @@ const char *driver_result_name(const cuda_api *api, driver_result result) {
 static orthic_status load_driver(cuda_api *api, orthic_error *error) {
     static const symbol symbols[] = {DRIVER_FUNCTIONS(AS_SYMBOL)};
     void *handle;
-    TRY(open_library(&(library){"NVIDIA's driver", "ORTHIC_CUDA_DRIVER", {"libcuda.so.1"}}, &handle,
-                     error));
+    const library driver = {
+        .what = "NVIDIA's driver", .variable = "ORTHIC_CUDA_DRIVER", .names = {"libcuda.so.1"}};
+    TRY(open_library(&driver, &handle, error));
     const char *missing = find_symbols(handle, symbols, COUNT_OF(symbols), api);
     if (missing)
         return FAIL(error, ORTHIC_DEVICE,
@@ -56,7 +57,9 @@ static orthic_status load_driver(cuda_api *api, orthic_error *error) {
 orthic_status cuda_api_load_blas(cuda_api *api, orthic_error *error) {
     static const symbol symbols[] = {BLAS_FUNCTIONS(AS_SYMBOL)},
                         newer[] = {NEWER_BLAS_FUNCTIONS(AS_SYMBOL)};
-    library blas = {"cuBLAS 12 or 13", "ORTHIC_CUBLAS", {"libcublas.so.13", "libcublas.so.12"}};
+    library blas = {.what = "cuBLAS 12 or 13",
+                    .variable = "ORTHIC_CUBLAS",
+                    .names = {"libcublas.so.13", "libcublas.so.12"}};
     if (api->driver_version > 0 && api->driver_version < 13000) /* too old for cuBLAS 13 */
         blas.names[0] = blas.names[1], blas.names[1] = "libcublas.so.13";
     void *handle;

@@ -37,10 +37,16 @@ typedef struct {
 
 /* A single row or column may pass as either; it then goes by its strides, like its neighbours. */
 static blas_operand operand_of(matrix x, int64_t rows, int64_t cols) {
-    const int64_t plain = leading_of(x, rows, cols), turned = leading_of(transposed(x), cols, rows);
-    return plain && (!turned || x.row == 1)
-               ? (blas_operand){BLAS_PLAIN, plain, x.step, x.data}
-               : (blas_operand){BLAS_TRANSPOSED, turned, x.step, x.data};
+    const int64_t plain = leading_of(x, rows, cols),
+                  as_transposed = leading_of(transposed(x), cols, rows);
+    return plain && (!as_transposed || x.row == 1) ? (blas_operand){.operation = BLAS_PLAIN,
+                                                                    .leading = plain,
+                                                                    .step = x.step,
+                                                                    .data = x.data}
+                                                   : (blas_operand){.operation = BLAS_TRANSPOSED,
+                                                                    .leading = as_transposed,
+                                                                    .step = x.step,
+                                                                    .data = x.data};
 }
 
 orthic_status gpu_check_matrix(matrix x, int64_t rows, int64_t cols, const char *name,
@@ -71,13 +77,21 @@ typedef struct {
 /* cuBLAS cannot transpose its result, so a row-major one is computed as c' = b' a'. */
 static blas_product lowered(gpu_product p) {
     if (operand_of(p.c, p.m, p.n).operation == BLAS_TRANSPOSED)
-        p = (gpu_product){p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c)};
-    return (blas_product){(int)p.m,
-                          (int)p.n,
-                          (int)p.k,
-                          operand_of(p.a, p.m, p.k),
-                          operand_of(p.b, p.k, p.n),
-                          {BLAS_PLAIN, leading_of(p.c, p.m, p.n), p.c.step, p.c.data}};
+        p = (gpu_product){.m = p.n,
+                          .n = p.m,
+                          .k = p.k,
+                          .a = transposed(p.b),
+                          .b = transposed(p.a),
+                          .c = transposed(p.c)};
+    return (blas_product){.m = (int)p.m,
+                          .n = (int)p.n,
+                          .k = (int)p.k,
+                          .a = operand_of(p.a, p.m, p.k),
+                          .b = operand_of(p.b, p.k, p.n),
+                          .c = {.operation = BLAS_PLAIN,
+                                .leading = leading_of(p.c, p.m, p.n),
+                                .step = p.c.step,
+                                .data = p.c.data}};
 }
 
 void gpu_multiply(gpu *g, gpu_product product, int64_t count) {
@@ -160,7 +174,7 @@ bool gpu_multiply_grouped(gpu *g, const gpu_product *products, int64_t count) {
     staging_buffer *memory = can_group(g, products, count) ? gpu_take_staging(g, size.used) : NULL;
     if (!memory)
         return false;
-    const group_table table = group_lay_out(&(arena){memory->host, 0}, count);
+    const group_table table = group_lay_out(&(arena){.base = memory->host}, count);
     const orthic_dtype dtype = products->c.dtype;
     group_fill(&table, products, count);
     void **pointers = (void **)memory->device;
@@ -197,7 +211,8 @@ double gpu_norm(gpu *g, orthic_dtype dtype, const void *x, int64_t count) {
     float stored = 0, norm;
     BLAS(g, cublasNrm2Ex, g->handle, (int)count, x, type_of(dtype), 1, &stored, type_of(dtype),
          BLAS_FLOAT32);
-    tensor_load(&(orthic_tensor){&stored, dtype, .rank = 1, .shape = {1}}, 0, 1, &norm);
+    tensor_load(&(orthic_tensor){.data = &stored, .dtype = dtype, .rank = 1, .shape = {1}}, 0, 1,
+                &norm);
     return norm;
 }
 

@@ -1,4 +1,4 @@
-/* Products of strided matrices, as cuBLAS's column-major calls. No sum has only 16 bits. */
+/* Products of strided matrices, as cuBLAS's column-major calls. Sums have 32 bits or more. */
 #pragma once
 
 #include "base/matrix.h"

@@ -14,8 +14,8 @@ const kernel_table *kernels_of(const orthic_context *context) {
     }
 }
 
-/* Those that need further instructions, the fastest first. The build defines a name for each that
- * its compiler can make. */
+/* The microkernels that need extra instructions, the fastest first. The build defines a HAS_ macro
+ * for each that its compiler supports. */
 static const struct {
     isa_id isa;
     unsigned extra;

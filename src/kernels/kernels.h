@@ -128,7 +128,7 @@ typedef struct {
     void (*convolve_gradient)(const short_convolution *c, int64_t first, int64_t end,
                               const float *dy, float *dx, float *dweights);
 
-    /* Turns pair (j, j + half) of each of `heads` consecutive heads, in place:
+    /* Rotates pair (j, j + half) of each of `heads` consecutive heads, in place:
      * (a, b) to (a cos + b sin, b cos - a sin), with sin times `direction`. */
     void (*rotate)(float *x, int64_t heads, int64_t half, const float *cos, const float *sin,
                    float direction);

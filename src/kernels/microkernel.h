@@ -110,7 +110,7 @@ typedef enum {
 
 typedef struct microkernel {
     operand_format format;
-    const char *instructions; /* for people; only those of int8 have it, and the next field */
+    const char *instructions; /* a name to print; only int8 sets this field and the next */
     double speedup;           /* over float32, by the instructions' nominal rates */
     int64_t mr, nr;           /* the tile of C that stays in registers */
     int64_t mc;               /* rows of A to pack at once: whole tiles, and at most MAX_MC */
@@ -140,7 +140,7 @@ static inline int64_t packed_steps(const microkernel *kernel, int64_t depth) {
     return format_steps(kernel->format, kernel->kr, depth);
 }
 
-/* That of its sums, its addend and its bias. A step has the same size. */
+/* The dtype of a microkernel's sums, addend and bias. A packed step has the same size. */
 static inline orthic_dtype sum_dtype(const microkernel *kernel) {
     return kernel->format == FORMAT_FLOAT64 ? ORTHIC_FLOAT64 : ORTHIC_FLOAT32;
 }
@@ -154,7 +154,7 @@ typedef struct {
     float_range next; /* fetched meanwhile */
 } dot_products;
 
-/* Those that every instruction set has. */
+/* The microkernels that every instruction set has. */
 typedef struct {
     microkernel float32, float64, int16;
     const microkernel *int8;

@@ -60,9 +60,15 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
                     o.least_norm);
     if ((unsigned)o.form > ORTHIC_FORM_GRAM)
         return FAIL(error, ORTHIC_INVALID, "form is %d; use an orthic_iteration_form", (int)o.form);
-    *recipe = (newton_schulz_recipe){
-        polar_express, 5, 1, o.epsilon, o.form, o.is_normalized, o.allows_bfloat16, o.least_norm,
-        o.allows_int8};
+    *recipe = (newton_schulz_recipe){.coefficients = polar_express,
+                                     .steps = 5,
+                                     .safety = 1,
+                                     .epsilon = o.epsilon,
+                                     .form = o.form,
+                                     .is_normalized = o.is_normalized,
+                                     .allows_bfloat16 = o.allows_bfloat16,
+                                     .least_norm = o.least_norm,
+                                     .allows_int8 = o.allows_int8};
     switch (o.table) {
     case ORTHIC_POLAR_EXPRESS: recipe->safety = 1.02; break;
     case ORTHIC_FIVE_STEP: recipe->coefficients = five_step; break;
@@ -119,7 +125,9 @@ static void normalize(orthic_context *context, const newton_schulz_recipe *recip
         recipe->is_normalized
             ? 1
             : newton_schulz_factor(
-                  recipe, sqrt(slice_sum_squares(context, (tensor_slice){&flat, 0, count})));
+                  recipe,
+                  sqrt(slice_sum_squares(
+                      context, (tensor_slice){.tensor = &flat, .first = 0, .count = count})));
     array_scale_widely(context, x, factor, input, count);
 }
 
@@ -130,7 +138,7 @@ static matmul_problem small_product(int64_t side, const float *a, const float *b
                             .a = by_rows(a, side),
                             .b = by_rows(b, side),
                             .c = by_rows(c, side),
-                            .epilogue = {.alpha = 1},
+                            .epilogue = overwrite(),
                             .symmetric = true};
 }
 
@@ -155,7 +163,7 @@ static matmul_problem gram_of(const newton_schulz_buffers *buffers, const float 
                             .a = flat,
                             .b = transposed(flat),
                             .c = by_rows(buffers->squares[0], side),
-                            .epilogue = {.alpha = 1},
+                            .epilogue = overwrite(),
                             .symmetric = true};
 }
 
@@ -168,7 +176,7 @@ static matmul_problem next_x_of(const newton_schulz_buffers *buffers, const floa
                             .a = rows <= cols ? by_rows(z, side) : by_rows(x, cols),
                             .b = rows <= cols ? by_rows(x, cols) : by_rows(z, side),
                             .c = by_rows(next, cols),
-                            .epilogue = {.alpha = 1}};
+                            .epilogue = overwrite()};
 }
 
 /* From R in squares[0], the product of the Zs of `steps` steps. */

@@ -9,9 +9,9 @@ typedef struct {
     int steps;
     double safety, epsilon; /* the input is divided by safety * norm + epsilon */
     orthic_iteration_form form;
-    bool is_normalized; /* it has been already */
+    bool is_normalized; /* the caller has divided it already */
     bool allows_bfloat16;
-    double least_norm; /* of that divisor */
+    double least_norm; /* a lower bound on that divisor */
     bool allows_int8;
 } newton_schulz_recipe;
 
@@ -21,7 +21,7 @@ orthic_status newton_schulz_recipe_of(const orthic_newton_schulz_options *option
 
 /* What a matrix of that norm is multiplied by first. */
 static inline double newton_schulz_factor(const newton_schulz_recipe *recipe, double norm) {
-    const double divisor = recipe->safety * norm + recipe->epsilon; /* a NaN stays one */
+    const double divisor = recipe->safety * norm + recipe->epsilon; /* keeps a NaN */
     return norm == 0 ? 0 : 1 / (divisor < recipe->least_norm ? recipe->least_norm : divisor);
 }
 

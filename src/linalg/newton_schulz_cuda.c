@@ -138,17 +138,41 @@ static void run_on_gram(iteration *it, const double (*coefficients)[3], int step
     for (int step = 0; step < steps; step++) {
         const double a = coefficients[step][0], b = coefficients[step][1],
                      c = coefficients[step][2];
-        symmetric(it, (term){it->rest, c, it->r, it->r, b, it->r}, it->side);
+        symmetric(
+            it,
+            (term){.c = it->rest, .alpha = c, .a = it->r, .b = it->r, .beta = b, .addend = it->r},
+            it->side);
         if (step == 0) {
             copy(it, it->product, it->rest);
             add_identity(it, it->product, a);
         } else {
-            symmetric(it, (term){it->spare, 1, it->rest, it->product, a, it->product}, it->side);
+            symmetric(it,
+                      (term){.c = it->spare,
+                             .alpha = 1,
+                             .a = it->rest,
+                             .b = it->product,
+                             .beta = a,
+                             .addend = it->product},
+                      it->side);
             exchange(&it->product, &it->spare);
         }
         if (step + 1 < steps) {
-            symmetric(it, (term){it->spare, 1, it->r, it->rest, a, it->r}, it->side);
-            symmetric(it, (term){it->r, 1, it->rest, it->spare, a, it->spare}, it->side);
+            symmetric(it,
+                      (term){.c = it->spare,
+                             .alpha = 1,
+                             .a = it->r,
+                             .b = it->rest,
+                             .beta = a,
+                             .addend = it->r},
+                      it->side);
+            symmetric(it,
+                      (term){.c = it->r,
+                             .alpha = 1,
+                             .a = it->rest,
+                             .b = it->spare,
+                             .beta = a,
+                             .addend = it->spare},
+                      it->side);
         }
     }
 }
@@ -157,14 +181,27 @@ static void iterate(iteration *it, stored x, stored out) {
     for (int step = 0, run; step < it->recipe.steps; step += run) {
         const double *abc = it->recipe.coefficients[step];
         run = newton_schulz_run_length(&it->recipe, it->side, it->length, step);
-        symmetric(it, (term){it->r, 1, x, {transposed(x.m), x.scale}}, it->length);
+        symmetric(
+            it,
+            (term){.c = it->r, .alpha = 1, .a = x, .b = {.m = transposed(x.m), .scale = x.scale}},
+            it->length);
         if (run > 1)
             run_on_gram(it, it->recipe.coefficients + step, run);
         else
-            symmetric(it, (term){it->rest, abc[2], it->r, it->r, abc[1], it->r}, it->side);
+            symmetric(it,
+                      (term){.c = it->rest,
+                             .alpha = abc[2],
+                             .a = it->r,
+                             .b = it->r,
+                             .beta = abc[1],
+                             .addend = it->r},
+                      it->side);
         const stored target = step + run == it->recipe.steps ? out : it->next;
         const term last =
-            run > 1 ? (term){target, 1, it->product, x} : (term){target, 1, it->rest, x, abc[0], x};
+            run > 1
+                ? (term){.c = target, .alpha = 1, .a = it->product, .b = x}
+                : (term){
+                      .c = target, .alpha = 1, .a = it->rest, .b = x, .beta = abc[0], .addend = x};
         gpu_multiply(it->g, prepare(it, last, it->length, it->side), it->count);
         exchange(&it->x, &it->next);
         x = it->x;
@@ -188,14 +225,14 @@ static void run(iteration *it, stored x, stored out) {
     arena size = {0};
     lay_out(it, x.m, &size);
     void *memory = gpu_allocate(it->g, size.used);
-    lay_out(it, x.m, &(arena){memory, 0});
+    lay_out(it, x.m, &(arena){.base = memory});
     it->ones =
         gpu_ones(it->g, it->dtype, it->recipe.form == ORTHIC_FORM_GRAM ? it->count * it->side : 0);
     gpu_clear(it->g, it->dtype, it->identities, it->block, it->tile + 1, it->tile + 1);
     gpu_set_ones(it->g, it->dtype, it->identities, it->block, it->tile + 1);
     if (!it->recipe.is_normalized || x.m.data == out.m.data) {
         copy(it, it->x, x);
-        x = (stored){it->x.m, it->recipe.is_normalized ? 1 : it->x.scale};
+        x = (stored){.m = it->x.m, .scale = it->recipe.is_normalized ? 1 : it->x.scale};
     }
     for (int64_t s = 0; s < it->count && !it->recipe.is_normalized; s++)
         normalize(it, element_at(x.m.data, it->dtype, s * x.m.step));
@@ -229,12 +266,11 @@ orthic_status newton_schulz_on_gpu(orthic_context *context, newton_schulz_recipe
     if (tensor_count(x) == 0)
         return ORTHIC_OK;
     const int64_t rows = x->shape[x->rank - 2], cols = x->shape[x->rank - 1];
-    iteration it = {NULL,
-                    x->dtype,
-                    recipe,
-                    tensor_count(x) / (rows * cols),
-                    min_i64(rows, cols),
-                    max_i64(rows, cols)};
+    iteration it = {.dtype = x->dtype,
+                    .recipe = recipe,
+                    .count = tensor_count(x) / (rows * cols),
+                    .side = min_i64(rows, cols),
+                    .length = max_i64(rows, cols)};
     it.tile = blocked_side / TILES_IN_BLOCKED_SIDE;
     if (it.side >= blocked_side && recipe.form != ORTHIC_FORM_PLAIN)
         it.block = it.side / BLOCK_ROWS / it.tile * it.tile;
@@ -245,7 +281,13 @@ orthic_status newton_schulz_on_gpu(orthic_context *context, newton_schulz_recipe
                              : ORTHIC_FORM_SYMMETRIC;
     const int64_t row = rows <= cols ? cols : 1, col = rows <= cols ? 1 : cols;
     TRY(gpu_enter_checked(context, x->device_index, x->dtype, &it.g, error));
-    run(&it, (stored){{x->data, row, col, rows * cols, x->dtype}, 1},
-        (stored){{out->data, row, col, rows * cols, x->dtype}, 1});
+    run(&it,
+        (stored){
+            .m = {.data = x->data, .row = row, .col = col, .step = rows * cols, .dtype = x->dtype},
+            .scale = 1},
+        (stored){
+            .m =
+                {.data = out->data, .row = row, .col = col, .step = rows * cols, .dtype = x->dtype},
+            .scale = 1});
     return gpu_leave(it.g, error);
 }

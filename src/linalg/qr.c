@@ -33,7 +33,7 @@ static void remove_earlier_blocks(const factorization *f, int64_t first, int64_t
                                         .a = earlier,
                                         .b = transposed(by_rows(block, f->length)),
                                         .c = by_rows(f->parts, BLOCK_ROWS),
-                                        .epilogue = {.alpha = 1}});
+                                        .epilogue = overwrite()});
     matmul(f->context,
            (matmul_problem){
                .m = count,
@@ -69,7 +69,12 @@ static bool finish_row(const factorization *f, int64_t first, int64_t i, bool ag
 
 void qr_orthonormalize_rows(orthic_context *context, float *x, int64_t rows, int64_t length,
                             float *scratch) {
-    const factorization f = {context, kernels_of(context), x, length, scratch, scratch + rows};
+    const factorization f = {.context = context,
+                             .kernels = kernels_of(context),
+                             .x = x,
+                             .length = length,
+                             .gain = scratch,
+                             .parts = scratch + rows};
     double longest = 0;
     for (int64_t row = 0; row < rows; row++)
         longest = fmax(longest, f.kernels->sum_squares(x + row * length, length));

@@ -21,8 +21,8 @@ enum {
  * the costs and never from a timing, so that runs repeat. */
 double int8_time(const orthic_context *context, int64_t m, int64_t n, int64_t k);
 
-/* The m to choose by. A quantized B is a frozen weight: it is packed ahead, or must be expanded
- * for float32 too. So a few rows choose as many do. */
+/* The m by which `auto` chooses. A quantized B is a frozen weight, which is packed ahead or must be
+ * expanded for float32 too. So the choice for many rows also holds for a few. */
 static inline int64_t rows_for_auto(int64_t m, bool is_b_quantized) {
     return is_b_quantized ? MANY_ROWS : m;
 }

@@ -59,7 +59,8 @@ static void measure_part(void *argument, int64_t task, orthic_context *worker) {
 
 void float8_find_scales(orthic_context *context, const float8_cast *c, bool powers_of_two) {
     float parts[PARTS];
-    cast_job job = {kernels_of(context), c, powers_of_two, .parts = parts};
+    cast_job job = {
+        .kernels = kernels_of(context), .cast = c, .powers_of_two = powers_of_two, .parts = parts};
     context = context_for_elements(context, c->rows * c->cols);
     if (c->axis == SCALE_ROWS) {
         parallel_spans(context, c->rows, c->cols, scale_rows, &job);
@@ -93,9 +94,10 @@ static void convert_rows(void *argument, int64_t first, int64_t end) {
 
 void float8_encode(orthic_context *context, const float8_cast *c) {
     parallel_spans(context, c->rows, c->cols, convert_rows,
-                   &(cast_job){kernels_of(context), c, .encodes = true});
+                   &(cast_job){.kernels = kernels_of(context), .cast = c, .encodes = true});
 }
 
 void float8_decode(orthic_context *context, const float8_cast *c) {
-    parallel_spans(context, c->rows, c->cols, convert_rows, &(cast_job){kernels_of(context), c});
+    parallel_spans(context, c->rows, c->cols, convert_rows,
+                   &(cast_job){.kernels = kernels_of(context), .cast = c});
 }

@@ -6,6 +6,6 @@
 
 enum { JUST_IN_TIME_BYTES = 8 << 20 };
 
-/* The bits of matmul. `room` is NULL, or has JUST_IN_TIME_BYTES. Any other problem goes to matmul
- * as it is. */
+/* Gives the same bits as matmul. `room` is NULL, or has JUST_IN_TIME_BYTES. Any other problem goes
+ * to matmul as it is. */
 void matmul_just_in_time(orthic_context *context, matmul_problem problem, void *room);

@@ -41,7 +41,7 @@ operand_format attention_format(const orthic_context *context, precision_kind pr
 
 const char *format_name(operand_format format);
 
-/* What any but float32 means on this processor, in a few words for people. */
+/* A sentence for the user: what a precision other than float32 does on this processor. */
 typedef struct {
     char text[320];
 } remark_text;

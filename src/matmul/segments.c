@@ -135,7 +135,7 @@ static double work_of(const segment_problem *p, int64_t segment) {
 static void multiply_together(orthic_context *context, const segment_problem *p, int64_t first,
                               int64_t end, int64_t row) {
     segment_plan plan = {.problem = p};
-    lay_out(&plan, context, p->count, &(arena){context->plan.data, 0});
+    lay_out(&plan, context, p->count, &(arena){.base = context->plan.data});
     double total = 0;
     for (int64_t segment = first; segment < end; segment++)
         total += work_of(p, segment);

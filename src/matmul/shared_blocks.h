@@ -1,9 +1,9 @@
 /* A team is up to MAX_TEAM adjacent workers of one cache domain. It packs each block of B once, and
  * keeps the last few.
  *
- * There is no barrier. Whoever needs a block packs those of its pieces that nobody has begun, and
- * waits only for the pieces that others are packing at that moment. A thread that is late or absent
- * thus delays nobody; at worst it packs a block again. */
+ * There is no barrier. A thread that needs a block packs the pieces that no thread has begun, and
+ * waits only for those that others are packing at that moment. So a descheduled thread does not
+ * hold up the team; at worst it packs a block again. */
 #pragma once
 
 #include "matmul/buffers.h"

@@ -3,7 +3,7 @@
 
 #include "matmul/blocking.h"
 
-/* Of one call of the microkernel. */
+/* The rows of A that one call of the microkernel takes. */
 int64_t rows_at_once(const work_tile *tile);
 
 /* The rows of A after the call that starts at `row`: at this depth, or the first at the next. */

@@ -18,7 +18,11 @@ static bool trains(const transformer_request *r) {
     return r->use == USE_TRAINING || r->use == USE_RECOMPUTE;
 }
 
-/* Of the feed-forward: a token has one for each expert that it meets. */
+static bool has_post_norms(const model_config *c) {
+    return c->family->tensors.modules[MODULE_ATTENTION_POST_NORM] != NULL;
+}
+
+/* The feed-forward has a row for each token and each of its active experts. */
 static int64_t hidden_rows(const transformer_request *r) {
     return size_mul(r->rows, max_i64(1, r->config->n_active_expert));
 }
@@ -32,7 +36,7 @@ static int64_t sliced_rows(const transformer_request *r) {
     return is_sliced ? min_i64(r->rows, SLICED_MOST_ROWS) : 0;
 }
 
-/* Otherwise, those that have all their logits at once. */
+/* The rows whose logits all exist at once; 0 if the head goes by slices. */
 static int64_t logit_rows(const transformer_request *r) {
     if (r->use == USE_DECODING)
         return r->sequences;
@@ -53,7 +57,7 @@ typedef struct {
  * between different widths would move it from core to core. */
 enum { LEAST_SHARING_BYTES = 4 << 20 };
 
-/* `largest` is the workspace's. */
+/* `largest` is the workspace's largest buffer. */
 static bool may_share(const shared_buffer *a, const shared_buffer *b,
                       const shared_buffer *largest) {
     return !(a->lifetime & b->lifetime) && largest->bytes >= LEAST_SHARING_BYTES;
@@ -197,8 +201,8 @@ static saved_block *lay_out_blocks(arena *memory, const transformer_request *r) 
         block.input = r->use == USE_RECOMPUTE && !is_last
                           ? arena_floats(memory, r->rows, c->model_dim)
                           : NULL;
-        block.kept_kv = lay_out_matrix(memory, c, r->kept_rows, 2 * model_kv_dim(c));
-        block.d_kept_kv = arena_floats(memory, trains(r) ? r->kept_rows : 0, 2 * model_kv_dim(c));
+        block.prefix_kv = lay_out_matrix(memory, c, r->kept_rows, 2 * model_kv_dim(c));
+        block.d_prefix_kv = arena_floats(memory, trains(r) ? r->kept_rows : 0, 2 * model_kv_dim(c));
         if (blocks)
             blocks[layer] = block;
     }

@@ -12,12 +12,12 @@ typedef struct {
 } saved_norm;
 
 /* From a block's forward pass to its backward pass. Only with USE_TRAINING does each block have
- * buffers of its own; otherwise all share those of the first, except for the first three.
- * The rows of a prefix that is handed on stay in place until its backward pass. */
+ * buffers of its own; otherwise all share those of the first, except for `input` and those of the
+ * prefix. The rows of a prefix that is handed on stay in place until its backward pass. */
 typedef struct {
-    float *input;     /* [d], with USE_RECOMPUTE in all blocks but the last */
-    matrix kept_kv;   /* k and v side by side, for each row of such a prefix */
-    float *d_kept_kv; /* their gradient, from the micro-batches so far */
+    float *input;       /* [d], with USE_RECOMPUTE in all blocks but the last */
+    matrix prefix_kv;   /* k and v side by side, for each row of such a prefix */
+    float *d_prefix_kv; /* their gradient, from the micro-batches so far */
     saved_norm attention_norm, feed_forward_norm;
     saved_norm attention_post_norm, feed_forward_post_norm; /* if the family has them */
     matrix qkv; /* q and k as attention reads them; or if their norms have gains, before those */
@@ -75,7 +75,7 @@ struct transformer {
     const parameter_table *parameters;
     float *rotary_table, *local_rotary_table; /* NULL where the model has no use for one */
     void *packing_room;                       /* NULL, or for matmul_just_in_time */
-    float *gains;        /* room for those of one norm, or of q and k, as they multiply */
+    float *gains;        /* scratch for write_gains: those of one norm, or of q and k */
     union {              /* [d] */
         float *stream;   /* the residual stream, until the final norm */
         float *d_stream; /* its gradient, from that norm's backward pass on */
@@ -99,10 +99,6 @@ static inline int64_t qkv_stride(const model_config *config) {
 
 static inline bool has_qk_gains(const model_config *config) {
     return config->family->tensors.modules[MODULE_Q_NORM] != NULL;
-}
-
-static inline bool has_post_norms(const model_config *config) {
-    return config->family->tensors.modules[MODULE_ATTENTION_POST_NORM] != NULL;
 }
 
 static inline bool saves_activated(const model_config *config) {

@@ -66,7 +66,8 @@ typedef struct {
     lora_config lora;
 } model_config;
 
-/* With the same meaning too. The length and the number of active experts may differ. */
+/* Whether the tensors have the same names, shapes and meaning. The sequence length and the number
+ * of active experts may differ. */
 bool model_has_same_tensors(const model_config *a, const model_config *b);
 
 bool model_has_layer_norm(const model_config *config);
@@ -100,8 +101,8 @@ static inline precision_kind model_head_precision(const model_config *c) {
     return is_float8(c->precision) && !c->float8_head ? PRECISION_FP32 : c->precision;
 }
 
-/* Its gradients come from a sample of the vocabulary. Where products are rounded to 8 bits, that
- * adds no noise worth mention. */
+/* Whether the head's gradients come from a sample of the vocabulary. The sample's noise is small
+ * beside that of 8-bit products. */
 static inline bool head_is_sampled(const model_config *c) {
     return may_use_int8(c->precision) && (c->lora.rank > 0 || c->samples_trained_head);
 }
@@ -116,8 +117,8 @@ static inline int64_t model_ngrams_per_token(const model_config *c) {
     return max_i64(0, c->ngram_order - 1);
 }
 
-/* Its batches have neither prefixes nor output rows. Experts are balanced over all rows, and the
- * layers of arch orthic take each sequence whole. */
+/* Whether the model's batches must have neither prefixes nor output rows. Experts are balanced over
+ * all rows, and the layers of arch orthic take each sequence whole. */
 static inline bool model_keeps_rows_apart(const model_config *c) {
     return c->n_expert > 0 || c->ngram_order > 0 || c->conv_kernel_size > 0 || c->value_embeddings;
 }

@@ -4,7 +4,7 @@
 
 #include "model/parameters.h"
 
-/* The one that this processor runs for a request, which is not float8. */
+/* The precision that this processor runs in place of `request`, which must not be float8. */
 precision_kind inference_precision(const orthic_context *context, precision_kind request);
 
 /* What packing needs beyond the plain weights. */

@@ -1,6 +1,6 @@
 #include "model/operations.h"
 
-/* Of all layers. */
+/* Summed over all layers. */
 static double query_key_pairs(const model_config *c, const token_batch *batch) {
     double pairs = 0;
     for (int64_t layer = 0; layer < c->n_layer; layer++) {
@@ -11,7 +11,7 @@ static double query_key_pairs(const model_config *c, const token_batch *batch) {
     return pairs;
 }
 
-/* Those that a token meets. */
+/* The adapters' weights that one token is multiplied by. */
 static double active_adapter_weights(const model_config *c, const parameter_table *table) {
     int64_t count = 0;
     for (const model_parameter *p = table->items; p < table->items + table->count; p++)

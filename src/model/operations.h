@@ -13,7 +13,7 @@ static inline double operations_total(operation_counts counts) {
     return counts.blocks + counts.head + counts.adapters + counts.attention;
 }
 
-/* Adds those of the forward pass, and with `trains` those of the backward pass too. A prefix that
- * is handed on counts in its first micro-batch. */
+/* Adds the operations of the forward pass, and with `trains` of the backward pass too. A prefix
+ * that is handed on counts in its first micro-batch. */
 void operations_add(const model_config *config, const parameter_table *parameters,
                     const token_batch *batch, bool trains, operation_counts *sum);

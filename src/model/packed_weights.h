@@ -6,7 +6,7 @@
 
 typedef struct {
     const model_config *config;
-    bool of_trainable;    /* too; frozen weights always get copies */
+    bool of_trainable;    /* also copies trainable weights, and not only frozen ones */
     bool selects_outputs; /* the batches have output_rows */
 } packing_request;
 

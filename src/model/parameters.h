@@ -5,8 +5,8 @@
 #include "ops/embedding_bag.h"
 #include "ops/linear/adapter.h"
 
-/* Which group of the optimizer. A tied embedding counts as the head, and takes the positions along.
- */
+/* A tensor's group in the optimizer. An embedding that is tied to the head has ROLE_HEAD, and so
+ * have that model's learned positions. */
 typedef enum { ROLE_EMBEDDING, ROLE_MATRIX, ROLE_HEAD, ROLE_VECTOR, ROLE_COUNT } tensor_role;
 
 enum { NO_LAYER = -1, MAX_PARTS = MAX_ADAPTED_RANGES };
@@ -72,7 +72,7 @@ static inline bool is_adapter(const model_parameter *p) {
     return p->kind == PARAMETER_LORA_A || p->kind == PARAMETER_LORA_B;
 }
 
-/* These take the NULL of a parameter that the model lacks. The first needs float32. */
+/* Both return NULL for a parameter that the model lacks. values_of needs float32. */
 static inline float *values_of(const model_parameter *p) { return p ? p->data : NULL; }
 static inline float *grad_of(const model_parameter *p) { return p ? p->grad : NULL; }
 
@@ -161,10 +161,10 @@ void parameter_table_make_gradients_dense(const parameter_table *table);
 /* The number of weights. */
 int64_t model_parameter_count(const model_config *config);
 
-/* Those in the tables of the n-grams and of the value embeddings. */
+/* The weights in the tables of the n-grams and of the value embeddings. */
 int64_t model_extra_table_size(const model_config *config);
 
-/* Those of one block's adapters, added up. */
+/* The sum of the ranks of one block's adapters. */
 int64_t model_adapter_ranks(const model_config *config);
 
 /* torchtitan's count for forward and backward: 6 per weight that a token meets after the embedding,

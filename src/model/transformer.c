@@ -93,7 +93,7 @@ static void block_backward(const pass *p, int64_t layer) {
         again.recomputes = true;
         block_forward(&again, layer, input);
     }
-    /* The hook also moves earlier messages on, so it is called more often than there is news. */
+    /* The hook also lets pending collectives progress, so it may get the same offset again. */
     run_gradient_hook(p, layers_of(p, layer)->grads_end);
     const pass rest = after_attention(p, layer);
     feed_forward_backward(&rest, layer);

@@ -54,8 +54,8 @@ transformer_output transformer_forward_no_grad(transformer *net, const token_bat
 typedef struct {
     bool accumulate;      /* adds to the gradients; otherwise overwrites them */
     float balance_weight; /* adds the gradient of this times the expert report's balance */
-    /* Unless NULL, hears several times a layer that the table's `grads` are complete from `offset`
-     * on. */
+    /* May be NULL. It is called several times in each layer; the table's `grads` are then complete
+     * from `offset` on. */
     void (*gradient_ready_hook)(void *user, int64_t offset);
     void *user;
 } backward_options;

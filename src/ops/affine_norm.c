@@ -109,7 +109,8 @@ static void backward_chunk(const norm_job *job, int64_t row, int64_t rows, orthi
     }
 }
 
-/* The few rows of a step of generation would make one task. Only the gradients' bits depend on it.
+/* Short tasks spread the few rows of a step of generation over the threads. The backward pass keeps
+ * one size, because the size decides its bits.
  */
 static int64_t task_rows(const norm_job *job) {
     return !job->gradients && job->norm->rows < 2 * (int64_t)TASK_ROWS ? SHORT_TASK_ROWS

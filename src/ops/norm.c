@@ -90,10 +90,10 @@ static void take_rows(const norm_problem *p, int64_t row, orthic_context *worker
             part->rows = min_i64(part->rows, staged_rows_of(all)),
             part->prefetches = part->streams = false;
     }
-    arena memory = {worker->scratch.data, 0};
+    arena memory = {.base = worker->scratch.data};
     for (norm_matrix m = 0; m < NORM_MATRICES; m++) {
         if (is_staged(p->views[m]))
-            part->at[m] = (strided_rows){stage(all, &memory), all->width};
+            part->at[m] = (strided_rows){.data = stage(all, &memory), .stride = all->width};
         else if (p->views[m])
             part->at[m] = row_view_at(p->views[m], row);
         else
@@ -158,7 +158,7 @@ void norm_run(orthic_context *context, const norm_problem *problem) {
     int64_t matrices = 0;
     for (norm_matrix m = 0; m < NORM_MATRICES; m++)
         matrices += all->at[m].data || problem->views[m];
-    norm_plan plan = {problem, span_rows_of(context, all)};
+    norm_plan plan = {.problem = problem, .span_rows = span_rows_of(context, all)};
     plan.spans = ceil_div(all->rows, plan.span_rows);
     plan.is_gradient = all->at[NORM_DY].data || problem->views[NORM_DY];
     const int64_t bytes = matrices * all->rows * all->width * dtype_bytes(all->dtype);

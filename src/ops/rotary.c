@@ -4,7 +4,7 @@
 
 #include "threads/parallel.h"
 
-/* The pair, as a real number, that turns so often in the original length. */
+/* The index, with a fraction, of the pair that makes `turns` rotations in the original length. */
 static double pair_with_turns(const rotary_speeds *s, double turns, int64_t head_size) {
     return (double)head_size * log((double)s->original_length / (2 * M_PI * turns)) /
            (2 * log(s->theta));
@@ -100,12 +100,12 @@ static void forward_row(const rotary_problem *p, int64_t row, orthic_context *wo
     float *x = p->source ? load_with_gains(p, row, worker) : load_row(p, row, worker);
     rotate_row(kernels, p, row, x, 1);
     if (p->scale)
-        kernels->norm(
-            &(norm_rows){.rows = p->heads,
-                         .width = p->head_size,
-                         .epsilon = p->epsilon,
-                         .at = {[NORM_X] = {x, p->head_size}, [NORM_Y] = {x, p->head_size}},
-                         .scale = p->scale + row * p->heads});
+        kernels->norm(&(norm_rows){.rows = p->heads,
+                                   .width = p->head_size,
+                                   .epsilon = p->epsilon,
+                                   .at = {[NORM_X] = {.data = x, .stride = p->head_size},
+                                          [NORM_Y] = {.data = x, .stride = p->head_size}},
+                                   .scale = p->scale + row * p->heads});
     if (p->dtype != ORTHIC_FLOAT32)
         kernels->to_half(p->dtype, x, element_at(p->x, p->dtype, row * p->stride),
                          p->heads * p->head_size);
@@ -114,13 +114,13 @@ static void forward_row(const rotary_problem *p, int64_t row, orthic_context *wo
 static void backward_row(const rotary_problem *p, int64_t row, float *dx, orthic_context *worker) {
     const kernel_table *kernels = kernels_of(worker);
     if (p->scale)
-        kernels->norm_gradient(
-            &(norm_rows){.rows = p->heads,
-                         .width = p->head_size,
-                         .at = {[NORM_X] = {load_row(p, row, worker), p->head_size},
-                                [NORM_DY] = {dx, p->head_size},
-                                [NORM_DX] = {dx, p->head_size}},
-                         .scale = p->scale + row * p->heads});
+        kernels->norm_gradient(&(norm_rows){
+            .rows = p->heads,
+            .width = p->head_size,
+            .at = {[NORM_X] = {.data = load_row(p, row, worker), .stride = p->head_size},
+                   [NORM_DY] = {.data = dx, .stride = p->head_size},
+                   [NORM_DX] = {.data = dx, .stride = p->head_size}},
+            .scale = p->scale + row * p->heads});
     rotate_row(kernels, p, row, dx, -1);
 }
 

@@ -33,7 +33,7 @@ void rotary_fill_table(float *table, int64_t positions, int64_t head_size, rotar
 typedef struct {
     int64_t rows, heads, head_size, stride;
     const int32_t *positions; /* [rows]: rows of the table */
-    const float *table;       /* NULL turns nothing */
+    const float *table;       /* NULL skips the rotation */
     orthic_dtype dtype;       /* of x: float32 or bfloat16 */
     void *x;                  /* changed in place */
     /* Unless NULL, the forward pass starts from `source` times `gains`, and only writes x. */

@@ -35,8 +35,9 @@ int64_t row_view_run(const row_view *view, int64_t row) {
 }
 
 strided_rows row_view_at(const row_view *view, int64_t row) {
-    return (strided_rows){view->data + offset_of(&view->rows, row) * dtype_bytes(view->dtype),
-                          view->rows.strides[view->rows.rank - 1]};
+    return (strided_rows){.data =
+                              view->data + offset_of(&view->rows, row) * dtype_bytes(view->dtype),
+                          .stride = view->rows.strides[view->rows.rank - 1]};
 }
 
 typedef struct {
@@ -53,7 +54,9 @@ static inline __attribute__((always_inline)) void copy_elements(int64_t bytes, p
                    (size_t)bytes);
 }
 
-static plane turned(plane p) { return (plane){p.data, p.column_stride, p.row_stride}; }
+static plane transposed_plane(plane p) {
+    return (plane){.data = p.data, .row_stride = p.column_stride, .column_stride = p.row_stride};
+}
 
 static void copy_plane(const kernel_table *kernels, int64_t bytes, plane to, plane from,
                        int64_t rows, int64_t columns) {
@@ -77,12 +80,15 @@ void row_view_copy(const kernel_table *kernels, const row_view *view, int64_t ro
     for (int axis = 0; axis < axes->rank; axis++)
         width *= axes->shape[axis];
     for (int64_t column = 0; column < width; column += run) {
-        const plane own = {(char *)rows.data + offset_of(axes, column) * bytes, rows.stride,
-                           axes->strides[axes->rank - 1]},
-                    staged = {(char *)dense + column * bytes, width, 1};
+        const plane own = {.data = (char *)rows.data + offset_of(axes, column) * bytes,
+                           .row_stride = rows.stride,
+                           .column_stride = axes->strides[axes->rank - 1]},
+                    staged = {.data = (char *)dense + column * bytes,
+                              .row_stride = width,
+                              .column_stride = 1};
         const plane to = stores ? own : staged, from = stores ? staged : own;
         if (from.row_stride == 1 && count > 1) /* reads along memory */
-            copy_plane(kernels, bytes, turned(to), turned(from), run, count);
+            copy_plane(kernels, bytes, transposed_plane(to), transposed_plane(from), run, count);
         else
             copy_plane(kernels, bytes, to, from, count, run);
     }

@@ -6,7 +6,7 @@
 #include "linalg/arrays.h"
 #include "linalg/qr.h"
 #include "matmul/matmul.h"
-#include "optim/task.h"
+#include "optim/shapes.h"
 
 static int64_t p_of(const task *t) { return along_rows(t->u) ? t->rows : t->cols; }
 static int64_t q_of(const task *t) { return along_rows(t->u) ? t->cols : t->rows; }
@@ -23,7 +23,7 @@ static void rank_rows_product(const task *t, matrix a, matrix b, int64_t n, int6
                                         .a = a,
                                         .b = b,
                                         .c = by_rows(out, n),
-                                        .epilogue = {.alpha = 1}});
+                                        .epilogue = overwrite()});
 }
 
 static void prepare(task *t) {
@@ -42,7 +42,7 @@ static void project(task *t) {
     rank_rows_product(t, by_rows(t->direction, p_of(t)), b_of(t), q_of(t), p_of(t), t->factor);
 }
 
-/* sum = beta sum + alpha P right, turned to the weight's orientation. */
+/* sum = beta sum + alpha P right, transposed if the weight is. */
 static void add_low_rank(const task *t, float *sum, float beta, float alpha, const float *right) {
     const bool plain = along_rows(t->u);
     matmul(
@@ -83,10 +83,14 @@ static void apply(task *t) {
     t->kernels->transpose(unit, q, rank, q, basis, rank);
 }
 
-const algorithm dion_algorithm = {"dion",
-                                  KIND_LOW_RANK,
-                                  false,
-                                  {{prepare, BIT(GRAD) | BIT(BASIS), BIT(MOMENTUM)},
-                                   {orthonormalize},
-                                   {project, BIT(MOMENTUM)},
-                                   {apply, 0, BIT(WEIGHT) | BIT(MOMENTUM) | BIT(BASIS)}}};
+const algorithm dion_algorithm = {
+    .name = "dion",
+    .kind = KIND_LOW_RANK,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = prepare,
+                                         .reads = BIT(GRAD) | BIT(BASIS),
+                                         .changes = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_ORTHOGONALIZE] = {.run = orthonormalize},
+               [ORTHIC_PHASE_PROJECT] = {.run = project, .reads = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_APPLY] = {.run = apply,
+                                       .changes = BIT(WEIGHT) | BIT(MOMENTUM) | BIT(BASIS)}},
+};

@@ -83,17 +83,22 @@ static void apply(task *t) {
     parallel_spans(t->context, t->rows, t->cols, descend_span, t);
 }
 
-const algorithm dion2_algorithm = {"dion2",
-                                   KIND_SELECTING,
-                                   false,
-                                   {{prepare, BIT(GRAD), BIT(MOMENTUM)},
-                                    {orthogonalize_direction},
-                                    {NULL},
-                                    {apply, 0, BIT(WEIGHT)}}};
-const algorithm nordion2_algorithm = {"nordion2",
-                                      KIND_SELECTING,
-                                      true,
-                                      {{prepare, BIT(GRAD), BIT(MOMENTUM)},
-                                       {orthogonalize_direction},
-                                       {NULL},
-                                       {apply, 0, BIT(WEIGHT) | BIT(VARIANCE)}}};
+const algorithm dion2_algorithm = {
+    .name = "dion2",
+    .kind = KIND_SELECTING,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = prepare,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_ORTHOGONALIZE] = {.run = orthogonalize_direction},
+               [ORTHIC_PHASE_APPLY] = {.run = apply, .changes = BIT(WEIGHT)}},
+};
+const algorithm nordion2_algorithm = {
+    .name = "nordion2",
+    .kind = KIND_SELECTING,
+    .has_variance = true,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = prepare,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_ORTHOGONALIZE] = {.run = orthogonalize_direction},
+               [ORTHIC_PHASE_APPLY] = {.run = apply, .changes = BIT(WEIGHT) | BIT(VARIANCE)}},
+};

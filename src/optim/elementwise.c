@@ -38,9 +38,17 @@ static void lion(task *t) {
 }
 
 const algorithm adamw_algorithm = {
-    "adamw",
-    KIND_ELEMENTWISE,
-    true,
-    {{adamw, BIT(GRAD), BIT(WEIGHT) | BIT(MOMENTUM) | BIT(VARIANCE)}}};
+    .name = "adamw",
+    .kind = KIND_ELEMENTWISE,
+    .has_variance = true,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = adamw,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(WEIGHT) | BIT(MOMENTUM) | BIT(VARIANCE)}},
+};
 const algorithm lion_algorithm = {
-    "lion", KIND_ELEMENTWISE, false, {{lion, BIT(GRAD), BIT(WEIGHT) | BIT(MOMENTUM)}}};
+    .name = "lion",
+    .kind = KIND_ELEMENTWISE,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = lion,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(WEIGHT) | BIT(MOMENTUM)}},
+};

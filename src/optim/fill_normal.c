@@ -23,6 +23,6 @@ orthic_status orthic_fill_normal(orthic_context *context, const orthic_tensor *t
     TRY(context_check(context, error));
     TRY(tensor_check_output(tensor, "tensor", error));
     parallel_spans(context, tensor_count(tensor), 1, fill_span,
-                   &(fill_job){tensor, random_key(seed, RANDOM_FILL, 0)});
+                   &(fill_job){.tensor = tensor, .key = random_key(seed, RANDOM_FILL, 0)});
     return ORTHIC_OK;
 }

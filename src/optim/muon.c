@@ -58,17 +58,22 @@ static void apply(task *t) {
     parallel_spans(t->context, t->rows, t->cols, descend_span, t);
 }
 
-const algorithm muon_algorithm = {"muon",
-                                  KIND_WHOLE,
-                                  false,
-                                  {{prepare, BIT(GRAD), BIT(MOMENTUM)},
-                                   {orthogonalize_direction},
-                                   {NULL},
-                                   {apply, 0, BIT(WEIGHT)}}};
-const algorithm normuon_algorithm = {"normuon",
-                                     KIND_WHOLE,
-                                     true,
-                                     {{prepare, BIT(GRAD), BIT(MOMENTUM)},
-                                      {orthogonalize_direction},
-                                      {NULL},
-                                      {apply, 0, BIT(WEIGHT) | BIT(VARIANCE)}}};
+const algorithm muon_algorithm = {
+    .name = "muon",
+    .kind = KIND_WHOLE,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = prepare,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_ORTHOGONALIZE] = {.run = orthogonalize_direction},
+               [ORTHIC_PHASE_APPLY] = {.run = apply, .changes = BIT(WEIGHT)}},
+};
+const algorithm normuon_algorithm = {
+    .name = "normuon",
+    .kind = KIND_WHOLE,
+    .has_variance = true,
+    .phases = {[ORTHIC_PHASE_PREPARE] = {.run = prepare,
+                                         .reads = BIT(GRAD),
+                                         .changes = BIT(MOMENTUM)},
+               [ORTHIC_PHASE_ORTHOGONALIZE] = {.run = orthogonalize_direction},
+               [ORTHIC_PHASE_APPLY] = {.run = apply, .changes = BIT(WEIGHT) | BIT(VARIANCE)}},
+};

@@ -4,18 +4,19 @@
 
 matrix_shape whole_shape(const update *u, int64_t rows) {
     const orthic_parameter *p = &u->parameter;
-    return (matrix_shape){p->whole_rows ? p->whole_rows : rows,
-                          p->whole_cols ? p->whole_cols : u->cols};
+    return (matrix_shape){.rows = p->whole_rows ? p->whole_rows : rows,
+                          .cols = p->whole_cols ? p->whole_cols : u->cols};
 }
 
 matrix_shape direction_shape(const update *u, int64_t rows, int64_t cols) {
     const int64_t selected = u->parameter.selected_count;
     switch (u->method->kind) {
-    case KIND_WHOLE: return (matrix_shape){rows, cols};
+    case KIND_WHOLE: return (matrix_shape){.rows = rows, .cols = cols};
     case KIND_SELECTING:
-        return along_rows(u) ? (matrix_shape){selected, cols} : (matrix_shape){rows, selected};
-    case KIND_LOW_RANK: return (matrix_shape){u->rank, along_rows(u) ? rows : cols};
-    default: return (matrix_shape){0, 0};
+        return along_rows(u) ? (matrix_shape){.rows = selected, .cols = cols}
+                             : (matrix_shape){.rows = rows, .cols = selected};
+    case KIND_LOW_RANK: return (matrix_shape){.rows = u->rank, .cols = along_rows(u) ? rows : cols};
+    default: return (matrix_shape){0};
     }
 }
 

@@ -5,7 +5,8 @@
 #include "base/memory.h"
 #include "threads/parallel.h"
 
-/* Few rows are touched, so a span has thousands. Those of LISTED_ROWS are listed, to fetch ahead.
+/* Few rows are touched, so a span has thousands. The touched ones among each LISTED_ROWS are listed
+ * first, so that they can be prefetched.
  */
 enum { ROW_COST = 4, LISTED_ROWS = 1024, FETCH_AHEAD = 6 };
 

@@ -8,7 +8,7 @@
 #include "linalg/arrays.h"
 #include "optim/task.h"
 
-static const phase_range all_phases = {ORTHIC_PHASE_PREPARE, ORTHIC_PHASE_APPLY};
+static const phase_range all_phases = {.first = ORTHIC_PHASE_PREPARE, .last = ORTHIC_PHASE_APPLY};
 
 typedef struct {
     orthic_context *context;
@@ -31,7 +31,7 @@ static int64_t jobs_of(const step_plan *plan, const update *u) {
     return has_phase && !update_is_skipped(u, plan->phases) ? update_job_count(u) : 0;
 }
 
-/* The last phase writes where these point. */
+/* The last phase writes to the selected slices, so their indices must be valid. */
 static orthic_status check_selected(const update *u, orthic_error *error) {
     const int64_t count = u->parameter.selected_count, slices = along_rows(u) ? u->rows : u->cols;
     const int32_t *selected = u->parameter.selected;
@@ -81,7 +81,10 @@ static orthic_status plan_step(step_plan *plan, orthic_error *error) {
 
 orthic_status optimizer_reserve(orthic_context *context, orthic_parameter *parameters,
                                 int64_t count, orthic_error *error) {
-    return plan_step(&(step_plan){context, parameters, count, all_phases}, error);
+    return plan_step(
+        &(step_plan){
+            .context = context, .parameters = parameters, .count = count, .phases = all_phases},
+        error);
 }
 
 void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *parameter) {
@@ -99,7 +102,11 @@ void optimizer_scratch_add(optimizer_scratch *scratch, const orthic_parameter *p
 orthic_status optimizer_reserve_phases(orthic_context *context, orthic_parameter *parameters,
                                        int64_t count, orthic_error *error) {
     for (orthic_phase phase = 0; phase <= ORTHIC_PHASE_APPLY; phase++)
-        TRY(plan_step(&(step_plan){context, parameters, count, {phase, phase}}, error));
+        TRY(plan_step(&(step_plan){.context = context,
+                                   .parameters = parameters,
+                                   .count = count,
+                                   .phases = {.first = phase, .last = phase}},
+                      error));
     return ORTHIC_OK;
 }
 
@@ -114,8 +121,9 @@ double optimizer_work(const orthic_parameter *parameter) {
 
 static void measure_gradient(void *argument, job *part, orthic_context *context) {
     const update *u = ((const step_plan *)argument)->updates + part->item;
-    part->result = slice_sum_squares(
-        context, (tensor_slice){&u->parameter.grad, part->first, part->rows * part->cols});
+    part->result = slice_sum_squares(context, (tensor_slice){.tensor = &u->parameter.grad,
+                                                             .first = part->first,
+                                                             .count = part->rows * part->cols});
 }
 
 static orthic_status measure_gradients(step_plan *plan, double *norm, orthic_error *error) {
@@ -163,7 +171,8 @@ orthic_status orthic_optimizer_step(orthic_context *context, orthic_parameter *p
                                     int64_t count, double max_grad_norm, double *grad_norm,
                                     orthic_error *error) {
     TRY(check_max_norm(max_grad_norm, error));
-    step_plan plan = {context, parameters, count, all_phases};
+    step_plan plan = {
+        .context = context, .parameters = parameters, .count = count, .phases = all_phases};
     double unreported, *norm = grad_norm ? grad_norm : &unreported;
     TRY(plan_step(&plan, error));
     TRY(measure_gradients(&plan, norm, error));
@@ -177,7 +186,8 @@ orthic_status orthic_optimizer_step_with_norm(orthic_context *context, orthic_pa
     TRY(check_max_norm(max_grad_norm, error));
     if (grad_norm < 0)
         return FAIL(error, ORTHIC_INVALID, "grad_norm is %g; a norm is at least 0", grad_norm);
-    step_plan plan = {context, parameters, count, all_phases};
+    step_plan plan = {
+        .context = context, .parameters = parameters, .count = count, .phases = all_phases};
     TRY(plan_step(&plan, error));
     if (!isfinite(grad_norm))
         return FAIL(error, ORTHIC_NOT_FINITE, "grad_norm is %g; nothing was updated", grad_norm);
@@ -189,9 +199,12 @@ orthic_status orthic_gradient_norm(orthic_context *context, const orthic_paramet
                                    int64_t count, double *norm, orthic_error *error) {
     if (!norm)
         return FAIL(error, ORTHIC_INVALID, "norm is NULL");
-    step_plan plan = {context, (orthic_parameter *)parameters, count, all_phases};
+    step_plan plan = {.context = context,
+                      .parameters = (orthic_parameter *)parameters,
+                      .count = count,
+                      .phases = all_phases};
     TRY(plan_step(&plan, error));
-    measure_gradients(&plan, norm, NULL); /* the norm itself tells of a NaN */
+    measure_gradients(&plan, norm, NULL); /* a NaN shows in the norm itself */
     return ORTHIC_OK;
 }
 
@@ -202,7 +215,10 @@ orthic_status orthic_optimizer_phase(orthic_context *context, orthic_phase phase
         return FAIL(error, ORTHIC_INVALID, "phase is %d; use an orthic_phase", (int)phase);
     if (!(fabs(grad_scale) <= FLT_MAX))
         return FAIL(error, ORTHIC_INVALID, "grad_scale is %g; it must be finite", grad_scale);
-    step_plan plan = {context, parameters, count, {phase, phase}};
+    step_plan plan = {.context = context,
+                      .parameters = parameters,
+                      .count = count,
+                      .phases = {.first = phase, .last = phase}};
     TRY(plan_step(&plan, error));
     if (phase == ORTHIC_PHASE_PREPARE)
         TRY(measure_gradients(&plan, &(double){0}, error));

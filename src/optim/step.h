@@ -13,7 +13,7 @@ static inline double clip_factor(double most, double norm) {
     return most > 0 && norm > most ? most / norm : 1;
 }
 
-/* Of the jobs of some parameters. Starts with zeros. */
+/* The scratch that some parameters' jobs need. Start from {0}. */
 typedef struct {
     int64_t largest, total;
     int64_t plan; /* the bytes of the descriptions of all parameters and jobs */

@@ -8,10 +8,12 @@ static tensor_slice slice_of(const update *u, const job *part, staged_id id) {
     const orthic_parameter *p = &u->parameter;
     const orthic_tensor *tensors[] = {&p->weight, &p->grad, &p->momentum, &p->variance, &p->q};
     if (id == BASIS)
-        return (tensor_slice){&p->q, 0, tensor_count(&p->q)};
+        return (tensor_slice){.tensor = &p->q, .first = 0, .count = tensor_count(&p->q)};
     if (id == VARIANCE && u->method->kind != KIND_ELEMENTWISE)
-        return (tensor_slice){&p->variance, part->first / part->cols, part->rows};
-    return (tensor_slice){tensors[id], part->first, part->rows * part->cols};
+        return (tensor_slice){
+            .tensor = &p->variance, .first = part->first / part->cols, .count = part->rows};
+    return (tensor_slice){
+        .tensor = tensors[id], .first = part->first, .count = part->rows * part->cols};
 }
 
 /* What the phases read and change, together. */
@@ -68,7 +70,7 @@ int64_t task_scratch_bytes(const update *u, const job *part, phase_range phases)
 
 void task_run(const update *u, const job *part, phase_range phases, orthic_context *context) {
     const phase_step needs = needs_of(u, phases);
-    task t = lay_out(u, part, phases, &(arena){context->scratch.data, 0});
+    task t = lay_out(u, part, phases, &(arena){.base = context->scratch.data});
     t.context = context, t.kernels = kernels_of(context);
     for (staged_id id = 0; id < STAGED_COUNT; id++)
         if (needs.reads & BIT(id))

@@ -9,7 +9,7 @@ typedef enum { ISA_SCALAR, ISA_NEON, ISA_AVX2, ISA_AVX512, ISA_COUNT } isa_id;
 const char *isa_name(isa_id isa);
 bool isa_available(isa_id isa);
 
-/* Instructions for sums of narrow products that the processor has beside an available set. */
+/* Dot-product instructions for 8-bit and 16-bit numbers that extend an available set. */
 enum { EXTRA_VNNI = 1, EXTRA_BFLOAT16 = 2, EXTRA_AMX = 4, EXTRA_DOT = 8, EXTRA_I8MM = 16 };
 unsigned isa_extras(isa_id isa);
 

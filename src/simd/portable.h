@@ -1,5 +1,6 @@
 /* Four lanes in the compiler's generic vectors, for the microkernels of the scalar set: compilers
- * do not reliably join single floats themselves. scalar.h has the contract. */
+ * do not reliably join single floats themselves. scalar.h has the contract of the names that are
+ * not described here. */
 #pragma once
 
 #include <math.h>
@@ -86,6 +87,8 @@ static inline void vf_store_bytes(uint8_t *p, vf x) {
         p[i] = (uint8_t)((vu)x)[i];
 }
 
+/* Adds to each int32 of `sums` the two products of the int16 halves of a and b, and wraps around.
+ * x86 has x86_integers.h in its place. */
 static inline vf vf_dot_int16(vf a, vf b, vf sums) {
     const vi low = ((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16),
              high = ((vi)a >> 16) * ((vi)b >> 16);
@@ -96,6 +99,8 @@ static inline void vf_stream(float *p, vf x) { vf_store(p, x); }
 static inline void vh_stream(uint16_t *p, vh x) { vh_store(p, x); }
 static inline vf vf_held(vf x) { return x; }
 
+/* x itself, computed before any later load. Otherwise a compiler that schedules for a processor's
+ * pipeline loads all of a tile's operands first, and has too few registers left for its sums. */
 static inline vf vf_before_loads(vf x) {
 #ifdef __x86_64__
     __asm__ volatile("" : "+x"(x) : : "memory");
@@ -105,6 +110,7 @@ static inline vf vf_before_loads(vf x) {
     return x;
 }
 
+/* vd is VD_LANES doubles. */
 static inline vd vd_splat(double x) { return (vd){x, x}; }
 static inline vd vd_load(const double *p) { return (vd){p[0], p[1]}; }
 static inline void vd_store(double *p, vd x) { memcpy(p, &x, sizeof x); }

@@ -1,5 +1,5 @@
-/* The portable set, and the contract of all sets: each header defines these same names,
- * except that portable.h has only those that the microkernels use.
+/* Vectors of one float, for the kernel bodies of the scalar set. Its comments are the contract of
+ * every set's header; portable.h has the contract of the names that only microkernels use.
  *
  * vf is VF_LANES floats. Loads and stores need no alignment. The _part forms touch only the first
  * `count` lanes, 0 < count < VF_LANES, and load zeros into the rest. vf_min and vf_max return NaN
@@ -65,16 +65,9 @@ static inline vf vf_from_float16(vh x) { return float16_to_float(x); }
 static inline vh vf_to_bfloat16(vf x) { return float_to_bfloat16(x); }
 static inline vh vf_to_float16(vf x) { return float_to_float16(x); }
 
-/* These take lanes as 32 bits. The first two go from and to a byte a lane. The third adds to each
- * int32 the two products of the int16 halves of a and b, and wraps around; x86 has
- * x86_integers.h in its place. */
+/* From and to one byte for each lane, whose 32 bits are then an integer. */
 static inline vf vf_load_bytes(const uint8_t *p) { return bits_float(*p); }
 static inline void vf_store_bytes(uint8_t *p, vf x) { *p = (uint8_t)float_bits(x); }
-static inline vf vf_dot_int16(vf a, vf b, vf sums) {
-    const uint32_t x = float_bits(a), y = float_bits(b);
-    return bits_float(float_bits(sums) + (uint32_t)((int16_t)x * (int16_t)y) +
-                      (uint32_t)((int16_t)(x >> 16) * (int16_t)(y >> 16)));
-}
 
 /* Stores that may pass the caches by, to a multiple of the vector's size. Other threads see them
  * after stream_fence. */
@@ -84,15 +77,3 @@ static inline void stream_fence(void) {}
 
 /* x itself, in a register. Otherwise GCC loads a vector once for each use. */
 static inline vf vf_held(vf x) { return x; }
-
-/* x itself, computed before any later load. Otherwise a compiler that schedules for a processor's
- * pipeline loads all of a tile's operands first, and has too few registers left for its sums. */
-static inline vf vf_before_loads(vf x) { return x; }
-
-/* vd is VD_LANES doubles. */
-typedef double vd;
-enum { VD_LANES = 1 };
-static inline vd vd_splat(double x) { return x; }
-static inline vd vd_load(const double *p) { return *p; }
-static inline void vd_store(double *p, vd x) { *p = x; }
-static inline vd vd_fma(vd a, vd b, vd c) { return a * b + c; }

@@ -26,7 +26,7 @@ struct orthic_context {
     unsigned extras; /* as isa_extras gives them */
     int threads;
     /* Of a worker. Those that share a last-level cache are adjacent and have the same. For threads
-     * that are not bound, such as OpenMP's, it is a grouping of the right size and no promise. */
+     * that are not bound, such as OpenMP's, it only makes groups of the right size. */
     int domain;
     int64_t l2_bytes;
     /* A norm prefetches its rows if it touches more than prefetch_bytes, and streams its results if

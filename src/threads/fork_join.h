@@ -1,7 +1,6 @@
 /* How a leader opens a parallel region to waiting threads, and ends it. The pool and the teams
- * share this. The leader waits only for threads that have entered, so one that has lost its core
- * between regions delays nobody, as it would at a barrier. No two threads write the same cache
- * line. */
+ * share this. The leader waits only for threads that have entered, so a region ends when its work
+ * is done, even if a thread was descheduled before it. No two threads write the same cache line. */
 #pragma once
 
 #include <stdatomic.h>

@@ -71,7 +71,7 @@ static double time_on(const job *j, int threads) {
                : j->work / threads * (1 + LOSS_PER_DOUBLING * log2(threads)) + SHARED_MIN_WORK / 2;
 }
 
-/* Plays the queue through. `work` is that of all its jobs; the small ones fill the gaps. */
+/* Simulates the queue. `work` is that of all its jobs; the small ones fill the gaps. */
 static double makespan(const job_list *list, int threads, double work) {
     const team_set *set = &list->teams;
     const job *jobs = list->jobs + list->together;
@@ -204,7 +204,7 @@ static void lead_team(void *queue, int team, orthic_context *context) {
 }
 
 /* Such jobs balance in any order, so each thread can have a range of its own. That reads memory
- * faster than taking turns does. */
+ * faster than a shared queue does. */
 static bool are_all_small(const orthic_context *context, const job_queue *queue) {
     enum { JOBS_PER_THREAD = 16 };
     double total = 0;

@@ -1,4 +1,4 @@
-/* The one door to threads. Tasks run in the library's floating-point mode. */
+/* Parallel loops. Tasks run in the library's floating-point mode. */
 #pragma once
 
 #include "threads/context.h"
@@ -30,7 +30,7 @@ void parallel_first_touch(orthic_context *context, void *memory, int64_t bytes);
 
 enum { SPAN_ELEMENTS = 16384 };
 
-/* Work on so few that they would fill one span stays on the calling thread. */
+/* The context for work on `count` elements: one worker if they fit into one span. */
 static inline orthic_context *context_for_elements(orthic_context *context, int64_t count) {
     return count <= SPAN_ELEMENTS ? context->workers : context;
 }

@@ -26,7 +26,8 @@ typedef struct {
     team_work work;
 } teams_job;
 
-/* A member waits only for a leader that is already running, so absent threads block nothing. */
+/* A member waits only for a leader that is already running, so a thread that never arrives blocks
+ * no other. */
 static void work_in_team(const teams_job *job, int index, int member) {
     thread_team *team = &job->set->teams[index];
     if (atomic_compare_exchange_strong(&team->leader, &(int){NO_LEADER}, member)) {

@@ -41,6 +41,7 @@ static attention_case random_case(attention_shape s) {
                                     .heads = s.heads,
                                     .kv_heads = s.kv_heads,
                                     .head_size = s.size,
+                                    .score_divisor = s.size,
                                     .window = s.window,
                                     .q_stride = stride,
                                     .kv_stride = stride};

@@ -16,6 +16,7 @@ static paged_attention_problem random_problem(int64_t heads, int64_t kv_heads, i
                                      .heads = heads,
                                      .kv_heads = kv_heads,
                                      .head_size = size,
+                                     .score_divisor = size,
                                      .window = window,
                                      .q = qkv,
                                      .k = qkv + heads * size,

@@ -5,13 +5,20 @@
 
 typedef struct {
     float largest, least_normal;
-    uint32_t shift;    /* the mantissa bits that float32 has more */
+    uint32_t shift;    /* how many more mantissa bits float32 has */
     uint32_t rebias;   /* the difference of the exponents' biases, in float32's exponent field */
-    uint32_t infinity; /* the code that one becomes */
+    uint32_t infinity; /* the code for an infinity */
 } float8_format;
 
 static inline float8_format float8_format_of(orthic_dtype dtype) {
-    return dtype == ORTHIC_FLOAT8_E4M3
-               ? (float8_format){448, 0x1p-6f, 20, (127 - 7) << 23, 0x7f}
-               : (float8_format){57344, 0x1p-14f, 21, (127 - 15) << 23, 0x7c};
+    return dtype == ORTHIC_FLOAT8_E4M3 ? (float8_format){.largest = 448,
+                                                         .least_normal = 0x1p-6f,
+                                                         .shift = 20,
+                                                         .rebias = (127 - 7) << 23,
+                                                         .infinity = 0x7f}
+                                       : (float8_format){.largest = 57344,
+                                                         .least_normal = 0x1p-14f,
+                                                         .shift = 21,
+                                                         .rebias = (127 - 15) << 23,
+                                                         .infinity = 0x7c};
 }

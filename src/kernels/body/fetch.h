@@ -36,10 +36,10 @@ typedef struct {
 static inline fetch_stream fetch_stream_over(float_range range, const float *idle, int64_t floats,
                                              int64_t at_once) {
     if (range.count == 0)
-        return (fetch_stream){idle};
+        return (fetch_stream){.start = idle};
     const int64_t bytes = ceil_div(
         range.count * (int64_t)sizeof(float) * min_i64(at_once, LINE_FLOATS), max_i64(floats, 1));
-    return (fetch_stream){range.start, 0, min_i64(bytes, CACHE_LINE)};
+    return (fetch_stream){.start = range.start, .step = min_i64(bytes, CACHE_LINE)};
 }
 
 ALWAYS_INLINE void fetch_lines(fetch_stream *stream, int64_t at_once) {

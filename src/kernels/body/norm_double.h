@@ -117,9 +117,12 @@ ALWAYS_INLINE void norm_gradient_in_double(orthic_dtype dtype, orthic_dtype sums
                                            const norm_rows *job, int64_t row) {
     const int64_t width = job->width, whole = width - width % DOUBLE_CHAINS;
     const void *x = row_at(dtype, job->at[NORM_X], row);
-    const double_row r = {dtype,       sums,
-                          x,           row_at(dtype, job->at[NORM_DY], row),
-                          job->weight, double_statistics_of(dtype, job, x)};
+    const double_row r = {.dtype = dtype,
+                          .sums = sums,
+                          .x = x,
+                          .dy = row_at(dtype, job->at[NORM_DY], row),
+                          .weight = job->weight,
+                          .statistics = double_statistics_of(dtype, job, x)};
     double_sums chains = {{0}, {0}};
     for (int64_t i = 0; i < whole; i += DOUBLE_CHAINS)
         add_gradients(&r, i, DOUBLE_CHAINS, &chains);

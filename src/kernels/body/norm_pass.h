@@ -20,7 +20,7 @@ typedef struct {
     bool is_gradient;
     bool gathers, is_shifted; /* without the shift, all centers are 0 */
     bool writes, has_residues, streams;
-    bool is_usual; /* it has all weights and no dsum, so the loop need not ask */
+    bool is_usual; /* it has all weights and no dsum, so the loop tests for neither */
 } pass_kind;
 
 /* What the passes over a job's blocks share. */
@@ -85,7 +85,7 @@ ALWAYS_INLINE vf result_vector(pass_kind kind, const pass_row *row, int64_t i, i
                                        : dx;
 }
 
-/* Two, and whole cache lines if they are streamed. */
+/* The vectors of one step: two, or a whole cache line if that is more and they are streamed. */
 ALWAYS_INLINE int64_t step_vectors(pass_kind kind) {
     return kind.streams ? max_i64(2, CACHE_LINE / dtype_bytes(kind.dtype) / VF_LANES) : 2;
 }

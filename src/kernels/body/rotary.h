@@ -1,4 +1,4 @@
-/* Rotary position embedding. The gradient is the turn in the other direction. */
+/* Rotary position embedding. The gradient is the rotation in the other direction. */
 #pragma once
 
 static void rotate(float *x, int64_t heads, int64_t half, const float *cos, const float *sin,

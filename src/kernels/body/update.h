@@ -73,7 +73,7 @@ ALWAYS_INLINE void lion_vector(elementwise_arrays a, const elementwise_constants
     vf_store_upto(a.w + i, vf_fma(sign, vf_splat(-c->step_size), weight), left);
 }
 
-/* A cache line at a time, without asking for the end in between. */
+/* A cache line at a time, with no test for the end inside a line. */
 ALWAYS_INLINE void update_elements(bool is_adamw, elementwise_arrays a, int64_t count,
                                    elementwise_constants c) {
     enum { AHEAD = 512 }; /* bytes */

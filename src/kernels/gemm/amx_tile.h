@@ -17,7 +17,9 @@ static const struct {
     uint8_t unused[15];
     uint16_t row_bytes[16];
     uint8_t rows[16];
-} whole_registers = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+} whole_registers = {.palette = 1,
+                     .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
+                     .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
 
 /* Sums that have left the registers. Rows from `done` on have yet to reach C. */
 typedef struct {

@@ -61,8 +61,8 @@ ALWAYS_INLINE void run_tile(const block_product *p, const tile_place *at, int64_
                                        : microkernel_packed)(p, at);
 }
 
-/* Those of the tile to the right. Every thread has read the last ones that lay there, and taking a
- * line back from a core in another cache domain lasts longer than a tile. */
+/* Prefetches the next tile's part of C for writing. Every thread has read the previous results
+ * there, and taking a cache line back from another cache domain lasts longer than a tile. */
 static inline void fetch_next_results(const block_product *p, const tile_place *at) {
     const epilogue *e = &p->epilogue;
     const int64_t bytes = dtype_bytes(p->c_dtype), first = (at->col + TILE_COLS) * bytes;

@@ -18,7 +18,7 @@
 enum { STREAMED_AHEAD = 2048 };
 
 #ifdef ADDS_APART
-/* Two multiplications and then two additions keep the ports busier than taking turns does. */
+/* Two multiplications and then two additions keep the ports busier than alternating them does. */
 ALWAYS_INLINE void add_row_products(vf a, const vf *b, vf *sums, int vectors) {
     UNROLL
     for (int j = 0; j < TILE_VECTORS; j += 2) {

@@ -24,7 +24,7 @@ static const float signed_factors[ROTATION_SIZE] = {SIGNS(0), SIGNS(1), SIGNS(2)
 #undef SIGNS
 #undef SIGN
 
-/* Those between vectors that are `least` or more apart. */
+/* The butterflies between vectors that are `least` or more apart. */
 ALWAYS_INLINE void butterflies(vf x[RADIX], int least) {
     UNROLL
     for (int stage = 0; stage < 3; stage++) {
@@ -169,7 +169,7 @@ ALWAYS_INLINE void second_passes(vf *rotation, bool sums_squares, row_extent *ex
         if (sums_squares)
             halves[i].largest = largest[i], halves[i].squares = sum;
     }
-    /* Each result is a sum over all elements, so one tells of them all. */
+    /* Each result is a sum over all elements, so any one shows a NaN or an infinity. */
     extent->poison = vf_fma(rotation[0], vf_zero(), extent->poison);
 }
 

@@ -158,7 +158,7 @@ struct model_family {
     tensor_naming tensors;
     struct {
         const char *architecture; /* NULL if llama.cpp lacks the family */
-        bool pairs_neighbours;    /* its rotary embedding does there, so q and k are reordered */
+        bool pairs_neighbours;    /* its rotary embedding does, so export reorders q and k */
         bool has_rope_factors;    /* which Llama 3's scaling needs */
         unsigned lacks;           /* the ALLOWS_ flags whose settings must keep their defaults */
     } gguf;

@@ -1,5 +1,5 @@
-/* The model families. Each line names the `NAME_family` of a file in this folder, and gives the
- * setting `arch` that word. */
+/* The model families. Each line names the `NAME_family` of a file in this folder, and makes NAME a
+ * value of the setting `arch`. */
 #pragma once
 
 // clang-format off

@@ -87,7 +87,7 @@ void write_gains(const pass *p, const model_parameter *gain, int64_t count, floa
             to[start + i] = offset + values[i];
 }
 
-/* NULL without one. It lasts until the next norm. */
+/* NULL if the norm has no gain. The result is valid until the next norm. */
 static const float *gain_of(const pass *p, const stream_norm *norm) {
     if (!p->net->config.family->gains_are_offsets)
         return values_of(norm->layer.gain);

@@ -73,14 +73,14 @@ void linear_layer_save(const pass *p, linear_layer layer, const linear_problem *
 void linear_layer_backward(const pass *p, linear_layer layer, const linear_problem *problem,
                            linear_gradients gradients);
 
-/* Writes a norm's gain as it multiplies, over and over, to `count` elements. */
+/* Fills `count` elements with copies of a norm's gain, plus 1 if the family stores offsets. */
 void write_gains(const pass *p, const model_parameter *gain, int64_t count, float *to);
 
 /* A norm of the residual stream, or of what a sublayer adds to it. */
 typedef struct {
     norm_layer layer;
     saved_norm saved;
-    bool requires_grad; /* its output does */
+    bool requires_grad; /* of its output */
 } stream_norm;
 
 /* Returns its output, after any convolution, which lasts until the next norm. */

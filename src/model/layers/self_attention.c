@@ -1,7 +1,7 @@
 #include "model/layers/self_attention.h"
 
-#include "model/layers/kept_prefix.h"
 #include "model/layers/queries_keys.h"
+#include "model/layers/saved_prefix.h"
 #include "model/layers/value_embeddings.h"
 #include "ops/attention/attention.h"
 #include "ops/row_selection.h"
@@ -105,7 +105,7 @@ void self_attention_forward(const pass *p, int64_t layer, float *stream) {
     linear_layer_forward(p, layers_of(p, layer)->qkv, &qkv, overwrite());
     value_embeddings_forward(p, layer);
     queries_keys_forward(p, layer);
-    kept_prefix_forward(p, layer);
+    saved_prefix_forward(p, layer);
     queries_keys_prepare(p, layer);
     if (p->cache)
         attend_to_cache(p, layer, &attention);
@@ -131,7 +131,7 @@ static void heads_backward(const pass *p, int64_t layer) {
                                               .dk = dk,
                                               .dv = dk + model_kv_dim(&net->config),
                                               .prefix_terms = net->work.prefix_terms});
-    kept_prefix_backward(p, layer);
+    saved_prefix_backward(p, layer);
     queries_keys_backward(p, layer);
     value_embeddings_backward(p, layer);
 }

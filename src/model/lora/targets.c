@@ -35,7 +35,7 @@ const char *lora_target_name(const model_config *c, unsigned targets, module_kin
 }
 
 static target_names list_names(const model_config *c, unsigned targets, unsigned allowed) {
-    target_names names = {""};
+    target_names names = {.text = ""};
     for (module_kind module = 0; module < MODULE_COUNT; module++) {
         const size_t used = strlen(names.text);
         if (targets & BIT(module))
@@ -46,7 +46,7 @@ static target_names list_names(const model_config *c, unsigned targets, unsigned
 }
 
 target_names lora_targets_text(const model_config *c, unsigned targets) {
-    return targets == lora_all_targets(c) ? (target_names){ALL_LINEAR}
+    return targets == lora_all_targets(c) ? (target_names){.text = ALL_LINEAR}
                                           : list_names(c, targets, targets);
 }
 

@@ -1,6 +1,6 @@
-/* Causal softmax attention over packed sequences. Scores exist for
- * one block of queries and a few hundred keys at a time; the backward pass computes them again. A
- * sequence's results depend neither on the threads nor on the other sequences. */
+/* Causal softmax attention over packed sequences. Scores exist for one block of queries and a few
+ * hundred keys at a time; the backward pass recomputes them. A sequence's results depend neither on
+ * the threads nor on the other sequences. */
 #pragma once
 
 #include "kernels/kernels.h"
@@ -21,7 +21,7 @@ typedef struct {
     const int32_t *queries;  /* [query_count], rising */
     int64_t heads, kv_heads; /* heads / kv_heads adjacent heads of q share one of k and v */
     int64_t head_size;
-    int64_t score_divisor; /* scores are divided by its square root; 0 is head_size */
+    int64_t score_divisor; /* scores are divided by its square root */
     int64_t window; /* a query sees itself and window - 1 keys before it; with 0, all before it */
     orthic_dtype dtype; /* of q, k, v and out: float32 or bfloat16 */
     /* Float32, or the 16-bit format of the products between a whole block of queries and the keys

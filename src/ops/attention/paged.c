@@ -182,8 +182,7 @@ static void attend(const query_block *b) {
     const int64_t size = p->head_size, width = b->group * size, queries = b->tokens * b->group,
                   keys = b->position + b->tokens;
     for (int64_t i = 0; i < b->tokens; i++)
-        b->kernels->scale(b->buffers.queries + i * width,
-                          1 / sqrtf((float)(p->score_divisor ? p->score_divisor : size)),
+        b->kernels->scale(b->buffers.queries + i * width, 1 / sqrtf((float)p->score_divisor),
                           p->q + (b->row + i) * p->stride + b->kv_head * width, width);
     memset(b->buffers.sums, 0, (size_t)(queries * size) * sizeof(float));
     for (int64_t query = 0; query < queries; query++)

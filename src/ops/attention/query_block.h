@@ -135,7 +135,7 @@ static inline query_block locate(const attention_problem *p, orthic_context *wor
         .key_at = start * p->kv_stride + kv_column,
         .out_at = (row * p->heads + task.head) * p->head_size,
         .logsumexp_at = start * p->heads + task.head * length + task.first,
-        .scale = 1 / sqrtf((float)(p->score_divisor ? p->score_divisor : p->head_size)),
+        .scale = 1 / sqrtf((float)p->score_divisor),
         .leads_group = task.head % group_size(p) == 0,
     };
 }

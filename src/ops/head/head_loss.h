@@ -16,7 +16,7 @@ typedef struct {
     bool accumulate;
 } head_loss_problem;
 
-/* A good size of a chunk. */
+/* The number of rows to choose for chunk_rows. */
 int64_t head_loss_chunk_rows(int64_t rows, int64_t vocabulary);
 
 /* Returns the sum of the losses of the rows that are not ignored. */

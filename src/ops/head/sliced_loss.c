@@ -13,7 +13,7 @@ typedef struct {
     float target;        /* its logit; in the end its gradient */
 } row_state;
 
-/* A line more than a slice, so that the rows fall into different cache sets. */
+/* A cache line longer than a slice, so that the rows fall into different cache sets. */
 static int64_t logit_stride(int64_t vocabulary) {
     return round_up(min_i64(vocabulary, SLICE_TOKENS), LINE_FLOATS) + LINE_FLOATS;
 }

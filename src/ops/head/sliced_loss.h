@@ -1,6 +1,6 @@
 /* The output head and its cross-entropy, a slice of the vocabulary at a time. Its memory does not
  * grow with the vocabulary, and the logits stay in cache. They are gone when the loss is known, so
- * the gradients come from token_sample.h, and are no products. */
+ * the gradients come from a sample of the tokens (token_sample.h), without a matmul. */
 #pragma once
 
 #include "ops/head/head_loss.h"

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A row of B' has a line more than its outputs, so that its rows fall into different cache sets. */
+/* The rows of B' are padded by a cache line, so that they fall into different cache sets. */
 static int64_t transposed_stride(int64_t outputs) {
     return round_up(outputs, LINE_FLOATS) + LINE_FLOATS;
 }
