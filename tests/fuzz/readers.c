@@ -3,10 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "data/chat/chat_tokens.h"
+#include "data/chat/row_chat.h"
 #include "data/conversations/conversation_set.h"
 #include "data/corpus.h"
 #include "formats/config/config_file.h"
 #include "model/config_check.h"
+#include "orthic/tokenizer.h"
 #include "report/metrics.h"
 #include "report/plot.h"
 #include "report/run_charts.h"
@@ -16,6 +19,7 @@
 #include "train/plan/run_schedule.h"
 
 #define STORED "tests/data/version-1/"
+#define ADAPTED "tests/data/version-2/adapter-run/"
 
 static orthic_error error;
 static const text_rules plain = {.text_field = "text"};
@@ -198,23 +202,149 @@ static bool read_conversations(const char *bytes, size_t count) {
     return is_read && found;
 }
 
-/* Its own file serves as a text to encode. */
-static bool read_tokenizer(const char *bytes, size_t count) {
-    tokenizer_files files = {0};
+/* Encodes the text, and appends what its ids decode to. */
+static bool round_trip(const tokenizer_files *files, const char *bytes, size_t count,
+                       byte_buffer *text) {
     text_tokenizer opened = {0};
     tokenizer_memory memory = {0};
-    byte_buffer ids = {0}, text = {0};
-    const bool is_read = !tokenizer_files_read(as_file("a.json", bytes, count), &files, &error) &&
-                         !tokenizer_open(&files, &opened, &error) &&
+    byte_buffer ids = {0};
+    const bool is_read = !tokenizer_open(files, &opened, &error) &&
                          !tokenizer_encode(&opened, &memory, bytes, (int64_t)count, &ids, &error);
     decoder_state state = {0};
     for (int64_t at = 0; is_read && at < ids.count; at += sizeof(int32_t))
-        tokenizer_decode(&opened, &memory, &state, *(int32_t *)(ids.data + at), &text, &error);
-    free(ids.data), free(text.data), free(state.held.data);
+        tokenizer_decode(&opened, &memory, &state, *(int32_t *)(ids.data + at), text, &error);
+    free(ids.data), free(state.held.data);
     tokenizer_memory_free(&memory);
     tokenizer_close(&opened);
+    return is_read;
+}
+
+/* Its own file serves as a text to encode. */
+static bool read_tokenizer(const char *bytes, size_t count) {
+    tokenizer_files files = {0};
+    byte_buffer text = {0};
+    const bool is_read = !tokenizer_files_read(as_file("a.json", bytes, count), &files, &error) &&
+                         round_trip(&files, bytes, count, &text);
+    free(text.data);
     tokenizer_files_free(&files);
     return is_read;
+}
+
+static void empty_folder(const char *folder) {
+    if (path_remove(folder, &error) || folder_create(folder, &error))
+        abort();
+}
+
+/* Each file follows a line "==> NAME <==", as `tail -n +1 *` prints a folder. */
+static void unpack(const char *folder, const char *name, const char *bytes, size_t count) {
+    char heading[80];
+    const int length = snprintf(heading, sizeof heading, "==> %s <==\n", name);
+    const char *start = memmem(bytes, count, heading, (size_t)length), *end = bytes + count;
+    if (!start)
+        return;
+    start += length;
+    const char *next = memmem(start, (size_t)(end - start), "\n==> ", 5);
+    const path_text path = path_join(folder, name);
+    if (folder_create(path_beside(path.text, "").text, &error))
+        abort();
+    as_file(path.text, start, (size_t)((next ? next : end) - start));
+}
+
+static bool masks_a_conversation(tokenizer_files *files) {
+    json_t *row = json_pack("{s[{ssss}{ssss}{ssss}{ssss}]}", "messages", "role", "user", "content",
+                            "a e", "role", "assistant", "content", "ae", "role", "user", "content",
+                            "e", "role", "assistant", "content", "aa");
+    const conversation_rules rules = {
+        .prompt_field = "", .completion_field = "", .system_prompt = "a"};
+    chat_format format;
+    tokenizer_memory memory = {0};
+    chat_encoder encoder = {.format = &format, .memory = &memory, .max_length = 200};
+    chat made = {0};
+    const bool is_masked = !chat_format_open(files, NULL, 0, 1, &format, &error) &&
+                           !chat_of_row(row, false, &rules, &made, &(row_form){0}, &error) &&
+                           !chat_encode(&encoder, &made, &(chat_shape){0}, &error);
+    chat_free(&made);
+    chat_encoder_free(&encoder);
+    tokenizer_memory_free(&memory);
+    chat_format_close(&format);
+    json_decref(row);
+    return is_masked;
+}
+
+/* A tokenizer with the files beside it, as a model's folder has them. */
+static bool read_tokenizer_folder(const char *bytes, size_t count) {
+    static const char *const others[] = {VOCAB_FILE, MERGES_FILE, CONFIG_FILE,
+                                         "additional_chat_templates/tool_use.jinja"};
+    static const char sample[] = " a e<s>ae,\xc3\xa9 12</s>\n<|endoftext|>";
+    empty_folder("folder");
+    for (int i = 0; i < TOKENIZER_FILE_COUNT; i++)
+        unpack("folder", tokenizer_file_names[i], bytes, count);
+    for (int i = 0; i < COUNT_OF(others); i++)
+        unpack("folder", others[i], bytes, count);
+    tokenizer_files files = {0};
+    byte_buffer text = {0};
+    const bool is_read = !tokenizer_files_read("folder", &files, &error) &&
+                         round_trip(&files, sample, sizeof sample - 1, &text) &&
+                         masks_a_conversation(&files) &&
+                         !tokenizer_files_detach(&files, NULL, &error) &&
+                         !tokenizer_files_keep_class(&files, "qwen2", &error);
+    free(text.data);
+    tokenizer_files_free(&files);
+    return is_read;
+}
+
+/* A tokenizer that was learned from a text must give that text back. */
+static bool learn_tokenizer(const char *bytes, size_t count) {
+    orthic_train_tokenizer_options options = orthic_train_tokenizer_defaults();
+    options.threads = 1;
+    empty_folder("learned");
+    if (orthic_train_tokenizer(as_file("a.txt", bytes, count), 257 + (int64_t)count % 64, "learned",
+                               &options, NULL, &error))
+        return false;
+    tokenizer_files files = {0};
+    byte_buffer text = {0};
+    if (tokenizer_files_read("learned", &files, &error) ||
+        !round_trip(&files, bytes, count, &text) || text.count != (int64_t)count ||
+        memcmp(text.data, bytes, count) != 0)
+        abort();
+    free(text.data);
+    tokenizer_files_free(&files);
+    return true;
+}
+
+/* Merged into its base's weights, or kept apart from them. */
+static bool load_adapter(bool keeps_apart) {
+    model_description model = {0};
+    parameter_table table = {0};
+    bool is_read =
+        !model_read_description("adapter", SOURCE_FOLDER "/" ADAPTED "base", &model, &error);
+    if (keeps_apart)
+        model.config.lora = model.adapter;
+    is_read = is_read && !model_config_check(&model.config, &error) &&
+              !parameter_table_create(&model.config, &table, &error) &&
+              !parameter_table_allocate(one_thread(), &table, &error) &&
+              !model_read_weights(one_thread(), "adapter", &model, &table, &error);
+    parameter_table_destroy(&table);
+    model_description_free(&model);
+    return is_read;
+}
+
+/* It takes the place of one of a stored adapter's three files. */
+static bool read_adapter(const char *bytes, size_t count) {
+    static const char *const names[] = {ADAPTER_FILE, ADAPTER_CONFIG_FILE, BASE_FILE};
+    static byte_buffer stored[COUNT_OF(names)];
+    const int replaced = count == 0 || *bytes != '{'          ? 0
+                         : memmem(bytes, count, "orthic-", 7) ? 2
+                                                              : 1;
+    empty_folder("adapter");
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const path_text source = path_join(SOURCE_FOLDER "/" ADAPTED "run", names[i]);
+        if (!stored[i].data && buffer_append_file(&stored[i], source.text, 1 << 20, &error))
+            abort();
+        as_file(path_join("adapter", names[i]).text, i == replaced ? bytes : stored[i].data,
+                i == replaced ? count : (size_t)stored[i].count);
+    }
+    return load_adapter(count % 2);
 }
 
 static bool read_log(const char *bytes, size_t count) {
@@ -259,6 +389,10 @@ const fuzzed_reader fuzzed_readers[READER_COUNT] = {
     {"safetensors", read_safetensors, STORED "*/*.safetensors"},
     {"shards", read_shard, STORED "shards/*.bin"},
     {"tokenizer", read_tokenizer, "{" STORED "shards/tokenizer.json,tests/data/tokenizers/*.json}"},
+    {"folders", read_tokenizer_folder, "tests/data/tokenizers/*.folder"},
+    {"learning", learn_tokenizer, "tests/data/tokenizers/words.txt"},
+    {"adapters", read_adapter,
+     "{" ADAPTED "run/{adapter_*,base_model.json},tests/data/adapters/*}"},
     {"corpora", read_text, STORED "notes.jsonl"},
     {"json", read_json, "tests/data/rows/*.json"},
     {"tables", read_table, "tests/data/rows/*.[ct]sv"},

@@ -10,5 +10,5 @@ typedef struct {
     const char *seeds; /* a pattern for files that it accepts, from the source's folder */
 } fuzzed_reader;
 
-enum { READER_COUNT = 13 };
+enum { READER_COUNT = 16 };
 extern const fuzzed_reader fuzzed_readers[READER_COUNT];
