@@ -2,6 +2,8 @@
  * message, and what stands between two marks becomes a string of Go. */
 #include "export/modelfile.h"
 
+#include "template/text/unicode.h"
+
 #define MARK "q7Zmessage9Xk"
 
 enum { TURNS = 5 };
@@ -58,17 +60,21 @@ static void drop_start_of_text(const text_tokenizer *tokenizer, gaps *g) {
         g->starts[0] += token->length, g->lengths[0] -= token->length;
 }
 
-/* `before`, and then the gap as a string of Go. It has no quote, which could end the template. */
+/* `before`, and then the gap as a string of Go. It has no quote, which could end the template, and
+ * no unprintable character, such as a no-break space, which Ollama's parser would drop. */
 static orthic_status append_gap(byte_buffer *text, const char *before, const gaps *g, int index,
                                 orthic_error *error) {
     TRY(buffer_append_text(text, before, error));
     TRY(buffer_append_text(text, "{{ \"", error));
-    for (int64_t i = 0; i < g->lengths[index]; i++) {
-        const unsigned char byte = (unsigned char)g->starts[index][i];
-        char written[8] = {(char)byte};
-        if (byte < ' ' || byte == '"' || byte == '\\' || byte == 0x7f)
-            snprintf(written, sizeof written, "\\x%02x", byte);
-        TRY(buffer_append_text(text, byte == '\n' ? "\\n" : written, error));
+    for (const char *at = g->starts[index], *end = at + g->lengths[index]; at < end;) {
+        const char *start = at;
+        const uint32_t code = next_code_point(&at, end);
+        char escape[12];
+        snprintf(escape, sizeof escape, code < 0x80 ? "\\x%02x" : "\\U%08x", (unsigned)code);
+        if (code != '"' && code != '\\' && unicode_is_assigned(code) && unicode_is_printable(code))
+            TRY(buffer_append(text, start, at - start, error));
+        else
+            TRY(buffer_append_text(text, code == '\n' ? "\\n" : escape, error));
     }
     return buffer_append_text(text, "\" }}", error);
 }
