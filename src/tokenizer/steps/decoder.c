@@ -67,6 +67,8 @@ static orthic_status read_step(const json_t *json, void *user, orthic_error *err
     decoder_step *step = &self->steps[self->count++];
     step->is_fused = self->has_fuse;
     TRY(read_kind(json, step, error));
+    if (step->kind == DECODE_REPLACE)
+        TRY(step_check_growth(&step->pattern, &step->content, &self->growth, error));
     if (step->is_fused ? !works_in_pieces(step)
                        : step->kind == DECODE_BYTE_FALLBACK && self->has_byte_fallback)
         return FAIL(error, ORTHIC_BAD_DATA, "its decoder has %s after %s, which is not supported",

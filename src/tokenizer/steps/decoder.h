@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     decoder_step steps[MAX_STEPS];
     int count;
+    double growth; /* as in step_check_growth */
     bool has_fuse, has_byte_fallback;
 } token_decoder;
 

@@ -5,9 +5,7 @@
 #include "tokenizer/steps/nfc.h"
 #include "tokenizer/steps/step_json.h"
 
-static orthic_status read_step(const json_t *json, void *user, orthic_error *error) {
-    text_normalizer *self = user;
-    normalizer_step *step = &self->steps[self->count++];
+static orthic_status read_kind(const json_t *json, normalizer_step *step, orthic_error *error) {
     const json_t *type = json_object_get(json, "type");
     if (json_is_text(type, "Prepend")) {
         step->kind = NORMALIZE_PREPEND;
@@ -24,6 +22,13 @@ static orthic_status read_step(const json_t *json, void *user, orthic_error *err
                : FAIL(error, ORTHIC_BAD_DATA,
                       "its normalizer has %s; only NFC, Prepend and Replace are supported",
                       json_describe(type).text);
+}
+
+static orthic_status read_step(const json_t *json, void *user, orthic_error *error) {
+    text_normalizer *self = user;
+    normalizer_step *step = &self->steps[self->count++];
+    TRY(read_kind(json, step, error));
+    return step_check_growth(&step->pattern, &step->content, &self->growth, error);
 }
 
 orthic_status normalizer_read(const json_t *json, text_normalizer *made, orthic_error *error) {

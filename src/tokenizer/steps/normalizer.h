@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     normalizer_step steps[MAX_STEPS];
     int count;
+    double growth; /* as in step_check_growth */
 } text_normalizer;
 
 /* Free it after a failure too. */

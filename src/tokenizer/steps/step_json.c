@@ -50,6 +50,20 @@ orthic_status step_read_character(const json_t *step, const char *key, byte_buff
                : refuse(step, key, "one character", error);
 }
 
+orthic_status step_check_growth(const text_pattern *pattern, const byte_buffer *content,
+                                double *growth, orthic_error *error) {
+    enum { MAX_GROWTH = 1000 };
+    const double factor = pattern->literal.data
+                              ? (double)content->count / (double)pattern->literal.count
+                              : (double)content->count + 1;
+    *growth = factor > 1 ? (*growth + 1) * factor - 1 : *growth;
+    return *growth < MAX_GROWTH
+               ? ORTHIC_OK
+               : FAIL(error, ORTHIC_BAD_DATA,
+                      "its steps could make a text over %d times as long, which is the limit",
+                      MAX_GROWTH);
+}
+
 orthic_status step_read_scheme(const json_t *step, prepend_scheme *scheme, orthic_error *error) {
     static const char *const names[] = {
         [PREPEND_NEVER] = "never", [PREPEND_FIRST] = "first", [PREPEND_ALWAYS] = "always"};

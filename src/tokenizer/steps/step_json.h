@@ -16,6 +16,12 @@ orthic_status step_read_text(const json_t *step, const char *key, byte_buffer *b
 orthic_status step_read_character(const json_t *step, const char *key, byte_buffer *bytes,
                                   orthic_error *error);
 
+/* Steps that each lengthen a text multiply, so a small file could fill the memory. `growth` starts
+ * at 0, and follows the most that the steps so far can add to a text, as a multiple of its length.
+ * This step puts `content` in the place of `pattern`, or adds it if that is no literal. */
+orthic_status step_check_growth(const text_pattern *pattern, const byte_buffer *content,
+                                double *growth, orthic_error *error);
+
 typedef enum { PREPEND_NEVER, PREPEND_FIRST, PREPEND_ALWAYS } prepend_scheme;
 
 /* Of a Metaspace, in its present form or its older one. */
