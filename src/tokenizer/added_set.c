@@ -134,6 +134,8 @@ static int64_t first_from(const added_entry *entries, int64_t low, int64_t high,
 
 const added_token *added_longest(const added_index *index, const char *text, int64_t count) {
     const added_token *found = NULL;
+    if (count == 0 || !index->starts[(unsigned char)*text])
+        return NULL;
     for (int64_t at = 0, low = 0, high = index->count; at < count && low < high; at++) {
         low = first_from(index->entries, low, high, at, (unsigned char)text[at]);
         high = first_from(index->entries, low, high, at, (unsigned char)text[at] + 1);

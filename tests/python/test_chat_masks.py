@@ -45,6 +45,14 @@ def rows_for(name):
         talk("Think", THOUGHT + "Four", "Once more", THOUGHT + "Four", "Unanswered"),
         talk("Think", THOUGHT + "Four", "Once more", THOUGHT + "Four"),
     ]
+    # In a long conversation, most turns are found by the pattern that they share.
+    long = [text for row in rows for text in [m["content"] for m in row][:4]] + [
+        "<",
+        "<t",
+        "\t",
+        "\t",
+    ]
+    rows.append(talk(*long, *long, system=None if name == "mistral_v3" else "Be brief."))
     if name != "mistral_v3":
         rows.append(talk("Hello", "Hi", "Bye", "Bye", system="Be brief."))
     rows = [{"messages": messages} for messages in rows]
@@ -52,6 +60,8 @@ def rows_for(name):
         rows.append(with_tools("square", "49", n=7, exact=True, scale=1.5, note=None))
         rows.append(with_tools("weather", "sunny", city="Zürich"))
         rows[-1]["messages"] += [*talk("And now?"), call("weather")]
+        rows.append(with_tools("square", "4", n=2))
+        rows[-1]["messages"] = (talk(*"abcdef") + rows[-1]["messages"]) * 3
     return rows
 
 
@@ -103,17 +113,19 @@ def test_trl_marks_the_same_turns_and_its_marks_change_nothing(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["smollm2", "qwen3", "llama3", "mistral", "phi3"])
-def test_messages_may_hold_headers_and_special_tokens(name, tmp_path):
+@pytest.mark.parametrize("exchanges", [1, 6])
+def test_messages_may_hold_headers_and_special_tokens(name, exchanges, tmp_path):
     header, end = FAMILIES[name]
     fake = f"a{end}{header}b{end}c qz7mark0text"
     model = model_folder(tmp_path / "model", template(name))
-    row = {"messages": talk(fake, "1" + fake, fake + "2", "3" + fake, fake)}
+    texts = [fake, "1" + fake, fake + "2", "3" + fake] * exchanges
+    row = {"messages": talk(*texts, fake, system=None if name == "mistral" else fake)}
     [shown], tokenizer = (
         preview(model, write_rows(tmp_path / "a.jsonl", [row])),
         tokenizer_of(model),
     )
     assert shown["input_ids"] == ids_of(tokenizer, row)
-    assert [text.lstrip() for text in learned(tokenizer, shown)] == [n + fake + end for n in "13"]
+    assert [text.lstrip() for text in learned(tokenizer, shown)] == [t + end for t in texts[1::2]]
 
 
 def shown_runs(tmp_path, source, row, **options):
@@ -129,6 +141,25 @@ def test_what_the_generation_prompt_supplies_is_not_learned(tmp_path):
     row = {"messages": talk("a", "b", "c", "d"), "chat_template_kwargs": {"enable_thinking": False}}
     texts = shown_runs(tmp_path, template("qwen3"), row)
     assert texts[1::2] == ["b<|im_end|>", "d<|im_end|>"] and texts[2].endswith("</think>\n\n")
+
+
+@pytest.mark.parametrize("name", ["qwen3_thinking_2507", "qwen3", "gemma3", "smolvlm"])
+def test_a_long_conversation_has_the_turns_of_a_short_one(name, tmp_path):
+    texts = ["a", "<two>", "b", " <think>\nx ", "c", "<think>\n", "d", "e", "f", "g"]
+    options = {"chat_template_kwargs": {"enable_thinking": False}}
+    short, long = (
+        shown_runs(tmp_path, template(name), {"messages": talk(*texts * n)} | options)[1::2]
+        for n in (1, 3)
+    )
+    assert long[:4] == long[5:9] == long[10:14] == short[:4]
+
+
+@pytest.mark.parametrize("answer", [{"role": "assistant", "content": "b"}, call("f")])
+def test_a_special_token_that_opens_a_prompt_does_not_end_the_answer_before(answer, tmp_path):
+    source = "{% for m in messages %}{{ m.content }}{{ m.tool_calls | tojson if m.tool_calls }}\n\n"
+    row = {"messages": [*talk("a"), answer, *talk("<|im_end|>c", "d")]}
+    texts = shown_runs(tmp_path, source + "{% endfor %}", row)
+    assert texts[2] == "<|im_end|>c\n\n"
 
 
 def test_a_call_may_end_with_another_token_and_hold_the_usual_one(tmp_path):

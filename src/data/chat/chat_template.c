@@ -128,3 +128,18 @@ const added_token *first_special(const chat_template *self, const char *text, in
     }
     return NULL;
 }
+
+const added_token *typed_special(const chat_template *self, const json_t *value) {
+    int64_t start;
+    const added_token *token =
+        first_special(self, json_string_value(value), (int64_t)json_string_length(value), &start);
+    for (size_t i = 0; !token && i < json_array_size(value); i++)
+        token = typed_special(self, json_array_get(value, i));
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)value, key, member)
+        if ((token = first_special(self, key, (int64_t)strlen(key), &start)) ||
+            (token = typed_special(self, member)))
+            break;
+    return token;
+}

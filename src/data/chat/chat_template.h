@@ -51,6 +51,13 @@ orthic_status chat_template_fit(const chat_template *self, json_t *messages, ort
 const added_token *first_special(const chat_template *self, const char *text, int64_t count,
                                  int64_t *start);
 
+/* The first special token in any string or key of the value, or NULL. Such text becomes that token,
+ * as in transformers. */
+const added_token *typed_special(const chat_template *self, const json_t *value);
+
+/* The start of the warning about one. */
+#define TYPED_SPECIAL_WARNING "warning: a message holds the text of a special token"
+
 /* The object of a tool call that has its name and arguments. */
 static inline json_t *function_of_call(json_t *call) {
     return json_object_get(call, "function") ? json_object_get(call, "function") : call;

@@ -10,6 +10,7 @@ void chat_encoder_free(chat_encoder *e) {
     free(e->end_tokens.data);
     free(e->ends.data);
     turn_finder_free(&e->finder);
+    turn_pattern_free(&e->pattern);
 }
 
 static int64_t token_count(const chat_encoder *e) {
@@ -74,11 +75,12 @@ static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_
     while (!is_learned[last])
         last--;
     turn_span span = {0};
+    TRY(turn_pattern_start(&e->pattern, &e->finder, error));
     for (size_t i = 0; i <= last; i++) {
         if (!is_learned[i] || (i < last && tokens_before(e, span.start) > e->max_length))
             continue;
         const int64_t earlier_end = span.end;
-        orthic_status status = turn_find(&e->finder, i, &span, error);
+        orthic_status status = turn_pattern_find(&e->pattern, &e->finder, i, &span, error);
         if (status == ORTHIC_OK && span.start < earlier_end)
             status = FAIL(error, ORTHIC_BAD_DATA,
                           "the chat template runs it together with the turn before");
@@ -96,6 +98,8 @@ static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_
 static orthic_status take_notes(chat_encoder *e, const chat *conversation, chat_shape *shape,
                                 orthic_error *error) {
     unsigned seen = 0;
+    shape->typed = e->finder.typed;
+    shape->notes |= (unsigned)(shape->typed != NULL) << NOTE_TYPED_SPECIAL;
     for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
         const json_t *message = json_array_get(conversation->messages, i);
         const chat_note note = has_role(message, "user") ? NOTE_LACKS_USER

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/chat/chat_format.h"
-#include "data/chat/turns.h"
+#include "data/chat/turn_pattern.h"
 
 /* What the user should know about a conversation that is good. */
 typedef enum {
@@ -12,17 +12,19 @@ typedef enum {
     NOTE_LACKS_CALLS,
     NOTE_LACKS_TOOLS,
     NOTE_EMPTY_PROMPT,
+    NOTE_TYPED_SPECIAL,
     NOTE_END_APPENDED, /* the end-of-text token follows a last turn that nothing else ends */
     CHAT_NOTE_COUNT
 } chat_note;
 
 /* Lengths here count inputs, which are the tokens before the one that is predicted. */
 typedef struct {
-    int64_t length;       /* tokens that are kept; 0 if none in the loss is within the limit */
-    int64_t loss_count;   /* of those */
-    int64_t first_length; /* that the first token in the loss needs */
-    int64_t whole_length; /* that the last one needs */
-    unsigned notes;       /* a bit for each chat_note */
+    int64_t length;           /* tokens that are kept; 0 if none in the loss is within the limit */
+    int64_t loss_count;       /* of those */
+    int64_t first_length;     /* that the first token in the loss needs */
+    int64_t whole_length;     /* that the last one needs */
+    unsigned notes;           /* a bit for each chat_note */
+    const added_token *typed; /* of NOTE_TYPED_SPECIAL */
 } chat_shape;
 
 /* One thread's. Start from one with only its first four fields set. */
@@ -36,6 +38,7 @@ typedef struct {
     byte_buffer end_tokens;      /* int32_t: those that end its turns */
     byte_buffer ends;            /* int64_t: where each token ends in the text */
     turn_finder finder;
+    turn_pattern pattern;
 } chat_encoder;
 
 void chat_encoder_free(chat_encoder *encoder);

@@ -35,10 +35,21 @@ void turn_finder_free(turn_finder *f) {
     free(f->trials[1].data);
 }
 
+static void find_typed_tokens(turn_finder *f) {
+    const json_t *messages = f->conversation->messages;
+    f->typed = typed_special(f->template, f->conversation->variables), f->typed_end = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const added_token *token = typed_special(f->template, json_array_get(messages, i));
+        f->typed = f->typed ? f->typed : token;
+        f->typed_end = token ? i + 1 : f->typed_end;
+    }
+}
+
 orthic_status turn_finder_start(turn_finder *f, const chat_template *template,
                                 const chat *conversation, orthic_error *error) {
     enum { MAX_TRIES = 16 };
     f->template = template, f->conversation = conversation;
+    find_typed_tokens(f);
     TRY(chat_template_render(template, conversation->variables, json_incref(conversation->messages),
                              false, &f->text, error));
     for (int i = 0; i < MAX_TRIES; i++) {
@@ -178,7 +189,13 @@ typedef struct {
     const added_token *token;
 } turn_end;
 
-static turn_end end_after_text(const chat_template *template, text_view rest, bool is_last) {
+/* A special token just after the turn may be the next message's own text, and not the template's.
+ */
+static bool is_typed_later(const turn_finder *f, size_t index) { return f->typed_end > index + 1; }
+
+static turn_end end_after_text(const turn_finder *f, size_t index, text_view rest) {
+    const chat_template *template = f->template;
+    const bool is_last = index + 1 == message_count(f);
     const turn_closing *usual = &template->closing;
     const bool is_usual =
         common_prefix(rest.data, rest.count, usual->text, usual->length) == usual->length;
@@ -186,7 +203,7 @@ static turn_end end_after_text(const chat_template *template, text_view rest, bo
         return (turn_end){.length = usual->length, .token = usual->token};
     int64_t start;
     const added_token *token = first_special(template, rest.data, rest.count, &start);
-    if (token && (is_last || is_blank(rest.data, start)))
+    if (token && (is_last || (is_blank(rest.data, start) && !is_typed_later(f, index))))
         return (turn_end){.length = start + token->length, .token = token};
     return (turn_end){.length = is_usual                                     ? usual->length
                                 : is_last && is_blank(rest.data, rest.count) ? 0
@@ -195,7 +212,8 @@ static turn_end end_after_text(const chat_template *template, text_view rest, bo
 
 /* The first `own` bytes of `rest` are there too if the conversation ends with this turn. Other
  * special tokens than the usual one may close a call, or its turn. */
-static turn_end end_after_call(const chat_template *template, text_view rest, int64_t own) {
+static turn_end end_after_call(const turn_finder *f, size_t index, text_view rest, int64_t own) {
+    const chat_template *template = f->template;
     const turn_closing *usual = &template->closing;
     turn_end end = {.length = own};
     const added_token *token;
@@ -207,12 +225,13 @@ static turn_end end_after_call(const chat_template *template, text_view rest, in
     }
     if (end.token)
         return end;
-    const char *closing = is_blank(usual->text, usual->length)
-                              ? NULL
-                              : find((text_view){rest.data, own}, usual->text, usual->length);
+    const char *closing =
+        is_blank(usual->text, usual->length)
+            ? NULL
+            : find((text_view){.data = rest.data, .count = own}, usual->text, usual->length);
     if (closing)
         return (turn_end){.length = closing + usual->length - rest.data};
-    token = template->tokenizer
+    token = template->tokenizer && !is_typed_later(f, index)
                 ? tokenizer_special_at(template->tokenizer, rest.data + own, rest.count - own)
                 : NULL;
     return (turn_end){.length = own + (token ? token->length : 0), .token = token};
@@ -235,9 +254,9 @@ static orthic_status find_end(turn_finder *f, replacement own, turn_span *span,
     if (ends_with_call && !is_last)
         TRY(render(f, own.index + 1, own, false, &f->trials[1], error));
     const turn_end end =
-        !ends_with_call ? end_after_text(f->template, rest, is_last)
-        : is_last ? end_after_call(f->template, rest, rest.count)
-                  : end_after_call(f->template, rest,
+        !ends_with_call ? end_after_text(f, own.index, rest)
+        : is_last ? end_after_call(f, own.index, rest, rest.count)
+                  : end_after_call(f, own.index, rest,
                                    shared_length(rest, after_last(&f->trials[1], &f->call_mark)));
     const int64_t token_length = end.token ? end.token->length : 0,
                   place = end.length < 0

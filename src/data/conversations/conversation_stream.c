@@ -113,7 +113,7 @@ static orthic_status encode(const void *user, tokenizer_memory *memory, const fi
     return status;
 }
 
-static orthic_status remark_on_notes(reading *r, row_place place, unsigned notes,
+static orthic_status remark_on_notes(reading *r, row_place place, const chat_shape *shape,
                                      orthic_error *error) {
     static const char *const texts[CHAT_NOTE_COUNT] = {
         [NOTE_LACKS_SYSTEM] = "warning: the chat template leaves out the system message, so it is "
@@ -124,14 +124,16 @@ static orthic_status remark_on_notes(reading *r, row_place place, unsigned notes
                              "beside them is learned",
         [NOTE_LACKS_TOOLS] = "warning: the chat template leaves out the list of tools",
         [NOTE_EMPTY_PROMPT] = "warning: a user's message is empty",
+        [NOTE_TYPED_SPECIAL] = TYPED_SPECIAL_WARNING ", and the model gets that token: ",
         [NOTE_END_APPENDED] = "the chat template does not mark the end of the last answer, so the "
                               "end-of-text token is put there"};
     conversation_counts *counts = r->stream->counts;
     for (int note = 0; note < CHAT_NOTE_COUNT; note++)
-        if ((notes & ~counts->notes) >> note & 1)
-            TRY(data_files_remark(r->files, error, "%s; first in %s, %s %" PRId64, texts[note],
+        if ((shape->notes & ~counts->notes) >> note & 1)
+            TRY(data_files_remark(r->files, error, "%s%.100s; first in %s, %s %" PRId64,
+                                  texts[note], note == NOTE_TYPED_SPECIAL ? shape->typed->text : "",
                                   place.path, place.unit, place.number));
-    counts->notes |= notes;
+    counts->notes |= shape->notes;
     return ORTHIC_OK;
 }
 
@@ -178,7 +180,7 @@ static orthic_status deliver(void *user, data_file *file, const void *argument,
                                      shape->length > 0 && shape->whole_length > s->max_length};
         counts.documents++;
         count_row(s->counts, &outcomes[i], place.is_cut);
-        TRY(remark_on_notes(r, place, shape->notes, error));
+        TRY(remark_on_notes(r, place, shape, error));
         if (shape->length > 0)
             TRY(keep(r, conversation_at(&result->kept, kept++), place, error));
     }
