@@ -8,6 +8,7 @@ option(ORTHIC_OPENMP "Let liborthic and the pip package share OpenMP's threads" 
 option(ORTHIC_TRAINER "Build liborthic-train and the command (docs/c-api.md lists their libraries)" ON)
 option(ORTHIC_MPI "Build the module that trains under mpirun, if MPI is found" ON)
 option(ORTHIC_PYTHON "Build the parts of the wheel in place of the installed libraries" OFF)
+option(ORTHIC_MANYLINUX "With ORTHIC_PYTHON, build for a wheel that runs on other machines" OFF)
 option(ORTHIC_TESTS "Build the tests (needs cmocka)" OFF)
 option(ORTHIC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ORTHIC_SANITIZE_THREADS "Build with ThreadSanitizer, and only the scalar kernels" OFF)

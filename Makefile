@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 VARIANTS += neon
 endif
 
-.PHONY: all command demo check test test-c test-spills test-python test-old-pytorch test-gpu sanitize tsan abuse fuzz bench lint install clean
+.PHONY: all command wheel demo check test test-c test-spills test-python test-old-pytorch test-gpu sanitize tsan abuse fuzz bench lint install clean
 
 all:
 	@scripts/packages.sh build unit
@@ -22,6 +22,10 @@ command:
 	cmake -S . -B build
 	cmake --build build --target command
 
+wheel:
+	@scripts/packages.sh build python wheel
+	scripts/wheel.sh
+
 demo: command
 	rm -rf build/demo
 	build/orthic train --data src --out build/demo --log_every 50
@@ -32,7 +36,7 @@ check: all
 
 # The Python half is the longer and mostly uses one core, so the C half fills the others.
 test:
-	@scripts/packages.sh build unit emulation disassembly mpi python
+	@scripts/packages.sh build unit emulation disassembly mpi python wheel
 	$(MAKE) -j2 test-python test-c
 
 test-python:
@@ -103,4 +107,4 @@ install: all
 	cmake --install build $(if $(PREFIX),--prefix $(PREFIX))
 
 clean:
-	rm -rf build
+	rm -rf build dist

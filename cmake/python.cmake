@@ -1,5 +1,5 @@
 # The wheel's compiled parts: the core's extension module and, if their libraries are there, the
-# trainer's module and the command.
+# trainer's module and the command. A manylinux wheel requires them.
 
 function(add_extension name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
@@ -32,7 +32,7 @@ if(PkgConfig_FOUND AND ORTHIC_TRAINER)
                     libarchive>=3.5 zlib)
   find_path(csv_headers csv.h)
 endif()
-if(trainer_libraries_FOUND AND csv_headers)
+if(ORTHIC_MANYLINUX OR (trainer_libraries_FOUND AND csv_headers))
   include(cmake/trainer.cmake)
   install(TARGETS command DESTINATION orthic/bin)
   add_extension(_trainer python/trainer_extension)
@@ -43,6 +43,7 @@ if(trainer_libraries_FOUND AND csv_headers)
     target_link_options(_trainer PRIVATE LINKER:--exclude-libs,ALL)
   endif()
 endif()
-if(TARGET orthic-mpi)
+# The module fits only the MPI that it was built with.
+if(TARGET orthic-mpi AND NOT ORTHIC_MANYLINUX)
   install(TARGETS orthic-mpi DESTINATION orthic/bin)
 endif()

@@ -6,6 +6,12 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive>=3.5)
+if(ORTHIC_MANYLINUX)
+  # The shared libarchive would bring libxml2 and ICU, 35 MB for formats that are never read.
+  find_library(archive_static libarchive.a REQUIRED HINTS ${archive_LIBDIR})
+  set_property(TARGET PkgConfig::archive PROPERTY INTERFACE_LINK_LIBRARIES
+               ${archive_static} zstd lzma bz2 lz4 z)
+endif()
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 find_path(csv_headers csv.h REQUIRED) # libcsv has no file for pkg-config
 find_library(csv_library csv REQUIRED)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes sure of the system packages for the named purposes: build, unit, emulation, mpi, python,
-# disassembly, fuzz, perf, lint.
+# wheel, disassembly, fuzz, perf, lint.
 # Installs the missing ones with apt; where that is not possible, lists them.
 set -eu
 
@@ -65,6 +65,14 @@ for purpose in "$@"; do
         need python3-venv python python3 -c "import ensurepip"
         need python3-dev "" python3 -c \
             "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
+        ;;
+    wheel)
+        if command -v dpkg-query >/dev/null; then
+            need libzstd-dev "" has_header "${CC:-cc}" zstd.h
+            need liblzma-dev "" has_header "${CC:-cc}" lzma.h
+            need libbz2-dev "" has_header "${CC:-cc}" bzlib.h
+            need liblz4-dev "" has_header "${CC:-cc}" lz4.h
+        fi
         ;;
     fuzz)
         need "clang libclang-rt-dev" llvm has_fuzzer

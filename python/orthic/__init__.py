@@ -1,12 +1,12 @@
 """Orthic's C core: `train` and `load` for language models, and for PyTorch its optimizers,
 schedules, norms, segment products and float8."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from . import _core
-
-__version__ = _core.version()
+__version__: str
 
 __all__ = [
     "CudaGraphOptimizer",
@@ -44,6 +44,27 @@ __all__ = [
 # Not in __all__, since `from orthic import *` must work where the trainer could not be built.
 _OF_TRAINER = ("Event", "Metrics", "Model", "Scores", "load", "train")
 _MODULES = ("optimizers", "orthogonalize", "schedulers", "grouping", "norms", "segments")
+_SUBPACKAGES = ("float8", "nn", "optim")
+
+
+def _has_pytorch() -> bool:
+    return bool(sys.modules.get("torch") or find_spec("torch"))
+
+
+class _MissingPyTorch:
+    """A finder that says what to install, however one of the PyTorch modules is imported."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        package, _, module = name.partition(".")
+        if package == __name__ and module in _MODULES + _SUBPACKAGES and not _has_pytorch():
+            raise ModuleNotFoundError(
+                f"{name} needs PyTorch, which is not installed; run: pip install 'torch>=2.5'",
+                name="torch",
+            )
+
+
+if not _has_pytorch():
+    sys.meta_path.insert(0, _MissingPyTorch())
 
 if TYPE_CHECKING:
     from . import float8, nn, optim
@@ -84,8 +105,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """Imports on first use, so that the command does not wait for PyTorch."""
-        if name in ("float8", "nn", "optim"):
+        """Imports on first use, so that the trainer needs neither PyTorch nor its OpenMP."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name in _SUBPACKAGES:
             return import_module(f".{name}", __name__)
         if name in _OF_TRAINER:
             return getattr(import_module("._models", __name__), name)
@@ -96,4 +119,5 @@ else:
         raise AttributeError(f"module 'orthic' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
-        return [*__all__, *_OF_TRAINER]
+        """Without PyTorch its names are left out, since help() fetches every name."""
+        return [*(__all__ if _has_pytorch() else ()), *_OF_TRAINER]
