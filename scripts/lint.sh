@@ -18,6 +18,11 @@ files() {
 
 files '*.c' '*.h' | xargs clang-format --dry-run --Werror
 files '*.sh' .ci/run | xargs shellcheck
+if scripts/conda.sh build/actionlint actionlint; then
+    build/actionlint/bin/actionlint
+else
+    echo "lint: the GitHub workflow is not checked"
+fi
 scripts/layers.sh
 ruff format --quiet --check
 ruff check --quiet
