@@ -44,11 +44,18 @@ orthic_status adapter_find_targets(const char *folder, const model_config *confi
     if (status == ORTHIC_OK)
         status = list_adapters(config, *lora, &all, error);
     lora->targets = 0;
+    int64_t values = 0;
     for (int64_t i = 0; i < all.tensor_count; i++) {
         const model_tensor t = model_tensor_at(&all, i);
         if (is_adapter(t.parameter) && json_object_get(file.header, stored_as(&t).name))
-            lora->targets |= 1U << t.module;
+            lora->targets |= 1U << t.module, values = size_add(values, t.rows * t.cols);
     }
+    if (status == ORTHIC_OK && values > file.data_bytes) /* before memory is sized by the rank */
+        status = FAIL(error, ORTHIC_BAD_DATA,
+                      "the adapter does not fit its base: with r %s it needs %s values, but %s "
+                      "holds only %s",
+                      count_text(lora->rank).text, count_text(values).text, path.text,
+                      bytes_text(file.data_bytes).text);
     parameter_table_destroy(&all);
     safetensors_close(&file);
     TRY(status);

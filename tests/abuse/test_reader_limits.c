@@ -105,7 +105,8 @@ TEST(a_tokenizer_that_would_multiply_its_text_is_refused) {
 TEST(an_adapter_of_a_huge_rank_is_refused) {
     enter_folder_with_model();
     shell("sed -i.old 's/\"r\": 2/\"r\": 1000000/' run/adapter_config.json");
-    assert_refused_cheaply("sample run --base " STORED "base", "adapter");
+    assert_refused_cheaply("sample run --base " STORED "base",
+                           "does not fit its base: with r 1,000,000");
 }
 
 /* Ten times the input may take 25 times the processor's time, where its square would take 100. */
