@@ -13,7 +13,8 @@ enum { WHOLLY_HASHED_BYTES = 4 << 20, SHARD_SAMPLES = 16, SAMPLE_BYTES = 4096 };
 enum { CHECKED_TOKENS = 1 << 24 };
 
 static void add_part(corpus *data, token_array array, token_shard shard) {
-    data->parts[data->part_count++] = (corpus_part){array, data->count, shard};
+    data->parts[data->part_count++] =
+        (corpus_part){.array = array, .first = data->count, .shard = shard};
     data->count += array.count;
 }
 
@@ -38,10 +39,14 @@ static orthic_status read_text(corpus *data, data_files *list, file_use use,
                                const stream_options *options, orthic_error *error) {
     const text_tokenizer *t = options->rules.tokenizer;
     byte_buffer *tokens = &data->tokens[use];
-    TRY(token_stream_run(list, use, options, keep_tokens,
-                         &(text_target){list->path, tokens, system_memory_available()}, error));
+    TRY(token_stream_run(
+        list, use, options, keep_tokens,
+        &(text_target){.path = list->path, .tokens = tokens, .room = system_memory_available()},
+        error));
     add_part(data,
-             (token_array){tokens->data, tokens->count / token_bytes_of(t), token_bytes_of(t)},
+             (token_array){.tokens = tokens->data,
+                           .count = tokens->count / token_bytes_of(t),
+                           .token_bytes = token_bytes_of(t)},
              (token_shard){0});
     data->vocab_size = t ? t->size : BYTE_VOCAB;
     data->fingerprint = checksum(data->fingerprint, tokens->data, tokens->count);
@@ -73,7 +78,8 @@ static orthic_status add_shards(corpus *data, const data_files *list, file_use u
             continue;
         token_shard shard;
         TRY(shard_open(file->path, &shard, error));
-        add_part(data, (token_array){NULL, shard.count, shard.token_bytes}, shard);
+        add_part(data, (token_array){.count = shard.count, .token_bytes = shard.token_bytes},
+                 shard);
         const token_shard *first = &data->parts->shard;
         if (first->path && shard.token_bytes != first->token_bytes)
             return FAIL(error, ORTHIC_BAD_DATA, "the shards %s and %s are of different formats",
@@ -151,8 +157,8 @@ orthic_status corpus_open(const corpus_request *request, corpus *data, orthic_er
 orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, corpus *data,
                               orthic_error *error) {
     count = max_i64(least, min_i64(count, 1 << 22));
-    *data =
-        (corpus){calloc(1, sizeof *data->parts), .train_count = count, .vocab_size = vocab_size};
+    *data = (corpus){
+        .parts = calloc(1, sizeof *data->parts), .train_count = count, .vocab_size = vocab_size};
     if (!data->parts)
         return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the tokens");
     TRY(buffer_reserve(data->tokens, count * (int64_t)sizeof(uint32_t), error));
@@ -163,7 +169,8 @@ orthic_status corpus_generate(int64_t count, int64_t least, int64_t vocab_size, 
             follows ? random_uniform(1, tokens[i - 1]) : random_uniform(2, (uint64_t)i);
         tokens[i] = (uint32_t)min_i64(vocab_size, (int64_t)pow((double)vocab_size + 1, draw)) - 1;
     }
-    add_part(data, (token_array){tokens, count, sizeof *tokens}, (token_shard){0});
+    add_part(data, (token_array){.tokens = tokens, .count = count, .token_bytes = sizeof *tokens},
+             (token_shard){0});
     return ORTHIC_OK;
 }
 
@@ -186,7 +193,8 @@ static orthic_status read_part(const corpus_part *part, int64_t first, int64_t c
     const int size = part->array.token_bytes;
     const int64_t most = COUNT_OF(block.u32);
     for (int64_t at = first; at < first + count; at += most) {
-        token_array array = {&block, min_i64(most, first + count - at), size};
+        token_array array = {
+            .tokens = &block, .count = min_i64(most, first + count - at), .token_bytes = size};
         if (part->shard.path)
             TRY(shard_read(&part->shard, at * size, array.count * size, &block, error));
         else

@@ -21,8 +21,8 @@ typedef struct walk {
     const struct walk *outer;
 } walk;
 
-/* A file that cannot be opened fails again if it is chosen, and only then does that matter. A pipe
- * can be read only once, so it counts as text until then. */
+/* A failure to open a file is reported only if the file is later read. A pipe can be read only
+ * once, so it is listed as text without being opened. */
 static orthic_status add_file(listing *l, const char *path, const struct stat *info, file_use use,
                               orthic_error *error) {
     data_file file = {.kind = FILE_TEXT, .use = use};

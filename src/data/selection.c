@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/memory.h"
+#include "base/sizes.h"
 #include "data/hub_folder.h"
 #include "data/splits.h"
 

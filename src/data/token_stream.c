@@ -79,9 +79,11 @@ static orthic_status deliver(void *user, data_file *file, const void *result, or
     const int64_t skipped = s->has_tokens ? 0 : made->leading,
                   count = made->tokens.count / size - skipped;
     s->has_tokens |= count > 0;
-    return count > 0 ? s->sink((token_array){made->tokens.data + skipped * size, count, size},
-                               s->user, error)
-                     : ORTHIC_OK;
+    if (count <= 0)
+        return ORTHIC_OK;
+    const token_array tokens = {
+        .tokens = made->tokens.data + skipped * size, .count = count, .token_bytes = size};
+    return s->sink(tokens, s->user, error);
 }
 
 orthic_status token_stream_run(data_files *list, file_use use, const stream_options *options,

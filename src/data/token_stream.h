@@ -7,7 +7,7 @@
 #include "data/piece_stream.h"
 #include "data/shard.h"
 
-/* Those of a stream, and of a shard. */
+/* The size of one token, in a stream and in a shard. */
 static inline int token_bytes_of(const text_tokenizer *tokenizer) {
     return !tokenizer ? 1 : tokenizer->size <= 1 << 16 ? 2 : 4;
 }

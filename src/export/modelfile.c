@@ -19,12 +19,10 @@ typedef struct {
 /* After any system message come `turns` marks, from the user and the assistant in turn. */
 static json_t *marked_messages(const chat_template *template, const char *system, int turns) {
     json_t *messages = json_array();
-    for (int i = *system ? -1 : 0; messages && i < turns; i++) {
-        const char *role = i < 0 ? "system" : i % 2 ? "assistant" : "user";
-        json_t *content = chat_template_content(template, json_string(i < 0 ? system : MARK));
-        if (json_array_append_new(messages, json_pack("{ss so}", "role", role, "content", content)))
-            json_decref(messages), messages = NULL;
-    }
+    if (*system)
+        messages = chat_template_append(template, messages, "system", system);
+    for (int i = 0; i < turns; i++)
+        messages = chat_template_append(template, messages, i % 2 ? "assistant" : "user", MARK);
     return messages;
 }
 

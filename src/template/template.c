@@ -24,7 +24,7 @@ static orthic_status with_line(const runtime *r, orthic_status status) {
 }
 
 static orthic_status parse(jinja_template *parsed, const char *source, int64_t count) {
-    parser p = {&parsed->holder};
+    parser p = {.r = &parsed->holder};
     TRY(tokenize(p.r, source, count, &p.at));
     TRY(parse_template(&p, &parsed->root));
     return bind_template(p.r, parsed->root, &parsed->slot_count);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* Only a template that holds the text once is a pair of marks around it. */
+/* Supports one TemplateProcessing, which must hold the text, $A. */
 static orthic_status check_template(const json_t *json, const text_tokenizer *self,
                                     orthic_error *error) {
     const json_t *parts = json_object_get(json, "single");

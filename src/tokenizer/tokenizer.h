@@ -60,7 +60,7 @@ typedef struct {
 } tokenizer_memory;
 void tokenizer_memory_free(tokenizer_memory *memory);
 
-/* These append ids, as int32_t, and only the last adds marks. */
+/* These append ids, as int32_t. None adds the ids of `before` and `after`; marks_append does. */
 orthic_status tokenizer_encode(const text_tokenizer *self, tokenizer_memory *memory,
                                const char *text, int64_t count, byte_buffer *ids,
                                orthic_error *error);

@@ -5,7 +5,6 @@
 
 #include "base/sizes.h"
 #include "files/text.h"
-#include "tokenizer/vocab_files.h"
 
 #define MODEL_FILE "tokenizer.model"
 #define TEMPLATES_FOLDER "additional_chat_templates"
@@ -44,8 +43,8 @@ static orthic_status write_options(tokenizer_files *files, json_t *options, int 
 }
 
 /* Parses the files beside `documents->tokenizer`, and applies them. */
-static orthic_status apply_company(const tokenizer_files *files, tokenizer_documents *documents,
-                                   orthic_error *error) {
+static orthic_status apply_side_files(const tokenizer_files *files, tokenizer_documents *documents,
+                                      orthic_error *error) {
     TRY(parse(files, FILE_OF_OPTIONS, &documents->options, error));
     if (files->follows_release_0_1) { /* it took tokenizer.json as written */
         documents->own_added = SIZE_MAX;
@@ -64,14 +63,14 @@ orthic_status tokenizer_files_parse(const tokenizer_files *files, tokenizer_docu
     TRY(parse(files, FILE_OF_TOKENIZER, &documents->tokenizer, error));
     const char *text = files->texts[FILE_OF_TOKENIZER].data;
     documents->has_byte_level = text && strstr(text, "\"ByteLevel\"");
-    return apply_company(files, documents, error);
+    return apply_side_files(files, documents, error);
 }
 
 static orthic_status convert_vocab(tokenizer_files *files, orthic_error *error) {
     tokenizer_documents documents = {.is_converted = true};
     orthic_status status = vocab_files_read(beside(files, "").text, &documents.tokenizer, error);
     if (status == ORTHIC_OK)
-        status = apply_company(files, &documents, error);
+        status = apply_side_files(files, &documents, error);
     if (status == ORTHIC_OK)
         status = tokenizer_json_write(documents.tokenizer, &files->texts[FILE_OF_TOKENIZER], error);
     tokenizer_documents_free(&documents);
@@ -146,7 +145,7 @@ static orthic_status take_templates(tokenizer_files *files, json_t *options, ort
     return status;
 }
 
-static orthic_status read_company(tokenizer_files *files, orthic_error *error) {
+static orthic_status read_side_files(tokenizer_files *files, orthic_error *error) {
     for (int i = FILE_OF_OPTIONS; i < TOKENIZER_FILE_COUNT; i++) {
         const path_text path = beside(files, tokenizer_file_names[i]);
         if (path_exists(path.text))
@@ -184,23 +183,23 @@ orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, ort
     files->path = path_is_folder(path) ? path_join(path, TOKENIZER_FILE)
                   : names_vocab        ? path_beside(path, TOKENIZER_FILE)
                                        : path_join("", path);
-    const bool has_company = strcmp(path_name(files->path.text), TOKENIZER_FILE) == 0;
+    const bool has_side_files = strcmp(path_name(files->path.text), TOKENIZER_FILE) == 0;
     const path_text folder = beside(files, "");
     const bool has_only_model =
-        has_company && !tokenizer_is_in(folder.text) && tokenizer_model_is_in(folder.text);
+        has_side_files && !tokenizer_is_in(folder.text) && tokenizer_model_is_in(folder.text);
     if (has_only_model || path_has_extension(files->path.text, ".model"))
         return FAIL(error, ORTHIC_BAD_DATA,
                     "%s is a file of SentencePiece or tiktoken, and only a " TOKENIZER_FILE
                     " is supported; transformers' AutoTokenizer writes one with save_pretrained",
                     has_only_model ? beside(files, MODEL_FILE).text : path);
-    if (has_company && !path_exists(files->path.text) && has_vocab_files(folder.text)) {
+    if (has_side_files && !path_exists(files->path.text) && has_vocab_files(folder.text)) {
         files->path = beside(files, VOCAB_FILE);
-        TRY(read_company(files, error));
+        TRY(read_side_files(files, error));
         return convert_vocab(files, error);
     }
     TRY(text_read(files->path.text, MAX_TOKENIZER_FILE_BYTES, &files->texts[FILE_OF_TOKENIZER],
                   error));
-    return has_company ? read_company(files, error) : ORTHIC_OK;
+    return has_side_files ? read_side_files(files, error) : ORTHIC_OK;
 }
 
 void tokenizer_files_free(tokenizer_files *files) {
@@ -239,7 +238,8 @@ orthic_status tokenizer_files_of_merges(const learned_vocabulary *learned, token
     return make_files(vocab_of_merges(learned), learned->specials[0], files, error);
 }
 
-/* Writes down what the class implied, and replaces it. Returns nonzero without memory. */
+/* Replaces the class by the generic one, and writes the old class's defaults into the options.
+ * Returns nonzero without memory. */
 static int detach_options(json_t *options, const tokenizer_documents *applied,
                           const char *end_of_text) {
     int failures = json_object_set_new(options, "tokenizer_class", json_string(GENERIC_CLASS));
@@ -263,7 +263,7 @@ static int detach_options(json_t *options, const tokenizer_documents *applied,
 
 orthic_status tokenizer_files_detach(tokenizer_files *files, const char *end_of_text,
                                      orthic_error *error) {
-    drop(files, FILE_OF_GENERATION); /* it speaks of another model */
+    drop(files, FILE_OF_GENERATION); /* it belongs to another model */
     tokenizer_documents applied;
     json_t *options = NULL;
     orthic_status status = tokenizer_files_parse(files, &applied, error);

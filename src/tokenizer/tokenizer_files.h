@@ -6,8 +6,8 @@
 
 #define TOKENIZER_FILE "tokenizer.json"
 
-/* The others are those that transformers keeps beside it. A checkpoint's checksum follows this
- * order. */
+/* tokenizer.json, and the files that transformers keeps beside it. A checkpoint's checksum depends
+ * on this order. */
 enum {
     FILE_OF_TOKENIZER,
     FILE_OF_OPTIONS,
@@ -39,8 +39,8 @@ bool tokenizer_model_is_in(const char *folder);
 /* `path` is such a folder, or its tokenizer.json or vocab.json; a file of another name is read
  * alone. Replaces what `files` held. Free them after a failure too.
  *
- * The texts then mean the same in any folder: vocab.json and merges.txt become a tokenizer.json,
- * and the options take in the class that config.json implies and any additional_chat_templates. */
+ * The result needs no other file of that folder: vocab.json and merges.txt become a tokenizer.json,
+ * and the options receive the class that config.json implies and any additional_chat_templates. */
 orthic_status tokenizer_files_read(const char *path, tokenizer_files *files, orthic_error *error);
 void tokenizer_files_free(tokenizer_files *files);
 
@@ -48,10 +48,10 @@ void tokenizer_files_free(tokenizer_files *files);
 orthic_status tokenizer_files_copy(const tokenizer_files *files, tokenizer_files *copy,
                                    orthic_error *error);
 
-/* Those of a tokenizer whose ids are the bytes themselves. */
+/* The files of a tokenizer whose ids are the bytes themselves. */
 orthic_status tokenizer_files_of_bytes(tokenizer_files *files, orthic_error *error);
 
-/* Those of a byte-level BPE, whose first special token ends a text. */
+/* The files of a byte-level BPE, whose first special token ends a text. */
 orthic_status tokenizer_files_of_merges(const learned_vocabulary *learned, tokenizer_files *files,
                                         orthic_error *error);
 

@@ -59,6 +59,16 @@ json_t *chat_template_content(const chat_template *self, json_t *text) {
     return self->needs_parts ? json_pack("[{ss so}]", "type", "text", "text", text) : text;
 }
 
+json_t *chat_template_append(const chat_template *self, json_t *messages, const char *role,
+                             const char *text) {
+    json_t *content = chat_template_content(self, json_string(text));
+    if (json_array_append_new(messages, json_pack("{ss so}", "role", role, "content", content)) ==
+        0)
+        return messages;
+    json_decref(messages);
+    return NULL;
+}
+
 /* NULL without memory. */
 static json_t *join_parts(const json_t *parts) {
     byte_buffer text = {0};

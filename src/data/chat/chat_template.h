@@ -44,6 +44,11 @@ orthic_status chat_template_render(const chat_template *self, const json_t *vari
  * `text`. NULL without memory. */
 json_t *chat_template_content(const chat_template *self, json_t *text);
 
+/* Appends a message of that text, and returns the list. Without memory it releases the list and
+ * returns NULL, which it also accepts. */
+json_t *chat_template_append(const chat_template *self, json_t *messages, const char *role,
+                             const char *text);
+
 /* Gives contents and the arguments of tool calls the shapes that the template can write. */
 orthic_status chat_template_fit(const chat_template *self, json_t *messages, orthic_error *error);
 

@@ -56,7 +56,7 @@ static orthic_status mask_turn(chat_encoder *e, const turn_span *span, orthic_er
                : ORTHIC_OK;
 }
 
-/* What follows the turn gives way to the end-of-text token. */
+/* Replaces all that follows the turn by the end-of-text token. */
 static orthic_status append_end(chat_encoder *e, const turn_span *span, orthic_error *error) {
     const int32_t id = e->format->end_of_text->id;
     e->in_loss.count = tokens_through(e, span->end);
@@ -66,8 +66,7 @@ static orthic_status append_end(chat_encoder *e, const turn_span *span, orthic_e
     return buffer_append(&e->end_tokens, &id, sizeof id, error);
 }
 
-/* Beyond the limit only the last turn is sought, for the whole length. That bounds the renderings
- * of a long conversation. */
+/* Of the turns beyond max_length only the last is located, to report the length that would fit. */
 static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_shape *shape,
                                 orthic_error *error) {
     const char *is_learned = conversation->is_learned.data;
@@ -94,7 +93,7 @@ static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_
     return append_end(e, &span, error);
 }
 
-/* For what the template leaves out, the first message of each role stands for the others. */
+/* Only the first message of each role is checked for being left out by the template. */
 static orthic_status take_notes(chat_encoder *e, const chat *conversation, chat_shape *shape,
                                 orthic_error *error) {
     unsigned seen = 0;

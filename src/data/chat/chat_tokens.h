@@ -21,8 +21,8 @@ typedef enum {
 typedef struct {
     int64_t length;           /* tokens that are kept; 0 if none in the loss is within the limit */
     int64_t loss_count;       /* of those */
-    int64_t first_length;     /* that the first token in the loss needs */
-    int64_t whole_length;     /* that the last one needs */
+    int64_t first_length;     /* the inputs before the first token in the loss */
+    int64_t whole_length;     /* and before the last one */
     unsigned notes;           /* a bit for each chat_note */
     const added_token *typed; /* of NOTE_TYPED_SPECIAL */
 } chat_shape;

@@ -282,7 +282,7 @@ orthic_status chat_of_row(json_t *row, bool has_structs, const conversation_rule
     if (!rules->is_for_prompts && !has_learned_turn(made))
         return FAIL(error, ORTHIC_BAD_DATA, "'%.200s' has no assistant's turn to learn from",
                     columns.second ? columns.second : columns.first);
-    /* Beside two named columns of text, others are the table's own business. */
+    /* With named fields, a column called `system` or `tools` may mean something else. */
     TRY(add_system(made, is_named ? NULL : json_object_get(row, "system"), rules->system_prompt,
                    error));
     return add_variables(made, row, !is_named || json_is_array(row_field(row, columns.first)),

@@ -15,14 +15,9 @@ typedef struct {
 /* The first `count` texts, in turns. NULL without memory. */
 static json_t *exchange(int count, bool as_parts) {
     json_t *messages = json_array();
-    for (int i = 0; messages && i < count; i++) {
-        json_t *content = chat_template_content(&(chat_template){.needs_parts = as_parts},
-                                                json_string(probe_texts[i]));
-        if (json_array_append_new(
-                messages,
-                json_pack("{ss so}", "role", i % 2 ? "assistant" : "user", "content", content)))
-            json_decref(messages), messages = NULL;
-    }
+    for (int i = 0; i < count; i++)
+        messages = chat_template_append(&(chat_template){.needs_parts = as_parts}, messages,
+                                        i % 2 ? "assistant" : "user", probe_texts[i]);
     return messages;
 }
 

@@ -1,4 +1,4 @@
-/* Learns a chat template's ways by rendering small conversations. */
+/* Finds out what a chat template accepts and how it ends a turn, by rendering small samples. */
 #pragma once
 
 #include "data/chat/chat_template.h"

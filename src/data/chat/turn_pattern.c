@@ -13,11 +13,9 @@ static json_t *sample_messages(const turn_finder *whole, int count) {
     static const char *const texts[] = {"q", "a", "\t" QUESTION "\t", "\t" ANSWER "\t", "q", "a"};
     json_t *first = json_array_get(whole->conversation->messages, 0),
            *messages = has_role(first, "system") ? json_pack("[O]", first) : json_array();
-    for (int i = 0; messages && i < count; i++)
-        if (json_array_append_new(
-                messages, json_pack("{ss so}", "role", i % 2 ? "assistant" : "user", "content",
-                                    chat_template_content(whole->template, json_string(texts[i])))))
-            json_decref(messages), messages = NULL;
+    for (int i = 0; i < count; i++)
+        messages =
+            chat_template_append(whole->template, messages, i % 2 ? "assistant" : "user", texts[i]);
     return messages;
 }
 

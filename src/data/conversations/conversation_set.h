@@ -3,7 +3,6 @@
 
 #include "base/number_text.h"
 #include "data/conversations/conversation_stream.h"
-#include "data/token_stream.h"
 
 typedef struct {
     const char *path, *val_path; /* without the first, all is held out; one may be NULL */

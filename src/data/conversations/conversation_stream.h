@@ -10,8 +10,8 @@
 typedef struct {
     int64_t of_form[ROW_FORM_COUNT];
     int64_t cut, left_out; /* rows that are too long */
-    int64_t longest;       /* the length that every row would fit */
-    int64_t shortest;      /* the least at which a row of the latest files has a loss */
+    int64_t longest;       /* the sequence_length at which no row is cut */
+    int64_t shortest;      /* the least at which any row of the latest files is kept */
     unsigned notes;        /* a bit for each chat_note that has been remarked on */
 } conversation_counts;
 

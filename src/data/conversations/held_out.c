@@ -1,8 +1,10 @@
 #include "data/conversations/held_out.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "files/checksum.h"
+#include "base/random.h"
+#include "base/sizes.h"
 
 typedef struct {
     uint64_t answer; /* a hash of the tokens in the loss */

@@ -7,7 +7,7 @@
 enum {
     LEAST_PREFIX = 4,
     SAMPLED_ROWS = 64,
-    PREFIX_USERS = 16, /* so many sequences of a batch can continue the longest prefix */
+    PREFIX_USERS = 16, /* a batch has room for this many users of the longest prefix */
 };
 
 int64_t conversation_rows(const conversation *c) {

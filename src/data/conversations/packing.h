@@ -11,14 +11,14 @@ int64_t conversation_rows(const conversation *c);
 /* What the room for a batch depends on, in rows. */
 typedef struct {
     int64_t longest;
-    int64_t shared, rest; /* of a typical conversation: its prefix that others have too, and more */
+    int64_t shared, rest; /* a typical conversation's shared prefix, and its remainder */
     int64_t most_shared;  /* the longest prefix that two of a sample have in common */
 } length_profile;
 
-/* `other` only counts for the longest. */
+/* `other`, the held-out list, only affects `longest`. */
 length_profile conversations_profile(const conversation_list *list, const conversation_list *other);
 
-/* The most in a batch. */
+/* The upper limits of one batch. */
 typedef struct {
     int64_t conversations, sequences, rows, prefix_rows, kept_rows;
     bool keeps_rows_apart; /* no prefixes and no output rows: see model_keeps_rows_apart */

@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/number_text.h"
+#include "base/sizes.h"
 #include "base/system.h"
 #include "data/rows/parquet_values.h"
 #include "data/rows/table_columns.h"

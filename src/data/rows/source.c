@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/memory.h"
+#include "base/number_text.h"
+#include "base/sizes.h"
 
 orthic_status source_open(text_source *s, const char *path, bool decompress, bool is_raw,
                           orthic_error *error) {

@@ -35,7 +35,7 @@ static orthic_status bind(runtime *r, const char *role, invocation *call) {
 
 orthic_status builtin_call(runtime *r, const builtin *called, const char *role, value self,
                            const call_arguments *arguments, value *made) {
-    invocation call = {called, self, .all = arguments};
+    invocation call = {.called = called, .self = self, .all = arguments};
     if (!called->run)
         return REFUSE(r, "the %s '%s'", role, called->name);
     if (called->required != VARIADIC)

@@ -38,7 +38,7 @@ static inline value given_or(const invocation *call, int parameter, value absent
     return call->given[parameter] ? *call->given[parameter] : absent;
 }
 static inline value given_or_none(const invocation *call, int parameter) {
-    return given_or(call, parameter, (value){VALUE_NONE});
+    return given_or(call, parameter, (value){.kind = VALUE_NONE});
 }
 static inline bool given_true(const invocation *call, int parameter) {
     return is_true(given_or_none(call, parameter));

@@ -8,11 +8,11 @@
 
 enum { REJECTS = 1, BY_ATTRIBUTE = 2 };
 
-static const value none = {VALUE_NONE};
+static const value none = {.kind = VALUE_NONE};
 
 /* jinja2 does not go through a value that is false, so even None gives no items. */
 static orthic_status items_if_true(runtime *r, value v, value **items, value *list) {
-    return copy_items(r, is_true(v) ? v : (value){VALUE_UNDEFINED}, items, list);
+    return copy_items(r, is_true(v) ? v : (value){.kind = VALUE_UNDEFINED}, items, list);
 }
 
 static value take_first(call_arguments *arguments) {

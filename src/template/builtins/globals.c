@@ -49,7 +49,7 @@ static orthic_status make_range(runtime *r, const invocation *call, value *made)
     const int64_t count = ceil_div(max_i64(span, 0), step > 0 ? step : -step);
     if (count > LONGEST_RANGE)
         return FAULT(r, "a range exceeds the limit of %d items", LONGEST_RANGE);
-    *made = (value){VALUE_RANGE, .count = count, .integer = start, .step = step};
+    *made = (value){.kind = VALUE_RANGE, .count = count, .integer = start, .step = step};
     return ORTHIC_OK;
 }
 

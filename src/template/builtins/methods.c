@@ -145,7 +145,7 @@ static orthic_status get(runtime *r, const invocation *call, value *made) {
 
 static orthic_status view(runtime *r, const invocation *call, value *made) {
     (void)r;
-    *made = (value){(value_kind)call->called->variant, .dict = call->self.dict};
+    *made = (value){.kind = (value_kind)call->called->variant, .dict = call->self.dict};
     return ORTHIC_OK;
 }
 

@@ -84,7 +84,7 @@ static bool may_be_unusual_number(value text) {
 /* None if Python would make no number of it. */
 static orthic_status as_number(runtime *r, const invocation *call, value *number) {
     value v = call->self;
-    *number = is_number(v) ? v : (value){VALUE_NONE};
+    *number = is_number(v) ? v : (value){.kind = VALUE_NONE};
     if (v.kind == VALUE_UNDEFINED)
         return WRONG_TYPE(r, call->called->name, v);
     if (v.kind != VALUE_STRING)
@@ -92,10 +92,10 @@ static orthic_status as_number(runtime *r, const invocation *call, value *number
     TRY(spend(r, v.count));
     if (may_be_unusual_number(v))
         return REFUSE(r, "the filter '%s' on \"%.*s\"", call->called->name, SHOWN(v));
-    TRY(string_strip(r, v, (value){VALUE_NONE}, BOTH_SIDES, &v));
+    TRY(string_strip(r, v, (value){.kind = VALUE_NONE}, BOTH_SIDES, &v));
     TRY(number_parse(r, v, number));
     if (number->kind == VALUE_INT && number->integer == 0 && v.text[0] == '-')
-        *number = (value){VALUE_FLOAT, .real = -0.0};
+        *number = (value){.kind = VALUE_FLOAT, .real = -0.0};
     return ORTHIC_OK;
 }
 
@@ -114,9 +114,9 @@ static orthic_status to_int(runtime *r, const invocation *call, value *made) {
 static orthic_status to_float(runtime *r, const invocation *call, value *made) {
     TRY(as_number(r, call, made));
     if (made->kind == VALUE_NONE)
-        *made = given_or(call, 0, (value){VALUE_FLOAT, .real = 0});
+        *made = given_or(call, 0, (value){.kind = VALUE_FLOAT, .real = 0});
     else if (is_integer(*made))
-        *made = (value){VALUE_FLOAT, .real = (double)made->integer};
+        *made = (value){.kind = VALUE_FLOAT, .real = (double)made->integer};
     return ORTHIC_OK;
 }
 

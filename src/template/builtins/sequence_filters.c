@@ -9,7 +9,7 @@
 #include "template/values/dictionary.h"
 #include "template/values/numbers.h"
 
-static const value none = {VALUE_NONE};
+static const value none = {.kind = VALUE_NONE};
 
 /* Cuts the next key from the start of `path`, whose text becomes NULL after the last. */
 static orthic_status next_key(runtime *r, value *path, value *key) {
@@ -21,7 +21,7 @@ static orthic_status next_key(runtime *r, value *path, value *key) {
     for (int64_t i = 0; i < key->count && is_index; i++) {
         if (key->text[i] & 0x80) /* Python takes other scripts' digits too */
             return REFUSE(r, "the attribute '%.*s' in a filter", SHOWN(*key));
-        is_index = key->text[i] >= '0' && key->text[i] <= '9';
+        is_index = is_digit(key->text[i]);
     }
     return is_index && key->count > 0 ? number_parse(r, *key, key) : ORTHIC_OK;
 }
@@ -121,7 +121,7 @@ static orthic_status dictsort(runtime *r, const invocation *call, value *made) {
     if (by.kind != VALUE_STRING || !(is_word(by, "key") || is_word(by, "value")))
         return FAULT(r, "dictsort sorts by 'key' or by 'value'");
     TRY(given_integer(r, call, 2, &is_reversed));
-    TRY(copy_items(r, (value){VALUE_ITEMS, .dict = call->self.dict}, &items, made));
+    TRY(copy_items(r, (value){.kind = VALUE_ITEMS, .dict = call->self.dict}, &items, made));
     TRY(keys_of(r, *made, int_value(is_word(by, "value")), given_true(call, 0), &keys));
     return sort_by_keys(r, items, keys, made->count, is_reversed);
 }
@@ -166,7 +166,7 @@ static orthic_status extreme(runtime *r, const invocation *call, value *made) {
         TRY(compare(r, (comparison)call->called->variant, keys[i], keys[best], &is_better));
         best = is_better ? i : best;
     }
-    *made = list.count > 0 ? items[best] : (value){VALUE_UNDEFINED};
+    *made = list.count > 0 ? items[best] : (value){.kind = VALUE_UNDEFINED};
     return ORTHIC_OK;
 }
 

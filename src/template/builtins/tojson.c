@@ -61,7 +61,7 @@ static orthic_status write_container(runtime *r, const json_style *style, value 
     const int64_t count = is_dict ? v.dict->count : v.count;
     value *sorted = NULL, list;
     if (is_dict && style->sorts_keys) {
-        TRY(copy_items(r, (value){VALUE_ITEMS, .dict = v.dict}, &sorted, &list));
+        TRY(copy_items(r, (value){.kind = VALUE_ITEMS, .dict = v.dict}, &sorted, &list));
         TRY(sort_by_keys(r, sorted, v.dict->keys, count, false));
     }
     TRY(descend(r));
@@ -98,7 +98,9 @@ static orthic_status write_json(runtime *r, const json_style *style, value v, in
 }
 
 orthic_status filter_tojson(runtime *r, const invocation *call, value *made) {
-    json_style style = {given_true(call, 0), given_true(call, 3), given_or_none(call, 1)};
+    json_style style = {.is_ascii = given_true(call, 0),
+                        .sorts_keys = given_true(call, 3),
+                        .indent = given_or_none(call, 1)};
     const value separators = given_or_none(call, 2);
     style.comma = text_value(style.indent.kind == VALUE_NONE ? ", " : ",");
     style.colon = text_value(": ");

@@ -82,7 +82,7 @@ static orthic_status character_at(runtime *r, value string, int64_t index, value
 }
 
 orthic_status get_item(runtime *r, value v, value key, value *found) {
-    *found = (value){VALUE_UNDEFINED};
+    *found = (value){.kind = VALUE_UNDEFINED};
     if (v.kind == VALUE_DICT && key.kind != VALUE_LIST && key.kind != VALUE_DICT) {
         const value *member;
         TRY(dict_find(r, v.dict, key, &member));

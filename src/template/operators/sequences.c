@@ -2,8 +2,8 @@
 
 #include "template/text/strings.h"
 
-/* Values that share a buffer each see only their own part, so the one that ends at `start` may grow
- * in place. */
+/* The unused end of a buffer that `+` made. The value that ends at `start` may be appended to in
+ * place, since other values in the same buffer do not reach that far. */
 typedef struct spare_room {
     char *start, *end;
 } spare_room;
@@ -31,7 +31,7 @@ static orthic_status pairs_of(runtime *r, const dictionary *dict, value *list) {
     for (int64_t i = 0; i < dict->count; i++) {
         value *pair = items + dict->count + 2 * i;
         pair[0] = dict->keys[i], pair[1] = dict->values[i];
-        items[i] = (value){VALUE_TUPLE, .count = 2, .items = pair};
+        items[i] = (value){.kind = VALUE_TUPLE, .count = 2, .items = pair};
     }
     *list = list_value(items, dict->count);
     return ORTHIC_OK;
@@ -70,9 +70,9 @@ orthic_status copy_items(runtime *r, value v, value **items, value *list) {
 }
 
 orthic_status generator_over(runtime *r, value list, value *made) {
-    *made = (value){VALUE_GENERATOR};
+    *made = (value){.kind = VALUE_GENERATOR};
     TRY(runtime_allocate(r, 1, sizeof(generator), &made->generator));
-    *made->generator = (generator){list};
+    *made->generator = (generator){.items = list};
     return ORTHIC_OK;
 }
 
@@ -105,7 +105,7 @@ static orthic_status slice_array(runtime *r, value v, const value bounds[3], int
                   stop = clamp_bound(bounds[1], v.count, step, step > 0 ? v.count : -1),
                   span = max_i64(0, step > 0 ? stop - start : start - stop);
     value *items;
-    *made = (value){v.kind, .count = ceil_div(span, step > 0 ? step : -step)};
+    *made = (value){.kind = v.kind, .count = ceil_div(span, step > 0 ? step : -step)};
     if (step == 1) {
         made->items = v.items + start;
         return ORTHIC_OK;
@@ -157,7 +157,7 @@ static const char *data_of(value v) { return is_array(v) ? (const char *)v.items
 
 static value with_data(value_kind kind, const void *data, int64_t count) {
     return kind == VALUE_STRING ? string_value(data, count)
-                                : (value){kind, .count = count, .items = data};
+                                : (value){.kind = kind, .count = count, .items = data};
 }
 
 orthic_status concatenate(runtime *r, value a, value b, value *made) {
@@ -175,7 +175,7 @@ orthic_status concatenate(runtime *r, value a, value b, value *made) {
         TRY(spend_on_bytes(r, first));
         TRY(runtime_allocate(r, (int64_t)sizeof *spare + capacity, 1, &spare));
         char *buffer = (char *)(spare + 1);
-        *spare = (spare_room){buffer + first, buffer + capacity};
+        *spare = (spare_room){.start = buffer + first, .end = buffer + capacity};
         data = memcpy(buffer, data, (size_t)first);
     }
     memcpy(spare->start, data_of(b), (size_t)second);

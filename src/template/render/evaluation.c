@@ -14,7 +14,8 @@
 OWN_FRAME orthic_status evaluate_array(renderer *m, const node *n, value *made) {
     value *items;
     TRY(runtime_allocate(m->r, n->child_count, sizeof *items, &items));
-    *made = (value){n->kind == NODE_LIST ? VALUE_LIST : VALUE_TUPLE, .count = n->child_count,
+    *made = (value){.kind = n->kind == NODE_LIST ? VALUE_LIST : VALUE_TUPLE,
+                    .count = n->child_count,
                     .items = items};
     for (const node *child = n->first; child; child = child->next)
         TRY(evaluate_node(m, child, items++));
@@ -77,7 +78,8 @@ OWN_FRAME orthic_status spread(renderer *m, const node *n, call_arguments *all) 
 /* Onto the stack. */
 static orthic_status evaluate_arguments(renderer *m, const node *call, bool is_for_macro,
                                         call_arguments *all) {
-    *all = (call_arguments){m->stack + m->stack_used, 0, m->stack + m->stack_used, 0};
+    *all = (call_arguments){.positional = m->stack + m->stack_used,
+                            .keywords = m->stack + m->stack_used};
     for (const node *n = call->first->next; n; n = n->next) {
         const bool is_keyword = n->kind == NODE_KEYWORD;
         value *place;
@@ -204,7 +206,7 @@ OWN_FRAME orthic_status evaluate_operator(renderer *m, const node *n, value *mad
     case NODE_CHOICE:
         if (is_true(*made) || n->child_count == 3)
             return evaluate_node(m, is_true(*made) ? n->first->next : n->last, made);
-        *made = (value){VALUE_UNDEFINED};
+        *made = (value){.kind = VALUE_UNDEFINED};
         return ORTHIC_OK;
     default:
         TRY(evaluate_node(m, n->last, &right));

@@ -15,7 +15,7 @@ static orthic_status repack(renderer *m, const node *target, value *made) {
         return ORTHIC_OK;
     }
     TRY(runtime_allocate(m->r, target->child_count, sizeof *items, &items));
-    *made = (value){VALUE_TUPLE, .count = target->child_count, .items = items};
+    *made = (value){.kind = VALUE_TUPLE, .count = target->child_count, .items = items};
     for (const node *part = target->first; part; part = part->next)
         TRY(repack(m, part, items++));
     return ORTHIC_OK;
@@ -49,7 +49,7 @@ static orthic_status execute_for(renderer *m, const node *n) {
         TRY(enter_scope(m, body));
         TRY(assign(m, body->first->first, item));
         TRY(assign(m, body->first->next->first,
-                   (value){VALUE_LOOP, .is_scoped = true, .loop = &loop}));
+                   (value){.kind = VALUE_LOOP, .is_scoped = true, .loop = &loop}));
         TRY(execute(m, body->last));
         flow = m->flow, m->flow = GOES_ON;
         has_finished_one |= flow == GOES_ON;
@@ -82,7 +82,7 @@ static orthic_status dispatch(renderer *m, const node *n) {
         TRY((n->last->kind == NODE_NAME ? evaluate_scoped : evaluate_node)(m, n->first, &v));
         return assign(m, n->last, v);
     case NODE_MACRO:
-        v = (value){VALUE_MACRO, .is_scoped = !n->variant, .macro = n, .outer = m->active};
+        v = (value){.kind = VALUE_MACRO, .is_scoped = !n->variant, .macro = n, .outer = m->active};
         return assign(m, n->last, v);
     case NODE_BREAK: m->flow = BREAKS; return ORTHIC_OK;
     case NODE_CONTINUE: m->flow = CONTINUES; return ORTHIC_OK;
@@ -103,7 +103,7 @@ static orthic_status execute(renderer *m, const node *n) {
 
 orthic_status execute_template(runtime *r, const node *root, int slot_count, value variables) {
     activation outermost = {0};
-    renderer m = {r, variables, .active = &outermost, .execute = execute};
+    renderer m = {.r = r, .variables = variables, .active = &outermost, .execute = execute};
     TRY(runtime_allocate(r, STACK_VALUES, sizeof(value), &m.stack));
     TRY(stack_take(&m, slot_count, &outermost.slots));
     return execute(&m, root);

@@ -19,7 +19,7 @@ static orthic_status read_variable(renderer *m, value name, value *slot) {
     if (given)
         *slot = *given;
     else if ((global = builtin_find(global_functions, name)))
-        *slot = (value){VALUE_FUNCTION, .function = global};
+        *slot = (value){.kind = VALUE_FUNCTION, .function = global};
     return ORTHIC_OK;
 }
 

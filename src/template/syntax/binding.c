@@ -33,7 +33,12 @@ static orthic_status find(const scope *s, value name, const symbol **found) {
 static orthic_status add_symbol(scope *s, value name, symbol_start start, const symbol *outer) {
     symbol *added;
     TRY(runtime_allocate(s->r, 1, sizeof *added, &added));
-    *added = (symbol){name, s->level, (*s->slot_count)++, start, outer, s->owner->symbols};
+    *added = (symbol){.name = name,
+                      .level = s->level,
+                      .slot = (*s->slot_count)++,
+                      .start = start,
+                      .outer = outer,
+                      .next = s->owner->symbols};
     s->owner->symbols = added;
     return ORTHIC_OK;
 }
@@ -145,5 +150,5 @@ static orthic_status bind_scope(scope inner, node *n) {
 }
 
 orthic_status bind_template(runtime *r, node *root, int *slot_count) {
-    return bind_scope((scope){r, .slot_count = slot_count}, root);
+    return bind_scope((scope){.r = r, .slot_count = slot_count}, root);
 }

@@ -61,7 +61,7 @@ static orthic_status parse_primary(parser *p, node **made) {
     if (take_if(p, "false") || take_if(p, "False"))
         return node_constant(p, bool_value(false), made);
     if (take_if(p, "none") || take_if(p, "None"))
-        return node_constant(p, (value){VALUE_NONE}, made);
+        return node_constant(p, (value){.kind = VALUE_NONE}, made);
     if (take_if(p, "["))
         return parse_members(p, NODE_LIST, "]", made);
     if (take_if(p, "{"))
@@ -125,7 +125,7 @@ static orthic_status parse_subscript(parser *p, node **object) {
         if (part == 1 && !is_present)
             break;
         if (!is_present || token_is(p->at, ":") || (part > 0 && token_is(p->at, "]")))
-            TRY(node_constant(p, (value){VALUE_NONE}, &bound));
+            TRY(node_constant(p, (value){.kind = VALUE_NONE}, &bound));
         else
             TRY(parse_expression(p, &bound));
         TRY(node_add(p, *object, bound));

@@ -3,6 +3,7 @@
 #include "files/text.h"
 #include "template/syntax/literals.h"
 #include "template/text/strings.h"
+#include "template/values/numbers.h"
 
 typedef struct {
     runtime *r;
@@ -18,7 +19,7 @@ static void advance_to(lexer *l, const char *to) {
 static orthic_status add_token(lexer *l, token_kind kind, value content, const char *after) {
     token *added;
     TRY(runtime_allocate(l->r, 1, sizeof *added, &added));
-    *added = (token){kind, l->r->line, content, added};
+    *added = (token){.kind = kind, .line = l->r->line, .content = content, .next = added};
     l->last = l->last->next = added;
     advance_to(l, after);
     return ORTHIC_OK;
@@ -42,7 +43,7 @@ static void trim_after(lexer *l, char sign, bool is_block) {
 }
 
 static bool is_name_byte(char c) {
-    return c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+    return c == '_' || is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
 static orthic_status read_symbol(lexer *l, int *open_brackets) {
@@ -64,7 +65,7 @@ static orthic_status read_token(lexer *l, int *open_brackets) {
         TRY(read_string_literal(l->r, &after, l->end, &content));
         return add_token(l, TOKEN_STRING, content, after);
     }
-    if (*after >= '0' && *after <= '9') {
+    if (is_digit(*after)) {
         TRY(read_number_literal(l->r, &after, &content));
         return add_token(l, TOKEN_NUMBER, content, after);
     }
@@ -111,7 +112,7 @@ static orthic_status read_data(lexer *l, const char *tag) {
     value data = string_between(l->at, tag), stripped;
     if (tag < l->end && (tag[2] == '-' || (tag[2] != '+' && tag[1] != '{'))) {
         const char *line = tag;
-        TRY(string_strip(l->r, data, (value){VALUE_NONE}, RIGHT_SIDE, &stripped));
+        TRY(string_strip(l->r, data, (value){.kind = VALUE_NONE}, RIGHT_SIDE, &stripped));
         while (line > string_end(stripped) && line[-1] != '\n')
             line--;
         if (tag[2] == '-')
@@ -148,7 +149,7 @@ static orthic_status copy_source(lexer *l, const char *source, int64_t count) {
 
 orthic_status tokenize(runtime *r, const char *source, int64_t count, const token **first) {
     token before = {0};
-    lexer l = {r, .last = &before};
+    lexer l = {.r = r, .last = &before};
     r->line = 1;
     TRY(copy_source(&l, source, count));
     while (l.at < l.end) {

@@ -2,8 +2,6 @@
 
 #include "template/values/numbers.h"
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 static orthic_status read_hex_escape(runtime *r, const char **at, int digits) {
     uint32_t code = 0;
     for (; digits > 0; digits--, ++*at) {

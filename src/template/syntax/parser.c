@@ -51,7 +51,7 @@ orthic_status nest(parser *p) {
 
 orthic_status node_create(parser *p, node_kind kind, node **made) {
     TRY(runtime_allocate(p->r, 1, sizeof **made, made));
-    **made = (node){kind, p->r->line};
+    **made = (node){.kind = kind, .line = p->r->line};
     return ORTHIC_OK;
 }
 

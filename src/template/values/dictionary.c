@@ -67,7 +67,7 @@ static orthic_status make_empty(runtime *r, int64_t capacity, dictionary *dict) 
 }
 
 orthic_status dict_create(runtime *r, int64_t capacity, value *made) {
-    *made = (value){VALUE_DICT};
+    *made = (value){.kind = VALUE_DICT};
     TRY(runtime_allocate(r, 1, sizeof(dictionary), &made->dict));
     return make_empty(r, capacity, made->dict);
 }

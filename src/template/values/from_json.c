@@ -38,8 +38,8 @@ orthic_status value_from_json(runtime *r, const json_t *json, input_size *size, 
         size->string_bytes += made->count;
         break;
     case JSON_INTEGER: *made = int_value(json_integer_value(json)); break;
-    case JSON_REAL: *made = (value){VALUE_FLOAT, .real = json_real_value(json)}; break;
-    case JSON_NULL: *made = (value){VALUE_NONE}; break;
+    case JSON_REAL: *made = (value){.kind = VALUE_FLOAT, .real = json_real_value(json)}; break;
+    case JSON_NULL: *made = (value){.kind = VALUE_NONE}; break;
     default: *made = bool_value(json_is_true(json));
     }
     r->levels--;

@@ -15,7 +15,7 @@ orthic_status number_as_real(runtime *r, value number, double *real) {
 }
 
 orthic_status real_value(runtime *r, double real, value *made) {
-    *made = (value){VALUE_FLOAT, .real = real};
+    *made = (value){.kind = VALUE_FLOAT, .real = real};
     return isfinite(real) ? ORTHIC_OK : REFUSE(r, "a float that overflows");
 }
 
@@ -38,8 +38,6 @@ static double scaled(const char *digits, int exponent) {
     return strtod(text, NULL);
 }
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 static bool read_exponent(const char **at, const char *end, int *exponent) {
     const bool is_negative = *at < end && **at == '-';
     *at += *at < end && (**at == '-' || **at == '+');
@@ -55,7 +53,7 @@ orthic_status number_parse(runtime *r, value text, value *number) {
     const bool is_negative = at < end && *at == '-';
     char digits[MOST_DIGITS + 1] = {0};
     int count = 0, point = -1, exponent = 0;
-    *number = (value){VALUE_NONE};
+    *number = (value){.kind = VALUE_NONE};
     for (at += at < end && (*at == '-' || *at == '+'); at < end; at++) {
         if (count == MOST_DIGITS)
             return REFUSE(r, "a number of %d digits or more", MOST_DIGITS);

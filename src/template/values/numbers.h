@@ -3,6 +3,8 @@
 
 #include "template/values/value.h"
 
+static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
 /* Refuses an int beyond 2^53, on which Python would not compute as a float does. */
 orthic_status number_as_real(runtime *r, value number, double *real);
 /* Refuses an infinity. */

@@ -21,7 +21,7 @@ typedef struct {
     orthic_error *error;
 } runtime;
 
-/* A fault is what jinja2 raises too. A refusal names what jinja2 has and the subset lacks. */
+/* FAULT is for errors that jinja2 raises too, and REFUSE for features that only jinja2 has. */
 #define FAULT(r, ...) FAIL((r)->error, ORTHIC_BAD_DATA, __VA_ARGS__)
 #define REFUSE(r, ...)                                    \
     (error_set((r)->error, ORTHIC_BAD_DATA, __VA_ARGS__), \
@@ -42,7 +42,7 @@ static inline orthic_status spend_on_bytes(runtime *r, int64_t bytes) {
     return spend(r, 1 + bytes / 8);
 }
 
-/* Takes a step and a level. The caller gives the level back, unless it fails. */
+/* Counts a step and a level of nesting. Unless it fails, the caller later decrements `levels`. */
 static inline orthic_status descend(runtime *r) {
     return ++r->levels <= MOST_LEVELS
                ? spend(r, 1)

@@ -57,18 +57,20 @@ struct value {
 #define SHOWN(string) (int)min_i64((string).count, 900), (string).text
 
 static inline value string_value(const char *text, int64_t count) {
-    return (value){VALUE_STRING, .count = count, .text = text};
+    return (value){.kind = VALUE_STRING, .count = count, .text = text};
 }
 static inline value text_value(const char *text) {
     return string_value(text, (int64_t)strlen(text));
 }
 static inline value undefined_value(value name) {
-    return (value){VALUE_UNDEFINED, .count = name.count, .text = name.text};
+    return (value){.kind = VALUE_UNDEFINED, .count = name.count, .text = name.text};
 }
-static inline value int_value(int64_t integer) { return (value){VALUE_INT, .integer = integer}; }
-static inline value bool_value(bool truth) { return (value){VALUE_BOOL, .integer = truth}; }
+static inline value int_value(int64_t integer) {
+    return (value){.kind = VALUE_INT, .integer = integer};
+}
+static inline value bool_value(bool truth) { return (value){.kind = VALUE_BOOL, .integer = truth}; }
 static inline value list_value(const value *items, int64_t count) {
-    return (value){VALUE_LIST, .count = count, .items = items};
+    return (value){.kind = VALUE_LIST, .count = count, .items = items};
 }
 
 static inline bool is_integer(value v) { return v.kind == VALUE_INT || v.kind == VALUE_BOOL; }

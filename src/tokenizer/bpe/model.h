@@ -16,13 +16,13 @@ typedef struct {
 typedef struct {
     json_t *vocab;          /* borrowed: from spellings to ids */
     const char **spellings; /* [size]; NULL for an unused id */
-    int32_t size;           /* the largest id and 1 */
+    int32_t size;           /* the largest id plus 1 */
     int64_t longest;        /* the most bytes of a spelling */
     bool is_byte_level, fuses_unknown, tries_whole_words;
     bool lacks_unknown;    /* its unk_token is not in the vocabulary, so needing it is an error */
     int32_t unknown;       /* or NO_TOKEN */
     int32_t of_byte[256];  /* or NO_TOKEN */
-    int32_t *of_character; /* [CODE_POINTS]: the id and 1, unless it `is_byte_level` */
+    int32_t *of_character; /* [CODE_POINTS]: the id plus 1; NULL if `is_byte_level` */
     merge_rule *rules;     /* a hash table */
     uint8_t *joins;        /* a bit set, of as many bytes as `rules` has slots */
     uint64_t rule_mask;
@@ -51,8 +51,8 @@ static inline merge_rule *bpe_slot(const bpe_model *model, uint64_t pair) {
     return &model->rules[slot & model->rule_mask];
 }
 
-/* False only if no merge has these two characters of spellings on either side of its seam. Then a
- * word may be cut between them. */
+/* False only if no merge joins a token that ends with `left` to one that starts with `right`. A
+ * word may then be cut between these two characters. */
 static inline bool bpe_may_join(const bpe_model *model, int32_t left, int32_t right) {
     const uint64_t hash = random_mix(bpe_pair(left, right));
     return model->joins[hash >> 3 & model->rule_mask] >> (hash & 7) & 1;

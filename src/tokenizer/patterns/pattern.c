@@ -1,6 +1,5 @@
 #include "tokenizer/patterns/pattern.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"

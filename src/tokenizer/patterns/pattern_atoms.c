@@ -8,6 +8,7 @@
 
 #include "base/sizes.h"
 #include "files/text.h"
+#include "tokenizer/characters.h"
 
 orthic_status pattern_emit(pattern_reader *r, const char *text) {
     return buffer_append(r->out, text, (int64_t)strlen(text), r->error);
@@ -55,12 +56,9 @@ bool pattern_pair_folds(int32_t first, int32_t second) {
 }
 
 static int32_t read_utf8(pattern_reader *r) {
-    const unsigned char first = (unsigned char)*r->at++;
-    int more = first >= 0xf0 ? 3 : first >= 0xe0 ? 2 : first >= 0xc0;
-    int32_t code = more ? first & (0x3f >> more) : first;
-    for (; more > 0 && r->at < r->end; more--)
-        code = code << 6 | (*r->at++ & 0x3f);
-    return code;
+    const character next = first_character(r->at, r->end - r->at);
+    r->at += next.length;
+    return next.code;
 }
 
 static int32_t read_hex(pattern_reader *r, int least, int most) {

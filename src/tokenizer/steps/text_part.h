@@ -10,7 +10,7 @@ typedef struct {
     const char *text;
     int64_t count;
     const int64_t *ends; /* NULL, or [count]: where each byte's source ends in the given text */
-    int64_t head;        /* so many of its bytes stem from the first character of the document */
+    int64_t head;        /* how many of its bytes come from the document's first character */
     bool is_continued;   /* it began before `text`, so it has had its prefix */
 } text_part;
 
