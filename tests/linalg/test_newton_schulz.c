@@ -50,7 +50,8 @@ KERNEL_TEST(sixteen_bits_are_used_only_where_they_are_faster_and_stay_close) {
         const float *rounded = orthogonalized(context, x, rows, cols, &options);
         const double off =
             relative_distance(rounded, orthogonalized(context, x, rows, cols, NULL), rows * cols);
-        assert_true(rounds(min_i64(rows, cols)) ? off > 1e-4 && off < 0.05 : off == 0);
+        assert_true(rounds(min_i64(rows, cols)) ? off > 1e-4 : off == 0);
+        assert_near(off, 0, sixteen_bit_format(context, rows) == FORMAT_BF16 ? 0.05 : 0.004);
         assert_same_bits(rounded, orthogonalized(single, x, rows, cols, &options), rows * cols);
     }
 }

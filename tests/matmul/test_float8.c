@@ -101,74 +101,6 @@ static double *rounded(matrix x, int64_t rows, int64_t depth, orthic_dtype dtype
     return out;
 }
 
-static void check_product(const float *got, const double *a, const double *b, int64_t m, int64_t n,
-                          int64_t k) {
-    double *expected = zero_doubles(m * n);
-    for (int64_t i = 0; i < m * n; i++)
-        for (int64_t p = 0; p < k; p++)
-            expected[i] += a[i / n * k + p] * b[i % n * k + p];
-    assert_close(got, expected, m * n, 3e-6);
-}
-
-/* Rows and columns of very different sizes, so that it matters which share a scale. */
-static float *uneven(int64_t rows, int64_t cols) {
-    float *x = random_floats(rows * cols);
-    for (int64_t i = 0; i < rows * cols; i++)
-        x[i] *= (i / cols % 7 ? 1e-4f : 1) * (i % cols % 5 ? 1e-2f : 1);
-    return x;
-}
-
-typedef struct {
-    float *y, *dx, *dw;
-} layer_results;
-
-/* Of dense matrices. x and dy have m rows. */
-static layer_results both_passes(precision_kind precision, matrix x, matrix w, matrix dy,
-                                 int64_t m) {
-    const int64_t k = x.row, n = dy.row;
-    const layer_results got = {.y = filled_floats(m * n, NAN),
-                               .dx = filled_floats(m * k, NAN),
-                               .dw = filled_floats(n * k, NAN)};
-    const linear_problem layer = {.rows = m,
-                                  .inputs = k,
-                                  .outputs = n,
-                                  .x = x,
-                                  .y = by_rows(got.y, n),
-                                  .weight = w,
-                                  .precision = precision};
-    assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
-    linear_forward(context, &layer, overwrite());
-    linear_backward(
-        context, &layer,
-        &(linear_gradients){
-            .dy = dy, .dx = by_rows(got.dx, k), .dx_epilogue = overwrite(), .dweight = got.dw});
-    return got;
-}
-
-KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
-    static const int64_t shapes[][3] = {{1, 1, 1}, {53, 7, 19}, {9, 530, 70}};
-    for (int i = 0; i < 3 * COUNT_OF(shapes); i++) {
-        const int64_t m = shapes[i / 3][0], k = shapes[i / 3][1], n = shapes[i / 3][2];
-        const bool is_rowwise = i % 3 > 0, is_mixed = i % 3 == 2;
-        const orthic_dtype of_dy = is_rowwise ? E4M3 : E5M2;
-        const matrix x = by_rows(uneven(m, k), k), w = by_rows(uneven(n, k), k),
-                     dy = by_rows(uneven(m, n), n);
-        const layer_results got = both_passes(PRECISION_FLOAT8_TENSORWISE + i % 3, x, w, dy, m);
-        check_product(got.y, rounded(x, m, k, E4M3, is_rowwise, is_rowwise),
-                      rounded(w, n, k, E4M3, is_rowwise, is_rowwise), m, n, k);
-        check_product(got.dx, rounded(dy, m, n, of_dy, is_rowwise, is_rowwise),
-                      rounded(transposed(w), k, n, E4M3, is_rowwise && !is_mixed, is_rowwise), m, k,
-                      n);
-        check_product(
-            got.dw,
-            rounded(transposed(dy), n, m, is_mixed ? ORTHIC_FLOAT32 : of_dy, is_rowwise,
-                    is_rowwise),
-            rounded(transposed(x), k, m, is_mixed ? ORTHIC_FLOAT32 : E4M3, is_rowwise, is_rowwise),
-            n, k, m);
-        release_arrays();
-    }
-}
-
 /* x is [rows, depth]. */
 static double *rounded_by_blocks(matrix x, int64_t rows, int64_t depth) {
     double *out = zero_doubles(rows * depth);
@@ -187,6 +119,67 @@ static double *rounded_by_blocks(matrix x, int64_t rows, int64_t depth) {
     return out;
 }
 
+typedef enum { OF_Y, OF_DX, OF_DWEIGHT } product_role;
+
+/* a[m, k] b[n, k]' in float64, of the operands as the recipe rounds them for that product. */
+static double *recipe_product(precision_kind precision, product_role role, matrix a, matrix b,
+                              int64_t m, int64_t n, int64_t k) {
+    const bool is_rowwise = precision != PRECISION_FLOAT8_TENSORWISE,
+               is_mixed = precision == PRECISION_FLOAT8_ROWWISE_WITH_GW_HP;
+    const orthic_dtype of_b = is_mixed && role == OF_DWEIGHT ? ORTHIC_FLOAT32 : E4M3,
+                       of_a = !is_rowwise && role != OF_Y ? E5M2 : of_b;
+    const double *left = precision == PRECISION_MXFP8
+                             ? rounded_by_blocks(a, m, k)
+                             : rounded(a, m, k, of_a, is_rowwise, is_rowwise),
+                 *right = precision == PRECISION_MXFP8
+                              ? rounded_by_blocks(b, n, k)
+                              : rounded(b, n, k, of_b, is_rowwise && !(is_mixed && role == OF_DX),
+                                        is_rowwise);
+    return reference_product(left, reference_transpose(right, n, k), m, n, k);
+}
+
+/* Rows and columns of very different sizes, so that it matters which share a scale. */
+static float *uneven(int64_t rows, int64_t cols) {
+    float *x = random_floats(rows * cols);
+    for (int64_t i = 0; i < rows * cols; i++)
+        x[i] *= (i / cols % 7 ? 1e-4f : 1) * (i % cols % 5 ? 1e-2f : 1);
+    return x;
+}
+
+/* Of dense matrices. x and dy have m rows. */
+static void check_both_passes(precision_kind p, matrix x, matrix w, matrix dy, int64_t m) {
+    const int64_t k = x.row, n = dy.row;
+    float *y = filled_floats(m * n, NAN), *dx = filled_floats(m * k, NAN),
+          *dw = filled_floats(n * k, NAN);
+    const linear_problem layer = {.rows = m,
+                                  .inputs = k,
+                                  .outputs = n,
+                                  .x = x,
+                                  .y = by_rows(y, n),
+                                  .weight = w,
+                                  .precision = p};
+    assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
+    linear_forward(context, &layer, overwrite());
+    linear_backward(context, &layer,
+                    &(linear_gradients){
+                        .dy = dy, .dx = by_rows(dx, k), .dx_epilogue = overwrite(), .dweight = dw});
+    assert_close(y, recipe_product(p, OF_Y, x, w, m, n, k), m * n, 3e-6);
+    assert_close(dx, recipe_product(p, OF_DX, dy, transposed(w), m, k, n), m * k, 3e-6);
+    assert_close(dw, recipe_product(p, OF_DWEIGHT, transposed(dy), transposed(x), n, k, m), n * k,
+                 3e-6);
+    release_arrays();
+}
+
+KERNEL_TEST(the_recipes_cast_each_operand_as_torchao_does) {
+    static const int64_t shapes[][3] = {{1, 1, 1}, {53, 7, 19}, {9, 530, 70}};
+    for (int i = 0; i < 3 * COUNT_OF(shapes); i++) {
+        const int64_t m = shapes[i / 3][0], k = shapes[i / 3][1], n = shapes[i / 3][2];
+        const matrix x = by_rows(uneven(m, k), k), w = by_rows(uneven(n, k), k),
+                     dy = by_rows(uneven(m, n), n);
+        check_both_passes(PRECISION_FLOAT8_TENSORWISE + i % 3, x, w, dy, m);
+    }
+}
+
 KERNEL_TEST(mxfp8_has_a_scale_for_every_32_values_of_each_sum) {
     static const int64_t shapes[][3] = {{1, 1, 1}, {1, 40, 3}, {70, 1, 33}, {53, 300, 64}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
@@ -197,12 +190,69 @@ KERNEL_TEST(mxfp8_has_a_scale_for_every_32_values_of_each_sum) {
             ((float *)x.data)[j] *= j % k / 32 % 2 ? 1e-7f : 1;
         for (int64_t j = 0; j < n * k; j++)
             ((float *)w.data)[j] *= j % k / 32 % 2 ? 1e7f : 1;
-        const layer_results got = both_passes(PRECISION_MXFP8, x, w, dy, m);
-        check_product(got.y, rounded_by_blocks(x, m, k), rounded_by_blocks(w, n, k), m, n, k);
-        check_product(got.dx, rounded_by_blocks(dy, m, n), rounded_by_blocks(transposed(w), k, n),
-                      m, k, n);
-        check_product(got.dw, rounded_by_blocks(transposed(dy), n, m),
-                      rounded_by_blocks(transposed(x), k, m), n, k, m);
+        check_both_passes(PRECISION_MXFP8, x, w, dy, m);
+    }
+}
+
+/* `got` must be the product plus the addend, whose rows are `stride` apart. */
+static void check_sum(const float *got, double *product, const float *addend, int64_t stride,
+                      int64_t rows, int64_t cols) {
+    for (int64_t i = 0; i < rows * cols; i++)
+        product[i] += addend[i / cols * stride + i % cols];
+    assert_close(got, product, rows * cols, 3e-6);
+}
+
+/* Values of a few bits, so that x * gain + bias is exact with or without a fused multiply-add. */
+static float *sixteenths(int64_t count) {
+    float *values = random_floats(count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = roundf(16 * values[i]) / 16;
+    return values;
+}
+
+/* As a model uses a layer: experts with scales of their own, a bias, an input that was saved before
+ * its norm's gain, and gradients that are added to earlier ones. */
+KERNEL_TEST(every_recipe_keeps_each_term_of_a_grouped_layer) {
+    static const int64_t lengths[] = {37, 0, 5}, groups = 3, m = 42, k = 45, n = 35;
+    for (precision_kind p = PRECISION_FLOAT8_TENSORWISE; p < PRECISION_COUNT; p++) {
+        const float *old_dx = random_floats(m * k), *old_dweight = random_floats(groups * n * k);
+        linear_problem layer = {.rows = m,
+                                .inputs = k,
+                                .outputs = n,
+                                .x = by_rows(sixteenths(m * k), k),
+                                .y = by_rows(filled_floats(m * n, NAN), n),
+                                .weight = by_rows(random_floats(groups * n * k), k),
+                                .bias = random_floats(groups * n),
+                                .precision = p,
+                                .lengths = lengths,
+                                .groups = groups};
+        layer.weight.step = n * k;
+        const linear_gradients g = {.dy = by_rows(random_floats(m * n), n),
+                                    .dx = by_rows(filled_floats(m * k, NAN), k),
+                                    .dx_epilogue = add_to(old_dx, k),
+                                    .dweight = copied_floats(old_dweight, groups * n * k),
+                                    .accumulate = true,
+                                    .x_gain = sixteenths(k),
+                                    .x_bias = sixteenths(k)};
+        float *input = copied_floats(layer.x.data, m * k);
+        for (int64_t i = 0; i < m * k; i++)
+            input[i] = input[i] * g.x_gain[i % k] + g.x_bias[i % k];
+        assert_ok(scratch_reserve(&context->scratch, linear_scratch_bytes(&layer, true), &error));
+        linear_forward(context, &layer, overwrite());
+        linear_backward(context, &layer, &g);
+        for (int64_t i = 0, row = 0; i < groups; row += lengths[i++]) {
+            const int64_t rows = lengths[i];
+            const matrix x = submatrix(layer.x, row, 0), dy = submatrix(g.dy, row, 0),
+                         w = batch_member(layer.weight, i), gained = by_rows(input + row * k, k);
+            check_sum(matrix_element(&layer.y, row, 0), recipe_product(p, OF_Y, x, w, rows, n, k),
+                      layer.bias + i * n, 0, rows, n);
+            check_sum(matrix_element(&g.dx, row, 0),
+                      recipe_product(p, OF_DX, dy, transposed(w), rows, k, n), old_dx + row * k, k,
+                      rows, k);
+            check_sum(g.dweight + i * n * k,
+                      recipe_product(p, OF_DWEIGHT, transposed(dy), transposed(gained), n, k, rows),
+                      old_dweight + i * n * k, k, n, k);
+        }
         release_arrays();
     }
 }

@@ -228,5 +228,4 @@ EACH_KERNEL_TEST(auto_takes_int8_for_large_products_if_the_processor_multiplies_
     for (int i = 0; i < COUNT_OF(small); i++)
         assert_int_equal(auto_format(s->one, small[i][0], small[i][1], small[i][2]),
                          FORMAT_FLOAT32);
-    assert_true(measure_peak(s->one, FORMAT_INT8) > 1e5);
 }

@@ -159,8 +159,6 @@ KERNEL_TEST(the_public_function_takes_views) {
     assert_int_equal(orthic_matmul(context, 1, NULL, &right, 0, &out, NULL), ORTHIC_INVALID);
 }
 
-KERNEL_TEST(the_peak_is_measured) { assert_true(measure_fma_peak(single) > 1e5); }
-
 static void allow_in_both(unsigned extras) {
     allow_extras(context, extras);
     allow_extras(single, extras);

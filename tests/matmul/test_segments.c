@@ -82,7 +82,7 @@ KERNEL_TEST(products_are_rounded_to_16_bits_only_if_allowed_and_faster) {
     static const int64_t lengths[] = {130, 0, 1, 70};
     const segment_case s = {ORTHIC_FLOAT32, lengths, 4, 140, 129, BY_ROWS, TRANSPOSED, 1};
     const segment_inputs in = segment_inputs_of(&s);
-    const bool rounds = sixteen_bit_format(context, 128) != FORMAT_FLOAT32;
+    const operand_format format = sixteen_bit_format(context, 128);
     orthic_segment_options options = orthic_segment_defaults();
     options.allow_16_bit = 1;
     orthic_tensor out[OUTPUTS];
@@ -101,7 +101,8 @@ KERNEL_TEST(products_are_rounded_to_16_bits_only_if_allowed_and_faster) {
     for (int i = C; i <= DBIAS; i++) {
         const double off = i == DBIAS ? relative_error(&from_packed, in.expected[C])
                                       : relative_error(&out[i], in.expected[i]);
-        assert_true(rounds ? off > 2e-6 && off < 5e-3 : off < 2e-6);
+        assert_true((off > 2e-6) == (format != FORMAT_FLOAT32));
+        assert_near(off, 0, format == FORMAT_BF16 ? 5e-3 : 3e-4);
     }
     assert_tensor_close(&out[DBIAS], in.expected[DBIAS]);
 }

@@ -162,8 +162,6 @@ TEST(new_adapters_have_the_names_shapes_and_first_weights_of_peft) {
 }
 
 TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with_recomputing) {
-    static const double bounds[PRECISION_COUNT] = {0,    0.04, 0.005, 0.1, 0.1,
-                                                   0.35, 0.35, 0.35,  0.35};
     for (int i = 0; i < VARIANTS; i++) {
         const token_batch batch = equal_batch();
         const float *exact = NULL;
@@ -172,8 +170,7 @@ TEST(each_precision_keeps_its_bits_with_packed_weights_on_other_threads_and_with
             parameter_table table = trained_table(&config, only_adapters);
             const float *got = gradients_of(context, &config, &table, &batch, USE_TRAINING);
             exact = exact ? exact : got;
-            assert_true(relative_distance(got, exact, table.trainable_size) <=
-                        bounds[config.precision]);
+            assert_only_rounding_differs(&table, config.precision, got, exact);
             const packing_request request = {.config = &config};
             assert_ok(packed_weights_allocate(context, &table, request, &error));
             packed_weights_update(context, &table, request);
@@ -283,8 +280,9 @@ static void check_output_rows(const model_config *config, parameter_filter *filt
 TEST(output_rows_give_the_gradients_of_all_rows_with_a_mask) {
     static const unsigned targets[] = {ALL_TARGETS, 1U << MODULE_Q,
                                        1U << MODULE_V | 1U << MODULE_DOWN};
-    static const double bounds[PRECISION_COUNT] = {2e-6, 0.01, 0.002, 0.05, 0.05,
-                                                   0.1,  0.1,  0.1,   0.1};
+    /* Tensorwise scales depend on which rows are computed; those of the other recipes do not. */
+    static const double bounds[PRECISION_COUNT] = {2e-6, 0.01,  0.002, 0.05, 0.05,
+                                                   0.1,  0.002, 0.002, 0.002};
     for (int i = 0; i < VARIANTS * COUNT_OF(targets); i++) {
         model_config config = adapted_variant(i % VARIANTS, targets[i / VARIANTS]);
         if (config.n_expert > 0)

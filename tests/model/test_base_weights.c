@@ -71,14 +71,14 @@ static parameter_table frozen_table(const model_config *config, weight_storage s
     return table;
 }
 
-/* `wide` holds in float32 what `narrow` holds in fewer bits. */
-static void fill_alike(const parameter_table *narrow, const parameter_table *wide) {
-    for (int64_t i = 0; i < narrow->count; i++) {
-        const model_parameter *p = &narrow->items[i];
+/* `plain` holds in float32 what `rounded` holds in fewer bits. */
+static void fill_alike(const parameter_table *rounded, const parameter_table *plain) {
+    for (int64_t i = 0; i < rounded->count; i++) {
+        const model_parameter *p = &rounded->items[i];
         float *values = random_floats(parameter_size(p));
         kernels_of(context)->scale(values, 0.1f, values, parameter_size(p));
         parameter_store_rows(context, p, 0, p->stack * p->rows, values);
-        parameter_store_rows(context, &wide->items[i], 0, p->stack * p->rows, unpacked(p));
+        parameter_store_rows(context, &plain->items[i], 0, p->stack * p->rows, unpacked(p));
     }
 }
 
@@ -89,21 +89,21 @@ TEST(products_take_exactly_the_rounded_weights) {
         config.n_layer = 1, config.ffn_dim = i == 2 ? 1100 : 70;
         config.precision = precisions[i % COUNT_OF(precisions)];
         config.lora = (lora_config){.rank = 3, .alpha = 4, .targets = lora_all_targets(&config)};
-        parameter_table narrow = frozen_table(&config, i < VARIANTS ? STORAGE_INT4 : STORAGE_INT8),
-                        wide = frozen_table(&config, STORAGE_FP32);
-        assert_int_equal(narrow.blocks->up.weight->bits, i < VARIANTS ? 4 : 8);
-        assert_int_equal(narrow.head.weight->bits, 8);
-        fill_alike(&narrow, &wide);
+        parameter_table rounded = frozen_table(&config, i < VARIANTS ? STORAGE_INT4 : STORAGE_INT8),
+                        plain = frozen_table(&config, STORAGE_FP32);
+        assert_int_equal(rounded.blocks->up.weight->bits, i < VARIANTS ? 4 : 8);
+        assert_int_equal(rounded.head.weight->bits, 8);
+        fill_alike(&rounded, &plain);
         const token_batch batch = packed_batch((int64_t[]){40, 25}, 2);
-        const float *expected = gradients_of(single, &config, &wide, &batch, USE_TRAINING);
-        assert_same_bits(gradients_of(context, &config, &narrow, &batch, USE_TRAINING), expected,
-                         wide.trainable_size);
+        const float *expected = gradients_of(single, &config, &plain, &batch, USE_TRAINING);
+        assert_same_bits(gradients_of(context, &config, &rounded, &batch, USE_TRAINING), expected,
+                         plain.trainable_size);
         const packing_request request = {.config = &config};
-        assert_ok(packed_weights_allocate(context, &narrow, request, &error));
-        packed_weights_update(context, &narrow, request);
-        assert_same_bits(gradients_of(context, &config, &narrow, &batch, USE_TRAINING), expected,
-                         wide.trainable_size);
-        parameter_table_destroy(&narrow), parameter_table_destroy(&wide);
+        assert_ok(packed_weights_allocate(context, &rounded, request, &error));
+        packed_weights_update(context, &rounded, request);
+        assert_same_bits(gradients_of(context, &config, &rounded, &batch, USE_TRAINING), expected,
+                         plain.trainable_size);
+        parameter_table_destroy(&rounded), parameter_table_destroy(&plain);
         release_arrays();
     }
 }

@@ -45,7 +45,8 @@ static void check_precision(model_config config, precision_kind precision, doubl
     const float *alone = decoded(single, &config, &table, 1, 1);
     assert_same_bits(alone, decoded(context, &config, &table, 3, 35), count);
     const double distance = relative_distance(alone, plain, count);
-    assert_true(distance < tolerance && (precision == PRECISION_FP32 || distance > 1e-5));
+    assert_near(distance, 0, tolerance);
+    assert_true(precision == PRECISION_FP32 || distance > 1e-5);
     parameter_table_destroy(&table);
     release_arrays();
 }
@@ -56,7 +57,8 @@ KERNEL_TEST(a_row_has_the_same_bits_alone_and_among_others_in_each_precision) {
         config.n_layer = 2, config.ffn_dim = i == 2 ? 700 : config.ffn_dim; /* several blocks */
         check_precision(config, PRECISION_FP32, 1e-5);
         check_precision(config, PRECISION_INT8, 5e-2);
-        if (i >= 2)
-            check_precision(config, i == 2 ? PRECISION_BF16 : PRECISION_INT16, 2e-2);
+        if (i >= 2) /* without its instructions, bf16 runs as int16 */
+            check_precision(config, i == 2 ? PRECISION_BF16 : PRECISION_INT16,
+                            i == 2 && multiplies_bf16(context) ? 2e-2 : 1e-3);
     }
 }

@@ -250,8 +250,6 @@ KERNEL_TEST(the_cache_gives_several_sequences_the_logits_of_a_whole_pass) {
 }
 
 TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with_recomputing) {
-    static const double bounds[PRECISION_COUNT] = {0,    0.02, 0.001, 0.06, 0.05,
-                                                   0.35, 0.35, 0.35,  0.35};
     for (int i = 0; i < VARIANTS; i++) {
         model_config config = config_variant(i);
         parameter_table table = table_of(&config, NULL, NULL);
@@ -262,8 +260,7 @@ TEST(each_precision_is_near_float32_and_keeps_its_bits_on_other_threads_and_with
             const float *got = gradients_of(context, &config, &table, &batch, USE_TRAINING);
             assert_same_bits(got, gradients_of(single, &config, &table, &batch, USE_RECOMPUTE),
                              count);
-            const double bound = bounds[config.precision];
-            assert_near(relative_distance(got, exact, count), 0.53 * bound, 0.47 * bound);
+            assert_only_rounding_differs(&table, config.precision, got, exact);
         }
         parameter_table_destroy(&table);
         release_arrays();

@@ -110,6 +110,11 @@ static void check(const adapter_shape *s, precision_kind precision, bool adds, d
                                     rows_of(filled_floats(x_count, NAN), s->rows, s->inputs, dtype),
                                 .dx_epilogue = adds ? add_to(dx_addend, s->inputs) : overwrite(),
                                 .accumulate = adds};
+    if (is_float8(precision)) { /* so that rounding hides no error */
+        round_to_four_bits(c.layer.x.data, x_count, -2);
+        round_to_four_bits(g.dy.data, y_count, -2);
+        round_to_four_bits(c.layer.weight.data, c.layer.groups * c.layer.weight.step, -5);
+    }
     const reference r = {.x = as_floats(c.layer.x.data, x_count, dtype),
                          .dy = as_floats(g.dy.data, y_count, dtype),
                          .y = adds ? widened(y_addend, y_count) : zero_doubles(y_count),
@@ -150,7 +155,8 @@ KERNEL_TEST(both_passes_match_the_merged_weight_in_float64) {
         check(&shapes[i / 2], PRECISION_FP32, i % 2, 5e-6);
         check(&shapes[i / 2], PRECISION_INT16, i % 2, 1e-3);
         check(&shapes[i / 2], PRECISION_BF16, i % 2, 1e-2);
-        check(&shapes[i / 2], PRECISION_FLOAT8_ROWWISE, i % 2, 0.06);
+        check(&shapes[i / 2], PRECISION_FLOAT8_ROWWISE, i % 2, 5e-6);
+        check(&shapes[i / 2], PRECISION_MXFP8, i % 2, 5e-6);
     }
 }
 

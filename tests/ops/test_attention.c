@@ -250,7 +250,7 @@ KERNEL_TEST(sixteen_bits_take_the_widest_head_and_read_bfloat16_as_they_read_flo
     for (int i = 0; i < 4; i++) {
         attention_case c = random_case(equal_lengths(1, 1, i < 2 ? 64 : 512, 130, 1));
         c.problem.arithmetic = i % 2 ? FORMAT_BF16 : FORMAT_INT16;
-        check(&c, 1e-2);
+        check(&c, i % 2 ? 1e-2 : 5e-4);
         check_bfloat16(&c);
     }
 }

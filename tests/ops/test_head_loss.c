@@ -98,6 +98,7 @@ KERNEL_TEST(int8_leaves_the_input_gradient_unbiased) {
 
 TEST(chunks_stay_small_when_all_logits_would_pass_32_bits) {
     const int64_t rows = 64 * INT64_C(1024), vocab = 50257;
-    assert_true(rows * vocab > INT32_MAX);
-    assert_true(head_loss_chunk_rows(rows, vocab) * vocab <= 32 << 20);
+    assert_int_equal(head_loss_chunk_rows(rows, vocab), 512);
+    assert_int_equal(head_loss_chunk_rows(rows, 1 << 17), 256); /* 128 MiB of logits */
+    assert_int_equal(head_loss_chunk_rows(rows, 1 << 20), 128);
 }

@@ -71,6 +71,12 @@ static void check(int64_t width, precision_kind precision, double tolerance) {
     const linear_problem down =
         grouped(h, random_rows(ORTHIC_FLOAT32, ROWS, width, 1), width, precision);
     up.is_gated = true, up.bias = random_floats(GROUPS * z.row);
+    if (is_float8(precision)) { /* so that it rounds only h, for the weight's gradient */
+        round_to_four_bits(up.x.data, ROWS * width, -2);
+        round_to_four_bits(down.y.data, ROWS * width, -2);
+        round_to_four_bits(up.weight.data, GROUPS * up.weight.step, -4);
+        round_to_four_bits(down.weight.data, GROUPS * down.weight.step, -4);
+    }
     const expected_results e = {.h = zero_doubles(ROWS * h.row),
                                 .dz = zero_doubles(ROWS * z.row),
                                 .dweight = zero_doubles(GROUPS * width * HIDDEN)};
@@ -100,17 +106,18 @@ static void check(int64_t width, precision_kind precision, double tolerance) {
         context, &down,
         &(linear_gradients){.dy = down.y, .dx = h, .dx_epilogue = swiglu, .dweight = dweight});
     assert_matches(z, ROWS, e.dz, tolerance);
-    assert_close(dweight, e.dweight, GROUPS * width * HIDDEN, tolerance);
+    assert_close(dweight, e.dweight, GROUPS * width * HIDDEN,
+                 is_float8(precision) ? 0.06 : tolerance);
     release_arrays();
 }
 
 KERNEL_TEST(grouped_swiglu_matches_float64) {
     for (int64_t width = 23; width < 2000; width += 1040) { /* the second sum has several blocks */
         check(width, PRECISION_FP32, 1e-5);
-        check(width, PRECISION_INT16, 3e-3);
+        check(width, PRECISION_INT16, 6e-4);
         check(width, PRECISION_BF16, 2e-2);
         check(width, PRECISION_INT8, 5e-2);
     }
-    check(23, PRECISION_FLOAT8_ROWWISE, 0.15);
-    check(23, PRECISION_MXFP8, 0.15);
+    check(23, PRECISION_FLOAT8_ROWWISE, 1e-5);
+    check(23, PRECISION_MXFP8, 1e-5);
 }

@@ -65,6 +65,11 @@ float *copied_floats(const float *values, int64_t count) {
                   (size_t)count * sizeof(float));
 }
 
+void round_to_four_bits(float *values, int64_t count, int exponent) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = ldexpf(fminf(15, fmaxf(-15, roundf(ldexpf(values[i], -exponent)))), exponent);
+}
+
 void *converted(const float *values, int64_t count, orthic_dtype dtype) {
     void *copy = guarded_bytes(count * dtype_bytes(dtype));
     for (int64_t i = 0; i < count; i++)

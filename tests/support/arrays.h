@@ -10,6 +10,9 @@ void release_arrays(void);
 float *filled_floats(int64_t count, float value);
 float *random_floats(int64_t count); /* standard normal; each call gives other values */
 float *copied_floats(const float *values, int64_t count);
+/* Rounds in place to multiples of 2^exponent, at most 15 of them: values that e4m3 holds exactly
+ * under any scale that is a power of two. */
+void round_to_four_bits(float *values, int64_t count, int exponent);
 double *zero_doubles(int64_t count);
 double *widened(const float *values, int64_t count);
 /* Copies from float32 to a dtype, and back. */

@@ -117,3 +117,33 @@ float *gradients_of(orthic_context *on, const model_config *config, const parame
     transformer_destroy(net);
     return copied_floats(table->grads, table->trainable_size);
 }
+
+/* Bounds on the relative distance of a whole model's gradient from that in float32. */
+static double noise_of(precision_kind precision) {
+    switch (precision) {
+    case PRECISION_FP32: return 0;
+    case PRECISION_BF16: return 0.02;
+    case PRECISION_INT16: return 0.0005;
+    default: return is_float8(precision) ? 0.12 : 0.05;
+    }
+}
+
+void assert_only_rounding_differs(const parameter_table *table, precision_kind precision,
+                                  const float *got, const float *exact) {
+    const double noise = noise_of(precision);
+    assert_near(relative_distance(got, exact, table->trainable_size), 0.51 * noise, 0.49 * noise);
+    for (int64_t i = 0; i < table->tensor_count; i++) {
+        const model_tensor t = model_tensor_at(table, i);
+        const int64_t count = t.rows * t.cols;
+        /* The softmax ignores a bias on unrotated keys, so its gradient is nothing but noise. */
+        if (!t.parameter->is_trainable ||
+            (t.module == MODULE_K && t.parameter->kind == PARAMETER_BIAS))
+            continue;
+        double along = 0, squares = 0;
+        for (int64_t j = t.offset; j < t.offset + count; j++)
+            along += (double)got[j] * exact[j], squares += (double)exact[j] * exact[j];
+        if (!(fabs(along / squares - 1) <= noise * (0.4 + 8 / sqrt((double)count))))
+            fail_msg("in precision %d, the gradient of %s is %g times as long", precision, t.name,
+                     along / squares);
+    }
+}

@@ -38,3 +38,9 @@ double run_step(transformer *net, const token_batch *batch, float weight, backwa
 /* A copy of the table's gradients after one step on a new transformer. */
 float *gradients_of(orthic_context *on, const model_config *config, const parameter_table *table,
                     const token_batch *batch, transformer_use use);
+
+/* Compares the gradients of a lower precision with those of float32, tensor by tensor. Rounding
+ * adds noise that is nearly orthogonal to a gradient, but a wrong scale or a missing term changes
+ * the part along it. So that part has a far tighter bound than the noise. */
+void assert_only_rounding_differs(const parameter_table *table, precision_kind precision,
+                                  const float *got, const float *exact);

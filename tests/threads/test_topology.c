@@ -193,6 +193,7 @@ TEST(the_pool_binds_its_threads_and_leaves_the_affinity_of_its_caller) {
     assert_ok(topology_of_caller(&machine, &error));
     if (machine.count < 2) {
         free(machine.cpus);
+        puts("skipped: the process may use only one CPU");
         skip();
         return;
     }
