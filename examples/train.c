@@ -14,6 +14,8 @@ static void show_event(const orthic_event *event, void *user) {
         printf("step %lld: loss %.3f\n", (long long)event->step, event->loss);
 }
 
+/* The library passes on the model's text exactly. Filter control characters if you do not trust it.
+ */
 static bool show_text(const char *text, size_t bytes, void *stream) {
     return fwrite(text, 1, bytes, stream) == bytes;
 }

@@ -8,7 +8,7 @@ import torch
 from gpt import resources
 from gpt.checkpoints import Checkpoints, stored_vocab_size
 from gpt.final_model import write_final_model
-from gpt.log import Log
+from gpt.log import Log, print_message
 from gpt.model import GPT
 from gpt.optimizer import build_optimizer, rate_multiplier
 from gpt.parallel import Processes, world_size
@@ -170,7 +170,7 @@ def main() -> None:
     try:
         Run(read_settings(__doc__, world_size())).train()
     except UsageError as error:
-        print(f"train.py: {error}", file=sys.stderr)
+        print_message(f"train.py: {error}")
         sys.exit(2)
     finally:
         if torch.distributed.is_initialized():

@@ -10,6 +10,12 @@ from .parallel import Processes, world_size
 from .settings import Settings
 
 
+def print_message(text: str) -> None:
+    """A message may quote a file or its name, whose control characters could steer the terminal."""
+    shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    print(shown, file=sys.stderr, flush=True)
+
+
 class Log:
     def __init__(self, s: Settings, processes: Processes) -> None:
         self.processes, self.flops_per_token = processes, resources.flops_per_token(s)
@@ -25,7 +31,7 @@ class Log:
 
     def notice(self, text: str) -> None:
         if self.processes.is_first:
-            print(text, file=sys.stderr, flush=True)
+            print_message(text)
 
     def usage(self, rate: float) -> str:
         peak = resources.peak_bytes(self.processes)

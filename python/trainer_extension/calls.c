@@ -1,9 +1,17 @@
 #include "calls.h"
 
-#include <string.h>
+#include "cli/control_characters.h"
 
-PyObject *lenient_string(const char *text) {
-    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+/* Python prints notices and exceptions as they are, so this masks what could steer a terminal. */
+static PyObject *printable_string(const char *text) {
+    const size_t size = strlen(text) + 1;
+    char *copy = PyMem_Malloc(size);
+    if (!copy)
+        return PyErr_NoMemory();
+    mask_control_characters(memcpy(copy, text, size));
+    PyObject *string = PyUnicode_FromString(copy);
+    PyMem_Free(copy);
+    return string;
 }
 
 /* False once an exception is set, since no Python may run then. */
@@ -24,7 +32,7 @@ static void on_event(const orthic_event *e, void *user) {
     library_call *call = user;
     if (enter_python(call))
         leave_python(call, PyObject_CallFunction(call->on_event, "iNLLddddL", (int)e->kind,
-                                                 lenient_string(e->message ? e->message : ""),
+                                                 printable_string(e->message ? e->message : ""),
                                                  (long long)e->step, (long long)e->total_steps,
                                                  e->loss, e->grad_norm, e->lr, e->tokens_per_second,
                                                  (long long)e->memory_bytes));
@@ -69,12 +77,13 @@ static PyObject *exception_for(orthic_status status) {
     }
 }
 
-/* What the library says of an interruption, such as that the run is saved, is a last notice. */
+/* Passes the library's message about an interruption, such as that the run is saved, on as a
+ * notice. */
 static void report_before_raising(const library_call *call) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     Py_XDECREF(PyObject_CallFunction(call->on_event, "iN", (int)ORTHIC_EVENT_NOTICE,
-                                     lenient_string(call->error.message)));
+                                     printable_string(call->error.message)));
     PyErr_Restore(type, value, traceback);
 }
 
@@ -84,7 +93,7 @@ bool call_end(library_call *call, orthic_status status) {
         report_before_raising(call);
     if (call->has_raised || status == ORTHIC_OK)
         return !call->has_raised;
-    PyObject *message = lenient_string(call->error.message);
+    PyObject *message = printable_string(call->error.message);
     if (message)
         PyErr_SetObject(exception_for(status), message);
     Py_XDECREF(message);

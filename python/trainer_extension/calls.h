@@ -24,6 +24,3 @@ bool call_end(library_call *call, orthic_status status);
 /* With the call as `user`. */
 orthic_text_function call_on_text;
 orthic_answer_function call_on_answer;
-
-/* A text that need not be UTF-8, such as a message with a path. */
-PyObject *lenient_string(const char *text);

@@ -8,6 +8,7 @@
 #include "base/sizes.h"
 #include "cli/model_flags.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 #include "files/document.h"
 #include "files/text.h"
 
@@ -25,16 +26,15 @@ typedef struct {
     orthic_model *model;
     const orthic_generate_options *options;
     bool is_interactive, is_cut;
-    json_t *row, *messages; /* the first holds the second */
+    json_t *row, *messages; /* row is {"messages": messages} */
     byte_buffer answer;
     orthic_error failure; /* while taking the answer's text */
 } session;
 
 static bool take_text(const char *text, size_t bytes, void *user) {
     session *s = user;
-    return (print_generated_text(text, bytes, NULL)
-                ? buffer_append(&s->answer, text, (int64_t)bytes, &s->failure)
-                : refuse_output(&s->failure)) == ORTHIC_OK;
+    return (print_text(text, bytes) ? buffer_append(&s->answer, text, (int64_t)bytes, &s->failure)
+                                    : refuse_output(&s->failure)) == ORTHIC_OK;
 }
 
 static bool note_end(const orthic_answer *answer, void *user) {
@@ -42,7 +42,7 @@ static bool note_end(const orthic_answer *answer, void *user) {
     return true;
 }
 
-/* The command exits if jansson has no memory. */
+/* This cannot fail: main() makes jansson exit when it has no memory. */
 static void add_message(const session *s, const char *role, const char *text, int64_t count) {
     json_array_append_new(s->messages, json_pack("{ss so}", "role", role, "content",
                                                  json_stringn_nocheck(text, (size_t)count)));
@@ -69,7 +69,7 @@ static orthic_status answer(session *s, const char *line, int64_t length, orthic
     if (status != ORTHIC_INTERRUPTED || !s->is_interactive || !signal_forget(SIGINT))
         TRY(status);
     add_message(s, "assistant", s->answer.data ? s->answer.data : "", s->answer.count);
-    if (!print_generated_text("\n", 1, NULL))
+    if (!print_text("\n", 1))
         return refuse_output(error);
     if (s->is_cut && !s->options->sampling->ignore_eos)
         fputs("(cut by --tokens, or by the model's positions)\n", stderr);
@@ -90,7 +90,8 @@ static orthic_status take_line(session *s, const char *line, int64_t length, ort
     const orthic_status status = answer(s, line, length, error);
     if (status != ORTHIC_BAD_DATA || !s->is_interactive)
         return status;
-    fprintf(stderr, "orthic: %s; the message is dropped, and /clear starts over\n", error->message);
+    print_message(stderr, "orthic: %s; the message is dropped, and /clear starts over",
+                  error->message);
     return ORTHIC_OK;
 }
 
@@ -150,4 +151,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
 }
 
 const command chat_command = {
-    "chat", "DIR", "Hold a conversation with a model.", {flags, COUNT_OF(flags)}, run};
+    .name = "chat",
+    .synopsis = "DIR",
+    .summary = "Hold a conversation with a model.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

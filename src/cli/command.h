@@ -19,8 +19,8 @@ typedef struct command {
     orthic_status (*run)(const struct command *self, char **arguments, orthic_error *error);
     orthic_status (*run_with_settings)(const struct command *self, char **arguments,
                                        orthic_settings *settings, orthic_error *error);
-    /* NULL, or those of the trainer's keys that matter to the command, each between spaces. Its
-     * help lists only them, and the keys of such a map. */
+    /* NULL, or the trainer's keys that --help lists for this command, each with a space on both
+     * sides. Naming a map, such as scheduler, lists all of its keys. */
     const char *listed_keys;
 } command;
 
@@ -33,7 +33,7 @@ extern const command train_command, preview_command, eval_command, sample_comman
 
 #define FLAG(type, key, option_kind) \
     .name = #key, .kind = (option_kind), .offset = offsetof(type, key)
-/* The flag points here unless it is given. */
+/* --text_field points here unless it is given, so comparing the pointer tells whether it was. */
 extern const char default_text_field[];
 #define ROW_FLAGS(type)                                                                         \
     {FLAG(type, text_field, OPTION_STRING), .preset = default_text_field,                       \
@@ -49,7 +49,7 @@ extern const char default_text_field[];
 typedef struct {
     void *values;              /* what the command's flags describe */
     orthic_settings *settings; /* if the command takes them */
-    const char **operand;      /* NULL, or receives the one argument that is no flag */
+    const char **operand;      /* NULL, or receives the one argument that is not a flag */
     int *operand_count;        /* if given, `operand` has room for any number of them */
 } argument_targets;
 

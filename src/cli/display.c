@@ -11,6 +11,8 @@
 #include "base/number_text.h"
 #include "base/sizes.h"
 #include "base/system.h"
+#include "cli/signals.h"
+#include "cli/terminal.h"
 #include "distributed/ranks.h"
 
 /* mpirun gives each rank a terminal, wherever its own output goes. */
@@ -57,7 +59,7 @@ static void draw_bar(display *screen) {
     screen->bar_is_shown = true, screen->drawn_time = now;
 }
 
-/* torchtitan's two lines, with its colours. */
+/* A step or a validation, in torchtitan's format and colours. */
 static void print_line(const display *screen, const orthic_event *e) {
 #define COLOUR(code) (screen->coloured ? "\033[" code "m" : "")
     const double loss = isnan(e->loss) ? NAN : e->loss; /* never "-nan" */
@@ -96,9 +98,16 @@ void display_event(const orthic_event *event, void *user) {
     }
     display_close(screen);
     if (event->kind == ORTHIC_EVENT_NOTICE)
-        fprintf(stderr, "%s\n", event->message);
+        print_message(stderr, "%s", event->message);
     else
         print_line(screen, event);
     if (screen->progress.step < screen->progress.total_steps)
         draw_bar(screen);
+}
+
+orthic_callbacks display_callbacks(display *screen) {
+    return (orthic_callbacks){.struct_size = sizeof(orthic_callbacks),
+                              .on_event = display_event,
+                              .should_stop = signal_should_stop,
+                              .user = screen};
 }

@@ -59,7 +59,7 @@ static void print_matches(const orthic_matches *m, const orthic_callbacks *callb
         notice(callbacks, "%6" PRId64 "  %s -> %s", c->count, c->expected, c->answer);
 }
 
-/* The answers come first, since data that has none to compare with is then refused at once. */
+/* Generation runs before scoring, so that data without expected answers is refused at once. */
 static orthic_status evaluate_model(orthic_model *model, const model_flags *given,
                                     const model_options *options, orthic_error *error) {
     if (given->generate && path_is_pipe(given->data))
@@ -67,8 +67,7 @@ static orthic_status evaluate_model(orthic_model *model, const model_flags *give
                     "--generate reads the data twice, and %s is a pipe; save it as a file",
                     given->data);
     display screen = display_open();
-    orthic_callbacks callbacks = orthic_callbacks_defaults();
-    callbacks.on_event = display_event, callbacks.user = &screen;
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     orthic_generate_options generation = options->generation;
     generation.sampling = given->tokens ? generation.sampling : NULL;
     orthic_matches matches;
@@ -88,8 +87,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return run_with_model(self, arguments, evaluate_model, error);
 }
 
-const command eval_command = {"eval",
-                              "DIR --data PATH [--generate]",
-                              "Print a model's loss on some data, and how many answers are right.",
-                              {flags, COUNT_OF(flags)},
-                              run};
+const command eval_command = {
+    .name = "eval",
+    .synopsis = "DIR --data PATH [--generate]",
+    .summary = "Print a model's loss on some data, and how many answers are right.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -32,15 +32,15 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     options.type = given.type, options.base = given.base;
     options.threads = (int32_t)given.threads, options.overwrite = given.overwrite;
     display screen = display_open();
-    orthic_callbacks callbacks = orthic_callbacks_defaults();
-    callbacks.on_event = display_event, callbacks.should_stop = signal_should_stop;
-    callbacks.user = &screen;
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     signals_catch();
     return orthic_export(folder, given.out, &options, &callbacks, error);
 }
 
-const command export_command = {"export",
-                                "DIR --out NAME.gguf [--type TYPE] | --out FOLDER",
-                                "Write a model for llama.cpp and Ollama, or for transformers.",
-                                {flags, COUNT_OF(flags)},
-                                run};
+const command export_command = {
+    .name = "export",
+    .synopsis = "DIR --out NAME.gguf [--type TYPE] | --out FOLDER",
+    .summary = "Write a model for llama.cpp and Ollama, or for transformers.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -8,6 +8,7 @@
 #include "cli/display.h"
 #include "cli/model_flags.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 
 static const option flags[] = {
     MODEL_FLAG(data, OPTION_STRING,
@@ -31,8 +32,8 @@ typedef struct {
     int failure;  /* the errno of a write */
 } output;
 
-/* A file keeps no part of a line, so that it stays JSON Lines. */
-static void take_back(size_t bytes) {
+/* Removes a partly written row from a file, so that the file stays valid JSON Lines. */
+static void truncate_partial_row(size_t bytes) {
     struct stat info;
     const off_t end = lseek(STDOUT_FILENO, 0, SEEK_CUR);
     if (bytes > 0 && fstat(STDOUT_FILENO, &info) == 0 && S_ISREG(info.st_mode) &&
@@ -40,21 +41,31 @@ static void take_back(size_t bytes) {
         lseek(STDOUT_FILENO, 0, SEEK_END);
 }
 
-static bool print_row(const orthic_answer *answer, void *user) {
-    output *out = user;
-    if (isatty(STDOUT_FILENO))
-        display_close(&out->screen);
-    const size_t length = strlen(answer->row);
+/* Unbuffered, to know how much of the row was written. Leaves errno set if it fails. */
+static bool write_row(const char *row) {
+    const size_t length = strlen(row);
     for (size_t done = 0; done <= length;) {
-        const ssize_t wrote = done < length
-                                  ? write(STDOUT_FILENO, answer->row + done, length - done)
-                                  : write(STDOUT_FILENO, "\n", 1);
+        const ssize_t wrote = done < length ? write(STDOUT_FILENO, row + done, length - done)
+                                            : write(STDOUT_FILENO, "\n", 1);
         if (wrote < 0) {
-            out->failure = errno;
-            take_back(done);
+            const int cause = errno;
+            truncate_partial_row(done);
+            errno = cause;
             return false;
         }
         done += (size_t)wrote;
+    }
+    return true;
+}
+
+static bool print_row(const orthic_answer *answer, void *user) {
+    output *out = user;
+    const bool is_terminal = isatty(STDOUT_FILENO);
+    if (is_terminal)
+        display_close(&out->screen);
+    if (!(is_terminal ? print_json(answer->row) : write_row(answer->row))) {
+        out->failure = errno;
+        return false;
     }
     out->rows++;
     return true;
@@ -63,9 +74,7 @@ static bool print_row(const orthic_answer *answer, void *user) {
 static orthic_status generate(orthic_model *model, const model_flags *given,
                               const model_options *options, orthic_error *error) {
     output out = {.screen = display_open()};
-    orthic_callbacks callbacks = orthic_callbacks_defaults();
-    callbacks.on_event = display_event, callbacks.should_stop = signal_should_stop;
-    callbacks.user = &out.screen;
+    const orthic_callbacks callbacks = display_callbacks(&out.screen);
     orthic_generate_options generation = options->generation;
     generation.completion_field = NULL;
     signals_catch();
@@ -84,8 +93,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return run_with_model(self, arguments, generate, error);
 }
 
-const command generate_command = {"generate",
-                                  "DIR --data PATH",
-                                  "Answer a file of prompts, and print each row with its output.",
-                                  {flags, COUNT_OF(flags)},
-                                  run};
+const command generate_command = {
+    .name = "generate",
+    .synopsis = "DIR --data PATH",
+    .summary = "Answer a file of prompts, and print each row with its output.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -6,6 +6,7 @@
 
 #include "base/system.h"
 #include "cli/command.h"
+#include "cli/terminal.h"
 #include "cuda/api.h"
 #include "data/rows/duckdb_api.h"
 #include "distributed/ranks.h"
@@ -26,7 +27,7 @@ static void print_cuda(void) {
     cuda_api api;
     orthic_error cause;
     if (cuda_api_load(&api, &cause) != ORTHIC_OK) {
-        printf("CUDA: none (%s)\n", cause.message);
+        print_message(stdout, "CUDA: none (%s)", cause.message);
         return;
     }
     printf("CUDA: a driver for %d.%d, and cuBLAS %d.%d %s grouped products\n",
@@ -74,19 +75,21 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     if (duckdb_load(&duckdb, &cause) == ORTHIC_OK)
         printf("Parquet: through DuckDB %s\n", duckdb.library_version());
     else
-        printf("Parquet: none (%s)\n", cause.message);
+        print_message(stdout, "Parquet: none (%s)", cause.message);
     const transport *mpi;
     if (transport_load(&mpi, &cause) == ORTHIC_OK)
         puts("MPI: available under a launcher");
     else
-        printf("MPI: none (%s)\n", cause.message);
+        print_message(stdout, "MPI: none (%s)", cause.message);
     print_cuda();
     orthic_context_destroy(context);
     return ORTHIC_OK;
 }
 
-const command info_command = {"info",
-                              "",
-                              "Print the version, and what Orthic finds on this machine.",
-                              {flags, COUNT_OF(flags)},
-                              run};
+const command info_command = {
+    .name = "info",
+    .synopsis = "",
+    .summary = "Print the version, and what Orthic finds on this machine.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "cli/command.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNAL = 128 };
 
@@ -126,8 +127,9 @@ int main(int count, char **arguments) {
     if (status == ORTHIC_OK)
         return 0;
     if (error.message[0])
-        fprintf(stderr, "orthic: %s\n", error.message);
+        print_message(stderr, "orthic: %s", error.message);
+    /* An interruption without a signal here means that another MPI rank got one. */
     if (status == ORTHIC_INTERRUPTED || (status == ORTHIC_IO && signal_received()))
-        return EXIT_SIGNAL + (signal_received() ? signal_received() : SIGTERM); /* another rank's */
+        return EXIT_SIGNAL + (signal_received() ? signal_received() : SIGTERM);
     return status == ORTHIC_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,7 +1,5 @@
 #include "cli/model_flags.h"
 
-#include <unistd.h>
-
 static orthic_status read_options(const model_flags *f, model_options *o, orthic_error *error) {
     static const option stop_id = {.name = "stop_id", .kind = OPTION_INTEGER, .most = INT32_MAX};
     for (int64_t i = 0, id; i < f->stop_id.count; i++) {
@@ -51,17 +49,4 @@ orthic_status run_with_model(const command *self, char **arguments, model_use *u
     const orthic_status status = use(model, &flags, &options, error);
     orthic_model_close(model);
     return status;
-}
-
-bool print_generated_text(const char *text, size_t bytes, void *user) {
-    (void)user;
-    const bool is_terminal = isatty(STDOUT_FILENO);
-    for (const unsigned char *at = (const unsigned char *)text, *end = at + bytes; at < end; at++) {
-        const bool is_second_set = *at == 0xc2 && at[1] < 0xa0,
-                   steers =
-                       is_second_set || *at == 0x7f || (*at < ' ' && *at != '\n' && *at != '\t');
-        putchar(steers && is_terminal ? '?' : *at);
-        at += is_second_set && is_terminal;
-    }
-    return fflush(stdout) == 0 && !ferror(stdout);
 }

@@ -7,7 +7,7 @@
 #include "orthic/generate.h"
 #include "threads/context.h"
 
-/* Start from {0}. Each command lists those that it takes. */
+/* Start from {0}. Each command lists the flags that it takes. */
 typedef struct {
     const char *base, *precision;
     int64_t threads;
@@ -18,7 +18,7 @@ typedef struct {
     option_list stop, stop_id;
     bool ignore_eos;
     const char *prompt;                  /* of sample */
-    int64_t sequence_length, val_tokens; /* of eval, like the next */
+    int64_t sequence_length, val_tokens; /* of eval, as are raw_bytes and generate */
     bool raw_bytes, generate;
 } model_flags;
 
@@ -54,7 +54,8 @@ typedef struct {
         MODEL_FLAG(ignore_eos, OPTION_SWITCH, .preset = "false",                                  \
                    .help = "Go on past the tokens that end a text or a turn.")
 
-/* The flags as the library takes them. It refers to itself and to them. */
+/* The flags as the library takes them. It points into itself and into the model_flags, so it must
+ * not be copied or outlive them. */
 typedef struct {
     orthic_generate_options generation;
     orthic_sample_options sampling;
@@ -66,6 +67,3 @@ typedef orthic_status model_use(orthic_model *model, const model_flags *flags,
                                 const model_options *options, orthic_error *error);
 orthic_status run_with_model(const command *self, char **arguments, model_use *use,
                              orthic_error *error);
-
-/* An orthic_text_function for standard output. A terminal gets no control characters. */
-bool print_generated_text(const char *text, size_t bytes, void *user);

@@ -5,6 +5,7 @@
 #include "cli/display.h"
 #include "cli/row_display.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 #include "formats/model_files.h"
 #include "formats/model_folder.h"
 #include "report/conversation_report.h"
@@ -60,7 +61,8 @@ static orthic_status read_model(preview *p, const orthic_settings *given, orthic
                : ORTHIC_OK;
 }
 
-/* Data that `train` takes for documents is still tried, since the failure says what it lacks. */
+/* Data that `train` would read as documents is still tried as conversations, because the error
+ * then names the missing columns. */
 static orthic_status read_rows(preview *p, const conversation_request *request,
                                orthic_error *error) {
     bool is_known;
@@ -92,12 +94,13 @@ static orthic_status print_rows(preview *p, bool coloured, orthic_error *error) 
             row_print_json(row);
             continue;
         }
-        path_text path = path_join("", place->path);
-        make_printable(path.text);
-        printf("%s--- %s, %s %" PRId64 ": %s tokens, %s in " LOSS_OPENS "the loss" LOSS_CLOSES
-               "%s\n",
-               i ? "\n" : "", path.text, place->unit, place->number, count_text(row.length).text,
-               count_text(row.loss_count).text, place->is_cut ? "; cut at sequence_length" : "");
+        if (i > 0)
+            putchar('\n');
+        print_message(
+            stdout,
+            "--- %s, %s %" PRId64 ": %s tokens, %s in " LOSS_OPENS "the loss" LOSS_CLOSES "%s",
+            place->path, place->unit, place->number, count_text(row.length).text,
+            count_text(row.loss_count).text, place->is_cut ? "; cut at sequence_length" : "");
         TRY(row_print_text(row, decodes ? &p->tokenizer : NULL, coloured, error));
     }
     return ORTHIC_OK;
@@ -106,12 +109,11 @@ static orthic_status print_rows(preview *p, bool coloured, orthic_error *error) 
 static orthic_status show(preview *p, const orthic_settings *given, orthic_error *error) {
     const run_settings *s = &p->settings;
     TRY(read_model(p, given, error));
-    TRY(orthic_context_create(
-        &(orthic_context_options){sizeof(orthic_context_options), (int32_t)s->threads}, &p->context,
-        error));
+    orthic_context_options threads = orthic_context_defaults();
+    threads.threads = (int32_t)s->threads;
+    TRY(orthic_context_create(&threads, &p->context, error));
     display screen = display_open();
-    const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
-                                        &screen};
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     conversation_request request = conversation_request_of(s, &p->model.tokenizer);
     request.stream.rules.names_field = settings_give(given, "text_field");
     request.stream.context = p->context, request.stream.callbacks = &callbacks;
@@ -138,8 +140,9 @@ static orthic_status run(const command *self, char **arguments, orthic_settings 
 }
 
 const command preview_command = {
-    "preview",
-    "--init DIR --data PATH [--rows N] [--json] [--KEY VALUE ...]",
-    "Show conversations as the model will see them, and what is learned.",
-    {flags, COUNT_OF(flags)},
-    .run_with_settings = run};
+    .name = "preview",
+    .synopsis = "--init DIR --data PATH [--rows N] [--json] [--KEY VALUE ...]",
+    .summary = "Show conversations as the model will see them, and what is learned.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run_with_settings = run,
+};

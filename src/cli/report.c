@@ -26,7 +26,7 @@ static const option flags[] = {
      .help = "One more log, as torchao's parser takes it."},
 };
 
-/* Each array has a place for every log. */
+/* Each array has an element for every log. */
 typedef struct {
     int count;
     const char **paths;
@@ -50,7 +50,8 @@ static bool has_byte_tokens(const char *folder) {
     return has_bytes;
 }
 
-/* Release 0.1 logged neither tokens nor bits per byte. A run's settings give what they can. */
+/* Release 0.1 logged neither tokens nor bits per byte. They are derived from the run's settings
+ * where possible. */
 static void fill_in_from_run(const char *folder, const run_state *state, step_log *log) {
     const run_settings *s = &state->settings;
     const double step_tokens =
@@ -149,8 +150,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
 }
 
 const command report_command = {
-    "report",
-    "LOG_OR_DIR ... [--plot FILE.svg [--against steps|tokens|time]]",
-    "Compare the losses, speed and memory of runs and torchtitan logs; - is a pipe.",
-    {flags, COUNT_OF(flags)},
-    run};
+    .name = "report",
+    .synopsis = "LOG_OR_DIR ... [--plot FILE.svg [--against steps|tokens|time]]",
+    .summary = "Compare the losses, speed and memory of runs and torchtitan logs; - is a pipe.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -3,36 +3,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/sizes.h"
-#include "files/text.h"
+#include "cli/control_characters.h"
 
 enum { IGNORED_LABEL = -100 };
 
-/* Unicode's second set of them, and those that turn the direction of a line. */
-static bool is_control(uint32_t code) {
-    return (code >= 0x80 && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
-/* Returns the bytes that it took. */
-static int64_t print_character(const char *text, int64_t count) {
-    const unsigned char first = (unsigned char)*text;
-    const int64_t length = first < 0x80 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if (first < ' ' || first == 0x7f || utf8_valid_length(text, min_i64(count, length)) < length) {
-        if (first == '\n' || first == '\t')
-            fputs(first == '\n' ? "\\n\n" : "\\t", stdout);
-        else
-            printf("\\x%02x", first);
-        return 1;
-    }
-    uint32_t code = length == 1 ? first : first & 0x7fu >> length;
-    for (int64_t i = 1; i < length; i++)
-        code = code << 6 | ((unsigned char)text[i] & 0x3f);
-    if (is_control(code))
-        printf("\\u%04" PRIx32, code);
+/* Escapes a control character, so that the reader sees which it is. Returns the bytes consumed. */
+static int print_character(const char *text, int64_t count) {
+    const character c = first_character(text, count);
+    if (!c.is_control)
+        fwrite(text, 1, (size_t)c.bytes, stdout);
+    else if (c.code == '\n' || c.code == '\t')
+        fputs(c.code == '\n' ? "\\n\n" : "\\t", stdout);
     else
-        fwrite(text, 1, (size_t)length, stdout);
-    return length;
+        printf(c.bytes == 1 ? "\\x%02" PRIx32 : "\\u%04" PRIx32, c.code);
+    return c.bytes;
 }
 
 orthic_status row_print_text(conversation row, const text_tokenizer *tokenizer, bool coloured,

@@ -1,4 +1,5 @@
 #include "cli/model_flags.h"
+#include "cli/terminal.h"
 
 static const option flags[] = {
     MODEL_FLAG(prompt, OPTION_STRING, .preset = "",
@@ -9,23 +10,22 @@ static const option flags[] = {
 };
 
 /* The prompt is printed with the first token, so that an error comes alone. */
-static bool print_text(const char *text, size_t bytes, void *user) {
+static bool print_piece(const char *text, size_t bytes, void *user) {
     const char **prompt = (const char **)user;
-    fputs(*prompt, stdout);
+    const bool has_printed = print_text(*prompt, strlen(*prompt));
     *prompt = "";
-    return print_generated_text(text, bytes, NULL);
+    return has_printed && print_text(text, bytes);
 }
 
 static orthic_status sample(orthic_model *model, const model_flags *given,
                             const model_options *options, orthic_error *error) {
     const char *unprinted = given->prompt;
     const orthic_status status = orthic_model_sample(model, given->prompt, &options->sampling,
-                                                     print_text, (void *)&unprinted, error);
+                                                     print_piece, (void *)&unprinted, error);
     if (status == ORTHIC_INTERRUPTED)
         return refuse_output(error);
     TRY(status);
-    puts(unprinted);
-    if (fflush(stdout) != 0)
+    if (!print_piece("\n", 1, (void *)&unprinted))
         return refuse_output(error);
     if (orthic_model_has_chat_template(model))
         fputs("this is a chat model, and sample applies no chat template; to talk to it, use "
@@ -38,8 +38,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return run_with_model(self, arguments, sample, error);
 }
 
-const command sample_command = {"sample",
-                                "DIR [--prompt TEXT]",
-                                "Print text from a model, a run or a checkpoint.",
-                                {flags, COUNT_OF(flags)},
-                                run};
+const command sample_command = {
+    .name = "sample",
+    .synopsis = "DIR [--prompt TEXT]",
+    .summary = "Print text from a model, a run or a checkpoint.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

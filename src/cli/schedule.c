@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/command.h"
+#include "cli/control_characters.h"
 #include "cli/display.h"
 #include "formats/run_layout.h"
 #include "report/plot.h"
@@ -27,7 +28,7 @@ typedef struct {
     plot_point points[PLOT_POINTS];
 } named_schedule;
 
-/* Each array has a place for every schedule. */
+/* Each array has an element for every schedule. */
 typedef struct {
     const char **names;
     named_schedule *schedules;
@@ -36,7 +37,8 @@ typedef struct {
     schedule_flags given;
 } comparison;
 
-/* As it was run, whatever the flags. Only times in epochs need its data. */
+/* A run's schedule comes from its saved settings, and flags do not apply. Its data is read only if
+ * a time is in epochs. */
 static orthic_status read_run(const char *run, orthic_settings *settings, run_settings *s,
                               orthic_schedule *schedule, orthic_error *error) {
     run_folder folder = {.lock = -1};
@@ -73,8 +75,8 @@ static orthic_status plan_one(const command *self, char **arguments, const compa
     snprintf(made->label.text, sizeof made->label.text, "%.2000s%s%.100s", name ? name : "",
              name ? ": " : "", setting_text(&s, "scheduler.name").text);
     display screen = display_open();
-    warn_of_schedule(&s, &made->schedule, c->count > 1 ? name : NULL,
-                     &(orthic_callbacks){.on_event = display_event, .user = &screen});
+    const orthic_callbacks callbacks = display_callbacks(&screen);
+    warn_of_schedule(&s, &made->schedule, c->count > 1 ? name : NULL, &callbacks);
     return ORTHIC_OK;
 }
 
@@ -100,7 +102,7 @@ static orthic_status draw(const comparison *c, orthic_error *error) {
 /* The words before the name keep a spreadsheet from taking it for a formula. */
 static void print_heading(const char *name) {
     path_text text = path_join("", name);
-    make_printable(text.text);
+    mask_control_characters(text.text);
     const char *quote = strpbrk(text.text, ",\"") ? "\"" : "";
     printf(",%smultiplier of ", quote);
     for (const char *at = text.text; *at; at++)

@@ -12,7 +12,7 @@ void signals_leave_writes_to_fail(void);
 /* The signal that came, or 0. */
 int signal_received(void);
 
-/* If that was the signal that came: forgets it, and returns true. */
+/* If `number` is the signal that came, clears it and returns true. */
 bool signal_forget(int number);
 
 /* For orthic_callbacks. */

@@ -1,6 +1,10 @@
 #include "cli/summary_table.h"
+#include "cli/command.h"
+#include "cli/control_characters.h"
+#include "cli/terminal.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/number_text.h"
@@ -11,7 +15,7 @@ static path_text label_of(const summary_row *row) {
     path_text label;
     snprintf(label.text, sizeof label.text, "%.4000s%s", row->name,
              row->is_emulated ? " (emulated)" : "");
-    make_printable(label.text);
+    mask_control_characters(label.text);
     return label;
 }
 
@@ -44,7 +48,8 @@ static void print_validations(int width, const summary_row *rows, int count) {
 /* What could make a reader draw the wrong conclusion from the table. */
 static void print_cautions(const summary_row *rows, int count) {
     bool any_sampled = false, counts_differ = false;
-    double least = INFINITY, most = 0; /* of the bytes in a token */
+    double least = INFINITY,
+           most = 0; /* loss over bits per byte, which grows with the bytes per token */
     for (const summary_row *row = rows; row < rows + count; row++) {
         const step_record *last = &row->summary.last_validation;
         any_sampled |= best_is_sampled(&row->summary);
@@ -122,11 +127,11 @@ orthic_status summary_print_json(const char *what, const summary_row *rows, int 
     }
     json_t *document =
         json_pack("{ss si so}", "format", "orthic-summary", "format_version", 1, "runs", list);
-    if (!failures && document) {
-        json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-        putchar('\n');
-    }
-    failures |= !document;
+    char *text = failures ? NULL : json_text(document, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     json_decref(document);
-    return failures ? FAIL(error, ORTHIC_NO_MEMORY, "no memory for the results") : ORTHIC_OK;
+    if (!text)
+        return FAIL(error, ORTHIC_NO_MEMORY, "no memory for the results");
+    const orthic_status status = print_json(text) ? ORTHIC_OK : refuse_output(error);
+    free(text);
+    return status;
 }

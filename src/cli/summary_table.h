@@ -9,7 +9,7 @@ typedef struct {
     step_summary summary;
 } summary_row;
 
-/* `what` heads the names, and is their key. */
+/* `what` is the heading of the names' column, or their key in JSON. */
 void summary_print_table(const char *what, const summary_row *rows, int count);
 orthic_status summary_print_json(const char *what, const summary_row *rows, int count,
                                  orthic_error *error);

@@ -44,8 +44,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
                                              .reads_columns =
                                                  given.text_field != default_text_field};
     display screen = display_open();
-    const orthic_callbacks callbacks = {sizeof callbacks, display_event, signal_should_stop,
-                                        &screen};
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     orthic_tokenizer *tokenizer;
     int64_t tokens;
     TRY(orthic_tokenizer_open(given.tokenizer, &tokenizer, error));
@@ -58,8 +57,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return status;
 }
 
-const command tokenize_command = {"tokenize",
-                                  "--tokenizer FILE --data PATH --out DIR",
-                                  "Write text as token shards.",
-                                  {flags, COUNT_OF(flags)},
-                                  run};
+const command tokenize_command = {
+    .name = "tokenize",
+    .synopsis = "--tokenizer FILE --data PATH --out DIR",
+    .summary = "Write text as token shards.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

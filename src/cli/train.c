@@ -27,9 +27,7 @@ static orthic_status train(const command *self, char **arguments, orthic_setting
     train_flags given;
     TRY(arguments_parse(self, arguments, (argument_targets){&given, settings}, error));
     display screen = display_open();
-    orthic_callbacks callbacks = orthic_callbacks_defaults();
-    callbacks.on_event = display_event, callbacks.should_stop = signal_should_stop,
-    callbacks.user = &screen;
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     if (given.dry_run)
         return dry_run(settings, &callbacks, error);
     signals_catch();
@@ -42,8 +40,10 @@ static orthic_status train(const command *self, char **arguments, orthic_setting
     return status;
 }
 
-const command train_command = {"train",
-                               "--data PATH --out DIR [--config NAME_OR_FILE] [--KEY VALUE ...]",
-                               "Train a model. The same command again resumes it.",
-                               {flags, COUNT_OF(flags)},
-                               .run_with_settings = train};
+const command train_command = {
+    .name = "train",
+    .synopsis = "--data PATH --out DIR [--config NAME_OR_FILE] [--KEY VALUE ...]",
+    .summary = "Train a model. The same command again resumes it.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run_with_settings = train,
+};

@@ -38,10 +38,7 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
         .skip_bad_rows = given.skip_bad_rows,
         .reads_columns = given.text_field != default_text_field};
     display screen = display_open();
-    const orthic_callbacks callbacks = {.struct_size = sizeof callbacks,
-                                        .on_event = display_event,
-                                        .should_stop = signal_should_stop,
-                                        .user = &screen};
+    const orthic_callbacks callbacks = display_callbacks(&screen);
     signals_catch();
     return orthic_train_tokenizer(given.data, given.vocab_size, given.out, &options, &callbacks,
                                   error);

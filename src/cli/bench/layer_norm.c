@@ -185,8 +185,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return status;
 }
 
-const command bench_layer_norm_command = {"bench layer-norm",
-                                          "[--rows ROWS] [--width WIDTH]",
-                                          "Measure LayerNorm against a copy of the same bytes.",
-                                          {flags, COUNT_OF(flags)},
-                                          run};
+const command bench_layer_norm_command = {
+    .name = "bench layer-norm",
+    .synopsis = "[--rows ROWS] [--width WIDTH]",
+    .summary = "Measure LayerNorm against a copy of the same bytes.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

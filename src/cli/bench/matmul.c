@@ -130,8 +130,10 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
     return status;
 }
 
-const command bench_matmul_command = {"bench matmul",
-                                      "[--m M [--n N] [--k K]]",
-                                      "Measure matrix products against the processor's peak.",
-                                      {flags, COUNT_OF(flags)},
-                                      run};
+const command bench_matmul_command = {
+    .name = "bench matmul",
+    .synopsis = "[--m M [--n N] [--k K]]",
+    .summary = "Measure matrix products against the processor's peak.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

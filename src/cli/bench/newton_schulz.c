@@ -7,6 +7,7 @@
 #include "cli/bench/device.h"
 #include "cli/bench/timing.h"
 #include "cli/command.h"
+#include "cli/terminal.h"
 #include "linalg/newton_schulz.h"
 #include "matmul/precision.h"
 #include "report/plot.h"
@@ -191,7 +192,7 @@ static orthic_status measure_all(benchmark *b, orthic_error *error) {
     TRY(plot_write(
         path, &(plot){"Newton-Schulz", "rows", "TFLOPS of the plain iteration", series, 2, true}, 1,
         error));
-    fprintf(stderr, "the plot is in %s\n", path);
+    print_message(stderr, "the plot is in %s", path);
     return ORTHIC_OK;
 }
 
@@ -218,8 +219,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
 }
 
 const command bench_newton_schulz_command = {
-    "bench newton-schulz",
-    "[--single --m M [--n N] | --grid [--expansion E] | --plot]",
-    "Measure the tuned Newton-Schulz iteration against the plain one.",
-    {flags, COUNT_OF(flags)},
-    run};
+    .name = "bench newton-schulz",
+    .synopsis = "[--single --m M [--n N] | --grid [--expansion E] | --plot]",
+    .summary = "Measure the tuned Newton-Schulz iteration against the plain one.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

@@ -176,8 +176,9 @@ static orthic_status run(const command *self, char **arguments, orthic_error *er
 }
 
 const command bench_segment_mm_command = {
-    "bench segment-mm",
-    "[--segments S [--rows R] [--width W]]",
-    "Measure segment products against the peak and a read of the weights.",
-    {flags, COUNT_OF(flags)},
-    run};
+    .name = "bench segment-mm",
+    .synopsis = "[--segments S [--rows R] [--width W]]",
+    .summary = "Measure segment products against the peak and a read of the weights.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run = run,
+};

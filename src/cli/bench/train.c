@@ -164,8 +164,9 @@ static orthic_status run(const command *self, char **arguments, orthic_settings 
 }
 
 const command bench_train_command = {
-    "bench train",
-    "[--config NAME_OR_FILE] [--precision LIST] [--KEY VALUE ...]",
-    "Compare the speed and memory of training in several precisions.",
-    {flags, COUNT_OF(flags)},
-    .run_with_settings = run};
+    .name = "bench train",
+    .synopsis = "[--config NAME_OR_FILE] [--precision LIST] [--KEY VALUE ...]",
+    .summary = "Compare the speed and memory of training in several precisions.",
+    .flags = {flags, COUNT_OF(flags)},
+    .run_with_settings = run,
+};
