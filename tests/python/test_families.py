@@ -144,17 +144,26 @@ def test_greedy_answers_beyond_the_window(odd, family):
     assert text[:-1].rstrip("\ufffd") == tokenizer.decode(expected[0, 1:]).rstrip("\ufffd")
 
 
+# Bounds on the gradient's relative error in float8, about 1.3 times what each random model shows.
+# Some of these models amplify rounding far more than others, in every precision.
+FLOAT8_ERRORS = {"llama": 0.62, "mistral": 0.35, "qwen2": 0.15, "qwen3": 0.16, "smollm3": 0.16}
+FLOAT8_ERRORS |= {"gemma3_text": 0.22, "qwen3_moe": 0.38, "olmoe": 0.2}
+
+
 @pytest.mark.parametrize("family", ODD)
 def test_each_precision_stays_near_float32(odd, family, shard, tmp_path):
     _, exact = one_step(odd / family, shard, tmp_path / "fp32")
-    bounds = {"bf16": 0.99, "int16": 0.999, "int8": 0.95, "auto": 0.95, "float8_rowwise": 0.8}
-    for precision, bound in bounds.items():
+    shares = {"int16": 0.005, "bf16": 0.2, "int8": 0.45, "auto": 0.45, "float8_rowwise": 1}
+    for precision, share in shares.items():
         _, got = one_step(odd / family, shard, tmp_path / precision, precision=precision)
-        flat = (torch.cat([each[name].flatten() for name in exact]) for each in (exact, got))
-        assert torch.cosine_similarity(*flat, dim=0) > bound, precision
+        right, ours = (torch.cat([each[name].flatten() for name in exact]) for each in (exact, got))
+        error, bound = (ours - right).norm() / right.norm(), share * FLOAT8_ERRORS[family]
+        assert error < bound, precision
+        if precision in ("bf16", "float8_rowwise"):  # these round on every processor
+            assert error > bound / 10, precision
         if not precision.startswith("float8"):
             loss = loss_of(odd / family, shard, precision=precision)
-            assert loss == pytest.approx(loss_of(odd / family, shard), abs=0.03)
+            assert loss == pytest.approx(loss_of(odd / family, shard), abs=0.01)
 
 
 @pytest.fixture(scope="module")

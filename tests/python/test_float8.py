@@ -145,9 +145,9 @@ def test_torchaos_cast_config_fits_into_our_config(torchao):
 
 def test_a_mixed_config_matches_too(torchao):
     def made(package):
-        by_line = package.CastConfig(scaling_granularity=package.ScalingGranularity.AXISWISE)
+        by_row = package.CastConfig(scaling_granularity=package.ScalingGranularity.AXISWISE)
         wide = package.CastConfig(target_dtype=torch.float8_e5m2)
-        config = package.Float8LinearConfig(by_line, cast_config_weight=wide, emulate=True)
+        config = package.Float8LinearConfig(by_row, cast_config_weight=wide, emulate=True)
         return package.convert_to_float8_training(deepcopy(plain), config=config)
 
     plain, x, dy = nn.Linear(33, 17), torch.randn(9, 33), torch.randn(9, 17)
@@ -160,8 +160,8 @@ def test_the_gpus_call_pads_and_scales(monkeypatch, recipe):
 
     def scaled_mm(a, b, a_scales, b_scales, out_dtype, use_fast_accum):
         assert a.is_contiguous() and b.mT.is_contiguous() and not b.shape[0] % 16 + b.shape[1] % 16
-        by_line = (a_scales.shape, b_scales.shape) == ((len(a), 1), (1, b.shape[1]))
-        assert out_dtype == torch.bfloat16 if by_line else a_scales.numel() == b_scales.numel() == 1
+        by_row = (a_scales.shape, b_scales.shape) == ((len(a), 1), (1, b.shape[1]))
+        assert out_dtype == torch.bfloat16 if by_row else a_scales.numel() == b_scales.numel() == 1
         assert a_scales.is_contiguous() and b_scales.is_contiguous()
         return (a.float() @ b.float() * a_scales * b_scales).to(out_dtype)
 

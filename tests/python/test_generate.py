@@ -226,7 +226,7 @@ def test_eval_prints_exact_match_perplexity_and_bits_per_byte(base, tmp_path):
     assert float(figures["perplexity"]) == pytest.approx(math.exp(loss), 1e-5)
     bits = loss * predicted / math.log(2) / len(text.encode())
     assert float(figures["bits_per_byte"]) == pytest.approx(bits, 1e-5)
-    assert 0 < abs(loss_of(folder, tmp_path / "a.txt", precision="int8") - loss) < 0.05
+    assert 0 < abs(loss_of(folder, tmp_path / "a.txt", precision="int8") - loss) < 0.02
     assert "it must be one of fp32" in refusal("eval", folder, data="a", precision="float8_rowwise")
     assert "plain text" in refusal("eval", folder, "--generate", data=tmp_path / "a.txt")
 

@@ -162,7 +162,7 @@ def test_each_form_of_the_base_is_as_near_as_its_bits(bases, data, kind, tmp_pat
         ).read_text()
     exact = gradients.pop("fp32")
     bf16, int8, int4 = ((x - exact).norm() / exact.norm() for x in gradients.values())
-    assert 0 < bf16 < int8 < 0.1 < int4 < 1
+    assert 0.002 < bf16 < 0.011 < int8 < 0.035 and 0.15 < int4 < 0.45
 
 
 @pytest.mark.parametrize("flags", [{}, {"base_weights": "int4"}, {"lora_rank": 0}])

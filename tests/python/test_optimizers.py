@@ -38,8 +38,10 @@ def test_zero_huge_and_tiny_gradients(kind, path):
     assert torch.dist(update_for(fresh(kind, epsilon=0), grad * 1e-20), usual) < 1e-3 * usual.norm()
     optimizer = fresh(kind, epsilon=0)
     assert not update_for(optimizer, torch.zeros(24, 40)).any()
+    low, high = (0.45, 0.8) if kind == "adamw" else (0.9, 1.1)  # AdamW averages noise away
     for scale in (1, 1e20, 1):
-        assert 0.2 < update_for(optimizer, scale * torch.randn(24, 40)).norm() / usual.norm() < 3
+        update = update_for(optimizer, scale * torch.randn(24, 40))
+        assert low < update.norm() / usual.norm() < high
 
 
 @every_kind
@@ -77,7 +79,7 @@ def test_sixteen_bit_weights_move_as_float32_does(kind, dtype, path):
     for _ in range(40):
         optimizer.step()
     moved = [(1 - weight.float()).mean().item() for weight in weights]
-    assert moved[1] == pytest.approx(moved[0], rel=0.2)
+    assert moved[1] == pytest.approx(moved[0], rel=0.1)
     optimizer.load_state_dict(optimizer.state_dict())
     assert optimizer.state[weights[1]]["momentum"].dtype == torch.float32
 

@@ -76,7 +76,6 @@ def test_first_and_second_derivatives(transposed):
 
 def test_the_operators_pass_opcheck():
     (a, b, c, bias), lengths = leaves((5, 2), (3, 2, 4), (5, 4), (4,)), torch.tensor([2, 0, 3])
-    assert orthic.segment_mm
     for name, arguments in (
         ("segment_mm", (a, b, lengths, bias)),
         ("segment_outer", (a, c, lengths)),

@@ -5,6 +5,7 @@ import random
 
 import pytest
 from command import output, read_shards, refusal, write_lines
+from downloads import download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from small_tokenizers import CODE, OTHERS, PROSE, trained
@@ -31,12 +32,7 @@ def reference(request, tmp_path_factory):
         tokenizer = trained(request.param)
         tokenizer.save(str(path))
         return tokenizer, path, 0
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download(request.param, path.name, local_dir=path.parent)
-    except Exception as error:  # the client has many kinds
-        pytest.skip(f"cannot download {request.param}: {type(error).__name__}")
+    download(request.param, path.name, path.parent)
     tokenizer = Tokenizer.from_file(str(path))
     return tokenizer, path, tokenizer.token_to_id("<|endoftext|>")
 
