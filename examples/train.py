@@ -36,7 +36,7 @@ def build_model(s: Settings) -> GPT:
 
 
 def open_windows(s: Settings) -> tuple[Windows, Windows]:
-    """For training, and held out."""
+    """The training windows and the held-out windows."""
     if s.random_tokens:
         windows = RandomWindows(s.sequence_length, s.vocab_size)
         return windows, windows
@@ -59,10 +59,10 @@ class Run:
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.checkpoints = Checkpoints(s, self.model, self.optimizer, self.training.fingerprint())
         self.optimizer_seconds = 0.0
-        self.bad_steps = torch.zeros((), device=self.processes.device)  # the latest, in a row
+        self.bad_steps = torch.zeros((), device=self.processes.device)  # consecutive, up to now
 
     def loss_on(self, windows: Windows, numbers: range) -> torch.Tensor:
-        """This rank's loss; the ranks' mean is the windows'. Adds its gradient, if they are on."""
+        """This rank's share; the mean over ranks is the loss. It accumulates any gradients."""
         p = self.processes
         own, rows_each = numbers[p.reader :: p.readers], -(-len(numbers) // p.readers)
         total = torch.zeros((), device=p.device)
@@ -84,7 +84,7 @@ class Run:
         tokens = s.val_tokens if step == s.num_iterations else s.val_sample_tokens or s.val_tokens
         count = min(len(self.held_out), max(1, min(tokens, s.val_tokens) // s.sequence_length))
         loss = self.processes.mean(self.loss_on(self.held_out, range(count)))
-        self.processes.put_away(self.model)
+        self.processes.reshard(self.model)
         self.log.validation(step, loss, count * s.sequence_length / (time.perf_counter() - start))
 
     def gradient_norm(self) -> torch.Tensor:

@@ -43,9 +43,9 @@ def linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def rotate(x: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
-    """x is [batch, length, heads, size], and turns [2, length, 1, size / 2]."""
-    (a, b), (cos, sin) = x.chunk(2, dim=-1), turns
+def rotate(x: torch.Tensor, cos_sin: torch.Tensor) -> torch.Tensor:
+    """x is [batch, length, heads, size], and cos_sin [2, length, 1, size / 2]."""
+    (a, b), (cos, sin) = x.chunk(2, dim=-1), cos_sin
     return torch.cat([a * cos + b * sin, b * cos - a * sin], dim=-1).type_as(x)
 
 
@@ -55,10 +55,10 @@ class Attention(nn.Module):
         self.head_size = head_size  # tensor parallelism changes the number of heads, but not this
         self.c_q, self.c_k, self.c_v, self.c_proj = (linear(width, width) for _ in range(4))
 
-    def forward(self, x: torch.Tensor, turns: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, cos_sin: torch.Tensor) -> torch.Tensor:
         layers = self.c_q, self.c_k, self.c_v
         q, k, v = (layer(x).unflatten(-1, (-1, self.head_size)) for layer in layers)
-        q, k = (rms(rotate(part, turns)) for part in (q, k))
+        q, k = (rms(rotate(part, cos_sin)) for part in (q, k))
         heads = (part.transpose(1, 2) for part in (q, k, v))
         mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
         return self.c_proj(mixed.transpose(1, 2).flatten(2))
@@ -107,8 +107,8 @@ class Block(nn.Module):
             else FeedForward(c.model_dim, hidden)
         )
 
-    def forward(self, x: torch.Tensor, turns: torch.Tensor) -> tuple[torch.Tensor, Any]:
-        x = x + self.attn(self.norm(x), turns)
+    def forward(self, x: torch.Tensor, cos_sin: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        x = x + self.attn(self.norm(x), cos_sin)
         out = self.mlp(self.norm(x))
         return (x + out[0], out[1]) if isinstance(out, tuple) else (x + out, 0)
 
@@ -122,8 +122,8 @@ class GPT(nn.Module):
         self.transformer = nn.ModuleDict({"wte": embedding, "h": blocks})
         self.lm_head = linear(c.model_dim, c.vocab_size)
         angles = torch.outer(torch.arange(c.sequence_length), 10000 ** (-torch.arange(half) / half))
-        turns = torch.stack([angles.cos(), angles.sin()])[:, :, None]
-        self.register_buffer("turns", turns, persistent=False)
+        cos_sin = torch.stack([angles.cos(), angles.sin()])[:, :, None]
+        self.register_buffer("cos_sin", cos_sin, persistent=False)
 
     def zero_outputs(self) -> None:
         """The init_scheme zero_output."""
@@ -138,7 +138,7 @@ class GPT(nn.Module):
         """
         x, balance = self.transformer.wte(inputs), 0
         for block in self.transformer.h:
-            x, own_balance = block(x, self.turns[:, : inputs.shape[1]])
+            x, own_balance = block(x, self.cos_sin[:, : inputs.shape[1]])
             balance = balance + own_balance
         logits = self.lm_head(NORMS[self.config.norm](x)).float().flatten(0, 1)
         loss = (

@@ -110,7 +110,7 @@ class Processes:
 
     @contextmanager
     def micro_batch(self, model: nn.Module, is_last: bool) -> Iterator[None]:
-        """Around both passes. Where it can, it leaves the exchange of gradients to the last."""
+        """Wraps forward and backward. If it can, it reduces gradients only in the last one."""
         if self.is_sharded:
             model.set_requires_gradient_sync(is_last or not self.settings.fast_fsdp)
             model.set_reshard_after_backward(is_last or not self.settings.fast_fsdp)
@@ -120,7 +120,7 @@ class Processes:
         else:
             yield
 
-    def put_away(self, model: nn.Module) -> None:
+    def reshard(self, model: nn.Module) -> None:
         """After forward passes alone, FSDP may still hold whole weights."""
         for module in model.modules() if self.is_sharded else ():
             if hasattr(module, "reshard"):

@@ -62,7 +62,7 @@ def open_shards(folder: Path, length: int, vocab_size: int) -> tuple["Windows", 
 
 
 class Windows:
-    """Those of some shards, in order. None spans two files."""
+    """The windows of some shards, in order. No window spans two files."""
 
     def __init__(
         self, paths: list[Path], shards: Sequence[Any], length: int, vocab_size: int
@@ -81,7 +81,7 @@ class Windows:
         return hashlib.sha256(b"".join(samples)).hexdigest()
 
     def tokens(self, number: int) -> torch.Tensor:
-        """length + 1 of them. After the last window comes the first again."""
+        """Returns length + 1 tokens. After the last window comes the first again."""
         file = bisect_right(self.starts, number % len(self)) - 1
         start = (number % len(self) - self.starts[file]) * self.length
         tokens = torch.from_numpy(self.shards[file][start : start + self.length + 1].astype("i8"))

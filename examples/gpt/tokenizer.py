@@ -22,7 +22,7 @@ def read(path: Path) -> Any:
 
 
 def tokenizer_size(folder: Path) -> int:
-    """Its largest id and one; 0 without a tokenizer."""
+    """Its largest id plus one; 0 without a tokenizer."""
     if not tokenizer_files(folder):
         return 0
     try:

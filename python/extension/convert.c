@@ -86,7 +86,7 @@ PyObject *shape_of(const orthic_tensor *tensor) {
 }
 
 PyObject *raise_error(const orthic_error *error) {
-    if (PyErr_Occurred()) /* in a callback, which knows more */
+    if (PyErr_Occurred()) /* a callback raised it, and it says more */
         return NULL;
     PyErr_SetString(error->status == ORTHIC_NO_MEMORY    ? PyExc_MemoryError
                     : error->status == ORTHIC_NOT_FINITE ? PyExc_FloatingPointError

@@ -20,7 +20,7 @@ PyObject *set_host(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return Py_BuildValue("");
 }
 
-/* Takes the reference. -1 without one. */
+/* Steals the reference, and returns -1 if it is NULL. */
 static long number_of(PyObject *object) {
     const long number = object ? PyLong_AsLong(object) : -1;
     Py_DecRef(object);

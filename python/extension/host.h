@@ -12,5 +12,5 @@ PyObject *set_host(PyObject *module, PyObject *arguments);
 /* _core.is_watched(): by one of those, or by forward-mode AD. None of them sees into C. */
 PyObject *is_watched(PyObject *module, PyObject *arguments);
 
-/* This thread's. NULL if the call is watched, or with an exception. */
+/* This thread's context. NULL if the call is watched, or if an exception is set. */
 orthic_context *unwatched_context(void);

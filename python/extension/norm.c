@@ -45,7 +45,7 @@ typedef struct {
 enum { CENTERED, EPSILON, SHAPE, X, WEIGHT, BIAS, DY };
 enum { MOST_UNDER_GIL = 8192 }; /* elements: about a microsecond, which no thread would gain from */
 
-/* Sets no exception: the caller's slower way names whatever is wrong. */
+/* Sets no exception: the caller then takes the slow path, which names what is wrong. */
 static bool read_quick_call(PyObject *const *arguments, quick_call *call) {
     call->options = orthic_norm_defaults();
     call->centered = arguments[CENTERED] == Py_True;

@@ -57,7 +57,7 @@ static bool is_plain(PyObject *object) {
     return false;
 }
 
-/* Takes the reference. */
+/* Steals the reference. */
 static bool is_false(PyObject *answer) {
     Py_DecRef(answer);
     return answer == Py_False;

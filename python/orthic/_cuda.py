@@ -15,7 +15,7 @@ _per_thread = threading.local()
 
 
 def gpu_of(tensor: Tensor) -> int | None:
-    """AMD's GPUs go by the name of CUDA too."""
+    """The index of the tensor's NVIDIA GPU, or None. ROCm's tensors claim `is_cuda` too."""
     return int(tensor.device.index) if tensor.is_cuda and not torch.version.hip else None
 
 
@@ -64,7 +64,7 @@ def _works(gpu: int, dtype: torch.dtype) -> bool:
 
 
 def handles(tensor: Tensor, dtype: torch.dtype | None = None) -> bool:
-    """In its own dtype, or in that one."""
+    """Whether cuBLAS works on the tensor's GPU in `dtype`, by default the tensor's."""
     gpu, dtype = gpu_of(tensor), dtype or tensor.dtype
     return gpu is not None and dtype in DTYPES and _works(gpu, dtype)
 
@@ -82,7 +82,7 @@ def view(tensor: Tensor) -> tuple[int, int, Shape, Shape, int]:
 
 
 def readable(tensor: Tensor) -> Tensor:
-    """A copy, unless the rows or the columns are contiguous and apart."""
+    """The tensor if cuBLAS can read its strides, and otherwise a contiguous copy."""
     matrix = tensor if tensor.dim() > 1 else tensor[None]
     (rows, columns), (row, column) = matrix.shape[-2:], matrix.stride()[-2:]
     is_fit = (column == 1 and row >= columns) or (row == 1 and column >= rows)

@@ -19,7 +19,7 @@ def are_plain(x: torch.Tensor, *others: torch.Tensor | None) -> bool:
 
 
 def is_watched() -> bool:
-    """By a tracer, a dispatch mode, torch.func or forward-mode AD, none of which sees into C."""
+    """Whether a tracer, dispatch mode, torch.func or forward-mode AD is on. None sees into C."""
     return _core.is_watched()
 
 

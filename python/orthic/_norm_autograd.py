@@ -90,15 +90,15 @@ def _gradients_in_pytorch(
     dy: Tensor,
     dsum: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """These have derivatives of every order."""
+    """Unlike the core's gradients, these can be differentiated again."""
     offsets, _, deviation = statistics(norm, x)
     normalized, dy = offsets / deviation, widened(dy)
-    spread = [x.shape[axis] if axis in norm.axes else 1 for axis in range(-x.dim(), 0)]
-    g = dy if weight is None else dy * weight.reshape(spread)
+    weight_shape = [x.shape[axis] if axis in norm.axes else 1 for axis in range(-x.dim(), 0)]
+    g = dy if weight is None else dy * weight.reshape(weight_shape)
     dx = g - normalized * (g * normalized).mean(norm.axes, keepdim=True)
     dx = (dx - g.mean(norm.axes, keepdim=True) if norm.centered else dx) / deviation
     dweight, dbias = (
-        None if like is None else terms.sum_to_size(spread).reshape(like.shape).to(like.dtype)
+        None if like is None else terms.sum_to_size(weight_shape).reshape(like.shape).to(like.dtype)
         for terms, like in ((dy * normalized, weight), (dy, bias))
     )
     return (dx if dsum is None else dx + dsum).to(x.dtype), dweight, dbias
@@ -188,7 +188,7 @@ def _backward_operator(
     return [gradient for gradient in gradients if gradient is not None]
 
 
-def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, shape, weight, *bias, eps = inputs
     ctx.norm = _over_last(shape, bool(bias), eps)
     ctx.save_for_backward(x, weight, *bias or [None])
@@ -208,7 +208,7 @@ def _operators_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
 
 for operator in (layer_norm_operator, rms_norm_operator):
     operator.register_fake(lambda x, *_: dense_like(x))
-    operator.register_autograd(_operators_gradients, setup_context=_keep)
+    operator.register_autograd(_operators_gradients, setup_context=_setup_context)
 _backward_operator.register_fake(
     lambda *given: [dense_like(tensor) for tensor in given[:3] if tensor is not None]
 )

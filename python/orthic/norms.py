@@ -82,8 +82,8 @@ def _check_like_input(x: Tensor, name: str, tensor: object, with_dtype: bool) ->
 def _quick_norm(
     centered: bool, x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Any:
-    """None if anything is unusual. The checks of _norm take longer than thousands of elements."""
-    if is_dynamo_compiling():  # other compilers watch, which try_norm sees
+    """The fast path, or None if it does not apply. On small inputs _norm's checks dominate."""
+    if is_dynamo_compiling():  # try_norm detects all other tracers by itself
         return None
     if isinstance(shape, (int, list)):
         shape = (shape,) if isinstance(shape, int) else tuple(shape)

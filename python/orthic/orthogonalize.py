@@ -76,12 +76,12 @@ def _symmetric_product(x: torch.Tensor, out: torch.Tensor | None, *factors: floa
 
 
 def ns_line_1(A: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
-    """A A'."""
+    """A @ A.mT."""
     return _symmetric_product(A, out)
 
 
 def ns_line_2(
     A: torch.Tensor, alpha: float, beta: float, *, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """alpha A A' + beta A, for symmetric A."""
+    """alpha * A @ A.mT + beta * A, for symmetric A."""
     return _symmetric_product(A, out, alpha, beta)

@@ -99,7 +99,7 @@ def _product(
 def _outer(
     a: Tensor, c: Tensor, lengths: Tensor, strategy: int, allow_16_bit: bool = False
 ) -> Tensor:
-    """a_s' c_s for each segment."""
+    """a[s].mT @ c[s] for each segment s."""
     if not _is_for_core(a):
         return _outer_in_pytorch(a, c, lengths)
     b = a.new_empty(len(lengths), a.shape[1], c.shape[1])
@@ -107,10 +107,11 @@ def _outer(
     return b
 
 
-# They read the lengths on the host, which a CUDA graph would do only once. PyTorch 2.8 has the tag.
+# The operators read the lengths on the host, which a CUDA graph would do only at its capture.
+# PyTorch has the tag from 2.8 on.
 _UNSAFE = getattr(torch.Tag, "cudagraph_unsafe", None)
 _KEYS: dict[str, Any] = {"mutates_args": ()} | ({} if _UNSAFE is None else {"tags": (_UNSAFE,)})
-# The gradients of each of these two are made of the two, so they have derivatives of every order.
+# Each operator's gradients call only these two operators, so derivatives of every order exist.
 _product_operator = torch.library.custom_op("orthic::segment_mm", _product, **_KEYS)
 _outer_operator = torch.library.custom_op("orthic::segment_outer", _outer, **_KEYS)
 _product_operator.register_fake(lambda a, b, *_: a.new_empty(a.shape[0], b.shape[2]))
@@ -119,7 +120,7 @@ _outer_operator.register_fake(
 )
 
 
-def _keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     factors, ctx.options = inputs[:-2], inputs[-2:]
     ctx.bias_axes = factors[3].dim() if len(factors) > 3 and factors[3] is not None else 0
     ctx.save_for_backward(*factors[:3])
@@ -148,20 +149,20 @@ def _outer_gradients(ctx: Any, db: Tensor) -> tuple[Tensor | None, ...]:
     return da, dc, None, None, None
 
 
-_product_operator.register_autograd(_product_gradients, setup_context=_keep)
-_outer_operator.register_autograd(_outer_gradients, setup_context=_keep)
+_product_operator.register_autograd(_product_gradients, setup_context=_setup_context)
+_outer_operator.register_autograd(_outer_gradients, setup_context=_setup_context)
 
 
 def _differentiable(
     plain: Callable[..., Tensor], operator: Callable[..., Tensor], gradients: Callable[..., Any]
 ) -> Callable[..., Tensor]:
-    """The operator only where it is needed: it costs a tenth of a millisecond more per call."""
+    """Calls `plain` where it can, since dispatching to a custom operator is slow."""
 
     class Segments(torch.autograd.Function):
         @staticmethod
         def forward(ctx: Any, *inputs: Any) -> Tensor:
             result = plain(*inputs)
-            _keep(ctx, inputs, result)
+            _setup_context(ctx, inputs, result)
             return result
 
         backward = staticmethod(gradients)

@@ -80,7 +80,7 @@ class Display:
         self.drawn_time = now
 
     def redraw(self, line: str) -> None:
-        """With spaces and returns alone, since a notebook has no other way to clear a line."""
+        """Clears the line with spaces and a carriage return, which a notebook understands too."""
         if line or self.drawn_width:
             sys.stderr.write(f"\r{line.ljust(self.drawn_width)}" + ("" if line else "\r"))
             sys.stderr.flush()

@@ -72,7 +72,7 @@ def _convert(o: Options) -> tuple["_trainer.Fields", "_trainer.Sampling"]:
         _encoded(o.get("prompt_field")),
         None,
         _encoded(o.get("system_prompt")),
-        False,  # skipping a row would part the answers from their prompts
+        False,  # after a skipped row, an answer's index would not be its prompt's
         o.get("streams", 0),
     )
     sampling = (
@@ -91,7 +91,7 @@ def _convert(o: Options) -> tuple["_trainer.Fields", "_trainer.Sampling"]:
 
 
 class Model:
-    """A stored model. Calls release the GIL, and those from several threads take turns."""
+    """A stored model. Calls release the GIL, and run one at a time."""
 
     def __init__(
         self,

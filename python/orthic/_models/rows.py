@@ -14,7 +14,7 @@ Data: TypeAlias = PathName | Iterable[Row]
 
 
 def _plain(value: Any) -> Any:
-    """An empty object stands for the likes of an image, and is refused where text is needed."""
+    """A value that JSON cannot hold, like an image, becomes {}, which is refused as text."""
     if isinstance(value, Mapping):
         return dict(value)
     for method in ("tolist", "isoformat"):
@@ -28,7 +28,7 @@ def json_of(row: str | Row) -> bytes:
 
 
 def each_row(name: str, rows: Iterable[str | Row], takes_texts: bool) -> Iterator[bytes]:
-    """Tables and dicts iterate over their names, which would pass for prompts."""
+    """Refuses a DataFrame or a dict: iterating gives its keys, which would pass for prompts."""
     if isinstance(rows, Mapping) or hasattr(rows, "columns"):
         raise TypeError(
             f"{name} is a {type(rows).__name__}; pass a list of rows, such as one split of a "

@@ -34,12 +34,12 @@ def _rounded(x: Tensor) -> Tensor:
     blocks = functional.pad(x.float(), (0, -x.shape[1] % BLOCK)).unflatten(1, (-1, BLOCK))
     quotients = blocks.abs().amax(2, keepdim=True) / torch.finfo(E4M3).max
     quotients = quotients.nan_to_num(torch.inf, torch.inf).clamp(min=2.0**-126)
-    # Up to a power of two, in the bits: a logarithm would be rounded.
+    # Rounds up to a power of two with integer operations, since log2 is not exact.
     scales = ((quotients.view(torch.int32) + 0x7FFFFF) & 0x7F800000).view(torch.float32)
     return ((blocks / scales).to(E4M3).float() * scales).flatten(1)
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:
-    """a b' in a's dtype."""
+    """a @ b.mT in a's dtype."""
     c: Tensor = _multiply_in_core(a, b) if _products.uses_core(a) else _rounded(a) @ _rounded(b).mT
     return _products.in_dtype(c, a.dtype)

@@ -28,19 +28,20 @@ def _view(codes: Tensor) -> tuple[int, int, tuple[int, ...], tuple[int, ...]]:
     return codes.data_ptr(), CORE_DTYPES[codes.dtype], codes.shape, codes.stride()
 
 
-def _empty_cast(x: Tensor, dtype: torch.dtype, by_line: bool, *_: bool) -> tuple[Tensor, Tensor]:
-    """The codes lie as x does, if that is by columns."""
+def _empty_cast(x: Tensor, dtype: torch.dtype, by_row: bool, *_: bool) -> tuple[Tensor, Tensor]:
+    """The codes are column-major if x is."""
     by_columns = x.mT.is_contiguous() and not x.is_contiguous()
     codes = (
         x.new_empty(x.mT.shape, dtype=dtype).mT if by_columns else x.new_empty(x.shape, dtype=dtype)
     )
-    return codes, x.new_empty(x.shape[0] if by_line else 1, 1, dtype=torch.float32)
+    return codes, x.new_empty(x.shape[0] if by_row else 1, 1, dtype=torch.float32)
 
 
 @torch.library.custom_op("orthic::float8_cast", mutates_args=())
 def _cast_in_core(
     x: Tensor, dtype: torch.dtype, by_line: bool, powers_of_two: bool
 ) -> tuple[Tensor, Tensor]:
+    """`by_line` is `by_row`. Exported programs store an operator's argument names."""
     codes, scales = _empty_cast(x, dtype, by_line)
     x = x.resolve_neg().float()
     dense = x.contiguous() if codes.is_contiguous() else x
@@ -59,22 +60,20 @@ _cast_in_core.register_fake(_empty_cast)
 _multiply_in_core.register_fake(lambda a, scales, b, _: scales.new_empty(a.shape[0], b.shape[0]))
 
 
-def cast(
-    x: Tensor, dtype: torch.dtype, by_line: bool, powers_of_two: bool
-) -> tuple[Tensor, Tensor]:
+def cast(x: Tensor, dtype: torch.dtype, by_row: bool, powers_of_two: bool) -> tuple[Tensor, Tensor]:
     if uses_core(x):
-        codes, scales = _cast_in_core(x, dtype, by_line, powers_of_two)
+        codes, scales = _cast_in_core(x, dtype, by_row, powers_of_two)
         return codes, scales
     limit = torch.finfo(dtype).max
-    largest = x.abs().amax(1 if by_line else (0, 1), keepdim=True)
+    largest = x.abs().amax(1 if by_row else (0, 1), keepdim=True)
     scales = (limit / largest.double().clamp(min=1e-12)).float()
     if powers_of_two:
         scales = scales.log2().floor().exp2()
     return (x.float() * scales).clamp(-limit, limit).to(dtype), scales
 
 
-def _padded(codes: Tensor, lines_too: bool) -> Tensor:
-    more = 0, -codes.shape[1] % ALIGNMENT, 0, -codes.shape[0] % ALIGNMENT if lines_too else 0
+def _padded(codes: Tensor, rows_too: bool) -> Tensor:
+    more = 0, -codes.shape[1] % ALIGNMENT, 0, -codes.shape[0] % ALIGNMENT if rows_too else 0
     padded = functional.pad(codes.view(torch.uint8), more).view(codes.dtype) if any(more) else codes
     # The product's check reads the stride of a single row too, which `contiguous` leaves as it is.
     return padded.contiguous().view(-1).view(padded.shape)
@@ -85,8 +84,8 @@ def _multiply_on_gpu(
 ) -> Tensor:
     (a, a_scales), (b, b_scales), columns = left, right, right[0].shape[0]
     a, b = _padded(a, False), _padded(b, True)
-    by_line = a_scales.numel() > 1 or b_scales.numel() > 1
-    if by_line:  # then both must be vectors, and the result bfloat16
+    by_row = a_scales.numel() > 1 or b_scales.numel() > 1
+    if by_row:  # _scaled_mm then needs a vector of scales for both, and returns bfloat16
         a_scales = a_scales.expand(len(a), 1)
         b_scales = functional.pad(b_scales.expand(columns, 1), (0, 0, 0, len(b) - columns), value=1)
     c = torch._scaled_mm(
@@ -94,7 +93,7 @@ def _multiply_on_gpu(
         b.mT,
         a_scales.reciprocal().contiguous(),
         b_scales.reciprocal().reshape(1, -1),
-        out_dtype=torch.bfloat16 if by_line else dtype,
+        out_dtype=torch.bfloat16 if by_row else dtype,
         use_fast_accum=is_fast,
     )
     return c[:, :columns]
@@ -107,7 +106,7 @@ def multiply(
     emulates: bool,
     is_fast: bool,
 ) -> Tensor:
-    """left right', of two results of `cast`."""
+    """left @ right.mT, for two results of `cast`."""
     c: Tensor
     if uses_core(left[0]):
         c = _multiply_in_core(*left, *right)

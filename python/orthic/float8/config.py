@@ -92,7 +92,7 @@ _DYNAMIC, _EXACT, _FAST = CastConfig(), Float8GemmConfig(), Float8GemmConfig(use
 
 @dataclass(frozen=True)
 class Float8LinearConfig:
-    """A second use that is None takes after the first."""
+    """A `cast_config_*_for_grad_*` that is None copies its operand's first config."""
 
     cast_config_input: CastConfig = _DYNAMIC
     cast_config_input_for_grad_weight: CastConfig | None = None
@@ -147,11 +147,11 @@ class Float8LinearConfig:
         recipe = _member(Float8LinearRecipeName, recipe_name, "recipe_name", "mxfp8")
         if recipe is Float8LinearRecipeName.TENSORWISE:
             return Float8LinearConfig()
-        by_line = CastConfig(ScalingType.DYNAMIC, ScalingGranularity.AXISWISE, E4M3)
+        by_row = CastConfig(ScalingType.DYNAMIC, ScalingGranularity.AXISWISE, E4M3)
         rowwise = Float8LinearConfig(
-            cast_config_input=by_line,
-            cast_config_weight=by_line,
-            cast_config_grad_output=by_line,
+            cast_config_input=by_row,
+            cast_config_weight=by_row,
+            cast_config_grad_output=by_row,
             round_scales_to_power_of_2=True,
         )
         if recipe is Float8LinearRecipeName.ROWWISE:

@@ -27,7 +27,7 @@ def _product(
     config: Float8LinearConfig,
     left_codes: Codes | None = None,
 ) -> tuple[Tensor, Codes | None]:
-    """left right' in left's dtype, and left's codes. Each comes with its CastConfig."""
+    """left @ right.mT in left's dtype, and left's codes. Each operand has its CastConfig."""
     (a, rule), (b, _) = left, right
     with torch.autocast(a.device.type, enabled=False):
         if not rule.is_on or a.numel() == 0 or b.numel() == 0:
@@ -40,7 +40,7 @@ def _product(
 
 
 class _Float8Product(torch.autograd.Function):
-    """x [rows, inputs] times weight'. The backward pass casts the saved operands anew."""
+    """x [rows, inputs] @ weight.mT. The backward pass casts the saved operands anew."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, c: Float8LinearConfig) -> Tensor:
@@ -61,9 +61,9 @@ class _Float8Product(torch.autograd.Function):
             dx, codes = _product((dy, first), right, c.gemm_config_grad_input, c)
         if ctx.needs_input_grad[1]:
             is_same = not first.is_axiswise and not second.is_axiswise
-            turned = (codes[0].mT, codes[1]) if codes and is_same else None
+            transposed = (codes[0].mT, codes[1]) if codes and is_same else None
             right = x.mT, c.cast_config_input_for_grad_weight
-            dweight, _ = _product((dy.mT, second), right, c.gemm_config_grad_weight, c, turned)
+            dweight, _ = _product((dy.mT, second), right, c.gemm_config_grad_weight, c, transposed)
         return dx, dweight, None
 
 
@@ -91,7 +91,7 @@ class Float8Linear(nn.Linear):
 
     @classmethod
     def from_float(cls, mod: nn.Linear, config: Float8LinearConfig | None = None) -> "Float8Linear":
-        """On the same parameters."""
+        """The new layer shares the parameters of `mod`."""
         layer = cls(mod.in_features, mod.out_features, False, "meta", config=config)
         layer.weight, layer.bias, layer.training = mod.weight, mod.bias, mod.training
         return layer
@@ -131,7 +131,7 @@ def convert_to_float8_training(
     module_filter_fn: Callable[[nn.Module, str], bool] | None = None,
     config: Float8LinearConfig | None = None,
 ) -> nn.Module:
-    """Replaces, in place, each nn.Linear that the filter accepts by it and its dotted name.
+    """Replaces, in place, each nn.Linear for which `module_filter_fn(layer, name)` is true.
 
     Returns the module, or the new layer if the module itself is one.
     """

@@ -30,7 +30,7 @@ def _new_swapped(original: type, adds_one: bool, promotes: bool) -> nn.Module:
 
 @cache
 def _swapped_class(original: type, adds_one: bool, promotes: bool) -> type:
-    """A subclass of the same name, since transformers finds its norms by both."""
+    """A subclass of the same name: transformers finds its norms by class and by class name."""
 
     def forward(module: nn.Module, hidden_states: Tensor) -> Tensor:
         return _forward(module, hidden_states, adds_one, promotes)
@@ -67,15 +67,15 @@ def replacement_for(module: nn.Module) -> type | None:
     width = len(module.weight)
     waves = torch.arange(7 * width, dtype=torch.float32, device="cpu").square().sin().view(7, width)
     x = (waves[:6] + 0.5).view(2, 3, width)
-    x[1] *= _epsilon_of(module) ** 0.5  # where the place of epsilon shows
+    x[1] *= _epsilon_of(module) ** 0.5  # small enough to show where the class adds epsilon
     trial = object.__new__(type(module))
     trial.__dict__ = module.__dict__ | {"_parameters": module._parameters | {"weight": waves[6]}}
     try:
-        theirs, of_narrow = (type(module).forward(trial, each) for each in (x, x.bfloat16()))
+        theirs, of_bf16 = (type(module).forward(trial, each) for each in (x, x.bfloat16()))
     except (RuntimeError, ValueError):  # it takes other shapes
         return None
     for adds_one in (False, True):
         ours = _forward(trial, x, adds_one, False)
         if getattr(theirs, "shape", None) == x.shape and ours.allclose(theirs, 1e-4, 1e-5):
-            return _swapped_class(original, adds_one, of_narrow.dtype == torch.float32)
+            return _swapped_class(original, adds_one, of_bf16.dtype == torch.float32)
     return None

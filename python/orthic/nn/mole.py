@@ -1,4 +1,4 @@
-"""fairchem's mixture of linear experts: each system's rows meet their own blend of the experts."""
+"""fairchem's mixture of linear experts: each system's rows use their own blend of the experts."""
 
 import math
 import warnings
@@ -118,7 +118,7 @@ def _new_swapped(original: type) -> nn.Module:
 
 @cache
 def _swapped_class(original: type) -> type[MOLE]:
-    """Ours, and still fairchem's: its models look for their layers by class, to set chunks."""
+    """It inherits from fairchem's class too, since its models find their layers by class."""
 
     def pickled(module: MOLE, protocol: int) -> tuple[Any, ...]:
         return _new_swapped, (original,), module.__getstate__()

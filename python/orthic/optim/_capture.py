@@ -1,4 +1,4 @@
-"""What a step must heed while a CUDA graph captures it: all that the host knows is frozen."""
+"""Support for a step inside a CUDA graph, whose capture freezes every value on the host."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -39,7 +39,7 @@ def _sum(a: torch.Tensor, b: torch.Tensor, factor: float | torch.Tensor) -> torc
 
 
 class _Work:
-    """The updates of parameters that are alike, as one of their stack, which saves launches.
+    """Updates parameters of one shape and kind as one stacked tensor, to save kernel launches.
 
     It changes nothing unless `finite` holds.
     """
@@ -83,7 +83,7 @@ class _Work:
         change = _sum(update, decaying, o.weight_decay / factor)
         self.store("weight", _sum(weight, change, -factor * o.lr), before)
 
-    def evened(self, update: torch.Tensor, variance: torch.Tensor) -> torch.Tensor:
+    def normalize_rows(self, update: torch.Tensor, variance: torch.Tensor) -> torch.Tensor:
         """NorMuon's rule, which changes `variance` in place."""
         variance.lerp_(
             update.square().mean(2, keepdim=True).to(variance.dtype), 1 - self.o.muon_beta2
@@ -151,7 +151,7 @@ class _Muon(_Work):
         if self.u.variance is not None:
             before = self.stacked("variance")
             variance = self.matrices(before).clone()
-            parts = list(map(self.evened, parts, self.u.blocks(variance)))
+            parts = list(map(self.normalize_rows, parts, self.u.blocks(variance)))
             self.store("variance", variance, before)
         self.descend(torch.cat(parts, 1) if len(parts) > 1 else parts[0], factor)
 
@@ -162,9 +162,9 @@ class _Dion2(_Work):
         momentum = self.matrices(before) + self.matrices(self.gradient())
         sizes = momentum.abs().sum(3 - self.axis, keepdim=True)
         self.places = sizes.topk(self.layout.selected_count, self.axis).indices.sort(self.axis)[0]
-        spread = self.places.expand(-1, *(self.layout.direction or ())[1:])
-        chosen = momentum.gather(self.axis, spread)
-        self.store("momentum", momentum.scatter_(self.axis, spread, self.o.mu * chosen), before)
+        index = self.places.expand(-1, *(self.layout.direction or ())[1:])
+        chosen = momentum.gather(self.axis, index)
+        self.store("momentum", momentum.scatter_(self.axis, index, self.o.mu * chosen), before)
         return chosen
 
     def apply(self, direction: torch.Tensor) -> None:
@@ -174,7 +174,7 @@ class _Dion2(_Work):
             before = self.stacked("variance")
             variance = self.matrices(before)
             chosen_variance = variance.gather(1, self.places)
-            direction = self.evened(direction, chosen_variance)
+            direction = self.normalize_rows(direction, chosen_variance)
             self.store("variance", variance.scatter(1, self.places, chosen_variance), before)
         update = direction.new_zeros(len(direction), *matrices_of(self.o, self.u.weight.shape)[1:])
         update.scatter_(self.axis, self.places.expand(direction.shape), direction)
@@ -184,17 +184,17 @@ class _Dion2(_Work):
 class _Dion(_Work):
     """Of one parameter. As in the core, the direction is P' and the factor is R'."""
 
-    def turned(self, matrix: torch.Tensor) -> torch.Tensor:
+    def oriented(self, matrix: torch.Tensor) -> torch.Tensor:
         return matrix if self.layout.along_rows else matrix.mT
 
     def prepare(self) -> torch.Tensor:
         before = self.stacked("momentum")
         momentum = widened(before) + self.gradient()
         self.store("momentum", momentum, before)
-        return self.stacked("q").mT.to(momentum.dtype) @ self.turned(momentum).mT
+        return self.stacked("q").mT.to(momentum.dtype) @ self.oriented(momentum).mT
 
     def project(self, direction: torch.Tensor) -> torch.Tensor:
-        return direction[0] @ self.turned(self.u.momentum).to(direction.dtype)
+        return direction[0] @ self.oriented(self.u.momentum).to(direction.dtype)
 
     def apply(self, direction: torch.Tensor) -> None:
         u, p, (before, q) = self.u, direction[0].mT, map(self.stacked, ("momentum", "q"))
@@ -203,9 +203,11 @@ class _Dion(_Work):
             return
         lengths = norm(factor, (1,)) if u.factor_norms is None else u.factor_norms[:, None]
         unit = quotient(factor, lengths + self.o.epsilon)
-        self.store("momentum", widened(before) - (1 - self.o.mu) * self.turned(p @ factor), before)
+        self.store(
+            "momentum", widened(before) - (1 - self.o.mu) * self.oriented(p @ factor), before
+        )
         self.store("q", torch.where(16 * lengths.mT <= self.o.epsilon, q, unit.mT), q)
-        self.descend(self.turned(p @ unit), self.shape_factor(u.weight))
+        self.descend(self.oriented(p @ unit), self.shape_factor(u.weight))
 
 
 _WORK: dict[str, type[_Work]] = {
@@ -236,7 +238,8 @@ class Expression:
         self.finite = finite
 
     def _kind(self, u: Update) -> object:
-        """Replicas must round alike, though the shards beside theirs may stack differently."""
+        """Updates of one kind are stacked. 16-bit ones on several ranks are not: replicas must
+        round alike, and their stacks could differ."""
         dtypes = u.weight.dtype, u.grad.dtype, u.momentum.dtype
         if u.q is not None or (self.has_peers and any(each.itemsize == 2 for each in dtypes)):
             return u

@@ -123,7 +123,9 @@ def placements_of(axes: tuple[int | None, ...]) -> tuple[Any, ...]:
     return tuple(Replicate() if axis is None else Shard(axis) for axis in axes)
 
 
-def spread(whole: torch.Tensor, weight: torch.Tensor, axes: Sequence[int | None]) -> torch.Tensor:
+def distribute(
+    whole: torch.Tensor, weight: torch.Tensor, axes: Sequence[int | None]
+) -> torch.Tensor:
     """A tensor that all ranks have, cut along `axes` on the weight's mesh. Sends nothing."""
     if not is_dtensor(weight):
         return whole

@@ -75,7 +75,7 @@ def _as_norm(value: Any) -> torch.Tensor:
 
 
 class Optimizer(torch.optim.Optimizer):
-    """A subclass says how its groups and its state are spelled."""
+    """A subclass maps its group keys and its state keys to the core's options and tensors."""
 
     _HINTS: ClassVar[Mapping[str, str]] = {}  # for group keys that belong to other optimizers
     _IS_LAZY: ClassVar[bool] = False  # state is made at a weight's first update, as in PyTorch
@@ -173,7 +173,8 @@ class Optimizer(torch.optim.Optimizer):
         def put_state(_: object) -> None:
             self.state.update(states)
             for group, rate in zip(self.param_groups, rates, strict=True):
-                # A captured graph reads this very tensor. One that groups share may have to part.
+                # A captured graph reads the existing tensor, so fill that, unless it is shared by
+                # groups whose loaded rates differ.
                 if isinstance(rate, torch.Tensor) and all(
                     float(other["lr"]) == float(group["lr"])
                     for other, its_rate in zip(self.param_groups, rates, strict=True)

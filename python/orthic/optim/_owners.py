@@ -27,23 +27,23 @@ class _Matrix(NamedTuple):
     sharing: Sharing
 
 
-def _deal(matrices: Sequence[_Matrix], count: int) -> list[list[_Matrix]]:
-    """The largest first, each to the rank with the least work. All ranks deal alike."""
+def _assign_owners(matrices: Sequence[_Matrix], count: int) -> list[list[_Matrix]]:
+    """The largest first, each to the rank with the least work. Every rank gets the same result."""
 
     def work(matrix: _Matrix) -> int:
         return math.prod(matrix.whole) * min(matrix.whole)
 
-    hands: list[list[_Matrix]] = [[] for _ in range(count)]
+    by_owner: list[list[_Matrix]] = [[] for _ in range(count)]
     loads = [0] * count
     for matrix in sorted(matrices, key=work, reverse=True):
         owner = loads.index(min(loads))
-        hands[owner].append(matrix)
+        by_owner[owner].append(matrix)
         loads[owner] += work(matrix)
-    return hands
+    return by_owner
 
 
-def _values(hands: Sequence[Sequence[_Matrix]]) -> list[list[torch.Tensor]]:
-    return [[matrix.values for matrix in hand] for hand in hands]
+def _values(by_owner: Sequence[Sequence[_Matrix]]) -> list[list[torch.Tensor]]:
+    return [[matrix.values for matrix in owned] for owned in by_owner]
 
 
 @contextmanager
@@ -51,29 +51,29 @@ def _among_copies(
     matrices: Sequence[_Matrix], peers: Peers, wire: torch.Tensor, scale: float | None
 ) -> Iterator[Sequence[_Matrix]]:
     """With a scale, the ranks' values differ, and the owner starts from their scaled sum."""
-    hands = _deal(matrices, peers.size)
-    own = hands[peers.rank]
+    by_owner = _assign_owners(matrices, peers.size)
+    own = by_owner[peers.rank]
     if scale is not None:
         terms = [m.values.new_empty(peers.size, *m.values.shape) for m in own]
         incoming = [[each[rank] for each in terms] for rank in range(peers.size)]
-        peers.all_to_all(_values(hands), incoming, wire)
+        peers.all_to_all(_values(by_owner), incoming, wire)
         for matrix, each in zip(own, terms, strict=True):
             torch.sum(each.mul_(scale), 0, out=matrix.values)
     yield own
-    peers.all_gather(_values(hands), wire)
+    peers.all_gather(_values(by_owner), wire)
 
 
 @contextmanager
 def _among_shards(
     matrices: Sequence[_Matrix], peers: Peers, wire: torch.Tensor
 ) -> Iterator[Sequence[_Matrix]]:
-    hands = _deal(matrices, peers.size)
-    own = [m._replace(values=m.values.new_empty(m.whole)) for m in hands[peers.rank]]
+    by_owner = _assign_owners(matrices, peers.size)
+    own = [m._replace(values=m.values.new_empty(m.whole)) for m in by_owner[peers.rank]]
     cut = [m.values.split(m.sharing.sizes, m.sharing.axis) for m in own]
     parts = [[each[rank] for each in cut] for rank in range(peers.size)]
-    peers.all_to_all(_values(hands), parts, wire)
+    peers.all_to_all(_values(by_owner), parts, wire)
     yield own
-    peers.all_to_all(parts, _values(hands), wire)
+    peers.all_to_all(parts, _values(by_owner), wire)
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def _matrices_of(update: Update, sharing: Sharing) -> Iterator[_Matrix]:
 def _follow_route(
     matrices: Sequence[_Matrix], wire: torch.Tensor, orthogonalize: Orthogonalizer
 ) -> None:
-    """A rank that is dealt nothing leaves out the later stages, as its peers in those do."""
+    """A rank that owns no matrix skips the later stages, and so do its peers in those stages."""
     route = matrices[0].sharing
     with ExitStack() as stages:
         for peers in route.replicas:

@@ -15,19 +15,19 @@ from ._update import Engine, Update, matrices_of
 
 Shared = tuple[Update, Sharing]
 
-# Weights' elements per rank whose directions exist at one time.
+# Bounds memory: the weight elements per rank whose directions exist at one time.
 ROUND_ELEMENTS = 2**25
 
 
-def agree(
-    finite: torch.Tensor, updates: Sequence[Update], everyone: Iterable[Peers]
+def all_ranks_finite(
+    finite: torch.Tensor, updates: Sequence[Update], process_groups: Iterable[Peers]
 ) -> torch.Tensor:
     """Whether the gradients of all ranks are finite."""
     with_gradients = hash(tuple(u.seed for u in updates)) >> 1
     votes = finite.logical_not().long()[None]
-    if finite.is_cpu:  # another device would have to be waited for
+    if finite.is_cpu:  # reading the votes on a GPU would make the host wait
         votes = torch.cat([votes, votes.new_tensor([with_gradients, -with_gradients])])
-    for peers in everyone:
+    for peers in process_groups:
         peers.maximize(votes)
     if finite.is_cpu and votes[1] != -votes[2]:
         raise ValueError(
@@ -37,7 +37,7 @@ def agree(
 
 
 def _rounds(shared: Sequence[Shared], ranks: int) -> Iterator[list[Shared]]:
-    """Weights of one size stay together, for the sake of batches."""
+    """Weights of one size stay together, so that they can be orthogonalized as a batch."""
     batch: list[Shared] = []
     elements = 0
     for update, sharing in sorted(shared, key=lambda pair: pair[1].elements):
@@ -50,7 +50,7 @@ def _rounds(shared: Sequence[Shared], ranks: int) -> Iterator[list[Shared]]:
         yield batch
 
 
-def _add_up(
+def _all_reduce(
     shared: Sequence[Shared],
     field: str,
     over: Callable[[Sharing], Iterable[Peers | None]],
@@ -86,17 +86,17 @@ def _with_all_columns_of_q(shared: Sequence[Shared]) -> Iterator[None]:
 
 def _complete_factors(shared: Sequence[Shared]) -> None:
     dions = [(u, s) for u, s in shared if u.factor is not None]
-    _add_up(dions, "factor", lambda s: [s.split])
-    _add_up(dions, "factor", lambda s: s.averaged if s.compressed else (), average=True)
+    _all_reduce(dions, "factor", lambda s: [s.split])
+    _all_reduce(dions, "factor", lambda s: s.averaged if s.compressed else (), average=True)
     factors = [(u, u.factor) for u, s in dions if s.outer and u.factor is not None]
     for u, factor in factors:
         u.factor_norms = factor.double().square().sum(1)  # which float32 might not hold
-    _add_up(dions, "factor_norms", lambda s: [s.outer])
+    _all_reduce(dions, "factor_norms", lambda s: [s.outer])
     for u, factor in factors:
         u.factor_norms = torch.sqrt(u.factor_norms).to(factor.dtype)
 
 
-def _aim_along_factors(updates: Sequence[Update]) -> None:
+def _start_next_power_iteration(updates: Sequence[Update]) -> None:
     """For a further round of Dion's power iteration, in which R with unit columns is Q."""
     for u in updates:
         if u.factor is not None and u.direction is not None and u.factor.numel():
@@ -128,17 +128,17 @@ def step(
     ranks: int,
     power_iters: int,
 ) -> None:
-    """`finite` is what the ranks agreed on, and `ranks` is how many share the work."""
+    """`finite` is the result of all_ranks_finite, and `ranks` is how many share the work."""
     engine.admit(finite)
     for batch in _rounds(shared, ranks):
         updates = [update for update, _ in batch]
-        _add_up(batch, "grad", lambda s: () if s.compressed else s.averaged, average=True)
+        _all_reduce(batch, "grad", lambda s: () if s.compressed else s.averaged, average=True)
         with ExitStack() as afterwards:
             afterwards.enter_context(_with_all_columns_of_q(batch))
             engine.prepare(updates)
             for done in range(power_iters):
                 if done:
-                    _aim_along_factors(updates)
+                    _start_next_power_iteration(updates)
                 orthogonalize_once(batch, orthogonalize, engine.iteration_dtype)
                 engine.project(updates)
                 _complete_factors(batch)

@@ -46,7 +46,7 @@ class DionSimple(DionBase):
         return {**super().__getstate__(), "rank": self.rank, "epsilon": self.epsilon}
 
     def _options(self, group: Group) -> Options:
-        """The least fraction, rounded up to a multiple of the rank, is the rank."""
+        """A tiny rank_fraction, rounded up to a multiple of `rank`, gives exactly `rank`."""
         fixed = {"epsilon": self.epsilon, "rank_fraction": 1e-12, "rank_multiple_of": self.rank}
         return super()._options(group | fixed)
 

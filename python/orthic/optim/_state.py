@@ -5,7 +5,16 @@ from typing import Any
 
 import torch
 
-from ._meshes import Meshes, local, mesh_dims, placed_like, shape_of, sharded_axes, spread, whole_of
+from ._meshes import (
+    Meshes,
+    distribute,
+    local,
+    mesh_dims,
+    placed_like,
+    shape_of,
+    sharded_axes,
+    whole_of,
+)
 from ._options import ELEMENTWISE, Options
 from ._sharing import dion_config, q_axes
 from ._update import layout_of
@@ -57,12 +66,12 @@ def fresh_state(
         state["step_dev"] = local(weight).new_zeros((), dtype=torch.float32)
     elif layout.variance:
         zeros = local(weight).new_zeros(layout.variance, dtype=dtype_of("variance"))
-        state["variance_neuron"] = spread(zeros, weight, sharded_axes(weight, transposed))
+        state["variance_neuron"] = distribute(zeros, weight, sharded_axes(weight, transposed))
     if layout.q:
         config = dion_config(weight, options, transposed, meshes)
         draws = first_q(shape[0 if config.is_transposed else 1], layout.q[1], seed)
         axes = q_axes(config, len(mesh_dims(weight)))
-        state["Q"] = spread(draws.to(weight.device, dtype_of("Q")), weight, axes)
+        state["Q"] = distribute(draws.to(weight.device, dtype_of("Q")), weight, axes)
     return state
 
 
@@ -87,9 +96,8 @@ def loaded_state(
             and value.dim() > 1
             and value.shape[0] == tensor.shape[0]
         ):
-            value = (
-                whole_of(value).flatten(1).float().mean(1).reshape(tensor.shape)
-            )  # dion keeps one per last axis
+            # dion keeps several variances for a flattened row, and Orthic keeps one.
+            value = whole_of(value).flatten(1).float().mean(1).reshape(tensor.shape)
         if value.shape != tensor.shape:
             raise ValueError(
                 f"the saved {key} has shape {list(value.shape)}, "

@@ -34,12 +34,12 @@ class Step:
         one_per_mesh = {w.device_mesh: w for w in weights if is_dtensor(w)}
         dims = setup.meshes.all + [d for w in one_per_mesh.values() for d in mesh_dims(w)]
         # The groups through which a message reaches all ranks that step together.
-        self.everyone = list(
+        self.process_groups = list(
             {tuple(d.peers.members): d.peers for d in dims if d.peers.size > 1}.values()
         )
 
     def _orthogonalize(self, matrices: Sequence[tuple[torch.Tensor, Options]]) -> None:
-        """Momenta have moved by now, so if the user's function fails, ours finishes the step."""
+        """The momenta are updated by now, so ours finishes the step if the user's fails."""
         function, done = self.setup.newton_schulz_func, 0
         if function and not self.failure:
             try:
@@ -66,10 +66,10 @@ class Step:
         """On the CPU, raises FloatingPointError and changes nothing if a gradient is not finite."""
         if not self.weights:
             return
-        setup, everyone = self.setup, self.everyone
+        setup, process_groups = self.setup, self.process_groups
         updates = [update for update, _ in shared]
         is_native = all(_native.handles(update.weight) for update in updates)
-        is_plain = not (everyone or setup.newton_schulz_func) and setup.power_iters == 1
+        is_plain = not (process_groups or setup.newton_schulz_func) and setup.power_iters == 1
         # The core orders overlapping weights too, but would give a repeated one the same count.
         if is_native and is_plain and len(set(map(id, self.weights))) == len(self.weights):
             _core_engine.step(updates, None if grad_norm is None else grad_norm.item())
@@ -77,14 +77,14 @@ class Step:
         self.engine: Engine = (
             _core_engine.Core()
             if is_native
-            else Expression(setup.use_gram_newton_schulz, setup.use_cublas, bool(everyone))
+            else Expression(setup.use_gram_newton_schulz, setup.use_cublas, bool(process_groups))
         )
         like = local(self.weights[0])
         finite = self.engine.all_finite(updates) if updates else like.new_ones(()).bool()
         if grad_norm is not None:
             finite = finite & grad_norm.isfinite().to(finite.device)
-        if everyone:
-            finite = _phases.agree(finite, updates, everyone)
-        ranks = math.prod(peers.size for peers in everyone)
+        if process_groups:
+            finite = _phases.all_ranks_finite(finite, updates, process_groups)
+        ranks = math.prod(peers.size for peers in process_groups)
         for each in self._passes(shared):
             _phases.step(self.engine, each, finite, self._orthogonalize, ranks, setup.power_iters)

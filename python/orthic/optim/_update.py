@@ -102,7 +102,7 @@ class Engine(Protocol):
     """Computes the phases of orthic_optimizer_phase."""
 
     def all_finite(self, updates: Sequence[Update]) -> torch.Tensor:
-        """Whether all gradients are, as a tensor without axes."""
+        """Whether all gradients are finite, as a tensor without axes."""
 
     def admit(self, finite: torch.Tensor) -> None:
         """Unless `finite` holds, raises FloatingPointError or makes the phases change nothing."""

@@ -29,8 +29,8 @@ static const option flags[] = {
 
 enum { X, DY, OUT, WEIGHT, BIAS, DWEIGHT, DBIAS, TENSORS };
 
-/* Of the output from the inputs, in bytes modulo a page: loads and stores whose addresses agree in
- * their low bits can hold each other up. */
+/* The output's offsets from the inputs, in bytes modulo a page. A load stalls behind a store whose
+ * address has the same low 12 bits (4K aliasing). */
 enum { PAGE = 4096, OFFSETS = 6 };
 static const int offsets[OFFSETS] = {2048, 0, 64, 128, 256, PAGE - 64};
 

@@ -14,8 +14,8 @@
 static orthic_status time_round(orthic_context *context, contender *c, double *seconds,
                                 orthic_error *error) {
     const double start = system_seconds();
-    for (int64_t calls = 0;
-         ;) { /* in growing batches, since reading the clock, or waiting, takes time too */
+    /* The calls run in growing batches, since reading the clock or waiting for a GPU takes time. */
+    for (int64_t calls = 0;;) {
         for (const int64_t end = calls + 1 + (c->device == ORTHIC_CPU ? calls / 8 : 3 * calls);
              calls < end; calls++)
             TRY(c->call(c->argument, error));
