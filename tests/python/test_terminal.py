@@ -35,11 +35,13 @@ def on_terminal(*words, program=COMMAND, status=0, stdin=b"", **variables):
     """Both output streams. A dumb terminal gets none of the command's own escape sequences."""
     screen, terminal = pty.openpty()
     tty.setraw(terminal)  # so that it adds no CR
-    streams = {"stdin": subprocess.PIPE, "stdout": terminal, "stderr": terminal}
+    reader, writer = os.pipe()
+    os.write(writer, stdin)  # before the command starts, since it may end without reading
+    os.close(writer)
+    streams = {"stdin": reader, "stdout": terminal, "stderr": terminal}
     variables = os.environ | {"TERM": "dumb"} | variables
     with subprocess.Popen([program, *words], env=variables, **streams) as child:
-        child.stdin.write(stdin)
-        child.stdin.close()
+        os.close(reader)
         shown = read_screen(screen, terminal)  # this fails on bytes that are not UTF-8
     assert child.returncode == status, shown
     assert not STEERS.search(PYTHONS_BAR.sub("", shown))

@@ -90,14 +90,17 @@ static orthic_status measure(orthic_context *context, product_shape shape, orthi
 static orthic_status measure_layers(orthic_context *context, orthic_error *error) {
     static const struct {
         const char *name;
-        int64_t first, second;
-    } models[] = {{"S", 768, 128}, {"M", 2048, 384}, {"L", 1024, 768}}, /* tokens, width */
-        layers[] = {
-            {"qkv", 1, 3}, {"out", 1, 1}, {"up", 1, 4}, {"down", 4, 1}}; /* widths in, out */
+        int64_t tokens, d_model;
+    } models[] = {{"S", 768, 128}, {"M", 2048, 384}, {"L", 1024, 768}};
+    static const struct {
+        const char *name;
+        int64_t inputs, outputs; /* in multiples of d_model */
+    } layers[] = {{"qkv", 1, 3}, {"out", 1, 1}, {"up", 1, 4}, {"down", 4, 1}};
     for (int i = 0; i < COUNT_OF(models) * COUNT_OF(layers); i++) {
         const int model = i / (int)COUNT_OF(layers), layer = i % (int)COUNT_OF(layers);
-        const int64_t tokens = models[model].first, in = models[model].second * layers[layer].first,
-                      out = models[model].second * layers[layer].second;
+        const int64_t tokens = models[model].tokens,
+                      in = models[model].d_model * layers[layer].inputs,
+                      out = models[model].d_model * layers[layer].outputs;
         product_shape shapes[] = {{"forward", tokens, out, in, false, true},
                                   {"dx", tokens, in, out, false, false},
                                   {"dweight", out, in, tokens, true, false}};

@@ -28,7 +28,7 @@ static const option flags[] = {
     {FLAG(segment_flags, width, OPTION_INTEGER), .least = 1, .most = 1e6, .preset = "128",
      .help = "Of its square matrices."},
     {FLAG(segment_flags, skewed, OPTION_SWITCH),
-     .help = "Its first segment has all rows but one for each other."},
+     .help = "Give each segment one row, and the first one all the rest."},
     {FLAG(segment_flags, dtype, OPTION_CHOICE), .choices = "float32, bfloat16, float16",
      .preset = "float32", .help = "Of all tensors."},
     {FLAG(segment_flags, strategy, OPTION_CHOICE), .choices = "by_shape, grouped, one_by_one",
@@ -46,7 +46,7 @@ typedef struct {
     segment_shape shape;
     int64_t *lengths;
     orthic_device device;
-    orthic_tensor host[TENSORS], t[TENSORS]; /* the second on the device */
+    orthic_tensor host[TENSORS], t[TENSORS]; /* t is on the device */
 } segment_case;
 
 static orthic_status forward(void *argument, orthic_error *error) {
