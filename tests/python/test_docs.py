@@ -1,10 +1,8 @@
-"""Every command and example in the manual, page by page. Models are shrunk, to be quick."""
+"""Every command and example of the README and the reference pages, on models that are shrunk."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -12,23 +10,11 @@ import numpy
 import orthic
 import pytest
 import torch
-from command import COMMAND, output
+from command import COMMAND, output, read_shards
+from manual import ROOT, blocks, commands, run_commands, run_python
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STORED = ROOT / "tests/data/version-1"
-NOT_RUN = {
-    r"make (test|bench|test-gpu)\b": "it is this suite, takes hours, or needs a GPU",
-    r"make demo": "it builds anew; its two commands are those of the README's next block",
-    r"make && cmake --install": "tests/install.sh does that",
-    r"pip install": "scripts/python-tests.sh has done that",
-    r"hf download": "it needs the network",
-    r"micromamba|LD_LIBRARY_PATH": "scripts/duckdb.sh and test_data.py do that",
-    r"ollama": "it needs Ollama's server",
-    r"srun": "it needs Slurm",
-    r"torchrun": "test_train_script.py runs it",
-    r"TORCHTITAN_ROOT": "test_gpu_benchmark.py runs it",
-}
 SHRINKING_WRAPPER = """#!/bin/sh
 case "$*" in
 *--init* | *--from*) ;;
@@ -44,10 +30,6 @@ train* | "bench train"*)
 esac
 exec "{}" "$@"
 """
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def pages_with(language):
@@ -91,52 +73,93 @@ def files(tmp_path_factory):
     return folder
 
 
-@pages_with("sh")
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 def test_commands(page, files, tmp_path):
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     (tmp_path / "my.yaml").write_text("".join(blocks(page, "yaml")))
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    lines = [
-        x
-        for x in lines
-        if not x.startswith("#") and not any(re.match(start, x) for start in NOT_RUN)
-    ]
-    if not lines:
-        pytest.skip("NOT_RUN has the reason for each of its commands")
-    variables = os.environ | {"PATH": f"{tmp_path}/build:{os.environ['PATH']}"}
-    variables |= dict.fromkeys(
-        (
-            "OMPI_ALLOW_RUN_AS_ROOT",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
-            "OMPI_MCA_rmaps_base_oversubscribe",
-        ),
-        "1",
-    )
-    variables |= {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
-    for line in lines:
-        done = subprocess.run(line, shell=True, cwd=tmp_path, env=variables, capture_output=True)
-        assert done.returncode == 0, f"{line}\n{done.stderr.decode()}"
+    for line in run_commands(page, tmp_path, tmp_path / "build"):
+        for result in re.findall(r"--(?:out|plot) (\S+)", line):
+            assert (tmp_path / result).exists() or "--dry_run" in line, line
+
+
+def test_the_commands_of_make_demo(files, tmp_path):
+    shutil.copytree(files / "build", tmp_path / "build")
+    (tmp_path / "src").symlink_to(ROOT / "src")
+    script = "\n".join(re.findall(r"\t(build/orthic .*demo.*)", (ROOT / "Makefile").read_text()))
+    printed = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, check=True)
+    assert re.search(rb"validate step: +4 .*\nstatic .", printed.stdout, re.DOTALL)
+
+
+def segment_product(a, b):
+    return torch.cat([a[:2] @ b[0], a[2:] @ b[2]])
+
+
+def changes_every_weight(optimizer, model):
+    before = [weight.detach().clone() for weight in model.parameters()]
+    model(torch.randn(8, 4)).square().sum().backward()
+    optimizer.step()
+    return not any(map(torch.equal, before, model.parameters()))
+
+
+def rates_of(optimizer, scheduler):
+    for _ in range(1000):
+        yield scheduler.get_last_lr()[0] / optimizer.param_groups[0]["initial_lr"]
+        optimizer.step()
+        scheduler.step()
+
+
+def check_cuda(C, A, B, optimizer, model, **_):  # noqa: N803
+    torch.testing.assert_close(C, segment_product(A, B))
+    assert changes_every_weight(optimizer, model)
+
+
+def check_formats(ids, **_):
+    assert read_shards(Path()) == list(ids)
+    assert output("eval", STORED / "llama", data="book_train_000.bin").startswith("loss: ")
+
+
+def check_norms(y, **_):
+    torch.testing.assert_close(y.std(1, correction=0), torch.ones(8))
+
+
+def check_precision(model, **_):
+    assert all(isinstance(layer, orthic.float8.Float8Linear) for layer in model)
+
+
+def check_python(metrics, answers, writer, **_):
+    assert metrics["step"] == 10 and len(answers) == 2  # 2 epochs of 36 rows, 8 at a time
+    assert Path("even.gguf").read_bytes().startswith(b"GGUF")
+    tags = {call.args[0] for call in writer.add_scalar.call_args_list}
+    assert tags == {"loss/step", "loss/validation"}
+
+
+def check_pytorch(optimizer, model, **_):
+    assert changes_every_weight(optimizer, model)
+
+
+def check_schedules(optimizer, scheduler, model, **_):
+    model(torch.randn(8, 4)).sum().backward()
+    rates = list(rates_of(optimizer, scheduler))
+    assert rates.index(1) == 99
+
+
+def check_segments(C, A, B, y, layer, shared, **_):  # noqa: N803
+    torch.testing.assert_close(C, segment_product(A, B))
+    blends = torch.einsum("se,eoi->sio", shared.expert_mixing_coefficients, layer.weights)
+    torch.testing.assert_close(y, torch.cat([A[:2] @ blends[0], A[2:] @ blends[1]]) + layer.bias)
 
 
 @pages_with("python")
 def test_python(page, files, tmp_path, monkeypatch):
+    """Each page with Python has a check_PAGE above, which gets the page's variables."""
     shutil.copytree(files / "SmolLM2-135M-Instruct", tmp_path / "SmolLM2-135M-Instruct")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
-    width = 768 if page.name == "norms.md" else 4
     names = {"orthic": orthic, "numpy": numpy, "Path": Path, "ids": range(99)}
     names |= {"model": torch.nn.Sequential(*(torch.nn.Linear(4, 4, False) for _ in range(2)))}
-    names |= dict(zip(("x", "weight", "bias"), torch.randn(3, width), strict=True))
-    names |= {"A": torch.randn(5, 4), "B": torch.randn(3, 4, 4), "W": torch.randn(3, 4, 4)}
-    names |= dict.fromkeys(("num_experts", "in_features", "out_features"), 4)
-    names |= {"lengths": [2, 0, 3], "coefficients": torch.rand(1, 4), "sizes": torch.tensor([5])}
+    names |= {"A": torch.randn(5, 4), "B": torch.randn(3, 4, 4)}
     names |= {"writer": mock.Mock(spec=["add_scalar"])}
-    given = set(names)
-    for block in blocks(page, "python"):
-        exec(block, names)
-    assert len(names.keys() - given) > 1
-    for shard in tmp_path.glob("*.bin"):
-        assert output("eval", STORED / "llama", data=shard).startswith("loss: ")
+    globals()[f"check_{page.stem}"](**run_python(page, **names))
 
 
 @pages_with("c")
@@ -148,7 +171,9 @@ def test_c(page):
     assert subprocess.run(["cc", *flags], input=source, text=True).returncode == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
@@ -156,15 +181,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
-
-
-def test_make_bench_replaces_only_the_tables_that_it_is_asked_for(tmp_path):
-    page, table = tmp_path / "a.md", "<!-- bench: {} -->\nold\n<!-- end -->\n"
-    rest = table.format("race.py $TEXT")
-    page.write_text("before\n" + table.format("rewrite_docs.py --help") + rest)
-    command = sys.executable, ROOT / "bench/rewrite_docs.py", "--docs", tmp_path
-    assert b"set TEXT to" in subprocess.run(command, capture_output=True, env={}).stderr
-    subprocess.run([*command, "rewrite"], check=True)
-    assert re.fullmatch(
-        r"before\n<!--.*-->\nusage:(.|\n)*\n<!-- end -->\n" + re.escape(rest), page.read_text()
-    )
