@@ -9,9 +9,9 @@ ROOT = Path(__file__).parents[2]
 NOT_RUN = {
     r"make (test|bench|test-gpu)\b": "it is this suite, takes an hour, or needs a GPU",
     r"make demo": "it builds anew; test_docs.py runs its two commands",
-    r"make wheel": "test_wheel.py checks the wheel",
+    r"make wheel": "scripts/python-tests.sh builds it, and test_wheel.py uses it",
     r"make && cmake --install": "tests/install.sh does that",
-    r"apt install|brew install": "scripts/packages.sh has done that",
+    r"apt install": "scripts/packages.sh has done that",
     r"pip install": "scripts/python-tests.sh has done that",
     r"hf download": "test_guides.py downloads the model, and is skipped if it cannot",
     r"micromamba|LD_LIBRARY_PATH": "scripts/duckdb.sh and test_data.py do that",
