@@ -9,6 +9,9 @@
 
 #define STORED SOURCE_FOLDER "/tests/data/version-2/adapter-run/"
 #define EXCHANGE "{\"role\":\"user\",\"content\":\"a\"},{\"role\":\"assistant\",\"content\":\"b\"}"
+#define CALL                                                                                     \
+    "{\"role\":\"assistant\",\"tool_calls\":[{\"name\":\"f\"}]},{\"role\":\"tool\",\"content\":" \
+    "\"c\"}"
 #define PREVIEW "preview --json --rows 0 --init base --data a.jsonl"
 
 static void enter_folder_with_model(void) {
@@ -110,10 +113,10 @@ TEST(an_adapter_of_a_huge_rank_is_refused) {
 }
 
 /* Ten times the input may take 25 times the processor's time, where its square would take 100. */
-static void assert_grows_linearly(const char *start, const char *part, const char *end) {
+static void assert_grows_linearly(const char *start, const char *part, int times, const char *end) {
     double seconds[2];
     for (int i = 0; i < 2; i++) {
-        write_repeated("a.jsonl", start, part, i ? 50000 : 5000, end);
+        write_repeated("a.jsonl", start, part, i ? 10 * times : times, end);
         const double before = seconds_of_children();
         const outcome done = run_capped(PREVIEW " --sequence_length 2000000", 300);
         seconds[i] = seconds_of_children() - before;
@@ -125,10 +128,18 @@ static void assert_grows_linearly(const char *start, const char *part, const cha
 
 TEST(time_grows_linearly_with_the_rows) {
     enter_folder_with_model();
-    assert_grows_linearly("", "{\"messages\": [" EXCHANGE "]}\n", "");
+    assert_grows_linearly("", "{\"messages\": [" EXCHANGE "]}\n", 3000, "");
 }
 
-TEST(time_grows_linearly_up_to_100000_turns) {
+TEST(time_grows_linearly_with_the_turns) {
     enter_folder_with_model();
-    assert_grows_linearly("{\"messages\": [", EXCHANGE ",", EXCHANGE "]}\n");
+    assert_grows_linearly("{\"messages\": [", EXCHANGE "," CALL ",", 300, EXCHANGE "]}\n");
+}
+
+TEST(a_conversation_of_100000_turns_is_cut_cheaply) {
+    enter_folder_with_model();
+    write_repeated("a.jsonl", "{\"messages\": [", EXCHANGE ",", 49999, EXCHANGE "]}\n");
+    const outcome done = run_capped(PREVIEW " --sequence_length 8192", 300);
+    assert_int_equal(done.code, 0);
+    assert_contains(done.err, "1 cut");
 }

@@ -45,7 +45,7 @@ def rows_for(name):
         talk("Think", THOUGHT + "Four", "Once more", THOUGHT + "Four", "Unanswered"),
         talk("Think", THOUGHT + "Four", "Once more", THOUGHT + "Four"),
     ]
-    # In a long conversation, most turns are found by the pattern that they share.
+    # In a long conversation, turns are found in windows of a few messages.
     long = [text for row in rows for text in [m["content"] for m in row][:4]] + [
         "<",
         "<t",

@@ -10,7 +10,7 @@ void chat_encoder_free(chat_encoder *e) {
     free(e->end_tokens.data);
     free(e->ends.data);
     turn_finder_free(&e->finder);
-    turn_pattern_free(&e->pattern);
+    turn_window_free(&e->window);
 }
 
 static int64_t token_count(const chat_encoder *e) {
@@ -74,12 +74,12 @@ static orthic_status mask_turns(chat_encoder *e, const chat *conversation, chat_
     while (!is_learned[last])
         last--;
     turn_span span = {0};
-    TRY(turn_pattern_start(&e->pattern, &e->finder, error));
+    turn_window_reset(&e->window);
     for (size_t i = 0; i <= last; i++) {
         if (!is_learned[i] || (i < last && tokens_before(e, span.start) > e->max_length))
             continue;
         const int64_t earlier_end = span.end;
-        orthic_status status = turn_pattern_find(&e->pattern, &e->finder, i, &span, error);
+        orthic_status status = turn_window_find(&e->window, &e->finder, i, &span, error);
         if (status == ORTHIC_OK && span.start < earlier_end)
             status = FAIL(error, ORTHIC_BAD_DATA,
                           "the chat template runs it together with the turn before");

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/chat/chat_format.h"
-#include "data/chat/turn_pattern.h"
+#include "data/chat/turn_window.h"
 
 /* What the user should know about a conversation that is good. */
 typedef enum {
@@ -38,7 +38,7 @@ typedef struct {
     byte_buffer end_tokens;      /* int32_t: those that end its turns */
     byte_buffer ends;            /* int64_t: where each token ends in the text */
     turn_finder finder;
-    turn_pattern pattern;
+    turn_window window;
 } chat_encoder;
 
 void chat_encoder_free(chat_encoder *encoder);
