@@ -136,10 +136,6 @@ static PyObject *multiplier(PyObject *Py_UNUSED(module), PyObject *arguments) {
                : raise_error(&error);
 }
 
-static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    return PyUnicode_FromString(orthic_version());
-}
-
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
 #define FAST_METHOD(name) {#name, (PyCFunction)(void (*)(void))(name), METH_FASTCALL, NULL}
 static PyMethodDef methods[] = {METHOD(create_context),
@@ -148,7 +144,6 @@ static PyMethodDef methods[] = {METHOD(create_context),
                                 METHOD(newton_schulz),
                                 METHOD(symmetric_product),
                                 METHOD(multiplier),
-                                METHOD(version),
                                 METHOD(segment_product),
                                 METHOD(pack_segments),
                                 METHOD(set_scratch_source),
