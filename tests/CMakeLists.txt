@@ -90,13 +90,14 @@ if(ORTHIC_TRAINER AND NOT ORTHIC_PYTHON)
   target_compile_definitions(distributed.ranks PRIVATE OWN_PATH="$<TARGET_FILE:distributed.ranks>"
                                                  HAS_MPI=$<TARGET_EXISTS:orthic-mpi>)
   set_target_properties(distributed.ranks PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
-  set_tests_properties(distributed.ranks abuse.allocations abuse.disks abuse.kills fuzz.readers
+  set_tests_properties(distributed.ranks abuse.allocations abuse.disks abuse.kills
+                       abuse.kill_points abuse.growth fuzz.readers
                        PROPERTIES LABELS slow) # `make check` leaves them out
   if(NOT APPLE)
     target_compile_definitions(abuse.allocations PRIVATE COUNTS_ALLOCATIONS)
     target_link_options(abuse.allocations PRIVATE
                         LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign
-                        LINKER:--wrap=strdup)
+                        LINKER:--wrap=strdup,--wrap=free)
     target_link_options(template.allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
   endif()
   if(NOT ORTHIC_SANITIZE)

@@ -44,14 +44,15 @@ static path_text hidden_beside(const path_text *place, const char *ending) {
     return path_beside(place->text, name);
 }
 
-/* An older export is set aside until the new one has its place. */
+/* An older export is set aside until the new one has its place. A killed export may have left it
+ * there. */
 static orthic_status move_into_place(const char *made, const path_text *place,
                                      orthic_error *error) {
-    if (!path_exists(place->text) || path_bytes(place->text) == 0)
-        return path_rename(made, place->text, error);
     const path_text old = hidden_beside(place, "replaced");
-    TRY(path_remove(old.text, error));
-    TRY(path_rename(place->text, old.text, error));
+    if (path_bytes(place->text) > 0) {
+        TRY(path_remove(old.text, error));
+        TRY(path_rename(place->text, old.text, error));
+    }
     const orthic_status status = path_rename(made, place->text, error);
     if (status != ORTHIC_OK)
         path_rename(old.text, place->text, NULL);

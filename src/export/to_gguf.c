@@ -75,32 +75,37 @@ static orthic_status describe(gguf_export *e, orthic_error *error) {
         &e->modelfile, &e->job->has_go_template, error);
 }
 
-/* If it is absent or the same; or with `overwrite`, if it is for the same GGUF file. */
-static bool may_write_modelfile(const gguf_export *e, const char *path) {
-    if (!path_is_taken(path))
-        return true;
+/* A Modelfile may be written where there is none or the same one; with `overwrite`, also over one
+ * for the same GGUF file. */
+static orthic_status check_modelfile_path(const gguf_export *e, bool *may_write,
+                                          orthic_error *error) {
+    const char *path = e->modelfile_path.text;
+    *may_write = !path_is_taken(path);
+    if (*may_write || path_is_pipe(path))
+        return ORTHIC_OK;
     const byte_buffer *own = &e->modelfile;
     const size_t compared = 1 + (e->job->overwrite ? strcspn(own->data, "\n") : (size_t)own->count);
     byte_buffer old = {0};
-    const bool may = !path_is_pipe(path) &&
-                     buffer_append_file(&old, path, MAX_MODELFILE_BYTES, NULL) == ORTHIC_OK &&
-                     strncmp(old.data, own->data, compared) == 0;
+    const orthic_status status = buffer_append_file(&old, path, MAX_MODELFILE_BYTES, error);
+    *may_write = status == ORTHIC_OK && strncmp(old.data, own->data, compared) == 0;
     free(old.data);
-    return may;
+    return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
 }
 
 static orthic_status choose_modelfile(gguf_export *e, orthic_error *error) {
     const char *out = e->job->out;
+    bool may_write;
     e->modelfile_path = path_beside(out, "Modelfile");
-    if (may_write_modelfile(e, e->modelfile_path.text))
+    TRY(check_modelfile_path(e, &may_write, error));
+    if (may_write)
         return ORTHIC_OK;
     snprintf(e->modelfile_path.text, sizeof e->modelfile_path.text, "%.*s.Modelfile",
              (int)(strlen(out) - strlen(".gguf")), out);
-    return may_write_modelfile(e, e->modelfile_path.text)
-               ? ORTHIC_OK
-               : FAIL(error, ORTHIC_INVALID,
-                      "%s exists already, and so does the Modelfile beside it; move one away",
-                      e->modelfile_path.text);
+    TRY(check_modelfile_path(e, &may_write, error));
+    return may_write ? ORTHIC_OK
+                     : FAIL(error, ORTHIC_INVALID,
+                            "%s exists already, and so does the Modelfile beside it; move one away",
+                            e->modelfile_path.text);
 }
 
 static void report(const gguf_export *e, int64_t unquantized) {
@@ -156,13 +161,17 @@ static orthic_status write_files(gguf_export *e, orthic_error *error) {
     TRY(check_stop(&job->callbacks, error));
     TRY(folder_create(path_beside(job->out, ".").text, error));
     path_text place; /* through a link, the file would be written in place */
-    TRY(gguf_save(realpath(job->out, place.text) ? place.text : job->out, &e->header,
-                  model->context, &job->exported.config, &model->parameters, job->type,
-                  &unquantized, error));
-    TRY(error_suffix(
-        error,
-        file_replace_bytes(e->modelfile_path.text, e->modelfile.data, e->modelfile.count, error),
-        "; %s is whole", job->out));
+    staged_file file;
+    TRY(gguf_stage(realpath(job->out, place.text) ? place.text : job->out, &e->header,
+                   model->context, &job->exported.config, &model->parameters, job->type,
+                   &unquantized, &file, error));
+    /* The GGUF file appears last, so it always has its Modelfile. */
+    const orthic_status status =
+        file_replace_bytes(e->modelfile_path.text, e->modelfile.data, e->modelfile.count, error);
+    if (status != ORTHIC_OK)
+        file_discard(&file);
+    TRY(status);
+    TRY(file_commit(&file, error));
     report(e, unquantized);
     return ORTHIC_OK;
 }

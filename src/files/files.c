@@ -152,12 +152,19 @@ orthic_status path_rename(const char *from, const char *to, orthic_error *error)
     return ORTHIC_OK;
 }
 
-orthic_status file_replace(const char *path, write_function *write, const void *argument,
-                           orthic_error *error) {
-    struct stat info; /* a device, a pipe or a link is written through, not replaced */
+void file_discard(const staged_file *file) {
+    if (!file->is_in_place)
+        unlink(file->temporary.text);
+}
+
+orthic_status file_stage(const char *path, write_function *write, const void *argument,
+                         staged_file *file, orthic_error *error) {
+    struct stat info;
     const bool in_place = lstat(path, &info) == 0 && !S_ISREG(info.st_mode);
-    const path_text temporary = concatenated(path, in_place ? "" : ".partial", "");
-    FILE *stream = fopen(temporary.text, "wbe");
+    *file = (staged_file){.path = path,
+                          .temporary = concatenated(path, in_place ? "" : ".partial", ""),
+                          .is_in_place = in_place};
+    FILE *stream = fopen(file->temporary.text, "wbe");
     if (!stream)
         return IO_FAILURE(error, "write", path);
     write(stream, argument);
@@ -166,11 +173,24 @@ orthic_status file_replace(const char *path, write_function *write, const void *
         status = IO_FAILURE(error, "write", path);
     if (fclose(stream) != 0 && status == ORTHIC_OK)
         status = IO_FAILURE(error, "write", path);
-    if (!in_place && status == ORTHIC_OK)
-        status = path_rename(temporary.text, path, error);
-    if (!in_place && status != ORTHIC_OK)
-        unlink(temporary.text);
+    if (status != ORTHIC_OK)
+        file_discard(file);
     return status;
+}
+
+orthic_status file_commit(const staged_file *file, orthic_error *error) {
+    const orthic_status status =
+        file->is_in_place ? ORTHIC_OK : path_rename(file->temporary.text, file->path, error);
+    if (status != ORTHIC_OK)
+        file_discard(file);
+    return status;
+}
+
+orthic_status file_replace(const char *path, write_function *write, const void *argument,
+                           orthic_error *error) {
+    staged_file file;
+    TRY(file_stage(path, write, argument, &file, error));
+    return file_commit(&file, error);
 }
 
 static void write_buffer(FILE *stream, const void *argument) {

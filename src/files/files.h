@@ -58,6 +58,18 @@ orthic_status file_replace(const char *path, write_function *write, const void *
 orthic_status file_replace_bytes(const char *path, const void *bytes, int64_t count,
                                  orthic_error *error);
 
+/* The two halves of file_replace, for a file that must appear after another. Once it is staged,
+ * commit or discard it. `path` must outlive it. */
+typedef struct {
+    const char *path;
+    path_text temporary;
+    bool is_in_place; /* a device, a pipe or a link is written through, not replaced */
+} staged_file;
+orthic_status file_stage(const char *path, write_function *write, const void *argument,
+                         staged_file *file, orthic_error *error);
+orthic_status file_commit(const staged_file *file, orthic_error *error);
+void file_discard(const staged_file *file);
+
 orthic_status file_copy(const char *from, const char *to, orthic_error *error);
 
 /* Renames, and syncs the folder of the new name. */

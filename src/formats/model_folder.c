@@ -69,6 +69,10 @@ orthic_status model_folder_find(const char *path, path_text *folder, orthic_erro
     TRY(checkpoint_before(path, INT64_MAX, &step, error));
     if (step != NO_STEP && !path_exists(path_join(path, STATE_FILE).text))
         *folder = checkpoint_path(path, step);
+    else if (path_exists(path_join(path, STAGED_STATE_FILE).text))
+        return FAIL(error, ORTHIC_BAD_DATA,
+                    "the run in %s was stopped while it saved its model; run its command again",
+                    path);
     if (is_adapter_folder(folder->text))
         return ORTHIC_OK;
     path_text weights;

@@ -7,6 +7,10 @@
 #define STATE_FILE "state.json"
 #define STATE_FORMAT "orthic-run"
 #define CHECKPOINTS_FOLDER "checkpoints"
+/* A result's files are written here, and then moved out one by one. A run's state is written last
+ * and moved last, so while it is here the final model is whole, but not all in its place. */
+#define STAGING_FOLDER ".orthic-partial"
+#define STAGED_STATE_FILE STAGING_FOLDER "/" STATE_FILE
 
 enum { NO_STEP = -1 };
 

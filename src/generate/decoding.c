@@ -1,12 +1,13 @@
 #include "generate/decoding.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/random.h"
-#include "base/system.h"
 #include "generate/draw.h"
+#include "generate/memory_check.h"
 #include "threads/parallel.h"
+
+#define ADVICE "lower tokens or streams"
 
 enum {
     PROMPT_ROWS = 240, /* of a step, beside one for each stream */
@@ -168,7 +169,7 @@ static orthic_status run_steps(scheduler *s, orthic_error *error) {
         if (batch_rows(&s->batch) == 0)
             return ORTHIC_OK;
         TRY(s->job->on_step(s->job->user, error));
-        TRY(kv_cache_reserve(s->model.cache, &s->batch, error));
+        TRY(error_suffix(error, kv_cache_reserve(s->model.cache, &s->batch, error), "; " ADVICE));
         s->logits =
             transformer_decode(s->net, s->model.cache, &s->batch, s->output_rows, s->outputs);
         parallel_for(s->model.context, s->outputs, draw_for_output, s);
@@ -209,11 +210,13 @@ static orthic_status start(scheduler *s, orthic_error *error) {
     config.sequence_length = s->capacity;
     s->batch.cu_seqlens[0] = 0;
     TRY(kv_cache_resize(s->model.cache, s->stream_count, error));
-    return transformer_create(
-        s->model.context,
-        &(transformer_request){
-            .config = &config, .use = USE_DECODING, .sequences = s->stream_count, .rows = s->rows},
-        s->model.parameters, &s->net, error);
+    const transformer_request request = {
+        .config = &config, .use = USE_DECODING, .sequences = s->stream_count, .rows = s->rows};
+    TRY(check_memory(transformer_bytes(&request, s->model.context->threads), "the activations",
+                     ADVICE, error));
+    return error_suffix(
+        error, transformer_create(s->model.context, &request, s->model.parameters, &s->net, error),
+        "; " ADVICE);
 }
 
 orthic_status decode(decoder model, const decoding_job *job, orthic_error *error) {

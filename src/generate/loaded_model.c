@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/system.h"
 #include "data/chat/template_sources.h"
 #include "formats/model_folder.h"
 #include "formats/run_layout.h"
+#include "generate/memory_check.h"
 #include "model/config_check.h"
 #include "model/inference_weights.h"
 #include "settings/options.h"
@@ -17,19 +17,10 @@ orthic_status model_check(const orthic_model *model, orthic_error *error) {
                  : FAIL(error, ORTHIC_INVALID, "model is NULL; get one from orthic_model_open");
 }
 
-static orthic_status check_memory(int64_t needed, const char *what, const char *advice,
-                                  orthic_error *error) {
-    const int64_t available = system_memory_available();
-    if (needed > available)
-        return FAIL(error, ORTHIC_NO_MEMORY, "%s need %s of memory, and %s is available%s", what,
-                    bytes_text(needed).text, bytes_text(available).text, advice);
-    return ORTHIC_OK;
-}
-
 orthic_status model_make_transformer(orthic_model *model, const transformer_request *request,
                                      transformer **net, orthic_error *error) {
     TRY(check_memory(transformer_bytes(request, model->context->threads), "the activations",
-                     "; lower sequence_length", error));
+                     "lower sequence_length", error));
     return transformer_create(model->context, request, &model->parameters, net, error);
 }
 
@@ -114,7 +105,8 @@ orthic_status model_load_weights(orthic_model *model, const char *folder, int64_
                                  orthic_error *error) {
     const model_config *config = &model->description.config;
     TRY(check_memory(size_add(size_mul(model_parameter_count(config), sizeof(float)), other_bytes),
-                     "the weights", "", error));
+                     "the weights",
+                     "the whole model must fit in float32, whatever the precision or type", error));
     TRY(parameter_table_create(config, &model->parameters, error));
     TRY(parameter_table_allocate(model->context, &model->parameters, error));
     return model_read_weights(model->context, folder, &model->description, &model->parameters,

@@ -60,8 +60,9 @@ static orthic_status visit_document(map_reader *reader, yaml_parser_t *parser, i
     if (!yaml_parser_load(parser, &reader->document)) {
         reader->line =
             parser->error == YAML_READER_ERROR ? parser->mark.line : parser->problem_mark.line;
-        return FAIL(error, ORTHIC_INVALID, "this is not YAML: %s",
-                    parser->problem ? parser->problem : "out of memory");
+        return parser->problem
+                   ? FAIL(error, ORTHIC_INVALID, "this is not YAML: %s", parser->problem)
+                   : FAIL(error, ORTHIC_NO_MEMORY, "no memory to read it");
     }
     const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
     orthic_status status = ORTHIC_OK;

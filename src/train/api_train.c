@@ -190,12 +190,18 @@ static orthic_status confirm_finished(trainer *t, orthic_error *error) {
            : isnan(t->state.settings.epochs)
                ? "; nothing changed. To train longer, raise --num_iterations"
                : "; nothing changed. To train longer, raise --epochs");
-    return removes ? remove_spare_checkpoints(t, error) : ORTHIC_OK;
+    if (removes)
+        return remove_spare_checkpoints(t, error);
+    /* A kill may have cut the removal of the last checkpoint short. */
+    return t->state.settings.keep_checkpoints == 0
+               ? checkpoints_remove_all(t->out.text, &t->callbacks, error)
+               : ORTHIC_OK;
 }
 
 static orthic_status write_model(const char *folder, const void *run, orthic_error *error) {
     const trainer *t = run;
-    return model_save(folder, &t->exported, &t->model.base, &t->parameters, error);
+    TRY(model_save(folder, &t->exported, &t->model.base, &t->parameters, error));
+    return run_state_write(folder, &t->state, error); /* last: it marks the run complete */
 }
 
 static orthic_status train(trainer *t, orthic_error *error) {
@@ -211,7 +217,6 @@ static orthic_status train(trainer *t, orthic_error *error) {
     if (!is_first(&t->ranks))
         return ORTHIC_OK;
     TRY(user_files_write_beside(t->out.text, write_model, t, &t->callbacks, error));
-    TRY(run_state_write(t->out.text, &t->state, error)); /* last: it marks the run complete */
     if (t->state.settings.keep_checkpoints == 0)
         TRY(checkpoints_remove_all(t->out.text, &t->callbacks, error));
     trainer_conclude(t);
@@ -226,7 +231,8 @@ static orthic_status join(trainer *t, const orthic_settings *given, orthic_error
         TRY(ranks_join(&t->ranks, error));
     if (!is_first(&t->ranks))
         t->callbacks.on_event = NULL;
-    return ORTHIC_OK;
+    const char *run = is_first(&t->ranks) ? t->state.settings.out.text : "";
+    return ranks_agree(&t->ranks, run_folder_recover(run, &t->callbacks, error), error);
 }
 
 /* `*made` is set first, to be destroyed whatever the status. */

@@ -132,27 +132,39 @@ orthic_status trainer_check_tensor_count(const trainer *t, orthic_error *error) 
                 count_text(count).text, count_text(MAX_STORED_TENSORS).text);
 }
 
+static const char *keys_to_lower(const trainer *t, int64_t available) {
+    const model_config *c = &t->model.config;
+    const int64_t parameters = model_parameter_count(c);
+    if (c->lora.rank > 0 && t->parameters.trainable_size > parameters / 2)
+        return "lora_rank";
+    if (bytes_with(t, 1) <= available)
+        return t->state.has_conversations ? "device_batch_tokens or device_batch_size"
+                                          : "device_batch_size";
+    if (bytes_with(t, 0) <= available)
+        return "device_batch_size and sequence_length";
+    if (c->lora.rank > 0)
+        return "base_weights, lora_rank or the size of the model";
+    if (t->init.text[0])
+        return "the size of the model";
+    if (2 * model_ngram_rows(c) * c->model_dim > parameters)
+        return "ngram_rows or model_dim";
+    if (4 * c->vocab_size * c->model_dim > parameters)
+        return "vocab_size or model_dim";
+    return c->n_expert > 0 ? "n_expert, ffn_dim, model_dim or n_layer" : "model_dim or n_layer";
+}
+
 orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
     const int64_t needed = needed_bytes(t), available = available_bytes(t);
     if (needed <= available)
         return ORTHIC_OK;
     const model_config *c = &t->model.config;
-    const bool mostly_tokens = 4 * c->vocab_size * c->model_dim > model_parameter_count(c);
-    const char *keys = bytes_with(t, 1) <= available   ? "device_batch_size"
-                       : bytes_with(t, 0) <= available ? "device_batch_size and sequence_length"
-                       : c->lora.rank > 0 ? "base_weights, lora_rank or the size of the model"
-                       : t->init.text[0]  ? "the size of the model"
-                       : 2 * model_ngram_rows(c) * c->model_dim > model_parameter_count(c)
-                           ? "ngram_rows or model_dim"
-                       : mostly_tokens   ? "vocab_size or model_dim"
-                       : c->n_expert > 0 ? "n_expert, ffn_dim, model_dim or n_layer"
-                                         : "model_dim or n_layer";
     trainer lean = *t;
     lean.state.settings.recompute = true;
     return FAIL(error, ORTHIC_NO_MEMORY,
                 "this run needs %s of memory, and %s is available%s; lower %s%s",
                 bytes_text(needed).text, bytes_text(available).text,
-                t->ranks.on_this_machine > 1 ? " to each rank of this machine" : "", keys,
+                t->ranks.on_this_machine > 1 ? " to each rank of this machine" : "",
+                keys_to_lower(t, available),
                 needed_bytes(&lean) <= available       ? ", or set recompute"
                 : t->init.text[0] && c->lora.rank == 0 ? ", or train an adapter with lora_rank"
                                                        : "");

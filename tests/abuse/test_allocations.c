@@ -18,6 +18,8 @@
 enum { OURS, JANSSONS, KINDS };
 static _Atomic int64_t allocations[KINDS];
 static int64_t failing[KINDS]; /* the number of the one that fails, or 0 */
+static bool finds_leaks;
+static int64_t live_count;
 
 #ifdef COUNTS_ALLOCATIONS
 static bool fails(int kind) {
@@ -27,24 +29,63 @@ static bool fails(int kind) {
     return true;
 }
 
-#define WRAPPED(type, name, parameters, arguments, failure) \
-    type __real_##name parameters;                          \
-    type __wrap_##name parameters;                          \
-    type __wrap_##name parameters { return fails(OURS) ? (failure) : __real_##name arguments; }
+/* What has been allocated under `finds_leaks`, and is not yet freed. Only one thread
+ * may run meanwhile. */
+static void *live[1 << 16];
+
+static void *remember(void *block) {
+    if (block && finds_leaks && live_count < COUNT_OF(live))
+        live[live_count++] = block;
+    return block;
+}
+
+static void forget(const void *block) {
+    for (int64_t i = live_count - 1; block && i >= 0; i--)
+        if (live[i] == block)
+            live[i] = live[--live_count], block = NULL;
+}
+
+#define WRAPPED(type, name, ...)     \
+    type __real_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__)
 // NOLINTBEGIN(misc-use-internal-linkage): the linker looks for these
-WRAPPED(void *, malloc, (size_t bytes), (bytes), NULL)
-WRAPPED(void *, calloc, (size_t count, size_t bytes), (count, bytes), NULL)
-WRAPPED(void *, realloc, (void *old, size_t bytes), (old, bytes), NULL)
-WRAPPED(char *, strdup, (const char *text), (text), NULL)
-WRAPPED(int, posix_memalign, (void **made, size_t alignment, size_t bytes),
-        (made, alignment, bytes), ENOMEM)
+WRAPPED(void *, malloc, size_t bytes) {
+    return fails(OURS) ? NULL : remember(__real_malloc(bytes));
+}
+
+WRAPPED(void *, calloc, size_t count, size_t bytes) {
+    return fails(OURS) ? NULL : remember(__real_calloc(count, bytes));
+}
+
+WRAPPED(void *, realloc, void *old, size_t bytes) {
+    if (fails(OURS))
+        return NULL;
+    forget(old);
+    return remember(__real_realloc(old, bytes));
+}
+
+WRAPPED(char *, strdup, const char *text) {
+    return fails(OURS) ? NULL : remember(__real_strdup(text));
+}
+
+WRAPPED(int, posix_memalign, void **made, size_t alignment, size_t bytes) {
+    const int failure = fails(OURS) ? ENOMEM : __real_posix_memalign(made, alignment, bytes);
+    remember(failure ? NULL : *made);
+    return failure;
+}
+
+WRAPPED(void, free, void *block) {
+    forget(block);
+    __real_free(block);
+}
 // NOLINTEND(misc-use-internal-linkage)
 
 /* jansson 2.14 overruns the buffer of a token if doubling it fails. For that reason the command
  * ends at once where jansson lacks memory. */
 static void *allocate_for_jansson(size_t bytes) {
     const bool may_double_a_token = bytes >= 32 && (bytes & (bytes - 1)) == 0;
-    return !may_double_a_token && fails(JANSSONS) ? NULL : __real_malloc(bytes);
+    return !may_double_a_token && fails(JANSSONS) ? NULL : remember(__real_malloc(bytes));
 }
 #endif
 
@@ -150,26 +191,6 @@ TEST(each_allocation_of_ours_may_fail) {
     fail_in_turn(&with_adapter, OURS, trials(20, 100000));
 }
 
-TEST(a_tokenizer_is_learned_whole_or_fails_for_memory) {
-    const orthic_train_tokenizer_options options = {
-        .struct_size = sizeof options, .text_field = "text", .threads = 1};
-    enter_folder_with_text();
-    start_counting();
-    assert_ok(orthic_train_tokenizer("text.txt", 270, "whole", &options, NULL, &error));
-    for (int64_t number = 1, count = allocations[OURS]; number <= count; number++) {
-        assert_ok(path_remove("made", &error));
-        start_counting();
-        failing[OURS] = number;
-        const orthic_status status =
-            orthic_train_tokenizer("text.txt", 270, "made", &options, NULL, &error);
-        failing[OURS] = 0;
-        if (status == ORTHIC_OK)
-            assert_true(same_contents("made/tokenizer.json", "whole/tokenizer.json"));
-        else
-            assert_fails(status, ORTHIC_NO_MEMORY, "memory");
-    }
-}
-
 TEST(so_may_those_of_jansson) {
     fail_in_turn(&with_tokenizer, JANSSONS, trials(30, 1500));
     fail_in_turn(&with_adapter, JANSSONS, trials(20, 1500));
@@ -215,50 +236,125 @@ TEST(conversations_are_read_whole_or_not_at_all) {
     }
 }
 
-static bool add_to_checksum(const orthic_answer *answer, void *sum) {
-    *(uint64_t *)sum = checksum(*(uint64_t *)sum, answer->row, (int64_t)strlen(answer->row));
+static void add_to_sum(uint64_t *sum, const void *bytes, size_t count) {
+    *sum = checksum(*sum, bytes, (int64_t)count);
+}
+
+static bool add_answer(const orthic_answer *answer, void *sum) {
+    add_to_sum(sum, answer->row, strlen(answer->row));
     return true;
 }
 
-/* Here too, a failure that is taken for a bad row changes the sum. */
-static orthic_status answer_and_export(uint64_t *sum) {
-    const orthic_context_options one = {.struct_size = sizeof one, .threads = 1};
+static void ignore_event(const orthic_event *event, void *user) { (void)event, (void)user; }
+
+/* With on_event, so that the run ends with its examples. */
+static orthic_status train_adapter(uint64_t *sum) {
+    static const char *const pairs[][2] = {
+        {"init", "base"},         {"data", "rows.jsonl"},  {"out", "out/run"},
+        {"lora_rank", "2"},       {"batch_size", "4"},     {"threads", "1"},
+        {"checkpoint_freq", "1"}, {"num_iterations", "2"}, {"keep_checkpoints", "1"}};
+    const orthic_callbacks callbacks = {.struct_size = sizeof callbacks, .on_event = ignore_event};
+    orthic_settings *settings;
+    *sum = 0;
+    TRY(orthic_settings_create(&settings, &error));
+    orthic_status status = ORTHIC_OK;
+    for (int i = 0; status == ORTHIC_OK && i < COUNT_OF(pairs); i++)
+        status = orthic_settings_set(settings, pairs[i][0], pairs[i][1], &error);
+    if (status == ORTHIC_OK)
+        status = orthic_train(settings, &callbacks, &error);
+    orthic_settings_destroy(settings);
+    return status;
+}
+
+/* Bad rows are skipped, so a failure that is taken for one changes the sum. */
+static orthic_status use_model(orthic_model *model, uint64_t *sum) {
     const orthic_sample_options sampling = {
         .struct_size = sizeof sampling, .tokens = 3, .temperature = 1};
     const orthic_generate_options options = {
         .struct_size = sizeof options, .sampling = &sampling, .streams = 3, .skip_bad_rows = true};
-    const orthic_export_options replacing = {
-        .struct_size = sizeof replacing, .threads = 1, .overwrite = true};
+    const orthic_eval_options scoring = {.struct_size = sizeof scoring, .skip_bad_rows = true};
+    orthic_scores scores;
+    orthic_matches matches;
+    TRY(orthic_model_generate(model, "mixed.jsonl", &options, NULL, add_answer, sum, &error));
+    TRY(orthic_model_score(model, "mixed.jsonl", &scoring, NULL, &scores, &error));
+    TRY(orthic_model_exact_match(model, "mixed.jsonl", &options, NULL, &matches, &error));
+    const double figures[] = {scores.loss, scores.bits_per_byte, (double)matches.rows,
+                              (double)matches.matches};
+    add_to_sum(sum, figures, sizeof figures);
+    return ORTHIC_OK;
+}
+
+static orthic_status generate_and_evaluate(uint64_t *sum) {
+    const orthic_context_options one = {.struct_size = sizeof one, .threads = 1};
     orthic_model *model;
     *sum = 0;
     TRY(orthic_model_open("run", &one, &model, &error));
-    orthic_status status =
-        orthic_model_generate(model, "rows.jsonl", &options, NULL, add_to_checksum, sum, &error);
-    if (status == ORTHIC_OK)
-        status = orthic_model_exact_match(model, "rows.jsonl", &options, NULL, &(orthic_matches){0},
-                                          &error);
+    const orthic_status status = use_model(model, sum);
     orthic_model_close(model);
-    TRY(status);
-    return orthic_export("run", "a.gguf", &replacing, NULL, &error);
+    return status;
 }
 
-TEST(answers_and_exports_are_whole_or_fail_for_memory) {
-    uint64_t whole, sum;
+/* The second GGUF export finds the Modelfile of the first. */
+static orthic_status export_both_kinds(uint64_t *sum) {
+    const orthic_export_options options = {
+        .struct_size = sizeof options, .threads = 1, .overwrite = true};
+    *sum = 0;
+    TRY(orthic_export("base", "out/a.gguf", &options, NULL, &error));
+    TRY(orthic_export("run", "out/a.gguf", &options, NULL, &error));
+    return orthic_export("run", "out/a", &options, NULL, &error);
+}
+
+static orthic_status learn_tokenizer(uint64_t *sum) {
+    const orthic_train_tokenizer_options options = {
+        .struct_size = sizeof options, .text_field = "prompt", .threads = 1, .skip_bad_rows = true};
+    *sum = 0;
+    return orthic_train_tokenizer("rows.jsonl", 265, "out/a", &options, NULL, &error);
+}
+
+/* It writes into `out`, and sums up any other results. */
+typedef orthic_status library_job(uint64_t *sum);
+
+/* Whether it fails or not, the job leaks nothing; and it, or its second attempt, gives all that an
+ * undisturbed one does. */
+static void fail_once(library_job *job, int kind, int64_t number, uint64_t whole) {
+    uint64_t sum;
+    assert_ok(path_remove("out", &error));
+    start_counting();
+    failing[kind] = number, finds_leaks = true;
+    const orthic_status status = job(&sum);
+    const int64_t leaks = live_count;
+    failing[kind] = live_count = 0, finds_leaks = false;
+    if (status != ORTHIC_OK && (status != ORTHIC_NO_MEMORY || !strstr(error.message, "memory")))
+        fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
+    if (leaks > 0)
+        fail_msg("allocation %d: %d leaks after: %s", (int)number, (int)leaks, error.message);
+    if (status != ORTHIC_OK)
+        assert_ok(job(&sum));
+    if (sum != whole)
+        fail_msg("allocation %d changes the result", (int)number);
+    if (exists("whole"))
+        shell("diff -r -x metrics.jsonl whole out");
+}
+
+static void fail_each_allocation(library_job *job, int quick) {
     enter_fresh_folder();
     shell(with_adapter.copy);
+    shell("{ head -n 5 rows.jsonl; echo '{\"instruction\": \"Twice 2?\", \"output\": \"4\"}'; } > "
+          "mixed.jsonl");
+    uint64_t whole;
+    start_counting();
+    assert_ok(job(&whole));
+    const int64_t counts[KINDS] = {allocations[OURS], allocations[JANSSONS]};
+    shell("[ ! -e out ] || mv out whole");
     for (int kind = 0; kind < KINDS; kind++) {
-        start_counting();
-        assert_ok(answer_and_export(&whole));
-        shell("cp a.gguf whole.gguf");
-        const int64_t count = allocations[kind], step = max_i64(1, count / trials(30, 5000)) | 1;
-        for (int64_t number = 1; number <= count; number += step) {
-            start_counting();
-            failing[kind] = number;
-            const orthic_status status = answer_and_export(&sum);
-            failing[kind] = 0;
-            if (status == ORTHIC_OK ? sum != whole : status != ORTHIC_NO_MEMORY)
-                fail_msg("allocation %d: status %d: %s", (int)number, status, error.message);
-            assert_true(same_contents("a.gguf", "whole.gguf"));
-        }
+        const int64_t step = max_i64(1, counts[kind] / trials(quick, 1500)) | 1;
+        for (int64_t number = 1; number <= counts[kind]; number += step)
+            fail_once(job, kind, number, whole);
+        printf("one in %d of %d allocations failed in turn\n", (int)step, (int)counts[kind]);
     }
 }
+
+TEST(a_lora_run_is_whole_or_fails_for_memory) { fail_each_allocation(train_adapter, 20); }
+TEST(so_are_answers_and_scores) { fail_each_allocation(generate_and_evaluate, 100); }
+TEST(so_are_exports) { fail_each_allocation(export_both_kinds, 40); }
+TEST(so_is_a_tokenizer) { fail_each_allocation(learn_tokenizer, 60); }

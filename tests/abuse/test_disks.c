@@ -2,25 +2,25 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/random.h"
-#include "support/abuse.h"
-#include "support/command.h"
 #include "support/runs.h"
+#include "support/writing_commands.h"
 
 #define STORED SOURCE_FOLDER "/tests/data/version-1/"
 #define RUN \
     "train " SMALL_RUN " --warmup_ratio 0 --warmdown_ratio 0 --checkpoint_freq 2 --log_every 1"
 
-/* Makes `disk` a file system of this process and its children, or changes it. */
-static void mount_disk(int kibibytes, bool is_new, bool is_read_only) {
+#define ROOMY "size=4m,nr_inodes=1000"
+
+/* Makes `folder` a file system of this process and its children, or changes it. */
+static void mount_disk(const char *folder, const char *size, bool is_new, bool is_read_only) {
 #ifdef __linux__
-    char size[32];
-    snprintf(size, sizeof size, "size=%dk", kibibytes);
     if ((!is_new ||
          (unshare(CLONE_NEWNS) == 0 && mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0)) &&
-        mount("none", "disk", "tmpfs", (is_new ? 0 : MS_REMOUNT) | (is_read_only ? MS_RDONLY : 0),
+        mount("none", folder, "tmpfs", (is_new ? 0 : MS_REMOUNT) | (is_read_only ? MS_RDONLY : 0),
               size) == 0)
         return;
     assert_true(is_new);
@@ -32,7 +32,7 @@ static void mount_disk(int kibibytes, bool is_new, bool is_read_only) {
 TEST(a_full_or_read_only_disk_is_named_and_harms_nothing) {
     enter_folder_with_text();
     shell("mkdir disk");
-    mount_disk(4096, true, false);
+    mount_disk("disk", ROOMY, true, false);
     output_of(RUN " --out whole --num_iterations 4");
     output_of("train --out whole --num_iterations 8");
     int failures = 0;
@@ -56,11 +56,59 @@ TEST(a_full_or_read_only_disk_is_named_and_harms_nothing) {
         assert_same_runs("run", "whole");
     }
     assert_true(failures > 2);
-    mount_disk(4096, false, true);
+    mount_disk("disk", ROOMY, false, true);
     assert_refused("train --out disk/run --num_iterations 12", 1, "Read-only file system");
     assert_contains(run_command(RUN " --out disk/new").err, "disk/new: Read-only file system");
     output_of("eval disk/run --data text.txt");
     shell("umount disk");
+}
+
+/* Leaves room in `out` for so many more pages, or else for so many more files. */
+static void leave_room(bool of_files, int room) {
+    struct statvfs disk;
+    char size[64];
+    assert_int_equal(statvfs("out", &disk), 0);
+    if (of_files)
+        snprintf(size, sizeof size, "nr_inodes=%d", (int)(disk.f_files - disk.f_ffree) + room);
+    else /* a size of 0 would be no limit */
+        snprintf(size, sizeof size, "nr_blocks=%d",
+                 (int)max_i64(1, (int64_t)(disk.f_blocks - disk.f_bfree) + room));
+    mount_disk("out", size, false, false);
+}
+
+/* With more and more room, until the command succeeds. Returns how often it failed. */
+static int fill_disk_during(const writing_command *command, bool of_files) {
+    for (int room = 0, failures = 0;; room += trials(1 + room / 2, 1), failures++) {
+        restore_older();
+        leave_room(of_files, room);
+        const outcome full = run_command(command->line);
+        mount_disk("out", ROOMY, false, false);
+        if (full.code == 0) {
+            assert_is_whole(command, room);
+            return failures;
+        }
+        assert_contains(full.err, "No space left on device");
+        assert_int_equal(full.code, 1);
+        assert_holds(command, room, command->is_intact);
+        if (!exists("whole/run")) /* only a run has progress to keep */
+            assert_holds(command, room, "rmdir out/a 2> /dev/null; diff -r older out");
+        assert_recovers(command, room);
+    }
+}
+
+TEST(a_disk_may_fill_up_at_any_stage_of_a_lora_run_an_export_or_a_tokenizer) {
+    enter_folder_with_adapter();
+    mount_disk("out", ROOMY, true, false);
+    for (int i = 0; i < COUNT_OF(writing_commands); i++) {
+        const writing_command *command = &writing_commands[i];
+        record_older_and_whole(command);
+        const int for_pages = fill_disk_during(command, false),
+                  for_files = fill_disk_during(command, true);
+        printf("%s: failed %d times for pages, and %d times for files\n", command->name, for_pages,
+               for_files);
+        assert_true(for_pages > 0 && for_files > 0);
+    }
+    shell("umount out");
 }
 
 TEST(a_closed_pipe_stops_no_run_and_is_named_by_the_other_commands) {

@@ -8,7 +8,7 @@
 #define STORED SOURCE_FOLDER "/tests/data/version-1/"
 
 /* Within 300 MB and five seconds of the processor. The sanitizers need all addresses. */
-static void assert_refused_cheaply(const char *arguments, const char *expected) {
+static const char *cheap_refusal(const char *arguments) {
     char line[1024];
 #ifdef __SANITIZE_ADDRESS__
     const char *memory = "";
@@ -18,8 +18,13 @@ static void assert_refused_cheaply(const char *arguments, const char *expected) 
     snprintf(line, sizeof line, "-c '%s ulimit -t 5; OMP_NUM_THREADS=1 exec " COMMAND_PATH " %s'",
              memory, arguments);
     const outcome done = finish_command(start_program("/bin/sh", line));
-    assert_contains(done.err, expected);
-    assert_true(done.code == 1 || done.code == 2);
+    if (done.code != 1 && done.code != 2)
+        fail_msg("orthic %s gave %d: %s", arguments, done.code, done.err);
+    return done.err;
+}
+
+static void assert_refused_cheaply(const char *arguments, const char *expected) {
+    assert_contains(cheap_refusal(arguments), expected);
 }
 
 static void write_repeated(const char *path, const char *start, const char *part, int times,
@@ -104,6 +109,52 @@ TEST(json_and_its_users_have_limits) {
     write_bytes("m/model.safetensors", "\xff\xff\xff\xff\xff\xff\xff\x7f{}", 10);
     assert_refused_cheaply("sample m", "is no safetensors file");
     assert_refused_cheaply("train --config /dev/zero", "there is room for 1.0 MiB");
+}
+
+#define LORA "train --init base --data rows.jsonl --out x "
+#define TOO_MUCH "needs? [0-9.]+ [MGT]iB of memory, and [0-9.]+ [MGT]iB is available"
+#define ON_TEXT "train --data text.txt --out x "
+
+static void copy_with_change(const char *name, const char *change) {
+    char line[256];
+    snprintf(line, sizeof line, "cp -r base %s && sed '%s' base/config.json > %s/config.json", name,
+             change, name);
+    shell(line);
+}
+
+TEST(a_huge_setting_is_refused_with_its_size_and_the_key_to_lower) {
+    static const char *const cases[][2] = {
+        {LORA "--lora_rank 1e9", "lora_rank is '1e9'; it must be a whole number from 0 to"},
+        {LORA "--batch_size 1e9", "batch_size is '1e9'; it must be a whole number from 1 to"},
+        {ON_TEXT "--arch orthic --ngram_order 3 --ngram_rows 1e9", TOO_MUCH "; lower ngram_rows"},
+        {ON_TEXT "--vocab_size 1e9", TOO_MUCH "; lower vocab_size"},
+        {"generate run --data rows.jsonl --streams 1e9", "streams is 1000000000; .* to 1024"},
+        {"train-tokenizer --data text.txt --vocab_size 1e15 --out x",
+         "vocab_size is 1000000000000000, but at most [0-9]+ is possible"},
+#ifndef __SANITIZE_ADDRESS__ /* these may fit a machine's whole memory */
+        {LORA "--lora_rank 1e6", TOO_MUCH "; lower lora_rank"},
+        {LORA "--lora_rank 1e5", TOO_MUCH "; lower lora_rank"},
+        {LORA "--batch_size 1e6 --device_batch_size 1e6 --device_batch_tokens 1e7",
+         TOO_MUCH "; lower device_batch_tokens or device_batch_size"},
+        {ON_TEXT "--batch_size 1e6 --device_batch_size 1e6", TOO_MUCH "; lower device_batch_size"},
+        {"generate long --data rows.jsonl --tokens 1e18", TOO_MUCH "; lower tokens"},
+        {"sample long --tokens 1e18", TOO_MUCH "; lower tokens"},
+        {"generate large --data rows.jsonl", TOO_MUCH "; the whole model must fit"},
+        {"eval large --data rows.jsonl", TOO_MUCH "; the whole model must fit"},
+        {"export large --out x.gguf", TOO_MUCH "; the whole model must fit"},
+        {"export large --out x", TOO_MUCH "; the whole model must fit"},
+#endif
+    };
+    enter_fresh_folder();
+    write_corpus("text.txt", 6000);
+    shell("cp -r " SOURCE_FOLDER "/tests/data/version-2/adapter-run/* .");
+    copy_with_change("large", "s/\"intermediate_size\": 16/&00000/; s/\"hidden_size\": 8/&0/");
+    copy_with_change("long", "s/embeddings\": 64/embeddings\": 16777216/; s/_heads\": 2/_heads\": "
+                             "1/; s/head_dim\": 4/head_dim\": 8/");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_matches(cheap_refusal(cases[i][0]), cases[i][1]);
+        assert_false(exists("x") || exists("x.gguf"));
+    }
 }
 
 #define NAME "<b>&\"\033[31m\xc2\x9b\n\xff"

@@ -202,9 +202,9 @@ static orthic_status list_tensors(const gguf_writer *w, gguf_header *h, int64_t 
     return h->lacks_memory ? FAIL(error, ORTHIC_NO_MEMORY, "no memory to write GGUF") : ORTHIC_OK;
 }
 
-orthic_status gguf_save(const char *path, gguf_header *h, const orthic_context *context,
-                        const model_config *c, const parameter_table *parameters, gguf_type type,
-                        int64_t *unquantized, orthic_error *error) {
+orthic_status gguf_stage(const char *path, gguf_header *h, const orthic_context *context,
+                         const model_config *c, const parameter_table *parameters, gguf_type type,
+                         int64_t *unquantized, staged_file *file, orthic_error *error) {
     const int64_t pairs = model_head_dim(c) / 2,
                   widest = max_i64(c->model_dim, max_i64(model_hidden_dim(c), model_q_dim(c)));
     float *memory = calloc((size_t)(pairs + widest), sizeof *memory);
@@ -224,7 +224,7 @@ orthic_status gguf_save(const char *path, gguf_header *h, const orthic_context *
     *unquantized = 0;
     orthic_status status = list_tensors(&w, h, unquantized, error);
     if (status == ORTHIC_OK)
-        status = file_replace(path, write_file, &w, error);
+        status = file_stage(path, write_file, &w, file, error);
     free(memory);
     return status;
 }

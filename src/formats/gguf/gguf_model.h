@@ -12,8 +12,9 @@ typedef enum { GGUF_F16, GGUF_BF16, GGUF_Q8_0, GGUF_Q4_0, GGUF_F32 } gguf_type;
 orthic_status gguf_add_model(gguf_header *h, const model_config *config, gguf_type type,
                              orthic_error *error);
 
-/* Lists the table's float32 weights after the header's keys, and writes the file atomically.
+/* Lists the table's float32 weights after the header's keys, and stages the file.
  * `unquantized` counts the matrices that are f16 because their rows are no whole blocks. */
-orthic_status gguf_save(const char *path, gguf_header *h, const orthic_context *context,
-                        const model_config *config, const parameter_table *parameters,
-                        gguf_type type, int64_t *unquantized, orthic_error *error);
+orthic_status gguf_stage(const char *path, gguf_header *h, const orthic_context *context,
+                         const model_config *config, const parameter_table *parameters,
+                         gguf_type type, int64_t *unquantized, staged_file *file,
+                         orthic_error *error);

@@ -48,11 +48,12 @@ static orthic_status append_on_one_line(const char *source, int64_t count, byte_
 
 /* NULL without memory. */
 static json_t *without_output(json_t *row) {
-    json_t *copy = json_copy(row), *output = json_object_get(row, "output");
+    json_t *copy = json_object(), *output = json_object_get(row, "output");
     char key[64] = "original_output";
     for (int number = 2; json_object_get(row, key); number++)
         snprintf(key, sizeof key, "original_output_%d", number);
-    if (copy && output && json_object_set(copy, key, output))
+    /* json_copy would drop a member for which it has no memory. */
+    if (json_object_update(copy, row) || (output && json_object_set(copy, key, output)))
         json_decref(copy), copy = NULL;
     json_object_del(copy, "output");
     return copy;

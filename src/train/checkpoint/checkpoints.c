@@ -68,11 +68,11 @@ static orthic_status save_as_first(const char *run, const run_state *state,
                                    const checkpoint_tensors *tensors,
                                    const orthic_callbacks *callbacks, orthic_error *error) {
     const path_text path = checkpoint_path(run, state->step);
+    path_text place;
+    TRY(clear_temporary_folder(run, &place, error));
     if (path_exists(path.text)) { /* it has these tensors: the run saved it, or resumed from it */
         TRY(run_state_write(path.text, state, error));
     } else {
-        path_text place;
-        TRY(clear_temporary_folder(run, &place, error));
         const orthic_status status = write_files(place.text, state, tensors, error);
         if (status != ORTHIC_OK)
             path_remove(place.text, NULL);

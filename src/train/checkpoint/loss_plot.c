@@ -40,9 +40,12 @@ static orthic_status make_way(const char *run, int64_t step, const orthic_callba
     if (lstat(path.text, &info) != 0)
         return ORTHIC_OK;
     byte_buffer file = {0}, drawn = {0};
-    orthic_status status = ORTHIC_OK;
-    bool is_ours = S_ISREG(info.st_mode) &&
-                   buffer_append_file(&file, path.text, MAX_PLOT_BYTES, NULL) == ORTHIC_OK;
+    orthic_status status = S_ISREG(info.st_mode)
+                               ? buffer_append_file(&file, path.text, MAX_PLOT_BYTES, error)
+                               : ORTHIC_BAD_DATA;
+    bool is_ours = status == ORTHIC_OK;
+    if (status != ORTHIC_NO_MEMORY) /* a file that cannot be read is the user's */
+        status = ORTHIC_OK;
     if (is_ours && !has_own_checksum(&file)) {
         status = draw(run, step, true, &drawn, error);
         is_ours = status == ORTHIC_OK && file.count == drawn.count &&

@@ -6,8 +6,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "formats/model_files.h"
 #include "report/metrics.h"
-#include "train/checkpoint/checkpoints.h"
+#include "train/checkpoint/optimizer_files.h"
+#include "train/checkpoint/user_files.h"
 
 /* The system releases the lock when the process ends, however it ends. A file system that has no
  * locks is used without. */
@@ -55,6 +57,19 @@ static bool is_checkpoint_place(const char *path) {
             return true;
     }
     return false;
+}
+
+orthic_status run_folder_recover(const char *path, const orthic_callbacks *callbacks,
+                                 orthic_error *error) {
+    if (!*path || !path_exists(path_join(path, RUN_MARKER).text) ||
+        !path_exists(path_join(path, STAGING_FOLDER).text))
+        return ORTHIC_OK;
+    run_folder folder = {.path = path, .lock = -1};
+    orthic_status status = lock(&folder, 0, error);
+    if (status == ORTHIC_OK)
+        status = user_files_finish_moving(path, callbacks, error);
+    run_folder_close(&folder);
+    return status;
 }
 
 orthic_status run_folder_open(const char *path, bool hold, run_folder *folder,

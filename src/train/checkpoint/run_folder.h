@@ -10,6 +10,10 @@ typedef struct {
     run_state newest; /* if has_run */
 } run_folder;
 
+/* Before it is opened: completes a final save that was cut short. */
+orthic_status run_folder_recover(const char *path, const orthic_callbacks *callbacks,
+                                 orthic_error *error);
+
 /* Creates nothing. If `hold`, locks a run that is there. Close the folder after a failure too. */
 orthic_status run_folder_open(const char *path, bool hold, run_folder *folder, orthic_error *error);
 

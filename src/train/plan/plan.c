@@ -11,11 +11,11 @@
 #include "train/plan/run_schedule.h"
 
 bool make_absolute(option_text *path) {
-    char *absolute = realpath(path->text, NULL);
-    const bool found = absolute && strlen(absolute) < OPTION_PATH_BYTES;
+    path_text absolute;
+    const bool found =
+        realpath(path->text, absolute.text) && strlen(absolute.text) < OPTION_PATH_BYTES;
     if (found)
-        snprintf(path->text, sizeof path->text, "%s", absolute);
-    free(absolute);
+        snprintf(path->text, sizeof path->text, "%s", absolute.text);
     return found;
 }
 
