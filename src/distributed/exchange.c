@@ -2,7 +2,7 @@
 
 #include "base/fp_mode.h"
 
-/* The first slots are the inbox's, and the rest are for sending. */
+/* The first slots are the inbox'b, and the rest are for sending. */
 enum { BUCKET_FLOATS = 1 << 18, INBOX_SLOTS = 16 };
 
 void buckets_add(bucket_list *list, const rank_group *ranks, int64_t offset, int64_t count,
@@ -10,14 +10,16 @@ void buckets_add(bucket_list *list, const rank_group *ranks, int64_t offset, int
     for (int64_t own; count > 0 && ranks->count > 1; count -= own) {
         own = even_piece(count, BUCKET_FLOATS);
         if (list->items)
-            list->items[list->count] =
-                (bucket){offset + count - own, (int32_t)own, owner, is_matrix};
+            list->items[list->count] = (bucket){.offset = offset + count - own,
+                                                .count = (int32_t)own,
+                                                .owner = owner,
+                                                .is_matrix = is_matrix};
         list->count++, list->owned += owner == ranks->rank;
     }
 }
 
 void exchange_lay_out(exchange *x, const rank_group *ranks, arena *memory) {
-    *x = (exchange){ranks};
+    *x = (exchange){.ranks = ranks};
     x->inbox = arena_floats(memory, ranks->count > 1 ? INBOX_SLOTS : 0, BUCKET_FLOATS);
 }
 
@@ -32,10 +34,10 @@ orthic_status exchange_reserve(const exchange *x, const bucket_list *lists, int 
     return ORTHIC_OK;
 }
 
-static void send_bucket(exchange *x, const bucket *s, const float *array, int to) {
-    const int bytes = s->count * (int)sizeof(float);
-    x->ranks->mpi->send(x->ranks->link, INBOX_SLOTS + x->sends++, array + s->offset, bytes, to);
-    if (s->is_matrix)
+static void send_bucket(exchange *x, const bucket *b, const float *array, int to) {
+    const int bytes = b->count * (int)sizeof(float);
+    x->ranks->mpi->send(x->ranks->link, INBOX_SLOTS + x->sends++, array + b->offset, bytes, to);
+    if (b->is_matrix)
         x->sent.matrices += bytes;
     else
         x->sent.others += bytes;
@@ -71,10 +73,10 @@ static void add_arrivals(exchange *x, bool waits) {
             mpi->wait(x->ranks->link, slot, 1);
         if (!mpi->is_done(x->ranks->link, slot) || !find_arrival(x, added))
             return;
-        const bucket *s = &x->list->items[added->item];
+        const bucket *b = &x->list->items[added->item];
         const fp_mode callers = fp_mode_enter();
-        x->kernels->add_scaled(x->array + s->offset, x->inbox + (int64_t)slot * BUCKET_FLOATS, NULL,
-                               s->count);
+        x->kernels->add_scaled(x->array + b->offset, x->inbox + (int64_t)slot * BUCKET_FLOATS, NULL,
+                               b->count);
         fp_mode_restore(callers);
     }
 }
@@ -83,9 +85,9 @@ void reduce_scatter_advance(exchange *x, int64_t ready) {
     if (x->list->count == 0)
         return;
     for (; x->ready < x->list->count && x->list->items[x->ready].offset >= ready; x->ready++) {
-        const bucket *s = &x->list->items[x->ready];
-        if (s->owner != x->ranks->rank)
-            send_bucket(x, s, x->array, s->owner);
+        const bucket *b = &x->list->items[x->ready];
+        if (b->owner != x->ranks->rank)
+            send_bucket(x, b, x->array, b->owner);
     }
     add_arrivals(x, false);
 }
@@ -102,12 +104,12 @@ void exchange_all_gather(exchange *x, const bucket_list *list, float *array) {
     const rank_group *ranks = x->ranks;
     x->sends = 0;
     for (int64_t i = 0; i < list->count; i++) {
-        const bucket *s = &list->items[i];
-        if (s->owner != ranks->rank)
-            ranks->mpi->receive(ranks->link, INBOX_SLOTS + x->sends++, array + s->offset,
-                                s->count * (int)sizeof(float), s->owner);
-        for (int next = 1; s->owner == ranks->rank && next < ranks->count; next++)
-            send_bucket(x, s, array, (ranks->rank + next) % ranks->count);
+        const bucket *b = &list->items[i];
+        if (b->owner != ranks->rank)
+            ranks->mpi->receive(ranks->link, INBOX_SLOTS + x->sends++, array + b->offset,
+                                b->count * (int)sizeof(float), b->owner);
+        for (int next = 1; b->owner == ranks->rank && next < ranks->count; next++)
+            send_bucket(x, b, array, (ranks->rank + next) % ranks->count);
     }
     if (list->count > 0)
         ranks->mpi->wait(ranks->link, INBOX_SLOTS, x->sends);

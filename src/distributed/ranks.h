@@ -9,7 +9,7 @@
 
 typedef struct {
     int rank, count;
-    int on_this_machine, cores; /* this rank's share of them */
+    int on_this_machine, cores; /* the ranks there, and this one's share of its cores */
     const transport *mpi;       /* NULL if the rank is alone, or only plans for others */
     transport_link *link;
     bool is_single_threaded; /* MPI allows the process no other thread */

@@ -82,7 +82,7 @@ static void receive(transport_link *link, int slot, void *data, int bytes, int f
 
 static bool is_done(transport_link *link, int slot) {
     int done;
-    if (link->slots[slot] == MPI_REQUEST_NULL) /* testing that would move nothing on */
+    if (link->slots[slot] == MPI_REQUEST_NULL) /* MPI_Test on it would make no progress */
         MPI_Iprobe(MPI_ANY_SOURCE, 1, link->ranks, &done, MPI_STATUS_IGNORE);
     MPI_Test(&link->slots[slot], &done, MPI_STATUS_IGNORE);
     return done;
@@ -94,6 +94,15 @@ static void wait_for(transport_link *link, int first_slot, int count) {
 }
 
 extern __attribute__((visibility("default"))) const transport orthic_transport_2;
-const transport orthic_transport_2 = {start,          open_link, close_link, all_reduce_sum,
-                                      all_reduce_min, broadcast, all_gather, reserve,
-                                      send,           receive,   is_done,    wait_for};
+const transport orthic_transport_2 = {.start = start,
+                                      .open = open_link,
+                                      .close = close_link,
+                                      .all_reduce_sum = all_reduce_sum,
+                                      .all_reduce_min = all_reduce_min,
+                                      .broadcast = broadcast,
+                                      .all_gather = all_gather,
+                                      .reserve = reserve,
+                                      .send = send,
+                                      .receive = receive,
+                                      .is_done = is_done,
+                                      .wait = wait_for};

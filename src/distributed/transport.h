@@ -31,7 +31,7 @@ typedef struct {
     bool (*reserve)(transport_link *link, int slots);
     void (*send)(transport_link *link, int slot, const void *data, int bytes, int to);
     void (*receive)(transport_link *link, int slot, void *data, int bytes, int from);
-    /* Also moves all other messages on. An idle slot is done. */
+    /* Also lets MPI make progress on all other messages. An idle slot is done. */
     bool (*is_done)(transport_link *link, int slot);
     void (*wait)(transport_link *link, int first_slot, int count);
 } transport;

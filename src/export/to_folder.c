@@ -57,7 +57,7 @@ static orthic_status move_into_place(const char *made, const path_text *place,
     if (status != ORTHIC_OK)
         path_rename(old.text, place->text, NULL);
     TRY(status);
-    return path_remove(old.text, error);
+    return path_is_taken(old.text) ? path_remove(old.text, error) : ORTHIC_OK;
 }
 
 static orthic_status write_folder(const export_job *job, const char *temporary,

@@ -16,7 +16,7 @@ double json_to_double(const json_t *value) {
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
-/* Of the values, not of their spelling, which differs between releases of jansson. */
+/* Sums the values and not their text, which differs between releases of jansson. */
 static uint64_t checksum_of(json_t *value) {
     if (json_is_string(value))
         return checksum(1, json_string_value(value), (int64_t)json_string_length(value));
@@ -35,7 +35,7 @@ static uint64_t checksum_of(json_t *value) {
     return sum;
 }
 
-/* json_dumps passes over some failures of its buffer; counting first leaves it none. */
+/* json_dumps ignores some failures to grow its buffer, so this sizes one first. */
 char *json_text(const json_t *value, size_t flags) {
     const size_t bytes = json_dumpb(value, NULL, 0, flags);
     char *text = bytes ? calloc(bytes + 1, 1) : NULL;

@@ -31,8 +31,9 @@ orthic_status document_check(const char *path, const document_format *format, js
 orthic_status json_parse(const char *name, const char *text, int64_t count, size_t flags,
                          json_t **value, json_error_t *problem, orthic_error *error);
 
-/* jansson allocates even to unpack or print a value. This turns a verdict of damage into the truth,
- * if errno tells of a failed allocation since the last json_parse. */
+/* jansson allocates even to unpack or print a value, and a failure there looks like bad data. This
+ * turns ORTHIC_BAD_DATA into ORTHIC_NO_MEMORY if errno has become ENOMEM since the last json_parse.
+ */
 orthic_status blame_memory(orthic_status status, const char *name, orthic_error *error);
 
 /* Refuses a file that a later release wrote. */

@@ -201,7 +201,8 @@ static void write_buffer(FILE *stream, const void *argument) {
 
 orthic_status file_replace_bytes(const char *path, const void *bytes, int64_t count,
                                  orthic_error *error) {
-    return file_replace(path, write_buffer, &(byte_buffer){(char *)bytes, count}, error);
+    return file_replace(path, write_buffer, &(byte_buffer){.data = (char *)bytes, .count = count},
+                        error);
 }
 
 static void write_copy(FILE *stream, const void *argument) {

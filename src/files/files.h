@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 
-/* One that does not fit is cut to a length that the system refuses, so it names no other file. */
+/* A path that does not fit is cut to a length that the system refuses, so it names no other file.
+ */
 typedef struct {
     char text[4100];
 } path_text;
@@ -21,7 +22,7 @@ bool path_exists(const char *path);
 /* It exists, or is a link that leads nowhere. */
 bool path_is_taken(const char *path);
 bool path_is_folder(const char *path);
-/* Or a device: anything that exists and is neither a file nor a folder, so is read only once. */
+/* A pipe or a device: it exists, is neither a file nor a folder, and can be read only once. */
 bool path_is_pipe(const char *path);
 /* Of a file, or of all in a folder. Links are not followed, and what cannot be read is 0. */
 int64_t path_bytes(const char *path);

@@ -8,7 +8,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/memory.h"
+#include "base/number_text.h"
+#include "base/sizes.h"
 
 enum { STORED_BLOCK_BYTES = 64 << 10, FREE_EXPANSION_BYTES = 256 << 20, MAX_EXPANSION = 1000 };
 

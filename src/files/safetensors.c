@@ -117,11 +117,14 @@ orthic_status safetensors_save(const char *path, const named_tensor *tensors, in
     for (const named_tensor *t = tensors; t < tensors + count; t++)
         if (!tensor_is_dense(&t->tensor))
             spare_bytes = max_i64(spare_bytes, tensor_bytes(&t->tensor));
-    tensor_array array = {tensors, memory_allocate(spare_bytes)};
+    tensor_array array = {.tensors = tensors, .spare = memory_allocate(spare_bytes)};
     if (!array.spare)
         return OUT_OF_MEMORY(error, spare_bytes, "a copy of a tensor");
     const orthic_status status = safetensors_save_from(
-        path, &(tensor_source){count, array_entry, array_bytes, &array}, error);
+        path,
+        &(tensor_source){
+            .count = count, .describe = array_entry, .fetch = array_bytes, .user = &array},
+        error);
     free(array.spare);
     return status;
 }

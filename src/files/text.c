@@ -1,5 +1,6 @@
 #include "files/text.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,6 +8,18 @@ enum { REPLACEMENT = 0xfffd };
 
 static bool starts_with(const char *bytes, int64_t count, const char *mark, int64_t length) {
     return count >= length && memcmp(bytes, mark, (size_t)length) == 0;
+}
+
+bool text_ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+void text_append(char *text, size_t room, const char *format, ...) {
+    const size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, room - used, format, arguments);
+    va_end(arguments);
 }
 
 static bool is_utf16(const char *bytes, int64_t count) {
@@ -37,7 +50,8 @@ static uint32_t unit_at(const text_form *form, const char *bytes, int64_t index)
 /* Returns the units of the byte order mark. */
 static int64_t recognize(text_form *form, const byte_buffer *raw) {
     const bool utf16 = is_utf16(raw->data, raw->count);
-    *form = (text_form){true, utf16, utf16 && raw->data[0] == '\xfe'};
+    *form = (text_form){
+        .is_known = true, .is_utf16 = utf16, .is_big_endian = utf16 && raw->data[0] == '\xfe'};
     bool has_cr = false, has_lf = false;
     for (int64_t i = 0; i < raw->count / (1 + utf16) && !has_lf; i++)
         has_cr |= unit_at(form, raw->data, i) == '\r', has_lf = unit_at(form, raw->data, i) == '\n';
@@ -116,7 +130,7 @@ int64_t utf8_valid_length(const char *text, int64_t count) {
         if (length == 0 || length > count - valid)
             break;
         for (int i = 1; i < length; i++)
-            if (!continues(&(utf8_filter){{*at}, i}, at[i]))
+            if (!continues(&(utf8_filter){.held = {*at}, .count = i}, at[i]))
                 return valid;
         valid += length;
     }

@@ -1,4 +1,4 @@
-/* Encodings and line ends. */
+/* Encodings, line ends, and small operations on strings. */
 #pragma once
 
 #include "files/files.h"
@@ -23,6 +23,12 @@ orthic_status text_read(const char *path, int64_t limit, byte_buffer *clean, ort
 /* Of the whole characters at the start of `text`, up to the first byte that is not UTF-8. */
 int64_t utf8_valid_length(const char *text, int64_t count);
 int utf8_encode(uint32_t code, char out[4]);
+
+bool text_ends_with(const char *text, const char *end);
+
+/* Appends to a string in a char array, and cuts what does not fit. */
+#define TEXT_APPEND(array, ...) text_append(array, sizeof(array), __VA_ARGS__)
+void text_append(char *text, size_t room, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Turns any bytes into whole, valid UTF-8 characters. Start from {0}. */
 typedef struct {

@@ -11,10 +11,10 @@
 #define BASE_KEY "base_model_name_or_path"
 #define NEARBY_KEY "path_below_shared_folder"
 
-static const document_format base_format = {"orthic-base-model", 1, false};
+static const document_format base_format = {.name = "orthic-base-model", .version = 1};
 
-/* They are read below, or change nothing in what a stored adapter computes. The tensors in its file
- * say which modules it has. */
+/* These keys are read below, or change nothing in what a stored adapter computes. The tensors in
+ * its file say which modules it has. */
 static const char harmless_keys[] =
     " r lora_alpha use_rslora peft_type task_type bias init_lora_weights " BASE_KEY
     " revision target_modules exclude_modules fan_in_fan_out lora_dropout inference_mode"
@@ -90,7 +90,8 @@ static bool has_config(const char *folder) {
     return *folder && path_exists(path_join(folder, CONFIG_FILE).text);
 }
 
-/* For a base that has moved along with the adapter: looks below each folder around that. */
+/* Finds a base that has moved along with the adapter: tries the relative path `below` from the
+ * adapter's folder and from each of its parents. */
 static path_text find_nearby(const char *folder, const char *below) {
     path_text around = absolute_path(folder);
     for (char *slash = around.text + strlen(around.text); below && slash;

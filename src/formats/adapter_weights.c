@@ -1,7 +1,6 @@
 #include "formats/adapter_weights.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "matmul/matmul.h"
 #include "model/lora/targets.h"

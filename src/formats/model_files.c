@@ -1,7 +1,6 @@
 #include "formats/model_files.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "files/checksum.h"
 #include "files/text.h"
@@ -53,7 +52,7 @@ uint64_t model_options_checksum(const model_config *c) {
     return sum;
 }
 
-/* Those of a tokenizer's files that mean something without one. */
+/* generation_config.json and the chat template, which a model without a tokenizer may have too. */
 static orthic_status read_loose_files(const char *folder, model_description *model,
                                       orthic_error *error) {
     static const int files[] = {FILE_OF_GENERATION, FILE_OF_CHAT_TEMPLATE};

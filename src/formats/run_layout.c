@@ -35,7 +35,7 @@ static orthic_status consider(const char *folder, const char *name, void *argume
 orthic_status checkpoint_before(const char *run, int64_t limit, int64_t *step,
                                 orthic_error *error) {
     const path_text folder = path_join(run, CHECKPOINTS_FOLDER);
-    step_search search = {limit, NO_STEP};
+    step_search search = {.limit = limit, .latest = NO_STEP};
     if (path_is_folder(folder.text))
         TRY(folder_visit(folder.text, consider, &search, error));
     *step = search.latest;

@@ -104,7 +104,7 @@ orthic_status stop_ids_add(json_t *config, byte_buffer *generation, int32_t id,
         status = FAIL(error, ORTHIC_NO_MEMORY, "no memory for the stop ids");
     } else if (text) {
         generation->count = 0;
-        status = buffer_append(generation, text, (int64_t)strlen(text), error);
+        status = buffer_append_text(generation, text, error);
     }
     free(text);
     json_decref(object);
@@ -117,9 +117,8 @@ orthic_status stop_ids_move(const json_t *config, byte_buffer *generation, orthi
         return ORTHIC_OK;
     json_t *object = json_pack("{sO}", KEY, ids);
     char *text = object ? json_text(object, JSON_INDENT(2)) : NULL;
-    const orthic_status status = text
-                                     ? buffer_append(generation, text, (int64_t)strlen(text), error)
-                                     : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the stop ids");
+    const orthic_status status = text ? buffer_append_text(generation, text, error)
+                                      : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the stop ids");
     free(text);
     json_decref(object);
     return status;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "files/checksum.h"
+#include "files/text.h"
 #include "formats/config/config_file.h"
 #include "model/lora/base_weights.h"
 #include "model/tensors.h"
@@ -78,8 +79,7 @@ orthic_status weights_save(const char *folder, const parameter_table *parameters
 static bool is_constant(const char *name) {
     static const char *const endings[] = {".attn.bias", ".attn.masked_bias", ".inv_freq"};
     for (int i = 0; i < COUNT_OF(endings); i++)
-        if (strlen(name) > strlen(endings[i]) &&
-            strcmp(name + strlen(name) - strlen(endings[i]), endings[i]) == 0)
+        if (text_ends_with(name, endings[i]))
             return true;
     return false;
 }

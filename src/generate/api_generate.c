@@ -15,7 +15,7 @@ typedef struct {
     orthic_error error;
 } call;
 
-static orthic_status hand_on(void *user, orthic_answer answer, orthic_error *error) {
+static orthic_status deliver_answer(void *user, orthic_answer answer, orthic_error *error) {
     call *c = user;
     const text_span start = prompt_set_text(&c->set, answer.index);
     c->prompt_tokens += answer.prompt_tokens, c->cached_tokens += answer.cached_tokens;
@@ -32,7 +32,7 @@ static orthic_status hand_on(void *user, orthic_answer answer, orthic_error *err
 static orthic_status answer_set(call *c) {
     answer_job job = prompt_set_job(&c->set);
     job.on_text = c->on_text, job.text_user = c->user;
-    job.on_answer = hand_on, job.answer_user = c;
+    job.on_answer = deliver_answer, job.answer_user = c;
     TRY(answers_generate(&job, &c->error));
     prompt_set_warn(&c->set, c->set.sampling.ignore_eos ? 0 : c->cut);
     return ORTHIC_OK;

@@ -10,14 +10,15 @@
 #define ADVICE "lower tokens or streams"
 
 enum {
-    PROMPT_ROWS = 240, /* of a step, beside one for each stream */
+    PREFILL_ROWS = 240, /* prompt tokens in a step, beside one row for each stream */
     DEFAULT_STREAMS = 48,
     /* A prompt waits for a step if another stream is about to compute so many of its tokens. */
     TOKENS_WORTH_WAITING = 16,
     IDLE = -1,
 };
 
-/* Its sequence in the cache has the first of its tokens, and stays when it is idle. */
+/* Stream i owns sequence i of the cache. That holds a prefix of its tokens, and is kept while the
+ * stream is idle, for a later prompt to share. */
 typedef struct {
     int64_t prompt;     /* or IDLE */
     byte_buffer tokens; /* int32_t */
@@ -52,7 +53,7 @@ typedef struct {
     int64_t coming;           /* the longest that a stream will have */
 } prefix_match;
 
-/* Of equal ones it prefers an idle stream's, which needs no copy. */
+/* Among prefixes of equal length it prefers an idle stream's, which needs no copy. */
 static prefix_match find_prefix(const scheduler *s, const int32_t *tokens, int64_t most) {
     prefix_match best = {0};
     for (int64_t i = 0; i < s->stream_count; i++) {
@@ -189,7 +190,7 @@ static void choose_sizes(scheduler *s) {
     const int64_t bytes = size_mul(ceil_div(s->capacity, PAGE_TOKENS), s->model.cache->page_bytes);
     s->stream_count = min_i64(min_i64(job->count, job->streams ? job->streams : DEFAULT_STREAMS),
                               max_i64(1, system_memory_available() / 2 / bytes));
-    s->rows = min_i64(s->stream_count + PROMPT_ROWS, s->stream_count * s->capacity);
+    s->rows = min_i64(s->stream_count + PREFILL_ROWS, s->stream_count * s->capacity);
 }
 
 static void lay_out(scheduler *s, arena *memory) {

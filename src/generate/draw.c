@@ -48,7 +48,7 @@ orthic_status sample_options_read(const orthic_sample_options *given, int64_t vo
     return check_stops(o, vocab_size, error);
 }
 
-/* Once for each token, however often it was seen. */
+/* The penalty applies once to each token, however often it was seen. */
 static void penalize(draw_inputs in, float penalty) {
     for (const int32_t *token = in.seen; token < in.seen + in.seen_count; token++) {
         const float logit = in.logits[*token];

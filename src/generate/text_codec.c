@@ -8,7 +8,7 @@
 #include "formats/stop_ids.h"
 
 orthic_status codec_open(const model_description *model, text_codec *codec, orthic_error *error) {
-    *codec = (text_codec){model, model->config.vocab_size};
+    *codec = (text_codec){.model = model, .vocab_size = model->config.vocab_size};
     if (model->tokens == TOKENS_TOKENIZER) {
         TRY(tokenizer_open(&model->tokenizer, &codec->opened, error));
         TRY(tokenizer_check_fits(&codec->opened, &model->tokenizer, codec->vocab_size, error));
@@ -102,7 +102,9 @@ static orthic_status decode_token(text_codec *codec, int32_t token, decoder_stat
     return ORTHIC_OK;
 }
 
-orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error) {
+/* Puts the bytes that the token has within a text into codec->bytes. They need not be whole
+ * characters. */
+static orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error) {
     decoder_state state = {.continues = true, .keeps_bytes = true};
     const orthic_status status = decode_token(codec, token, &state, error);
     free(state.held.data);

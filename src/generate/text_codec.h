@@ -25,17 +25,13 @@ orthic_status codec_read_prompt(const text_codec *codec, tokenizer_memory *memor
 
 bool codec_ends_text(const text_codec *codec, int32_t token);
 
-/* NULL unless it has opened one. */
+/* NULL for a model whose tokens are bytes or bare ids. */
 static inline const text_tokenizer *codec_tokenizer(const text_codec *codec) {
     return codec->opened.size > 0 ? &codec->opened : NULL;
 }
 
-/* Puts the bytes that the token has within a text into codec->bytes. They need not be whole
- * characters. */
-orthic_status codec_spell(text_codec *codec, int32_t token, orthic_error *error);
-
-/* Those bytes' count for each token of the model, 0 for a special one; to be freed. Leaves
- * `lengths` NULL if the tokens are only ids. */
+/* The bytes that each of the model's tokens has within a text, 0 for a special one; to be freed.
+ * Leaves `lengths` NULL if the tokens are only ids. */
 orthic_status codec_measure_tokens(text_codec *codec, int32_t **lengths, orthic_error *error);
 
 /* One text that is being written. Start from {0}; `decoder.continues` may be set. */

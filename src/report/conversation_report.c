@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/sizes.h"
+#include "files/text.h"
 #include "report/data_report.h"
 #include "report/events.h"
 
@@ -17,8 +18,8 @@ static void describe_forms(const conversation_counts *counts, const orthic_callb
     char line[400] = "";
     for (row_form form = FORM_MESSAGES; form < ROW_FORM_COUNT; form++)
         if (counts->of_form[form] > 0)
-            snprintf(line + strlen(line), sizeof line - strlen(line), "%s%s from %s",
-                     *line ? "; " : "", count_text(counts->of_form[form]).text, names[form]);
+            TEXT_APPEND(line, "%s%s from %s", *line ? "; " : "",
+                        count_text(counts->of_form[form]).text, names[form]);
     notice(callbacks, "conversations: %s", line);
 }
 

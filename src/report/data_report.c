@@ -1,10 +1,10 @@
 #include "report/data_report.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "base/number_text.h"
 #include "data/selection.h"
+#include "files/text.h"
 #include "report/events.h"
 
 enum { LISTED_READ = 3, LISTED_SKIPPED = 100 };
@@ -12,15 +12,6 @@ enum { LISTED_READ = 3, LISTED_SKIPPED = 100 };
 typedef struct {
     char text[8000];
 } sentence;
-
-static void append(sentence *to, const char *format, ...) PRINTF_LIKE(2, 3);
-static void append(sentence *to, const char *format, ...) {
-    const size_t used = strlen(to->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(to->text + used, sizeof to->text - used, format, arguments);
-    va_end(arguments);
-}
 
 /* The files of one use and, if they are read, of one kind. */
 typedef struct {
@@ -41,10 +32,10 @@ static void append_names(sentence *to, const file_group *group, int64_t most) {
         if (listed == most || strlen(to->text) + strlen(file->name) + 100 > sizeof to->text)
             more++;
         else
-            append(to, "%s%s", listed++ ? ", " : "", file->name);
+            TEXT_APPEND(to->text, "%s%s", listed++ ? ", " : "", file->name);
     }
     if (more > 0)
-        append(to, " and %s more", count_text(more).text);
+        TEXT_APPEND(to->text, " and %s more", count_text(more).text);
 }
 
 static void report_read(const orthic_callbacks *callbacks, const file_group *group,
@@ -61,28 +52,32 @@ static void report_read(const orthic_callbacks *callbacks, const file_group *gro
         files++;
         read_counts_add(&sum, &file->counts);
         if (file->compression && !strstr(compressions.text, file->compression))
-            append(&compressions, "%s%s", *compressions.text ? ", " : "", file->compression);
+            TEXT_APPEND(compressions.text, "%s%s", *compressions.text ? ", " : "",
+                        file->compression);
     }
     if (files == 0)
         return;
-    append(&line, "read %s: ", group->use == READ_FOR_TRAINING ? "for training" : "for evaluation");
+    TEXT_APPEND(line.text,
+                "read %s: ", group->use == READ_FOR_TRAINING ? "for training" : "for evaluation");
     if (has_rows(group->kind) && !text_field)
-        append(&line, "%s row%s of ", count_text(sum.documents).text, plural(sum.documents));
+        TEXT_APPEND(line.text, "%s row%s of ", count_text(sum.documents).text,
+                    plural(sum.documents));
     else if (has_rows(group->kind))
-        append(&line, "%s document%s from the field '%.200s' of ", count_text(sum.documents).text,
-               plural(sum.documents), text_field);
-    append(&line, "%s %s%s", count_text(files).text, kinds[group->kind], plural(files));
+        TEXT_APPEND(line.text, "%s document%s from the field '%.200s' of ",
+                    count_text(sum.documents).text, plural(sum.documents), text_field);
+    TEXT_APPEND(line.text, "%s %s%s", count_text(files).text, kinds[group->kind], plural(files));
     if (*compressions.text)
-        append(&line, " (%s)", compressions.text);
+        TEXT_APPEND(line.text, " (%s)", compressions.text);
     if (group->list->is_folder)
-        append(&line, " in %s", group->list->path);
-    append(&line, ": ");
+        TEXT_APPEND(line.text, " in %s", group->list->path);
+    TEXT_APPEND(line.text, ": ");
     append_names(&line, group, LISTED_READ);
     if (sum.empty_rows > 0)
-        append(&line, "; %s empty row%s", count_text(sum.empty_rows).text, plural(sum.empty_rows));
+        TEXT_APPEND(line.text, "; %s empty row%s", count_text(sum.empty_rows).text,
+                    plural(sum.empty_rows));
     if (sum.bad_rows > 0)
-        append(&line, "; skipped %s bad row%s", count_text(sum.bad_rows).text,
-               plural(sum.bad_rows));
+        TEXT_APPEND(line.text, "; skipped %s bad row%s", count_text(sum.bad_rows).text,
+                    plural(sum.bad_rows));
     notice(callbacks, "%s", line.text);
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/sizes.h"
 #include "files/c_locale.h"
 #include "files/document.h"
 #include "ops/routing.h"
@@ -117,7 +117,7 @@ static orthic_status keep_if_early(const metric *line, const char *text, int64_t
 
 orthic_status metrics_rewind(const char *path, int64_t step, int64_t validated_step,
                              orthic_error *error) {
-    rewind_job job = {step, validated_step};
+    rewind_job job = {.step = step, .validated_step = validated_step};
     orthic_status status = each_line(path, keep_if_early, &job, error);
     if (status == ORTHIC_OK)
         status = file_replace_bytes(path, job.kept.data, job.kept.count, error);

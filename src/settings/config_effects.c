@@ -1,32 +1,24 @@
 #include "settings/config_effects.h"
 
-#include <stdarg.h>
 #include <string.h>
 
+#include "files/text.h"
 #include "settings/settings_sources.h"
-
-PRINTF_LIKE(2, 3) static void append(option_text *to, const char *format, ...) {
-    const size_t used = strlen(to->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(to->text + used, sizeof to->text - used, format, arguments);
-    va_end(arguments);
-}
 
 static void add_change(const orthic_settings *given, const option *key, const option_text *before,
                        const option_text *now, config_effects *effects) {
     const bool is_named = json_object_get(given->file, key->name);
     option_text *to = is_named ? &effects->named : &effects->omitted;
     if (*to->text)
-        append(to, ", ");
+        TEXT_APPEND(to->text, ", ");
     else if (is_named)
-        append(to, "%s changes these defaults: ", given->file_name.text);
+        TEXT_APPEND(to->text, "%s changes these defaults: ", given->file_name.text);
     else
-        append(to, "%s omits these keys, so they take dion's defaults and not tiny's: ",
-               given->file_name.text);
-    append(to, "%s %.200s", key->name, now->text);
+        TEXT_APPEND(to->text, "%s omits these keys, so they take dion's defaults and not tiny's: ",
+                    given->file_name.text);
+    TEXT_APPEND(to->text, "%s %.200s", key->name, now->text);
     if (*before->text)
-        append(to, " (not %.200s)", before->text);
+        TEXT_APPEND(to->text, " (not %.200s)", before->text);
 }
 
 static orthic_status list_changes(const orthic_settings *given, const run_settings *defaults,
@@ -47,7 +39,7 @@ static orthic_status list_changes(const orthic_settings *given, const run_settin
     return ORTHIC_OK;
 }
 
-/* A rate belongs to the optimizer in force where it was set: in the file, or in the defaults. */
+/* Warns if lr comes from a file or from defaults that chose it for another optimizer. */
 static orthic_status check_rate(const orthic_settings *given, const run_settings *defaults,
                                 const run_settings *resolved, option_text *warning,
                                 orthic_error *error) {
@@ -64,8 +56,8 @@ static orthic_status check_rate(const orthic_settings *given, const run_settings
                                      : FAIL(error, ORTHIC_NO_MEMORY, "no memory for the settings");
     json_decref(no_keys);
     if (status == ORTHIC_OK && tuned.optimizer != resolved->optimizer)
-        append(
-            warning,
+        TEXT_APPEND(
+            warning->text,
             "warning: lr is %g, which %s for %s; set --lr for %s, or it may seem worse than it is",
             resolved->lr, is_of_file ? "the configuration chose" : "was tuned",
             setting_text(&tuned, "optimizer").text, setting_text(resolved, "optimizer").text);

@@ -60,7 +60,9 @@ model_config settings_model(const run_settings *s) {
                           .query_pre_attn_scalar = s->query_pre_attn_scalar,
                           .window_pattern = pattern_of(&s->window_pattern),
                           .rope_pattern = pattern_of(&s->rope_pattern),
-                          .norm_topk_prob = (gate_rule)(GATES_AS_THEY_ARE + s->norm_topk_prob),
+                          .norm_topk_prob = s->norm_topk_prob < 0 ? GATES_BY_FAMILY
+                                            : s->norm_topk_prob   ? GATES_NORMALIZED
+                                                                  : GATES_AS_THEY_ARE,
                           .ngram_order = s->ngram_order,
                           .ngram_rows = s->ngram_rows,
                           .conv_kernel_size = s->conv_kernel_size,
@@ -84,7 +86,8 @@ void settings_take_model(run_settings *s, const model_config *c) {
     s->query_pre_attn_scalar = c->query_pre_attn_scalar;
     snprintf(s->window_pattern.text, sizeof s->window_pattern.text, "%s", c->window_pattern.text);
     snprintf(s->rope_pattern.text, sizeof s->rope_pattern.text, "%s", c->rope_pattern.text);
-    s->norm_topk_prob = (int)c->norm_topk_prob - GATES_AS_THEY_ARE;
+    s->norm_topk_prob =
+        c->norm_topk_prob == GATES_BY_FAMILY ? -1 : c->norm_topk_prob == GATES_NORMALIZED;
     s->ngram_order = c->ngram_order, s->ngram_rows = c->ngram_rows;
     s->conv_kernel_size = c->conv_kernel_size, s->value_embeddings = c->value_embeddings;
     if (c->family->pools_balance)

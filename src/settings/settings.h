@@ -36,7 +36,7 @@ typedef struct {
     double lora_alpha;
     option_text lora_targets, base;
     int base_weights; /* a weight_storage, or -1 */
-    int base_copies;  /* -1 goes by their size */
+    int base_copies;  /* -1 decides by their size */
 
     int64_t model_dim, n_layer, n_head, sequence_length;
     int64_t ffn_dim, n_expert, n_active_expert;
@@ -95,6 +95,7 @@ enum {
 
 option_table settings_table(void);
 option_text setting_text(const run_settings *settings, const char *key);
+bool settings_agree_on(const run_settings *a, const run_settings *b, const char *key);
 orthic_algorithm settings_algorithm(const run_settings *settings);
 
 void settings_note_ignored(run_settings *settings, const char *key);

@@ -14,7 +14,7 @@ struct orthic_settings {
     bool names_chat; /* the file is the configuration of that name */
 };
 
-/* `given` may be NULL, and `stored` is for a new run. */
+/* `given` may be NULL. `stored` replaces the defaults, unless it is NULL. */
 orthic_status settings_resolve(const orthic_settings *given, const run_settings *stored,
                                run_settings *resolved, orthic_error *error);
 

@@ -48,7 +48,7 @@ static orthic_status resume(trainer *t, orthic_error *error) {
                "%s, and likely a lower loss",
                count_text(now->ngram_rows).text, count_text(ngram_rows_for_length(t)).text);
     if (min_i64(before->device_batch_size, ceil_div(now->batch_size, t->ranks.count)) !=
-        trainer_sequences_at_once(t))
+        trainer_micro_batch_size(t))
         notice(&t->callbacks,
                "device_batch_size has changed: the batches are the same, their rounding is not");
     else if (t->state.has_conversations && before->device_batch_tokens != now->device_batch_tokens)
@@ -130,7 +130,8 @@ static orthic_status start(trainer *t, orthic_error *error) {
     trainer_describe(t);
     if (is_first(&t->ranks))
         TRY(user_files_keep_metrics(t->out.text, &t->callbacks, error));
-    if (is_first(&t->ranks) && t->folder.has_run) /* while the metrics still explain the old one */
+    if (is_first(&t->ranks) &&
+        t->folder.has_run) /* a plot of release 0.1 is recognized by these metrics */
         TRY(loss_plot_write(t->out.text, t->folder.newest.step, &t->callbacks, error));
     make_absolute(&s->out);
     make_absolute(&s->data);
@@ -152,7 +153,8 @@ static orthic_status start(trainer *t, orthic_error *error) {
                              : ORTHIC_OK;
 }
 
-/* Unless the user has replaced the final model, or made it a link: then they hold the only copy. */
+/* Refuses if the user has replaced the final model or made it a link, since the checkpoints then
+ * hold the only copy. */
 static orthic_status remove_spare_checkpoints(const trainer *t, orthic_error *error) {
     const char *run = t->out.text, *name = model_weights_file(&t->model);
     const path_text model = path_join(run, name),

@@ -6,16 +6,16 @@ static int64_t largest_offset(const corpus *data, int64_t length) {
     return min_i64(length - 1, data->train_count - 1 - length);
 }
 
-int64_t sequences_per_pass(const corpus *data, int64_t length) {
+int64_t sequences_per_epoch(const corpus *data, int64_t length) {
     return (data->train_count - 1 - largest_offset(data, length)) / length;
 }
 
-int64_t steps_per_pass(const corpus *data, const run_settings *s) {
-    return ceil_div(sequences_per_pass(data, s->sequence_length), s->batch_size);
+int64_t steps_per_epoch(const corpus *data, const run_settings *s) {
+    return ceil_div(sequences_per_epoch(data, s->sequence_length), s->batch_size);
 }
 
 int64_t sequence_start(const corpus *data, int64_t length, uint64_t seed, int64_t index) {
-    const int64_t count = sequences_per_pass(data, length);
+    const int64_t count = sequences_per_epoch(data, length);
     const uint64_t key = random_key(seed, RANDOM_DATA_ORDER, (uint64_t)(index / count));
     const uint64_t offset = random_bits(key, 0) % (uint64_t)(largest_offset(data, length) + 1);
     return (int64_t)offset + random_shuffle(random_bits(key, 1), count, index % count) * length;

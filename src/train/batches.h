@@ -7,8 +7,8 @@
 
 /* The sequences in one epoch. Each epoch cuts the training tokens from its own offset, and shuffles
  * the sequences. Needs train_count > length. */
-int64_t sequences_per_pass(const corpus *data, int64_t length);
-int64_t steps_per_pass(const corpus *data, const run_settings *settings);
+int64_t sequences_per_epoch(const corpus *data, int64_t length);
+int64_t steps_per_epoch(const corpus *data, const run_settings *settings);
 
 /* Where sequence number `index` of a run starts: a function of these arguments alone. */
 int64_t sequence_start(const corpus *data, int64_t length, uint64_t seed, int64_t index);

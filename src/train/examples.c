@@ -65,7 +65,7 @@ static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bo
     return status;
 }
 
-/* What stands before its first turn in the loss. */
+/* The tokens before the first one that is in the loss. */
 static token_prompt prompt_of(conversation row) {
     token_prompt prompt = {.tokens = row.tokens};
     while (!row.in_loss[prompt.length])
@@ -73,7 +73,8 @@ static token_prompt prompt_of(conversation row) {
     return prompt;
 }
 
-/* What it starts and ends with like many other rows is the template's, or a system prompt. */
+/* Strips the start and the end that the prompt shares with the other rows, since those come from
+ * the template or the system prompt. */
 static token_prompt own_part(token_prompt prompt, const conversation_list *others) {
     const int64_t all = conversation_count(others), count = min_i64(all, COMPARED_ROWS);
     int64_t start = prompt.length, end = prompt.length;
@@ -116,7 +117,7 @@ static orthic_status keep_answer(void *user, orthic_answer answer, orthic_error 
     return ORTHIC_OK;
 }
 
-/* With the table as it is: its adapters apart, and its base as it was rounded for training. */
+/* Uses the weights as training holds them: the adapters are not merged, and the base is rounded. */
 static orthic_status answer_prompts(examples *e, excerpt *answers, orthic_error *error) {
     trainer *t = e->t;
     const byte_buffer *ends = &t->conversations.end_of_turn;

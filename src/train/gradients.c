@@ -64,7 +64,8 @@ static void run_pass(step *s, const token_batch *batch, bool is_last) {
         operations_add(&t->model.config, &t->parameters, batch, true, &s->operations);
 }
 
-/* Ranks may need different numbers of passes, so only one that is alone stops between them. */
+/* Ranks may need different numbers of passes, so only a run of one rank checks for a stop between
+ * them. */
 static orthic_status run_conversations(step *s, bool is_last, orthic_error *error) {
     conversation_packer *packer = &s->t->packer;
     while (packer_has_more(packer)) {
@@ -78,11 +79,12 @@ static orthic_status run_conversations(step *s, bool is_last, orthic_error *erro
 
 orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error *error) {
     step s = begin_step(t);
-    const int64_t most = trainer_sequences_at_once(t),
+    const int64_t most = trainer_micro_batch_size(t),
                   micro_batches = micro_batch_count(&t->ranks, s.sequences, most);
     token_batch windows = t->batch;
     const model_config *c = &t->model.config;
-    /* A pooled loss counts once, and others once in each layer. */
+    /* A balance loss that is pooled over the layers counts once; otherwise each layer adds its own.
+     */
     s.backward.balance_weight =
         (float)(1 / s.rows / (c->family->pools_balance ? (double)c->n_layer : 1)) *
         (float)t->state.settings.balance_loss_weight;
@@ -99,7 +101,7 @@ orthic_status accumulate_gradients(trainer *t, step_result *result, orthic_error
         memset(t->parameters.grads, 0, (size_t)t->parameters.trainable_size * sizeof(float));
         sync_begin(&t->sync);
     }
-    if (t->ranks.count > 1) /* their messages come last, once the caller finishes the sync */
+    if (t->ranks.count > 1) /* sync_finish sends the sparse tables, as dense arrays */
         parameter_table_make_gradients_dense(&t->parameters);
     const double counted = operations_total(s.operations);
     *result = (step_result){.loss = s.loss,

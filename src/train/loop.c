@@ -91,7 +91,8 @@ static void all_reduce_metrics(loop *l) {
     l->balance = sums[2];
 }
 
-/* Follows the cause of a divergence. A run cannot change its rate. */
+/* Appends advice to the error of a divergence. A run cannot change its lr, so it takes a new one.
+ */
 static orthic_status advise_new_run(const trainer *t, orthic_error *error) {
     size_t length = strlen(t->out.text);
     while (length > 1 && t->out.text[length - 1] == '/')
@@ -243,7 +244,7 @@ static orthic_status train_to_the_end(loop *l, orthic_error *error) {
     }
 }
 
-/* That of the fastest arithmetic that the run has, so that mfu stays below 100%. */
+/* The peak rate of the fastest arithmetic that the run has, so that mfu stays below 100%. */
 static double peak_of_run(const trainer *t) {
     const precision_kind precision = t->model.config.precision;
     const operand_format format = may_use_int8(precision) ? FORMAT_INT8
@@ -278,7 +279,7 @@ orthic_status trainer_loop(trainer *t, orthic_error *error) {
     loop l = start_loop(t);
     if (is_first(&t->ranks))
         l.metrics = path_join(t->out.text, METRICS_FILE);
-    l.estimate = time_estimate_announce(t, l.constants.peak_flops_per_second);
+    l.estimate = time_estimate_report(t, l.constants.peak_flops_per_second);
     const orthic_status status = ranks_settle(&t->ranks, train_to_the_end(&l, error), error);
     if (status != ORTHIC_INTERRUPTED && status != ORTHIC_BAD_DATA)
         return status;

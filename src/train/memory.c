@@ -73,15 +73,14 @@ static int64_t bytes_with(const trainer *t, int64_t sequences) {
                     transformer_bytes(&request, threads));
 }
 
-static int64_t needed_bytes(const trainer *t) {
-    return bytes_with(t, trainer_sequences_at_once(t));
-}
+static int64_t needed_bytes(const trainer *t) { return bytes_with(t, trainer_micro_batch_size(t)); }
 
 static int64_t available_bytes(const trainer *t) {
     return size_add(system_memory_available() / t->ranks.on_this_machine, data_bytes(t));
 }
 
-/* Copies of a base must not undo what base_weights saves, nor make a large model larger. */
+/* Unless base_copies decides, a frozen base gets packed copies only if they are small, and have no
+ * more bits than base_weights. */
 static bool base_gets_copies(const trainer *t) {
     static const int weight_bits[] = {
         [STORAGE_FP32] = 32, [STORAGE_BF16] = 16, [STORAGE_INT8] = 8, [STORAGE_INT4] = 4};
@@ -103,7 +102,7 @@ static bool base_gets_copies(const trainer *t) {
  * are asked for, and not for a run that recomputes to save memory. */
 void trainer_plan_packing(trainer *t) {
     const model_config *c = &t->model.config;
-    const int64_t sequences = trainer_sequences_at_once(t),
+    const int64_t sequences = trainer_micro_batch_size(t),
                   micro_batches =
                       micro_batch_count(&t->ranks, t->state.settings.batch_size, sequences);
     t->packing = (packing_request){.config = c,
@@ -171,7 +170,7 @@ orthic_status trainer_check_memory(const trainer *t, orthic_error *error) {
 }
 
 orthic_status trainer_allocate(trainer *t, orthic_error *error) {
-    const int64_t sequences = trainer_sequences_at_once(t), bytes = lay_out(t, sequences, NULL);
+    const int64_t sequences = trainer_micro_batch_size(t), bytes = lay_out(t, sequences, NULL);
     t->memory = memory_allocate(bytes);
     if (!t->memory)
         return OUT_OF_MEMORY(error, bytes, "the weights and the optimizer's state");

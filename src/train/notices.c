@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "files/text.h"
 #include "report/conversation_report.h"
 #include "report/data_report.h"
 #include "train/memory.h"
@@ -25,16 +26,15 @@ static void describe_data(const trainer *t) {
 }
 
 static void mention_dropout(const trainer *t) {
-    orthic_error names = {0};
+    char names[1024] = "";
     const char *key;
     json_t *value;
     json_object_foreach (t->model.inherited, key, value)
         if ((strstr(key, "dropout") || strstr(key, "pdrop")) && strncmp(key, "summary", 7) != 0 &&
             json_number_value(value) > 0)
-            error_suffix(&names, ORTHIC_INVALID, "%s%.60s", *names.message ? ", " : "", key);
-    if (*names.message)
-        notice(&t->callbacks, "Orthic trains without dropout, so these are ignored: %s",
-               names.message);
+            TEXT_APPEND(names, "%s%.60s", *names ? ", " : "", key);
+    if (*names)
+        notice(&t->callbacks, "Orthic trains without dropout, so these are ignored: %s", names);
 }
 
 static remark_text batch_text(const trainer *t) {
@@ -42,7 +42,7 @@ static remark_text batch_text(const trainer *t) {
     remark_text result;
     if (t->state.has_conversations) {
         const int64_t size = min_i64(s->batch_size, conversation_count(&t->conversations.train));
-        const double epochs = (double)s->num_iterations / (double)trainer_steps_per_pass(t);
+        const double epochs = (double)s->num_iterations / (double)trainer_steps_per_epoch(t);
         snprintf(result.text, sizeof result.text, "%" PRId64 " conversation%s (%.3g epoch%s)", size,
                  plural(size), epochs, epochs == 1 ? "" : "s");
     } else {
@@ -183,7 +183,7 @@ void trainer_conclude(const trainer *t) {
         notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
                1e3 * t->gradient_seconds / (double)t->timed_steps,
                1e3 * t->optimizer_seconds / (double)t->timed_steps);
-    const int64_t pass = trainer_steps_per_pass(t);
+    const int64_t epoch_steps = trainer_steps_per_epoch(t);
     if (t->loss_at_step_0 > 0 && state->val_loss > t->loss_at_step_0)
         notice(&t->callbacks,
                "warning: the validation loss was lower before training, at %.4f; try a lower lr or "
@@ -191,10 +191,10 @@ void trainer_conclude(const trainer *t) {
                t->loss_at_step_0);
     else if (s->epochs < 1 && s->keep_checkpoints > 0)
         notice(&t->callbacks, "to train longer, run the same command with a higher --epochs");
-    else if (s->num_iterations < pass && s->keep_checkpoints > 0)
+    else if (s->num_iterations < epoch_steps && s->keep_checkpoints > 0)
         notice(
             &t->callbacks,
             "this run saw %.2g%% of one pass over its data; to train longer, run the same command "
             "with --num_iterations %" PRId64 " (one pass) or more",
-            fmin(99, 100.0 * (double)s->num_iterations / (double)pass), pass);
+            fmin(99, 100.0 * (double)s->num_iterations / (double)epoch_steps), epoch_steps);
 }

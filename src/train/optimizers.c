@@ -109,7 +109,8 @@ static void take_state(model_optimizer *o, const optimizer_request *r, const tra
     o->state_count++;
 }
 
-/* Here and in the next, the state stays float32: its terms are too small for bfloat16. */
+/* Adagrad's sums and the averages below stay float32: what a step adds is too small for bfloat16.
+ */
 static void add_sparse_table(model_optimizer *o, const optimizer_request *r,
                              const trained_tensor *t, arena *memory) {
     orthic_tensor sums = orthic_matrix(NULL, t->tensor.rows, 1);

@@ -6,7 +6,7 @@
 #include "settings/model_settings.h"
 #include "settings/settings_sources.h"
 
-void note_idle_model_keys(const orthic_settings *given, run_settings *s) {
+void note_unused_model_keys(const orthic_settings *given, run_settings *s) {
     const bool is_llama3 = s->rope_factor != 0 && s->rope_type == ROPE_LLAMA3,
                is_yarn = s->rope_type == ROPE_YARN;
     const struct {
@@ -56,20 +56,20 @@ static void warn_of_experts(const model_config *c, const orthic_callbacks *callb
                           "one of gate_proj and up_proj; `orthic export` can merge it");
 }
 
-/* In the measurements, the held-out loss was lowest by then. */
-#define MOST_NGRAM_PASSES 1.3
+/* With n-gram embeddings, the validation loss rises after about so many epochs. */
+#define MOST_NGRAM_EPOCHS 1.3
 
-static void warn_of_passes(const trainer *t) {
+static void warn_of_epochs(const trainer *t) {
     const run_settings *s = &t->state.settings;
-    const double passes = (double)s->num_iterations / (double)trainer_steps_per_pass(t);
-    if (s->ngram_order > 0 && s->lora_rank == 0 && s->data.text[0] && passes > MOST_NGRAM_PASSES)
+    const double passes = (double)s->num_iterations / (double)trainer_steps_per_epoch(t);
+    if (s->ngram_order > 0 && s->lora_rank == 0 && s->data.text[0] && passes > MOST_NGRAM_EPOCHS)
         notice(&t->callbacks,
                "warning: this run makes %.3g passes over its data, and after the first the n-gram "
                "embeddings memorize it; try --epochs 1, or --ngram_order 0",
                passes);
 }
 
-/* The lowest that did well in the measurements. */
+/* Below this rate, sparse embeddings learn too slowly. */
 #define LEAST_SPARSE_RATE 0.2
 
 static void warn_of_sparse_rate(const trainer *t) {
@@ -93,7 +93,7 @@ void warn_of_model_options(const trainer *t) {
                "make one with 'orthic train-tokenizer --data PATH --vocab_size %" PRId64
                " --out DIR', and add --tokenizer DIR",
                c->vocab_size, c->vocab_size);
-    warn_of_passes(t);
+    warn_of_epochs(t);
     warn_of_sparse_rate(t);
     warn_of_layers(c, &t->callbacks);
     warn_of_experts(c, &t->callbacks);

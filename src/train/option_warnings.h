@@ -4,6 +4,6 @@
 #include "train/trainer.h"
 
 /* Adds to ignored_keys those that are given, but belong to a scaling or experts that `s` lacks. */
-void note_idle_model_keys(const orthic_settings *given, run_settings *s);
+void note_unused_model_keys(const orthic_settings *given, run_settings *s);
 
 void warn_of_model_options(const trainer *t);

@@ -56,12 +56,12 @@ static double seconds_left(const trainer *t, time_estimate estimate) {
            estimate.validation_seconds;
 }
 
-time_estimate time_estimate_announce(trainer *t, double peak) {
+time_estimate time_estimate_report(trainer *t, double peak) {
     if (!t->state.has_conversations || run_is_finished(&t->state))
         return (time_estimate){0};
     const double ranks = t->ranks.count, float32 = ranks * measure_fma_peak(t->context),
                  step_tokens = (double)t->conversations.train.in_loss.count /
-                               (double)trainer_steps_per_pass(t);
+                               (double)trainer_steps_per_epoch(t);
     const time_estimate estimate = {
         .step_seconds = step_tokens * token_seconds(t, true, (peak_rates){float32, ranks * peak}),
         .validation_seconds =

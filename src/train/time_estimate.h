@@ -10,7 +10,7 @@ typedef struct {
 
 /* Before the first step: from the operations of the next batches, and the processor's peak rates.
  * `peak` is that of the run's fastest arithmetic. */
-time_estimate time_estimate_announce(trainer *t, double peak);
+time_estimate time_estimate_report(trainer *t, double peak);
 
 /* After each step. Once some have been timed, it gives a better estimate if that differs much. */
 void time_estimate_correct(const trainer *t, time_estimate *estimate);

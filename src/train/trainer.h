@@ -27,7 +27,7 @@ typedef struct {
     length_profile profile;
     orthic_schedule schedule;
     model_description model;
-    model_description exported; /* what is saved of that */
+    model_description exported; /* the same, as it is saved */
     int32_t *token_bytes;       /* NULL, or each token's length, for bits per byte */
 
     rank_group ranks;
@@ -60,8 +60,8 @@ static inline text_rules trainer_text_rules(const trainer *t) {
     return rules;
 }
 
-/* In a micro-batch. */
-static inline int64_t trainer_sequences_at_once(const trainer *t) {
+/* In sequences or conversations, on one rank. */
+static inline int64_t trainer_micro_batch_size(const trainer *t) {
     const run_settings *s = &t->state.settings;
     return min_i64(ceil_div(s->batch_size, t->ranks.count), s->device_batch_size);
 }
@@ -71,18 +71,18 @@ static inline pack_limits trainer_pack_limits(const trainer *t, int64_t conversa
                            model_keeps_rows_apart(&t->model.config));
 }
 
-/* The most in one pass of the model, with so many sequences at once. */
+/* The most tokens in one forward pass, with a micro-batch of so many sequences. */
 static inline int64_t trainer_rows(const trainer *t, int64_t sequences) {
     return t->state.has_conversations ? trainer_pack_limits(t, sequences).rows
                                       : size_mul(sequences, t->model.config.sequence_length);
 }
 
 /* 0 without data. */
-static inline int64_t trainer_steps_per_pass(const trainer *t) {
+static inline int64_t trainer_steps_per_epoch(const trainer *t) {
     const run_settings *s = &t->state.settings;
     if (t->state.has_conversations)
         return ceil_div(conversation_count(&t->conversations.train), s->batch_size);
-    return t->data.count > 0 ? steps_per_pass(&t->data, s) : 0;
+    return t->data.count > 0 ? steps_per_epoch(&t->data, s) : 0;
 }
 
 static inline checkpoint_tensors tensors_of(trainer *t) {

@@ -57,8 +57,8 @@ orthic_status update_weights(orthic_context *context, model_optimizer *o, sync_s
     return update_replicated(context, o, sync, ranks->count, error);
 }
 
-/* Until averaging begins, the average follows the weights. So it is of use even to a run whose
- * length was changed. */
+/* Until averaging begins, the average is a copy of the weights, so that a run can be resumed with a
+ * length for which it should have begun already. */
 void average_weights(orthic_context *context, const model_optimizer *o, sync_strategy *sync,
                      const run_settings *s, int64_t steps_done) {
     if (s->average_ratio == 0)

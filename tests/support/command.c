@@ -2,7 +2,6 @@
 
 #include <regex.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

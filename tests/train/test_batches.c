@@ -3,7 +3,7 @@
 
 TEST(a_pass_takes_each_window_once_in_an_order_of_its_own) {
     const corpus data = {.train_count = 1000};
-    const int64_t length = 10, count = sequences_per_pass(&data, length);
+    const int64_t length = 10, count = sequences_per_epoch(&data, length);
     assert_int_equal(count, 99);
     int64_t repeats = 0;
     for (int64_t pass = 0; pass < 5; pass++) {

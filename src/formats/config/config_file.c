@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "files/text.h"
 #include "formats/config/layer_kinds.h"
 #include "formats/config/rope.h"
 #include "formats/run_layout.h"
 #include "model/config_check.h"
 
-static const document_format config_format = {"orthic-model", 1, false};
+static const document_format config_format = {.name = "orthic-model", .version = 1};
 static const char *const token_names[] = {"bytes", "raw_bytes", "ids", "tokenizer"};
 static const char *const norm_names[] = {"rms", "layer"};
 
@@ -150,10 +151,6 @@ orthic_status config_file_read(const char *path, model_description *model, orthi
     return status;
 }
 
-static bool ends_with(const char *text, const char *end) {
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 orthic_status config_file_find_weights(const char *folder, path_text *name, orthic_error *error) {
     const path_text path = path_join(folder, CONFIG_FILE);
     const bool is_sharded = !path_exists(path_join(folder, MODEL_FILE).text) &&
@@ -167,7 +164,7 @@ orthic_status config_file_find_weights(const char *folder, path_text *name, orth
         is_of_run(path.text, document) ? NULL : json_object_get(document, WEIGHTS_KEY);
     const char *text = json_string_value(value);
     if (text && *text != '/' && !strstr(text, "../") &&
-        (ends_with(text, ".safetensors") || ends_with(text, ".safetensors.index.json")))
+        (text_ends_with(text, ".safetensors") || text_ends_with(text, ".safetensors.index.json")))
         *name = path_join("", text);
     else if (!json_is_unset(value))
         status = FAIL(error, ORTHIC_BAD_DATA,

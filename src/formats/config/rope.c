@@ -93,9 +93,7 @@ static orthic_status read_part(json_t *part, const json_t *outside, model_config
     return kind == ROPE_YARN ? complete_yarn(part, c, error) : ORTHIC_OK;
 }
 
-/* rope_parameters has a part for each type of layer, and rope_scaling changes that of the full
- * ones.
- */
+/* rope_parameters has a part for each type of layer; rope_scaling changes the full layers' part. */
 static orthic_status read_by_layer_type(json_t *parameters, json_t *scaling, model_config *c,
                                         orthic_error *error) {
     json_t *full = json_object_get(parameters, "full_attention"),

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "files/text.h"
 #include "formats/gguf/gguf_sentencepiece.h"
 
 #define PREFIX "tokenizer.ggml."
@@ -31,12 +32,16 @@ static const struct {
     {.name = "qwen2", .steps = WORDS_WITH("\\p{N}")},
 };
 
+typedef struct {
+    char text[1024];
+} steps_text;
+
 /* Appends each step that cuts text: its pattern, or else its kind. */
-static void describe_steps(const json_t *step, orthic_error *text) {
+static void describe_steps(const json_t *step, steps_text *to) {
     const json_t *steps = json_object_get(step, "pretokenizers"),
                  *type = json_object_get(step, "type");
     for (size_t i = 0; i < json_array_size(steps); i++)
-        describe_steps(json_array_get(steps, i), text);
+        describe_steps(json_array_get(steps, i), to);
     if (steps || json_is_false(json_object_get(step, "use_regex")))
         return;
     const char *pattern =
@@ -45,9 +50,9 @@ static void describe_steps(const json_t *step, orthic_error *text) {
         json_is_text(type, "Digits") && !json_is_true(json_object_get(step, "individual_digits"));
     const json_t *behavior = json_object_get(step, "behavior");
     const bool is_isolated = !behavior || json_is_text(behavior, "Isolated");
-    error_suffix(text, ORTHIC_BAD_DATA, "%s%s%s%s%s", *text->message ? ", " : "",
-                 pattern ? pattern : json_string_value(type), joins_digits ? " in runs" : "",
-                 is_isolated ? "" : " as ", is_isolated ? "" : json_string_value(behavior));
+    TEXT_APPEND(to->text, "%s%s%s%s%s", *to->text ? ", " : "",
+                pattern ? pattern : json_string_value(type), joins_digits ? " in runs" : "",
+                is_isolated ? "" : " as ", is_isolated ? "" : json_string_value(behavior));
 }
 
 static orthic_status add_pretokenizer(gguf_header *h, const text_tokenizer *opened, bool has_merges,
@@ -55,7 +60,7 @@ static orthic_status add_pretokenizer(gguf_header *h, const text_tokenizer *open
     for (int i = 0; i < opened->normalizer.count; i++)
         if (opened->normalizer.steps[i].kind != NORMALIZE_NFC)
             return FAIL(error, ORTHIC_BAD_DATA, "its normalizer has Prepend or Replace");
-    orthic_error steps = {0};
+    steps_text steps = {""};
     describe_steps(json_object_get(opened->json, "pre_tokenizer"), &steps);
     /* Without merges every byte is a token, wherever the text is cut. */
     bool is_bytes = !has_merges && !opened->model.tries_whole_words;
@@ -64,7 +69,7 @@ static orthic_status add_pretokenizer(gguf_header *h, const text_tokenizer *open
                     !opened->cutter.steps[i].is_metaspace;
     for (int i = 0; i < COUNT_OF(known_pretokenizers); i++) {
         const bool is_same =
-            strcmp(steps.message, known_pretokenizers[i].steps) == 0 &&
+            strcmp(steps.text, known_pretokenizers[i].steps) == 0 &&
             opened->model.tries_whole_words == known_pretokenizers[i].tries_whole_words;
         if ((is_bytes || is_same) &&
             (!known_pretokenizers[i].needs_nfc || opened->normalizer.count > 0)) {
@@ -75,7 +80,7 @@ static orthic_status add_pretokenizer(gguf_header *h, const text_tokenizer *open
     }
     return FAIL(error, ORTHIC_BAD_DATA,
                 "its pre_tokenizer (%.300s%s) is not that of GPT-2, OLMo, SmolLM, Llama 3 or Qwen2",
-                *steps.message ? steps.message : "no pattern",
+                *steps.text ? steps.text : "no pattern",
                 opened->model.tries_whole_words ? ", with ignore_merges" : "");
 }
 
@@ -189,7 +194,7 @@ static void add_templates(gguf_header *h, const gguf_tokenizer *t) {
 }
 
 static orthic_status add_byte_level(gguf_header *h, const gguf_tokenizer *t, orthic_error *error) {
-    tokenizer_documents documents; /* an open tokenizer has let its merges go */
+    tokenizer_documents documents; /* an open tokenizer no longer has the JSON of its merges */
     orthic_status status = tokenizer_files_parse(t->files, &documents, error);
     const json_t *merges = json_object_get(json_object_get(documents.tokenizer, "model"), "merges");
     if (status == ORTHIC_OK)

@@ -36,7 +36,7 @@ void prompt_encoder_close(prompt_encoder *e) {
     json_decref(e->expected);
 }
 
-/* Those that the loss reads, so that both see the same rows. */
+/* The fields that the loss reads, so that exact match and the loss see the same rows. */
 static field_list scored_fields(const prompt_encoder *e) {
     const conversation_rules *rules = &e->rules;
     if (!e->has_fields_of_run)

@@ -17,7 +17,7 @@ typedef struct {
 
     byte_buffer tokens; /* int32_t */
     const turn_closing *closing;
-    bool is_empty;    /* its last message is */
+    bool is_empty;    /* the last message has no text */
     json_t *expected; /* a string, if it `needs_answers` */
     /* The failure is the model's, so it would be the same for any row. */
     bool blames_model;
@@ -28,7 +28,7 @@ orthic_status prompt_encoder_open(orthic_model *model, const orthic_generate_opt
                                   bool needs_answers, prompt_encoder *made, orthic_error *error);
 void prompt_encoder_close(prompt_encoder *encoder);
 
-/* Those by which a table or a folder's file is known to hold prompts. */
+/* The fields by which a table or a folder's file is known to hold prompts. */
 field_list prompt_fields(const prompt_encoder *encoder);
 
 /* A bad row is ORTHIC_BAD_DATA. The row may be changed. `has_structs` as in file_piece. */

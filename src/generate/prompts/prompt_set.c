@@ -25,7 +25,7 @@ orthic_status prompt_set_open(orthic_model *model, const orthic_generate_options
     if (set->options.streams < 0 || set->options.streams > MAX_STREAMS)
         return FAIL(error, ORTHIC_INVALID, "streams is %" PRId64 "; it must be from 0 to %d",
                     set->options.streams, MAX_STREAMS);
-    TRY(chat_check_memory(!(set->repeats = json_object()), error));
+    TRY(chat_check_memory(!(set->occurrences = json_object()), error));
     return prompt_encoder_open(model, &set->options, needs_answers, &set->encoder, error);
 }
 
@@ -36,20 +36,21 @@ void prompt_set_close(prompt_set *set) {
     free(set->tokens.data);
     free(set->texts.data);
     free(set->text_ends.data);
-    json_decref(set->repeats);
+    json_decref(set->occurrences);
 }
 
-/* The draws follow from the prompt and not from its place, but each repeat of it has others. */
+/* A prompt's random key depends on its tokens and not on its place in the file. Each further
+ * occurrence of the same prompt gets another key. */
 static orthic_status find_key(prompt_set *set, uint64_t *key, orthic_error *error) {
     const byte_buffer *tokens = &set->encoder.tokens;
     const uint64_t sum = checksum(0, tokens->data, tokens->count);
     const json_int_t earlier =
-        json_integer_value(json_object_get(set->repeats, checksum_text(sum).text));
+        json_integer_value(json_object_get(set->occurrences, checksum_text(sum).text));
     *key = random_bits(random_key(set->sampling.seed, RANDOM_SAMPLING, sum), (uint64_t)earlier);
-    return chat_check_memory(
-        set->sampling.temperature > 0 &&
-            json_object_set_new(set->repeats, checksum_text(sum).text, json_integer(earlier + 1)),
-        error);
+    return chat_check_memory(set->sampling.temperature > 0 &&
+                                 json_object_set_new(set->occurrences, checksum_text(sum).text,
+                                                     json_integer(earlier + 1)),
+                             error);
 }
 
 static int64_t text_start(const prompt_set *set, int64_t index) {

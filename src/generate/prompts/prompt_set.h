@@ -16,7 +16,7 @@ typedef struct {
     /* Each row's expected answer if the encoder needs those, and otherwise the start of its line
      * from row_echo.h. `text_ends` are int64_t. */
     byte_buffer texts, text_ends;
-    json_t *repeats;       /* from the checksum of a prompt to how often it has come */
+    json_t *occurrences;   /* maps a prompt's checksum to how often it has occurred */
     orthic_error too_long; /* about a row that ended the reading, if one has */
 } prompt_set;
 

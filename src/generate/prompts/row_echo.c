@@ -25,8 +25,8 @@ bool echo_can_write(const json_t *value) {
 /* Takes over the reference. NULL counts as a failed allocation. */
 static orthic_status append_json(json_t *value, byte_buffer *line, orthic_error *error) {
     char *text = value ? json_text(value, JSON_ENCODE_ANY) : NULL;
-    const orthic_status status = text ? buffer_append(line, text, (int64_t)strlen(text), error)
-                                      : chat_check_memory(1, error);
+    const orthic_status status =
+        text ? buffer_append_text(line, text, error) : chat_check_memory(1, error);
     free(text);
     json_decref(value);
     return status;

@@ -8,8 +8,6 @@
 #include "report/data_report.h"
 #include "report/events.h"
 
-enum { TOKENS_AT_ONCE = 1024 };
-
 static orthic_status evaluate_corpus(orthic_model *model, const char *path, evaluation job,
                                      int64_t length, orthic_scores *scores, orthic_error *error) {
     model_config config = model->description.config;
@@ -19,7 +17,7 @@ static orthic_status evaluate_corpus(orthic_model *model, const char *path, eval
                     path);
     config.sequence_length = min_i64(length ? length : config.sequence_length, job.end - 1);
     TRY(model_config_check(&config, error));
-    const int64_t sequences = ceil_div(TOKENS_AT_ONCE, config.sequence_length);
+    const int64_t sequences = ceil_div(EVALUATION_BATCH_TOKENS, config.sequence_length);
     const transformer_request request = {.config = &config,
                                          .use = USE_EVALUATION,
                                          .sequences = sequences,

@@ -21,7 +21,7 @@ static bool is_same(text_span a, text_span b) {
     return a.count == b.count && memcmp(a.start, b.start, (size_t)a.count) == 0;
 }
 
-/* Short, few, and at least one of them twice. */
+/* Whether the expected answers look like class labels: short, few, and not all different. */
 static bool are_labels(const prompt_set *set) {
     text_span labels[MAX_LABELS];
     int64_t count = 0;

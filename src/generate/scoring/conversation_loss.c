@@ -8,11 +8,12 @@
 #include "report/conversation_report.h"
 #include "report/events.h"
 
-enum { CONVERSATIONS_AT_ONCE = 64, TOKENS_AT_ONCE = 1024 };
+enum { EVALUATION_BATCH_SIZE = 64 };
 
 static const char *or_empty(const char *text) { return text ? text : ""; }
 
-/* That of the first file with rows, or FILE_TEXT. A pipe cannot be looked into, and counts as JSON.
+/* The kind of the first file with rows, or FILE_TEXT. A pipe cannot be looked into, and counts as
+ * JSON.
  */
 static orthic_status find_kind_of_rows(const conversation_request *request, file_kind *kind,
                                        orthic_error *error) {
@@ -43,8 +44,8 @@ static orthic_status first_row_fits(conversation_request trial, bool *fits, orth
     return status == ORTHIC_NO_MEMORY ? status : ORTHIC_OK;
 }
 
-/* Any rows are conversations for a run that learned some. They take its fields, unless they lack
- * those and have a known form. */
+/* A model that was trained on conversations reads any rows as conversations. It uses the fields of
+ * its training, unless the rows lack those and have a known form. */
 static orthic_status read_as_run_did(const orthic_model *model, conversation_request *request,
                                      bool *has_conversations, orthic_error *error) {
     conversation_request as_trained = *request;
@@ -101,8 +102,8 @@ static orthic_status evaluate_list(orthic_model *model, evaluation job, double *
     model_config config = model->description.config;
     const length_profile profile =
         conversations_profile(job.conversations, &(conversation_list){0});
-    const pack_limits limits = pack_limits_for(profile, CONVERSATIONS_AT_ONCE, TOKENS_AT_ONCE,
-                                               model_keeps_rows_apart(&config));
+    const pack_limits limits = pack_limits_for(
+        profile, EVALUATION_BATCH_SIZE, EVALUATION_BATCH_TOKENS, model_keeps_rows_apart(&config));
     config.sequence_length = profile.longest;
     TRY(model_config_check(&config, error));
     const transformer_request request = request_for_packer(&config, USE_EVALUATION, limits);

@@ -7,7 +7,7 @@ typedef struct {
     int64_t targets, windows, taken;
 } window_counts;
 
-/* Of this rank's predicted tokens. */
+/* Sums over the tokens that this rank predicts. */
 enum { SUM_OF_LOSSES, SUM_OF_TOKENS, SUM_OF_BYTES, SUMS };
 
 static void add_batch(const evaluation *job, const token_batch *batch, double sums[SUMS]) {
@@ -35,7 +35,7 @@ static orthic_status fill_windows(const evaluation *job, window_counts all, rank
 static orthic_status sum_windows(const evaluation *job, double sums[SUMS], orthic_error *error) {
     token_batch batch = job->room;
     const int64_t length = batch_length(&batch, 0);
-    window_counts all = {min_i64(job->end - job->first - 1, job->max_tokens)};
+    window_counts all = {.targets = min_i64(job->end - job->first - 1, job->max_tokens)};
     all.taken = all.windows = ceil_div(all.targets, length);
     if (job->sample_tokens)
         all.taken = min_i64(all.windows, ceil_div(job->sample_tokens, length));
@@ -53,7 +53,7 @@ static orthic_status sum_windows(const evaluation *job, double sums[SUMS], orthi
     return ORTHIC_OK;
 }
 
-/* At least one. */
+/* How many conversations the limits on tokens allow; at least one. */
 static int64_t conversations_taken(const evaluation *job) {
     const int64_t most =
         job->sample_tokens ? min_i64(job->sample_tokens, job->max_tokens) : job->max_tokens;

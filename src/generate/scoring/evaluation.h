@@ -9,6 +9,8 @@
 #include "model/transformer.h"
 #include "orthic/train.h"
 
+enum { EVALUATION_BATCH_TOKENS = 1024 }; /* in a micro-batch, outside training */
+
 typedef struct {
     const corpus *data;
     int64_t first, end;    /* the tokens; two or more */

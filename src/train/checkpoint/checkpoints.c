@@ -1,7 +1,5 @@
 #include "train/checkpoint/checkpoints.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "files/file_sums.h"

@@ -62,7 +62,7 @@ static orthic_status replace(const char *run, int64_t step, byte_buffer *svg,
     TRY(draw(run, step, false, svg, error));
     TRY(make_way(run, step, callbacks, error));
     const short_text comment = closing_comment(svg->data, svg->count);
-    TRY(buffer_append(svg, comment.text, (int64_t)strlen(comment.text), error));
+    TRY(buffer_append_text(svg, comment.text, error));
     return file_replace_bytes(path_join(run, LOSS_PLOT_FILE).text, svg->data, svg->count, error);
 }
 

@@ -8,7 +8,10 @@
 #include "train/checkpoint/optimizer_files.h"
 #include "train/checkpoint/run_state.h"
 
-static const document_format manifest_format = {"orthic-manifest", 1, true};
+#define MANIFEST_FILE "manifest.json"
+
+static const document_format manifest_format = {
+    .name = "orthic-manifest", .version = 1, .has_checksum = true};
 
 static orthic_status add_file(const char *folder, const char *name, void *files,
                               orthic_error *error) {

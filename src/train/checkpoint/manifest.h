@@ -3,9 +3,7 @@
 
 #include "base/error.h"
 
-#define MANIFEST_FILE "manifest.json"
-
-/* Before state.json, which is rewritten later and has a checksum of its own. */
+/* Call it before writing state.json, which is rewritten later and has a checksum of its own. */
 orthic_status manifest_write(const char *folder, orthic_error *error);
 
 /* Whether the checkpoint holds nothing but Orthic's own files, as they were written. */

@@ -16,7 +16,7 @@ static bool differs_by_rank(const state_tensor *state) {
     return state->is_replicated && state->is_momentum;
 }
 
-/* What the first rank asks for. */
+/* What rank 0 asks the other ranks for, while it saves. */
 typedef struct {
     int64_t index;  /* among the state's tensors, or -1 for nothing more */
     int64_t holder; /* of a momentum that differs by rank; else EVERY_RANK */
@@ -45,7 +45,7 @@ static const void *collect(const sharded_state *s, state_request request) {
 
 void optimizer_send_state(const sharded_state *s) {
     for (;;) {
-        state_request request = {-1};
+        state_request request = {.index = -1};
         ranks_broadcast(s->ranks, &request, sizeof request);
         if (request.index < 0)
             return;
@@ -54,7 +54,7 @@ void optimizer_send_state(const sharded_state *s) {
 }
 
 void optimizer_end_save(const sharded_state *s) {
-    ranks_broadcast(s->ranks, &(state_request){-1}, sizeof(state_request));
+    ranks_broadcast(s->ranks, &(state_request){.index = -1}, sizeof(state_request));
 }
 
 typedef struct {
@@ -70,7 +70,7 @@ static const named_tensor *describe_state(void *user, int64_t index) {
 
 static const void *fetch_state(void *user, int64_t index) {
     const state_file *file = user;
-    state_request request = {index, file->holder};
+    state_request request = {.index = index, .holder = file->holder};
     ranks_broadcast(file->sharded->ranks, &request, sizeof request);
     return collect(file->sharded, request);
 }
@@ -82,10 +82,12 @@ orthic_status optimizer_save(const char *folder, const sharded_state *s, orthic_
         const path_text path = file.holder == EVERY_RANK
                                    ? path_join(folder, OPTIMIZER_FILE)
                                    : momentum_path(folder, file.holder, holders);
-        TRY(safetensors_save_from(
-            path.text,
-            &(tensor_source){s->optimizer->state_count, describe_state, fetch_state, &file},
-            error));
+        TRY(safetensors_save_from(path.text,
+                                  &(tensor_source){.count = s->optimizer->state_count,
+                                                   .describe = describe_state,
+                                                   .fetch = fetch_state,
+                                                   .user = &file},
+                                  error));
     }
     return ORTHIC_OK;
 }

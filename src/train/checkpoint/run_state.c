@@ -7,7 +7,8 @@
 #include "formats/model_files.h"
 #include "train/checkpoint/optimizer_files.h"
 
-static const document_format state_format = {STATE_FORMAT, 2, true};
+static const document_format state_format = {
+    .name = STATE_FORMAT, .version = 2, .has_checksum = true};
 
 #define STATE_LAYOUT "{sI sI sI so sI so sI sf so ss so}"
 

@@ -35,10 +35,9 @@ static bool reads_alike(const trainer *t) {
     static const char *const keys[] = {
         "raw_bytes",     "text_field",      "prompt_field", "completion_field",
         "system_prompt", "sequence_length", "seed"};
-    enum { OF_TEXT = 5 };
-    for (int i = 0; i < (t->state.has_conversations ? COUNT_OF(keys) : OF_TEXT); i++)
-        if (strcmp(setting_text(&t->folder.newest.settings, keys[i]).text,
-                   setting_text(&t->state.settings, keys[i]).text) != 0)
+    enum { TEXT_KEYS = 5 }; /* the rest matter only to conversations */
+    for (int i = 0; i < (t->state.has_conversations ? COUNT_OF(keys) : TEXT_KEYS); i++)
+        if (!settings_agree_on(&t->folder.newest.settings, &t->state.settings, keys[i]))
             return false;
     return true;
 }
@@ -156,7 +155,7 @@ static orthic_status read_trunk(trainer *t, run_state *trunk, orthic_error *erro
     return run_state_read(t->source.text, trunk, error);
 }
 
-/* A run on a base may be told by init where that is now. Its fingerprint says whether it is. */
+/* When a LoRA run resumes, init may name the base's new place. Its fingerprint is checked later. */
 static void find_base_by_init(trainer *t) {
     run_settings *s = &t->state.settings, *stored = &t->folder.newest.settings;
     if (!t->folder.has_run || stored->lora_rank == 0 || !make_absolute(&s->init) ||
@@ -187,7 +186,7 @@ static orthic_status read_past_model(trainer *t, orthic_error *error) {
         error);
 }
 
-/* Whether `path` lies from the run's folder as the stored path lay from the stored folder. */
+/* Whether `path` relative to `run` is the same as `stored_path` relative to `stored_run`. */
 static bool moved_with_run(const char *path, const char *run, const char *stored_path,
                            const char *stored_run) {
     size_t shared = 0;
@@ -216,7 +215,7 @@ static void settle_origin(trainer *t, option_text *path, option_text *stored) {
         *stored = *path;
 }
 
-/* A run reads its data as it did before, and so does a branch that is given no other. */
+/* A resumed run reads its data as it did before, and so does a branch that is given no other. */
 static orthic_status settle_data_rules(trainer *t, const orthic_settings *given,
                                        const run_state *trunk, orthic_error *error) {
     const run_state *past = t->folder.has_run ? &t->folder.newest : trunk;

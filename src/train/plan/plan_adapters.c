@@ -16,7 +16,7 @@ void adapter_defaults(const trainer *t, run_settings *defaults) {
         write_keys(&t->model.config, t->model.adapter, defaults);
 }
 
-/* With a rank of 0. */
+/* With lora_rank 0: refuses the other keys of LoRA, or ignores them if that 0 was given. */
 static orthic_status drop_lora_keys(trainer *t, const orthic_settings *given, orthic_error *error) {
     static const char *const keys[] = {"lora_alpha", "lora_targets", "base_weights"};
     run_settings *s = &t->state.settings;

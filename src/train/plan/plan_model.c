@@ -10,7 +10,8 @@
 #include "train/plan/plan_adapters.h"
 #include "train/plan/plan_conversations.h"
 
-/* The rate of the configuration chat is for adapters on a model up to that width. */
+/* The lr of the configuration chat suits adapters on a model up to TUNED_WIDTH wide. A wider model
+ * gets less, and training every weight gets WHOLE_MODEL_LR. */
 #define WHOLE_MODEL_LR 1e-4
 #define TUNED_WIDTH 768.0
 
@@ -134,13 +135,15 @@ static orthic_status open_data(trainer *t, orthic_error *error) {
     const run_settings *s = &t->state.settings;
     const text_rules rules = trainer_text_rules(t);
     t->model.tokenizer.follows_release_0_1 = rules.follows_release_0_1;
-    TRY(corpus_open(&(corpus_request){.path = s->data.text,
-                                      .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
-                                      .own_folder = s->out.text,
-                                      .stream = {rules, t->context, &t->callbacks},
-                                      .tokenizer = &t->model.tokenizer,
-                                      .vocab_size = t->init.text[0] ? s->vocab_size : 0},
-                    &t->data, error));
+    TRY(corpus_open(
+        &(corpus_request){
+            .path = s->data.text,
+            .val_path = s->val_data.text[0] ? s->val_data.text : NULL,
+            .own_folder = s->out.text,
+            .stream = {.rules = rules, .context = t->context, .callbacks = &t->callbacks},
+            .tokenizer = &t->model.tokenizer,
+            .vocab_size = t->init.text[0] ? s->vocab_size : 0},
+        &t->data, error));
     t->state.data_fingerprint = t->data.fingerprint;
     TRY(stop_at(t, &t->data.shard_ends, error));
     if (t->init.text[0] && is_text(&t->data.files))
@@ -159,7 +162,7 @@ orthic_status plan_model_and_data(trainer *t, const orthic_settings *given, orth
     model->config = settings_model(s);
     model->config.vocab_size = s->vocab_size ? s->vocab_size : BYTE_VOCAB;
     TRY(model_config_check(&model->config, error));
-    note_idle_model_keys(given, s);
+    note_unused_model_keys(given, s);
     TRY(plan_adapters(t, given, error));
     TRY(optimizer_check(s, t->ranks.count, error));
     TRY(read_tokenizer(t, has_past, error));

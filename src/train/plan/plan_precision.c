@@ -1,12 +1,12 @@
 #include "train/plan/plan_precision.h"
 
-#include <stdio.h>
-
+#include "files/text.h"
 #include "linalg/newton_schulz.h"
 #include "matmul/blocking.h"
 #include "ops/head/sliced_loss.h"
 
-/* Of the linear layers' time in float32. A smaller gain does not repay 16-bit activations. */
+/* Shares of the time that the linear layers take in float32. A smaller gain than the first does not
+ * repay the conversions to 16-bit activations. */
 #define WORTHWHILE_TIME 0.9
 #define MUCH_FASTER_TIME 0.6
 
@@ -24,7 +24,7 @@ typedef struct {
 static layer_shape layer_shape_of(const trainer *t, int kind) {
     const model_config *c = &t->model.config;
     const block_layers *block = t->parameters.blocks;
-    const int64_t rows = trainer_rows(t, trainer_sequences_at_once(t)),
+    const int64_t rows = trainer_rows(t, trainer_micro_batch_size(t)),
                   experts = max_i64(c->n_expert, 1),
                   expert_rows = size_mul(rows, max_i64(c->n_active_expert, 1)) / experts,
                   head_rows = head_loss_chunk_rows(rows, c->vocab_size);
@@ -61,7 +61,8 @@ static bool is_in_16_bits(int kind, int product) {
     return kind == LAYER_HEAD && product == PRODUCT_DX;
 }
 
-/* With `auto`, as a multiple of that in float32. A gated layer computes y in two halves. */
+/* A product's time with `auto`, divided by its time in float32. A gated layer computes y in two
+ * halves. */
 static double product_time(const trainer *t, int kind, int product) {
     const layer_shape l = layer_shape_of(t, kind);
     const int halves = kind == LAYER_UP && t->model.config.family->is_gated ? 2 : 1;
@@ -73,7 +74,7 @@ static double product_time(const trainer *t, int kind, int product) {
     return is_in_16_bits(kind, product) ? 1 : fmin(1, int8_time(t->context, s[0], s[1], s[2]));
 }
 
-/* Likewise, of all linear layers. */
+/* The same ratio over all linear layers. */
 static double auto_time(const trainer *t) {
     double time = 0, work = 0;
     for (int kind = 0; kind < LAYER_KINDS; kind++) {
@@ -87,11 +88,6 @@ static double auto_time(const trainer *t) {
 
 bool auto_gains_much(const trainer *t) { return auto_time(t) < MUCH_FASTER_TIME; }
 
-static void append(remark_text *to, const char *first, const char *second) {
-    const size_t used = strlen(to->text);
-    snprintf(to->text + used, sizeof to->text - used, "%s%s", first, second);
-}
-
 static operand_format product_format(const trainer *t, int kind, int product) {
     const layer_shape l = layer_shape_of(t, kind);
     if (is_in_16_bits(kind, product))
@@ -104,23 +100,21 @@ static operand_format product_format(const trainer *t, int kind, int product) {
 static void describe_linear_layers(const trainer *t, remark_text *to) {
     static const char *const products[PRODUCTS] = {".y", ".dx", ".dW"};
     const microkernel *kernel = microkernel_of(t->context, FORMAT_INT8);
-    append(to, "linear layers in int8 with ", kernel->instructions);
-    append(to, kernel->speedup <= 1 ? " (slower than float32)" : "", "");
+    TEXT_APPEND(to->text, "linear layers in int8 with %s%s", kernel->instructions,
+                kernel->speedup <= 1 ? " (slower than float32)" : "");
     for (operand_format other = FORMAT_FLOAT32; other < FORMAT_INT8; other++)
         for (int i = 0, named = 0; i < LAYER_KINDS * PRODUCTS; i++) {
             if (i % PRODUCTS >= product_count(t, i / PRODUCTS) ||
                 product_format(t, i / PRODUCTS, i % PRODUCTS) != other)
                 continue;
-            if (named++ == 0) {
-                append(to, ", ", format_name(other));
-                append(to, " for", "");
-            }
-            append(to, " ", layer_shape_of(t, i / PRODUCTS).name);
-            append(to, products[i % PRODUCTS], "");
+            if (named++ == 0)
+                TEXT_APPEND(to->text, ", %s for", format_name(other));
+            TEXT_APPEND(to->text, " %s%s", layer_shape_of(t, i / PRODUCTS).name,
+                        products[i % PRODUCTS]);
         }
     if (head_is_sampled(&t->model.config))
-        append(to, ", head.dx",
-               t->model.config.lora.rank > 0 ? " sampled" : " and head.dW sampled");
+        TEXT_APPEND(to->text, ", head.dx%s",
+                    t->model.config.lora.rank > 0 ? " sampled" : " and head.dW sampled");
 }
 
 void plan_precision(trainer *t) {
@@ -130,27 +124,28 @@ void plan_precision(trainer *t) {
     *to = (remark_text){""};
     if (!may_use_int8(c->precision))
         return;
-    /* Its loss was measured in fine-tuning. A small head has little to gain. */
+    /* Sampling the head's gradient is known to keep the loss only in fine-tuning, and a small head
+     * gains little by it. */
     c->samples_trained_head = t->state.settings.init.text[0] && c->vocab_size > SLICE_TOKENS;
     if (c->precision == PRECISION_AUTO && auto_time(t) > WORTHWHILE_TIME)
         c->precision = PRECISION_FP32;
     if (c->precision == PRECISION_FP32)
-        append(to, "linear layers in float32, since int8 would gain nothing here", "");
+        TEXT_APPEND(to->text, "linear layers in float32, since int8 would gain nothing here");
     else
         describe_linear_layers(t, to);
     const operand_format attention =
         c->sequence_length < 2 * (int64_t)QUERY_BLOCK /* no whole block has keys before it */
             ? FORMAT_FLOAT32
             : attention_format(t->context, c->precision, model_head_dim(c));
-    append(to, "; attention in ", format_name(attention));
+    TEXT_APPEND(to->text, "; attention in %s", format_name(attention));
     if (c->lora.rank == 0 && algorithm != ORTHIC_ADAMW && algorithm != ORTHIC_LION &&
         algorithm != ORTHIC_DION) {
         const bool selects = algorithm == ORTHIC_DION2 || algorithm == ORTHIC_NORDION2;
         const double side = (double)c->model_dim * (selects ? t->state.settings.ortho_fraction : 1);
-        append(to, "; Newton-Schulz in ",
-               format_name(newton_schulz_format(t->context, (int64_t)ceil(side))));
-        append(to, newton_schulz_takes_int8(t->context, (int64_t)ceil(side)) ? " and int8" : "",
-               "");
+        TEXT_APPEND(to->text, "; Newton-Schulz in %s%s",
+                    format_name(newton_schulz_format(t->context, (int64_t)ceil(side))),
+                    newton_schulz_takes_int8(t->context, (int64_t)ceil(side)) ? " and int8" : "");
     }
-    append(to, "; activations in ", c->precision == PRECISION_FP32 ? "float32" : "bfloat16");
+    TEXT_APPEND(to->text, "; activations in %s",
+                c->precision == PRECISION_FP32 ? "float32" : "bfloat16");
 }

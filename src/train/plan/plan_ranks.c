@@ -73,8 +73,11 @@ orthic_status check_ranks_match(trainer *t, orthic_error *error) {
                         : FAIL(error, ORTHIC_INVALID, "it has Orthic %s, but rank 0 has %s",
                                own_release.text, release.text),
                     error));
-    const rank_setup own = {t->state.settings, t->state.data_fingerprint,
-                            weights_checksum(&t->parameters), t->state.step, t->context->isa};
+    const rank_setup own = {.settings = t->state.settings,
+                            .data_fingerprint = t->state.data_fingerprint,
+                            .weights_checksum = weights_checksum(&t->parameters),
+                            .step = t->state.step,
+                            .isa = t->context->isa};
     rank_setup first = own;
     ranks_broadcast(&t->ranks, &first, sizeof first);
     return ranks_agree(&t->ranks, compare(t, &own, &first, error), error);

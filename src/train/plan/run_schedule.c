@@ -23,7 +23,7 @@ static const struct {
                                       " t_warmup t_max t_cooldown decay_ratio decay_type alpha_f "},
 };
 
-static orthic_status check_key(const run_settings *s, const option *key, int64_t steps_per_pass,
+static orthic_status check_key(const run_settings *s, const option *key, int64_t steps_per_epoch,
                                orthic_error *error) {
     char word[64];
     snprintf(word, sizeof word, " %s ", key->name + strlen(PREFIX));
@@ -49,7 +49,7 @@ static orthic_status check_key(const run_settings *s, const option *key, int64_t
         return FAIL(error, ORTHIC_INVALID,
                     "%s is %s, but in %s it cannot be in units of \"dur\". Use ba, sp, tok or ep",
                     key->name, value.text, name.text);
-    if (key->kind == OPTION_TIME && time->unit == UNIT_EPOCHS && steps_per_pass == 0)
+    if (key->kind == OPTION_TIME && time->unit == UNIT_EPOCHS && steps_per_epoch == 0)
         return FAIL(error, ORTHIC_INVALID,
                     "%s is %s, but the length of an epoch is unknown; set data", key->name,
                     value.text);
@@ -58,11 +58,11 @@ static orthic_status check_key(const run_settings *s, const option *key, int64_t
 
 static double or_else(double value, double fallback) { return isnan(value) ? fallback : value; }
 
-double steps_of_time(time_span time, const run_settings *s, int64_t steps_per_pass) {
+double steps_of_time(time_span time, const run_settings *s, int64_t steps_per_epoch) {
     switch (time.unit) {
     case UNIT_SEQUENCES: return time.amount / (double)s->batch_size;
     case UNIT_TOKENS: return time.amount / (double)(s->batch_size * s->sequence_length);
-    case UNIT_EPOCHS: return time.amount * (double)steps_per_pass;
+    case UNIT_EPOCHS: return time.amount * (double)steps_per_epoch;
     case UNIT_DURATION: return floor(time.amount * (double)s->num_iterations);
     default: return time.amount;
     }
@@ -84,19 +84,19 @@ static orthic_status fit_warmup_stable_decay(const scheduler_settings *keys,
     return ORTHIC_OK;
 }
 
-orthic_status run_schedule(const run_settings *s, int64_t steps_per_pass, double warmup_steps,
+orthic_status run_schedule(const run_settings *s, int64_t steps_per_epoch, double warmup_steps,
                            orthic_schedule *schedule, orthic_error *error) {
     const option_table table = settings_table();
     for (const option *key = table.options; key < table.options + table.count; key++)
         if (key->is_optional && strncmp(key->name, PREFIX, strlen(PREFIX)) == 0)
-            TRY(check_key(s, key, steps_per_pass, error));
+            TRY(check_key(s, key, steps_per_epoch, error));
     const scheduler_settings *keys = &s->scheduler;
     const double length = (double)s->num_iterations;
     *schedule = orthic_schedule_defaults(rules[keys->name].kind);
-    schedule->t_max = or_else(steps_of_time(keys->t_max, s, steps_per_pass), length);
-    schedule->t_warmup = or_else(warmup_steps, steps_of_time(keys->t_warmup, s, steps_per_pass));
-    schedule->t_cooldown = steps_of_time(keys->t_cooldown, s, steps_per_pass);
-    schedule->t_scale = or_else(steps_of_time(keys->t_scale, s, steps_per_pass), 0);
+    schedule->t_max = or_else(steps_of_time(keys->t_max, s, steps_per_epoch), length);
+    schedule->t_warmup = or_else(warmup_steps, steps_of_time(keys->t_warmup, s, steps_per_epoch));
+    schedule->t_cooldown = steps_of_time(keys->t_cooldown, s, steps_per_epoch);
+    schedule->t_scale = or_else(steps_of_time(keys->t_scale, s, steps_per_epoch), 0);
     schedule->alpha_i = or_else(keys->alpha_i, or_else(keys->alpha, 1));
     schedule->alpha_f = or_else(keys->alpha_f, or_else(keys->alpha_f_cooldown, 0));
     schedule->alpha_f_decay = or_else(keys->alpha_f_decay, 0);
@@ -143,15 +143,11 @@ void warn_of_schedule(const run_settings *s, const orthic_schedule *schedule, co
                schedule->t_cooldown);
 }
 
-static bool same_value(const run_settings *a, const run_settings *b, const char *key) {
-    return strcmp(setting_text(a, key).text, setting_text(b, key).text) == 0;
-}
-
 bool same_length(const run_settings *a, const run_settings *b) {
-    return a->num_iterations == b->num_iterations && same_value(a, b, PREFIX "t_max");
+    return a->num_iterations == b->num_iterations && settings_agree_on(a, b, PREFIX "t_max");
 }
 
 bool same_warmup(const run_settings *a, const run_settings *b) {
     return a->scheduler.name == b->scheduler.name && a->warmup_ratio == b->warmup_ratio &&
-           same_value(a, b, PREFIX "t_warmup");
+           settings_agree_on(a, b, PREFIX "t_warmup");
 }

@@ -31,7 +31,7 @@ static orthic_status write_shards(data_files *list, file_use use, const stream_o
     return ORTHIC_OK;
 }
 
-/* Each pair is that of the data, then that of the held-out data. */
+/* In each pair the training data comes first, and the held-out data second. */
 static orthic_status write_all(const orthic_tokenizer *tokenizer, const char *const paths[2],
                                const stream_options *options, data_files lists[2],
                                shard_writer writers[2], orthic_error *error) {
@@ -81,10 +81,13 @@ orthic_status orthic_tokenize(const orthic_tokenizer *tokenizer, const char *dat
                                  named_field_rules(o.text_field, o.reads_columns, o.skip_bad_rows),
                              .callbacks = &calls};
     stream.rules.tokenizer = &tokenizer->opened;
-    TRY(orthic_context_create(&(orthic_context_options){sizeof(orthic_context_options), o.threads},
-                              &stream.context, error));
-    shard_writer writers[] = {{out, o.name, "train", o.shard_tokens, 1},
-                              {out, o.name, "val", o.shard_tokens, 0}};
+    TRY(orthic_context_create(
+        &(orthic_context_options){.struct_size = sizeof(orthic_context_options),
+                                  .threads = o.threads},
+        &stream.context, error));
+    shard_writer writers[] = {
+        {.folder = out, .name = o.name, .kind = "train", .most = o.shard_tokens, .first_number = 1},
+        {.folder = out, .name = o.name, .kind = "val", .most = o.shard_tokens}};
     data_files lists[2] = {{0}};
     const orthic_status status =
         write_all(tokenizer, (const char *[]){data, o.val_data}, &stream, lists, writers, error);
