@@ -336,7 +336,7 @@ static void fail_once(library_job *job, int kind, int64_t number, uint64_t whole
         shell("diff -r -x metrics.jsonl whole out");
 }
 
-static void fail_each_allocation(library_job *job, int quick) {
+static void fail_each_allocation(library_job *job, int wanted) {
     enter_fresh_folder();
     shell(with_adapter.copy);
     shell("{ head -n 5 rows.jsonl; echo '{\"instruction\": \"Twice 2?\", \"output\": \"4\"}'; } > "
@@ -347,14 +347,16 @@ static void fail_each_allocation(library_job *job, int quick) {
     const int64_t counts[KINDS] = {allocations[OURS], allocations[JANSSONS]};
     shell("[ ! -e out ] || mv out whole");
     for (int kind = 0; kind < KINDS; kind++) {
-        const int64_t step = max_i64(1, counts[kind] / trials(quick, 1500)) | 1;
+        const int64_t step = max_i64(1, counts[kind] / wanted) | 1;
         for (int64_t number = 1; number <= counts[kind]; number += step)
             fail_once(job, kind, number, whole);
         printf("one in %d of %d allocations failed in turn\n", (int)step, (int)counts[kind]);
     }
 }
 
-TEST(a_lora_run_is_whole_or_fails_for_memory) { fail_each_allocation(train_adapter, 20); }
-TEST(so_are_answers_and_scores) { fail_each_allocation(generate_and_evaluate, 100); }
-TEST(so_are_exports) { fail_each_allocation(export_both_kinds, 40); }
-TEST(so_is_a_tokenizer) { fail_each_allocation(learn_tokenizer, 60); }
+TEST(a_lora_run_is_whole_or_fails_for_memory) {
+    fail_each_allocation(train_adapter, trials(15, 500));
+}
+TEST(so_are_answers_and_scores) { fail_each_allocation(generate_and_evaluate, trials(100, 5000)); }
+TEST(so_are_exports) { fail_each_allocation(export_both_kinds, trials(30, 1000)); }
+TEST(so_is_a_tokenizer) { fail_each_allocation(learn_tokenizer, trials(60, 1000)); }

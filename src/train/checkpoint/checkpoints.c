@@ -141,6 +141,36 @@ static orthic_status remove_if_archived(const char *run, const char *name, const
     return is_same ? path_remove(path.text, error) : ORTHIC_OK;
 }
 
+typedef struct {
+    const char *archive;
+    bool has_all;
+} archive_search;
+
+static orthic_status look_in_archive(const char *folder, const char *name, void *argument,
+                                     orthic_error *error) {
+    archive_search *search = argument;
+    return search->has_all
+               ? files_compare(path_join(folder, name).text, path_join(search->archive, name).text,
+                               &search->has_all, error)
+               : ORTHIC_OK;
+}
+
+/* Gives the folder `made` the first free name, unless a run that was killed while it archived has
+ * left the same files under an earlier one. */
+static orthic_status place_archive(const char *run, const run_state *newest, const char *made,
+                                   path_text *archive, orthic_error *error) {
+    for (int copy = 1;; copy++) {
+        *archive = checkpoint_entry_path(run, run_is_finished(newest) ? "final" : "stopped",
+                                         newest->step, copy);
+        if (!path_exists(archive->text))
+            return path_rename(made, archive->text, error);
+        archive_search search = {.archive = archive->text, .has_all = true};
+        TRY(folder_visit(made, look_in_archive, &search, error));
+        if (search.has_all)
+            return path_remove(made, error);
+    }
+}
+
 orthic_status checkpoint_archive(const char *run, const run_state *newest, int64_t step,
                                  const orthic_callbacks *callbacks, path_text *archive,
                                  orthic_error *error) {
@@ -154,12 +184,7 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
     TRY(copy_into(run, METRICS_FILE, place.text, error));
     for (int i = 0; !has_checkpoint && i < MODEL_FILE_COUNT; i++)
         TRY(copy_into(run, model_file_name(i), place.text, error));
-    int copy = 1;
-    do
-        *archive = checkpoint_entry_path(run, run_is_finished(newest) ? "final" : "stopped",
-                                         newest->step, copy++);
-    while (path_exists(archive->text));
-    TRY(path_rename(place.text, archive->text, error));
+    TRY(place_archive(run, newest, place.text, archive, error));
 
     TRY(path_remove(path_join(run, STATE_FILE).text, error));
     for (int i = 0; i < MODEL_FILE_COUNT; i++)
@@ -173,6 +198,9 @@ orthic_status checkpoint_archive(const char *run, const run_state *newest, int64
                        : ORTHIC_OK;
         const path_text path = checkpoint_path(run, later);
         const char *name = later == newest->best_step ? "best" : path_name(path.text);
-        TRY(path_rename(path.text, path_join(archive->text, name).text, error));
+        const path_text target = path_join(archive->text, name);
+        if (path_is_taken(target.text))
+            TRY(user_file_set_aside(target.text, callbacks, error));
+        TRY(path_rename(path.text, target.text, error));
     }
 }
