@@ -115,7 +115,7 @@ TEST(a_run_may_be_killed_again_while_it_recovers) {
         for (int trial = 0; trial < trials(1, 15); trial++) {
             restore_older();
             for (int round = 0; round < 4; round++) {
-                const int allowed = (int)(random_bits(15, kills++) % (changes >> round));
+                const int allowed = (int)(random_bits(15, kills++) % (1 + (changes >> round)));
                 run_until(command->line, allowed);
                 assert_holds(command, trial, command->is_intact);
             }
