@@ -1,5 +1,6 @@
 """Sorts a model's parameters into optimizer groups."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -85,6 +86,28 @@ def _judge(module: nn.Module, name: str, weight: torch.Tensor, is_head: bool) ->
     return "matrix", "linear" if weight.dim() == 2 else "stack of matrices"
 
 
+def _warn_of_missed_head(model: nn.Module, verdicts: dict[torch.Tensor, tuple[str, str]]) -> None:
+    """Only a warning, since other groups would not fit the optimizer states that users saved."""
+    tables = {layer.weight.shape for layer in model.modules() if isinstance(layer, nn.Embedding)}
+    if any(reason == "head" and weight.shape in tables for weight, (_, reason) in verdicts.items()):
+        return
+    for path, weight in model.named_parameters():
+        parts = path.split(".")
+        is_named_so = parts[-2:-1] in (["head"], ["lm_head"])
+        is_shaped_so = weight.shape in tables and not any(map(str.isdigit, parts))
+        if (
+            verdicts[weight] == ("matrix", "linear")
+            and weight.requires_grad
+            and (is_named_so or is_shaped_so)
+        ):
+            warnings.warn(
+                f"{path} looks like the output head, but is not the model's last linear layer, so "
+                f'it is treated as a hidden matrix; pass overrides={{"{path}": "adamw"}}, or '
+                '"matrix" to keep that',
+                stacklevel=3,
+            )
+
+
 def param_groups(
     model: nn.Module,
     *,
@@ -115,6 +138,7 @@ def param_groups(
         if not matched:
             raise ValueError(f"the override {pattern!r} matches no parameter's name")
         verdicts |= dict.fromkeys(matched, (role, "override"))
+    _warn_of_missed_head(model, verdicts)
     members = defaultdict(list)
     for weight, (role, reason) in verdicts.items():
         if weight.requires_grad:

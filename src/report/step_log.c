@@ -126,6 +126,11 @@ static orthic_status take_source(text_source *source, line_window *line, orthic_
 orthic_status step_log_read(const char *path, step_log *log, orthic_error *error) {
     const path_text file =
         path_is_folder(path) ? path_join(path, METRICS_FILE) : path_join("", path);
+    if (path_is_folder(path) && !path_exists(file.text))
+        return FAIL(error, ORTHIC_IO,
+                    "%s is not a run's folder, since it has no " METRICS_FILE
+                    "; if it holds runs, name each of them",
+                    path);
     line_window line = {.log = log};
     text_source source = {0};
     orthic_status status = source_open(&source, file.text, true, false, error);

@@ -14,7 +14,7 @@ static void add_change(const orthic_settings *given, const option *key, const op
     else if (is_named)
         TEXT_APPEND(to->text, "%s changes these defaults: ", given->file_name.text);
     else
-        TEXT_APPEND(to->text, "%s omits these keys, so they take dion's defaults and not tiny's: ",
+        TEXT_APPEND(to->text, "%s omits these keys, so they take the defaults of microsoft/dion: ",
                     given->file_name.text);
     TEXT_APPEND(to->text, "%s %.200s", key->name, now->text);
     if (*before->text)

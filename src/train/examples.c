@@ -47,7 +47,7 @@ static excerpt excerpt_of(text_span text, bool keeps_end, bool is_cut) {
 
 /* A prompt, or an answer up to what ends its turn. */
 static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bool is_answer,
-                           excerpt *shown, orthic_error *error) {
+                           bool is_cut, excerpt *shown, orthic_error *error) {
     const added_token *end_of_text = e->format.end_of_text;
     const char *closing = e->closings[0] ? e->closings[0]->text : end_of_text->text;
     byte_buffer text = {0};
@@ -59,7 +59,7 @@ static orthic_status spell(examples *e, const int32_t *tokens, int64_t count, bo
     if (status == ORTHIC_OK) {
         const char *end = is_answer && *closing ? strstr(text.data, closing) : NULL;
         *shown = excerpt_of(trimmed_text(text.data, end ? end - text.data : text.count), !is_answer,
-                            false);
+                            is_cut && !end);
     }
     free(text.data);
     return status;
@@ -103,8 +103,9 @@ static orthic_status choose_prompts(examples *e, orthic_error *error) {
         while (prompt.length + length < row.length && row.in_loss[prompt.length + length])
             length++;
         e->tokens = max_i64(e->tokens, min_i64(MOST_TOKENS, length + SPARE_TOKENS));
-        TRY(spell(e, own.tokens, own.length, false, &e->shown_prompts[i], error));
-        TRY(spell(e, row.tokens + prompt.length, length, true, &e->expected[i], error));
+        TRY(spell(e, own.tokens, own.length, false, false, &e->shown_prompts[i], error));
+        const bool is_cut = prompt.length + length > e->t->conversations.max_length;
+        TRY(spell(e, row.tokens + prompt.length, length, true, is_cut, &e->expected[i], error));
     }
     return ORTHIC_OK;
 }

@@ -160,10 +160,10 @@ void trainer_describe_folder(const trainer *t) {
                count == 1 ? "it" : "them");
     const path_text folder = path_join(run, CHECKPOINTS_FOLDER);
     if (path_bytes(folder.text) > bytes)
-        notice(
-            &t->callbacks,
-            "%s in %s are from before the run was made longer, or are yours; only you remove those",
-            bytes_text(path_bytes(folder.text) - bytes).text, folder.text);
+        notice(&t->callbacks,
+               "%s in %s are results from before the run was made longer, or your own files; "
+               "Orthic never deletes these",
+               bytes_text(path_bytes(folder.text) - bytes).text, folder.text);
 }
 
 void trainer_conclude(const trainer *t) {
@@ -179,6 +179,9 @@ void trainer_conclude(const trainer *t) {
                s->val_sample_tokens ? " on a sample" : "", has_best ? "in " : "at step ",
                has_best ? best.text : count_text(state->best_step).text);
     trainer_describe_folder(t);
+    if (state->has_conversations && !s->init.text[0])
+        notice(&t->callbacks, "this model started from random weights; to fine-tune a pretrained "
+                              "one, give its folder as --init, with another out");
     if (s->time_optimizer && t->timed_steps > 0)
         notice(&t->callbacks, "a step took %.2f ms for the gradients and %.2f ms for the optimizer",
                1e3 * t->gradient_seconds / (double)t->timed_steps,

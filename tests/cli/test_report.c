@@ -17,6 +17,7 @@ TEST(one_log_gives_the_lines_of_torchaos_parser) {
     assert_string_equal(output_of("report < " LOGS "two-ranks.log"), RESULT("505.0", "3.5"));
     assert_refused("report " LOGS "crashed.log", 1, "no step after the first");
     assert_refused("report - < /dev/null", 1, "standard input has no step lines");
+    assert_refused("report " LOGS, 1, "is not a run's folder, since it has no metrics.jsonl");
     assert_refused("report nothing.log", 1, "nothing.log: No such file");
 }
 

@@ -1,3 +1,5 @@
+import warnings
+
 import orthic
 import pytest
 import torch
@@ -36,6 +38,20 @@ def test_each_kind_of_parameter_finds_its_group(capsys):
     assert roles(model, overrides={"out.*": "matrix"})["out.weight"] == "matrix"
     with pytest.raises(ValueError, match="matches no parameter"):
         roles(model, overrides={"router": "adamw"})
+
+
+@pytest.mark.parametrize("name, outputs", [("decoder", 9), ("lm_head", 7)])
+def test_a_head_that_is_not_the_last_linear_layer_gets_a_warning(name, outputs):
+    layers = {"tokens": nn.Embedding(9, 4), name: nn.Linear(4, outputs), "router": nn.Linear(4, 3)}
+    model = nn.ModuleDict(layers)
+    with pytest.warns(UserWarning, match=f'pass overrides={{"{name}.weight": "adamw"}}'):
+        assert roles(model)[f"{name}.weight"] == "matrix"
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for role in ("adamw", "matrix"):
+            assert roles(model, overrides={f"{name}.weight": role})[f"{name}.weight"] == role
+        del model["router"]
+        assert roles(model)[f"{name}.weight"] == "adamw"
 
 
 class Conv1D(nn.Linear):

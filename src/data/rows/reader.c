@@ -106,8 +106,8 @@ static orthic_status recognize_csv(row_reader *r, const char *name, bool may_hav
     r->kind = is_table && reads_tables(r) ? FILE_CSV : FILE_TEXT;
     if (is_table && r->kind == FILE_TEXT && (has_csv_name || is_surely_header)) {
         error_set(&r->remark, ORTHIC_BAD_DATA,
-                  "%s is read as plain text, header and all; to take one column, set text_field to "
-                  "one of:",
+                  "warning: %s is read as plain text, header and all; to take one column, set "
+                  "text_field to one of:",
                   path);
         csv_list_columns(&r->csv, &r->remark);
         suggest_conversations(NULL, &r->remark);

@@ -141,7 +141,7 @@ orthic_status gguf_add_architecture(gguf_header *h, const model_config *c, orthi
     if (!c->family->gguf.architecture)
         return FAIL(error, ORTHIC_BAD_DATA,
                     "GGUF cannot express the architecture %s, which llama.cpp lacks; export to a "
-                    "folder, or train with --arch llama",
+                    "folder, or pretrain the configuration tiny or small with --arch llama",
                     c->family->name);
     TRY(check_options(c, error));
     gguf_add_text(h, "general", ".architecture", c->family->gguf.architecture);

@@ -56,7 +56,8 @@ static orthic_status check_same_run(const trainer *t, orthic_error *error) {
     if (changed)
         return FAIL(
             error, ORTHIC_INVALID,
-            "%s holds a different run: its %s is %s, not %s; keep that, or choose another out",
+            "%s holds a different run: its %s is %s, not %s. To continue that run, leave this "
+            "setting as it was; for a new run, choose another out or delete the folder",
             t->out.text, changed->name, value_text(changed, &before->settings).text,
             value_text(changed, now).text);
     if (now->num_iterations < before->step)
