@@ -9,6 +9,7 @@
 #include "cli/model_flags.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
+#include "data/chat/chat_template.h"
 #include "files/document.h"
 #include "files/text.h"
 
@@ -25,7 +26,7 @@ static const char instructions[] = "Each line is a message. Ctrl-C ends an answe
 typedef struct {
     orthic_model *model;
     const orthic_generate_options *options;
-    bool is_interactive, is_cut;
+    bool is_interactive, is_cut, has_warned;
     json_t *row, *messages; /* row is {"messages": messages} */
     byte_buffer answer;
     orthic_error failure; /* while taking the answer's text */
@@ -42,6 +43,16 @@ static bool note_end(const orthic_answer *answer, void *user) {
     return true;
 }
 
+/* Once, since the message stays in the conversation. */
+static void warn_of_special_token(const orthic_event *event, void *user) {
+    session *s = user;
+    if (event->kind != ORTHIC_EVENT_NOTICE || s->has_warned ||
+        !strstr(event->message, TYPED_SPECIAL_WARNING))
+        return;
+    fprintf(stderr, "\n%s\n", event->message);
+    s->has_warned = true;
+}
+
 /* This cannot fail: main() makes jansson exit when it has no memory. */
 static void add_message(const session *s, const char *role, const char *text, int64_t count) {
     json_array_append_new(s->messages, json_pack("{ss so}", "role", role, "content",
@@ -55,6 +66,7 @@ static orthic_status answer(session *s, const char *line, int64_t length, orthic
     add_message(s, "user", line, length);
     s->answer.count = 0, s->is_cut = false;
     orthic_callbacks callbacks = orthic_callbacks_defaults();
+    callbacks.on_event = warn_of_special_token, callbacks.user = s;
     callbacks.should_stop = signal_should_stop;
     char *conversation = json_text(s->row, 0);
     const orthic_status status =
@@ -81,6 +93,7 @@ static orthic_status take_line(session *s, const char *line, int64_t length, ort
         return ORTHIC_OK;
     if (strcmp(line, "/clear") == 0) {
         json_array_clear(s->messages);
+        s->has_warned = false;
         return ORTHIC_OK;
     }
     if (strcmp(line, "/help") == 0) {
@@ -123,8 +136,8 @@ static orthic_status converse(session *s, char **line, orthic_error *error) {
     }
 }
 
-static orthic_status chat(orthic_model *model, const model_flags *given,
-                          const model_options *options, orthic_error *error) {
+static orthic_status run_chat(orthic_model *model, const model_flags *given,
+                              const model_options *options, orthic_error *error) {
     (void)given;
     session s = {.model = model,
                  .options = &options->generation,
@@ -147,7 +160,7 @@ static orthic_status chat(orthic_model *model, const model_flags *given,
 }
 
 static orthic_status run(const command *self, char **arguments, orthic_error *error) {
-    return run_with_model(self, arguments, chat, error);
+    return run_with_model(self, arguments, run_chat, error);
 }
 
 const command chat_command = {

@@ -119,6 +119,7 @@ def test_generate_and_chat_get_the_tokens_of_the_text(base, text, tmp_path):
     assert f": {ids.shape[1]} tokens of prompts" in done.stderr
     talked = run("chat", folder, "--ignore_eos", stdin=f"{text}\n".encode(), **flags)
     assert "".join(filter(str.isalnum, talked.stdout)) == "".join(filter(str.isalnum, expected))
+    assert done.stderr.count(WARNING) == talked.stderr.count(WARNING) == ("<|end" in text)
 
 
 def test_a_system_prompt_and_a_template_are_only_strings_in_the_modelfile(tmp_path):

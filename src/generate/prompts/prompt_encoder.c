@@ -126,6 +126,8 @@ static orthic_status encode_chat(prompt_encoder *e, const chat *conversation, ro
     TRY(chat_template_render(template, conversation->variables, json_incref(messages), true,
                              &e->rendering, error));
     e->closing = chat_format_closing(format, template);
+    if (!(e->typed = typed_special(template, messages)))
+        e->typed = typed_special(template, conversation->variables);
     TRY(chat_format_encode(format, &e->memory, &e->rendering, &e->tokens, NULL, error));
     return e->tokens.count > 0 ? ORTHIC_OK
                                : FAIL(error, ORTHIC_BAD_DATA, "the chat template gives no token");
@@ -151,7 +153,8 @@ static orthic_status encode_object(prompt_encoder *e, json_t *row, bool has_stru
 
 orthic_status prompt_encode(prompt_encoder *e, json_t *row, bool has_structs, orthic_error *error) {
     json_decref(e->expected);
-    e->tokens.count = 0, e->closing = NULL, e->expected = NULL, e->is_empty = false;
+    e->tokens.count = 0, e->closing = NULL, e->typed = NULL, e->expected = NULL,
+    e->is_empty = false;
     conversation_rules rules = e->rules;
     if (json_is_string(row) && e->text_field)
         return encode_text(e, json_string_value(row), (int64_t)json_string_length(row), error);

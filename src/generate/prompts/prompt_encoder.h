@@ -17,8 +17,9 @@ typedef struct {
 
     byte_buffer tokens; /* int32_t */
     const turn_closing *closing;
-    bool is_empty;    /* the last message has no text */
-    json_t *expected; /* a string, if it `needs_answers` */
+    const added_token *typed; /* as typed_special gives it */
+    bool is_empty;            /* the last message has no text */
+    json_t *expected;         /* a string, if it `needs_answers` */
     /* The failure is the model's, so it would be the same for any row. */
     bool blames_model;
 } prompt_encoder;

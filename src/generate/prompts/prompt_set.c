@@ -82,6 +82,8 @@ orthic_status prompt_set_add(prompt_set *set, prompt_row row, bool *is_too_long,
     TRY(buffer_append(&set->closings, (const void *)&e->closing, sizeof(void *), error));
     TRY(buffer_append(&set->prompts, &prompt, sizeof prompt, error));
     set->count++, set->empty_count += e->is_empty;
+    if (e->typed && !set->typed)
+        set->typed = e->typed, set->typed_row = set->count;
     return ORTHIC_OK;
 }
 
@@ -110,6 +112,10 @@ void prompt_set_warn(const prompt_set *set, int64_t cut) {
     if (set->empty_count > 0)
         notice(&set->callbacks, "warning: the user's message is empty in %s row%s",
                count_text(set->empty_count).text, plural(set->empty_count));
+    if (set->typed)
+        notice(&set->callbacks, TYPED_SPECIAL_WARNING ", and the model gets that token: %.100s%s%s",
+               set->typed->text, set->count > 1 ? "; first in row " : "",
+               set->count > 1 ? count_text(set->typed_row).text : "");
     if (cut > 0)
         notice(&set->callbacks, "warning: %s answer%s cut, by tokens or by the model's positions",
                count_text(cut).text, cut == 1 ? " was" : "s were");

@@ -11,6 +11,8 @@ typedef struct {
     orthic_sample_options sampling;
     orthic_callbacks callbacks;
     int64_t count, empty_count;
+    const added_token *typed;      /* the first special token in a message, or NULL */
+    int64_t typed_row;             /* from 1 */
     byte_buffer prompts, closings; /* token_prompt, const turn_closing * */
     byte_buffer tokens;            /* int32_t: those of all prompts in turn */
     /* Each row's expected answer if the encoder needs those, and otherwise the start of its line
@@ -43,5 +45,5 @@ text_span prompt_set_text(const prompt_set *set, int64_t index);
 /* For all of its prompts, once they are added. The caller sets the functions. */
 answer_job prompt_set_job(prompt_set *set);
 
-/* Afterwards: of empty prompts, and of so many answers that were cut. */
+/* Afterwards: of empty prompts, of special tokens in messages, and of `cut` answers. */
 void prompt_set_warn(const prompt_set *set, int64_t cut);
