@@ -227,7 +227,7 @@ static transformer *lay_out(arena *memory, const transformer_request *r) {
     net.gains = arena_floats(memory, 1, max_i64(c->model_dim, model_qkv_dim(c)));
     net.pool.counts = arena_take(memory, c->n_expert, sizeof *net.pool.counts);
     net.pool.probabilities = arena_take(memory, c->n_expert, sizeof *net.pool.probabilities);
-    net.pool.crowding = arena_floats(memory, 1, c->n_expert);
+    net.pool.expert_load = arena_floats(memory, 1, c->n_expert);
     net.stream = arena_floats(memory, r->rows, c->model_dim);
     net.ngram_indices =
         arena_take(memory, size_mul(r->rows, model_ngrams_per_token(c)), sizeof(int32_t));

@@ -66,7 +66,7 @@ typedef struct {
 /* For a family that pools its balance loss: over all layers and tokens of the last forward pass. */
 typedef struct {
     double *counts, *probabilities; /* [experts]: sums */
-    float *crowding;                /* [experts], for routing_backward */
+    float *expert_load;             /* [experts], for routing_backward */
 } pooled_load;
 
 struct transformer {

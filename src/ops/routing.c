@@ -48,7 +48,7 @@ static void choose_span(void *argument, int64_t first, int64_t end) {
 }
 
 /* What a token's probability of that expert adds to its sequence's balance, times the length. */
-static float crowding(const routing *r, int64_t sequence, int64_t expert) {
+static float expert_load(const routing *r, int64_t sequence, int64_t expert) {
     return (float)(r->experts * r->counts[sequence * r->experts + expert]) /
            (float)((r->cu_seqlens[sequence + 1] - r->cu_seqlens[sequence]) * r->active);
 }
@@ -67,7 +67,7 @@ static double count_span(void *argument, int64_t first, int64_t end) {
             double sum = 0;
             for (int64_t token = start; token < stop; token++)
                 sum += r->probabilities[token * r->experts + e];
-            balance += crowding(r, sequence, e) * sum;
+            balance += expert_load(r, sequence, e) * sum;
         }
     }
     return balance;
@@ -153,12 +153,12 @@ static void backward_span(void *argument, int64_t first, int64_t end) {
         while (token >= r->cu_seqlens[sequence + 1])
             sequence++;
         const float *p = r->probabilities + token * r->experts, *drow = g->drows + token * r->width;
-        float *dlogits = g->dlogits + token * r->experts, mean_crowding = 0, mean_dgate = 0;
+        float *dlogits = g->dlogits + token * r->experts, mean_load = 0, mean_dgate = 0;
         for (int64_t e = 0; e < r->experts; e++)
-            mean_crowding +=
-                p[e] * (dlogits[e] = g->crowding ? g->crowding[e] : crowding(r, sequence, e));
+            mean_load += p[e] * (dlogits[e] = g->expert_load ? g->expert_load[e]
+                                                             : expert_load(r, sequence, e));
         for (int64_t e = 0; e < r->experts; e++)
-            dlogits[e] = g->balance_weight * p[e] * (dlogits[e] - mean_crowding);
+            dlogits[e] = g->balance_weight * p[e] * (dlogits[e] - mean_load);
         const int64_t start = token * r->active;
         for (int64_t i = start; i < start + r->active; i++) {
             const int64_t at = r->slots[i] * r->width;

@@ -40,7 +40,7 @@ typedef struct {
     const float *sorted, *drows;
     float balance_weight;
     /* Unless NULL, [experts]: the balance loss is instead the sum over tokens of p times these. */
-    const float *crowding;
+    const float *expert_load;
     float *dsorted, *dlogits;
 } routing_gradients;
 void routing_backward(orthic_context *context, const routing *r, const routing_gradients *g);

@@ -3,40 +3,9 @@
 #include <string.h>
 
 #include "support/abuse.h"
-#include "support/command.h"
+#include "support/caps.h"
 
 #define STORED SOURCE_FOLDER "/tests/data/version-1/"
-
-/* Within 300 MB and five seconds of the processor. The sanitizers need all addresses. */
-static const char *cheap_refusal(const char *arguments) {
-    char line[1024];
-#ifdef __SANITIZE_ADDRESS__
-    const char *memory = "";
-#else
-    const char *memory = "ulimit -v 300000;";
-#endif
-    snprintf(line, sizeof line, "-c '%s ulimit -t 5; OMP_NUM_THREADS=1 exec " COMMAND_PATH " %s'",
-             memory, arguments);
-    const outcome done = finish_command(start_program("/bin/sh", line));
-    if (done.code != 1 && done.code != 2)
-        fail_msg("orthic %s gave %d: %s", arguments, done.code, done.err);
-    return done.err;
-}
-
-static void assert_refused_cheaply(const char *arguments, const char *expected) {
-    assert_contains(cheap_refusal(arguments), expected);
-}
-
-static void write_repeated(const char *path, const char *start, const char *part, int times,
-                           const char *end) {
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(start, file);
-    for (int i = 0; i < times; i++)
-        fputs(part, file);
-    fputs(end, file);
-    fclose(file);
-}
 
 TEST(yaml_has_limits) {
     enter_fresh_folder();

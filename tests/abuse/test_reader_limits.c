@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "support/abuse.h"
-#include "support/command.h"
+#include "support/caps.h"
 
 #define STORED SOURCE_FOLDER "/tests/data/version-2/adapter-run/"
 #define EXCHANGE "{\"role\":\"user\",\"content\":\"a\"},{\"role\":\"assistant\",\"content\":\"b\"}"
@@ -26,38 +26,6 @@ static double seconds_of_children(void) {
     getrusage(RUSAGE_CHILDREN, &usage);
     return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
            (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-}
-
-/* Within that much memory, and five seconds of the processor. The sanitizers need all addresses,
- * and more time. */
-static outcome run_capped(const char *arguments, int megabytes) {
-    char line[1024], caps[64];
-#ifdef __SANITIZE_ADDRESS__
-    (void)megabytes;
-    snprintf(caps, sizeof caps, "ulimit -t 60");
-#else
-    snprintf(caps, sizeof caps, "ulimit -v %d000; ulimit -t 5", megabytes);
-#endif
-    snprintf(line, sizeof line, "-c '%s; OMP_NUM_THREADS=1 exec " COMMAND_PATH " %s'", caps,
-             arguments);
-    return finish_command(start_program("/bin/sh", line));
-}
-
-static void assert_refused_cheaply(const char *arguments, const char *expected) {
-    const outcome done = run_capped(arguments, 300);
-    assert_contains(done.err, expected);
-    assert_true(done.code == 1 || done.code == 2);
-}
-
-static void write_repeated(const char *path, const char *start, const char *part, int times,
-                           const char *end) {
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(start, file);
-    for (int i = 0; i < times; i++)
-        fputs(part, file);
-    fputs(end, file);
-    fclose(file);
 }
 
 TEST(a_template_that_loops_or_grows_is_refused) {
@@ -118,7 +86,7 @@ static void assert_grows_linearly(const char *start, const char *part, int times
     for (int i = 0; i < 2; i++) {
         write_repeated("a.jsonl", start, part, i ? 10 * times : times, end);
         const double before = seconds_of_children();
-        const outcome done = run_capped(PREVIEW " --sequence_length 2000000", 300);
+        const outcome done = run_capped(PREVIEW " --sequence_length 2000000");
         seconds[i] = seconds_of_children() - before;
         assert_int_equal(done.code, 0);
         assert_null(strstr(done.err, "too long"));
@@ -139,7 +107,7 @@ TEST(time_grows_linearly_with_the_turns) {
 TEST(a_conversation_of_100000_turns_is_cut_cheaply) {
     enter_folder_with_model();
     write_repeated("a.jsonl", "{\"messages\": [", EXCHANGE ",", 49999, EXCHANGE "]}\n");
-    const outcome done = run_capped(PREVIEW " --sequence_length 8192", 300);
+    const outcome done = run_capped(PREVIEW " --sequence_length 8192");
     assert_int_equal(done.code, 0);
     assert_contains(done.err, "1 cut");
 }

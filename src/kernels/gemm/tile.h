@@ -8,11 +8,11 @@
 
 /* What a tile does beside its multiply-adds, which hide the cost. */
 typedef enum {
-    NO_CHORE,
+    NO_SIDE_WORK,
     PACKS,   /* copies its part of a transposed A to a_buffer, and fetches the upcoming part */
     FETCHES, /* moves its stream on */
     FETCHES_BLOCK, /* moves its cursor on, once in FETCH_STEPS steps */
-} tile_chore;
+} tile_side_work;
 
 /* About a hundred cycles with AVX2 and AVX-512. */
 enum { FETCH_STEPS = TILE_COLS >= 64 ? 4 : 16 };
@@ -28,7 +28,7 @@ typedef enum {
 typedef struct {
     int rows, vectors;
     bool is_ragged;
-    tile_chore chore;
+    tile_side_work side_work;
     tile_strides strides;
 } tile_kind;
 
@@ -62,21 +62,21 @@ ALWAYS_INLINE void add_step(tile_kind kind, const float *a, const float *lower_a
 ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind kind) {
     const int rows = kind.rows, vectors = kind.vectors,
               lanes = kind.is_ragged ? at->lanes : VF_LANES;
-    const int64_t a_row = kind.chore == PACKS || kind.strides == A_BY_COLUMNS ? 1 : at->a_row,
+    const int64_t a_row = kind.side_work == PACKS || kind.strides == A_BY_COLUMNS ? 1 : at->a_row,
                   a_depth = kind.strides == A_BY_ROWS      ? 1
                             : kind.strides == A_BY_COLUMNS ? TILE_ROWS
                                                            : at->a_depth,
                   b_depth = kind.strides == ANY_STRIDES ? p->b_depth : TILE_COLS;
     const float *a = at->a, *lower_a = rows > HALF_ROWS ? a + HALF_ROWS * a_row : a, *b = at->b;
     float *copy = p->a_buffer;
-    const uintptr_t ahead = kind.chore == PACKS ? distance_to_upcoming(p) : 0;
-    fetch_for_epilogue(p, at, rows, vectors, kind.chore != FETCHES);
-    fetch_stream stream = kind.chore == FETCHES ? *at->stream : (fetch_stream){0};
+    const uintptr_t ahead = kind.side_work == PACKS ? distance_to_upcoming(p) : 0;
+    fetch_for_epilogue(p, at, rows, vectors, kind.side_work != FETCHES);
+    fetch_stream stream = kind.side_work == FETCHES ? *at->stream : (fetch_stream){0};
     vf sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM (i, j)
         sums[i][j] = vf_zero();
     int64_t left = p->k;
-    if (kind.chore == FETCHES_BLOCK) {
+    if (kind.side_work == FETCHES_BLOCK) {
         line_cursor cursor = *at->cursor;
 #pragma GCC unroll 1
         for (; left >= FETCH_STEPS; left -= FETCH_STEPS) {
@@ -92,15 +92,15 @@ ALWAYS_INLINE void tile(const block_product *p, const tile_place *at, tile_kind 
         /* Hides how the pointers move, or the unrolled loop takes a register for each value. */
         if (kind.strides == ANY_STRIDES)
             __asm__("" : "+r"(a), "+r"(lower_a), "+r"(b));
-        if (kind.chore == FETCHES)
+        if (kind.side_work == FETCHES)
             __asm__("" : "+r"(stream.done));
         add_step(kind, a, lower_a, a_row, b, lanes, sums);
-        if (kind.chore == PACKS)
+        if (kind.side_work == PACKS)
             gather_step(copy, a, ahead), copy += TILE_ROWS;
-        if (kind.chore == FETCHES)
+        if (kind.side_work == FETCHES)
             fetch_lines(&stream, (int64_t)vectors * VF_LANES);
     }
-    if (kind.chore == FETCHES)
+    if (kind.side_work == FETCHES)
         at->stream->done = stream.done;
     finish_tile(p, at, sums, rows, vectors, lanes);
 }
@@ -117,14 +117,14 @@ typedef void tile_function(const block_product *p, const tile_place *at);
 TILE_FUNCTION(strided, WHOLE_TILE)
 TILE_FUNCTION(by_rows, WHOLE_TILE, .strides = A_BY_ROWS)
 TILE_FUNCTION(by_columns, WHOLE_TILE, .strides = A_BY_COLUMNS)
-TILE_FUNCTION(by_rows_fetching, WHOLE_TILE, .strides = A_BY_ROWS, .chore = FETCHES_BLOCK)
-TILE_FUNCTION(by_columns_fetching, WHOLE_TILE, .strides = A_BY_COLUMNS, .chore = FETCHES_BLOCK)
-TILE_FUNCTION(packing, WHOLE_TILE, .chore = PACKS)
+TILE_FUNCTION(by_rows_fetching, WHOLE_TILE, .strides = A_BY_ROWS, .side_work = FETCHES_BLOCK)
+TILE_FUNCTION(by_columns_fetching, WHOLE_TILE, .strides = A_BY_COLUMNS, .side_work = FETCHES_BLOCK)
+TILE_FUNCTION(packing, WHOLE_TILE, .side_work = PACKS)
 
 /* Of each number of rows, with `width` whole vectors or else with a part of one. */
 #define EDGE_TILE(height, width)                                                        \
     TILE_FUNCTION(height##x##width, .rows = (height), .vectors = (width) ? (width) : 1, \
-                  .is_ragged = !(width), .chore = FETCHES)
+                  .is_ragged = !(width), .side_work = FETCHES)
 #define EDGE_NAME(height, width) [width][(height) - 1] = microkernel_##height##x##width,
 #define EACH_HEIGHT(f, width) \
     f(1, width) f(2, width) f(3, width) f(4, width) f(5, width) f(6, width)

@@ -35,9 +35,10 @@ static double pool_balance(const pass *p, int64_t layer, const routing *r) {
             pool->probabilities[e] += r->probabilities[token * r->experts + e];
     double balance = 0;
     for (int64_t e = 0; layer + 1 == layers && e < r->experts; e++) {
-        const double crowding = (double)r->experts * pool->counts[e] / (double)(layers * r->tokens);
-        pool->crowding[e] = (float)crowding;
-        balance += crowding * pool->probabilities[e];
+        const double expert_load =
+            (double)r->experts * pool->counts[e] / (double)(layers * r->tokens);
+        pool->expert_load[e] = (float)expert_load;
+        balance += expert_load * pool->probabilities[e];
     }
     return balance;
 }
@@ -66,13 +67,14 @@ matrix mixture_combine_backward(const pass *p, int64_t layer) {
     const transformer *net = p->net;
     const routing routes = routes_of(p, layer);
     routing_backward(net->context, &routes,
-                     &(routing_gradients){
-                         .sorted = saved_of(p, layer)->experts_out,
-                         .drows = net->d_stream,
-                         .balance_weight = p->backward.balance_weight,
-                         .crowding = net->config.family->pools_balance ? net->pool.crowding : NULL,
-                         .dsorted = net->work.d_experts_out,
-                         .dlogits = net->work.d_router_logits});
+                     &(routing_gradients){.sorted = saved_of(p, layer)->experts_out,
+                                          .drows = net->d_stream,
+                                          .balance_weight = p->backward.balance_weight,
+                                          .expert_load = net->config.family->pools_balance
+                                                             ? net->pool.expert_load
+                                                             : NULL,
+                                          .dsorted = net->work.d_experts_out,
+                                          .dlogits = net->work.d_router_logits});
     return by_rows(net->work.d_experts_out, routes.width);
 }
 
