@@ -1,6 +1,7 @@
 """The benchmarks that `make bench` runs, and a digest of the code that each one measures."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,15 @@ PACKAGE = *CORE, "python"
 SOURCE_SUFFIXES = ".c", ".h", ".inc", ".py", ".yaml"
 
 
+def scripts_used(script: Path, found: set[Path]) -> set[Path]:
+    """The script, and those beside it that it imports or names."""
+    if script.exists() and script not in found:
+        found.add(script)
+        for names in re.findall(r'^ *(?:from|import) (\w+)|"(\w+)\.py"', script.read_text(), re.M):
+            scripts_used(script.with_name(f"{''.join(names)}.py"), found)
+    return found
+
+
 @dataclass(frozen=True)
 class Benchmark:
     name: str
@@ -22,11 +32,11 @@ class Benchmark:
     folders: tuple[str, ...] = COMMAND
 
     def digest(self) -> str:
-        """Changes when the command, its script or the measured code does."""
+        """Changes when the command, the scripts that it uses or the measured code do."""
         script = next(word for word in self.command.split() if word.endswith(".py"))
         paths = [path for name in self.folders for path in sorted((ROOT / name).rglob("*"))]
         digest = hashlib.sha256(self.command.encode())
-        for path in (ROOT / "bench" / script, *paths):
+        for path in (*sorted(scripts_used(ROOT / "bench" / script, set())), *paths):
             if path.suffix in SOURCE_SUFFIXES:
                 digest.update(path.read_bytes())
         return digest.hexdigest()[:12]

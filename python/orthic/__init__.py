@@ -32,7 +32,6 @@ __all__ = [
     "nn",
     "ns_line_1",
     "ns_line_2",
-    "optim",
     "param_groups",
     "polar_express",
     "polar_express_triton",
@@ -67,7 +66,8 @@ if not _has_pytorch():
     sys.meta_path.insert(0, _MissingPyTorch())
 
 if TYPE_CHECKING:
-    from . import float8, nn, optim
+    from . import float8, nn
+    from . import optim as optim  # not in __all__, where it would hide `from torch import optim`
     from ._models import Event as Event
     from ._models import Metrics as Metrics
     from ._models import Model as Model
@@ -120,4 +120,4 @@ else:
 
     def __dir__() -> list[str]:
         """Without PyTorch its names are left out, since help() fetches every name."""
-        return [*(__all__ if _has_pytorch() else ()), *_OF_TRAINER]
+        return [*([*__all__, "optim"] if _has_pytorch() else ()), *_OF_TRAINER]

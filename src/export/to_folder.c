@@ -1,5 +1,7 @@
 #include "export/to_folder.h"
 
+#include <unistd.h>
+
 #include "report/events.h"
 
 static orthic_status check_is_ours(const char *folder, const char *name, void *argument,
@@ -60,8 +62,13 @@ static orthic_status move_into_place(const char *made, const path_text *place,
     return path_is_taken(old.text) ? path_remove(old.text, error) : ORTHIC_OK;
 }
 
-static orthic_status write_folder(const export_job *job, const char *temporary,
-                                  const path_text *place, orthic_error *error) {
+/* Under the lock. It checks the place again, which another export may have taken meanwhile. */
+static orthic_status write_folder(export_job *job, const char *temporary, path_text *place,
+                                  orthic_error *error) {
+    TRY(find_place(job, place, error));
+    const path_text old = hidden_beside(place, "replaced");
+    if (path_is_taken(old.text))
+        TRY(folder_visit(old.text, check_is_ours, job, error));
     TRY(path_remove(temporary, error));
     TRY(folder_create(temporary, error));
     TRY(model_save(temporary, &job->exported, NULL, &job->model->parameters, error));
@@ -74,9 +81,12 @@ orthic_status export_to_folder(export_job *job, orthic_error *error) {
     TRY(find_place(job, &place, error));
     TRY(model_load_weights(job->model, job->source.text, 0, error));
     const path_text temporary = hidden_beside(&place, "partial");
+    int lock;
+    TRY(folder_lock(path_beside(place.text, ".").text, &lock, error));
     const orthic_status status = write_folder(job, temporary.text, &place, error);
     if (status != ORTHIC_OK)
         path_remove(temporary.text, NULL);
+    close(lock);
     TRY(status);
     const model_family *family = job->exported.config.family;
     if (!family_is_in_transformers(family))

@@ -1,5 +1,7 @@
 #include "export/to_gguf.h"
 
+#include <unistd.h>
+
 #include "data/chat/template_sources.h"
 #include "export/modelfile.h"
 #include "formats/gguf/gguf_tokenizer.h"
@@ -150,16 +152,13 @@ static orthic_status check_out(const export_job *job, orthic_error *error) {
                : ORTHIC_OK;
 }
 
+/* Under the lock. It checks the names again, which another export may have taken meanwhile. */
 static orthic_status write_files(gguf_export *e, orthic_error *error) {
     export_job *job = e->job;
     orthic_model *model = job->model;
     int64_t unquantized;
     TRY(check_out(job, error));
-    TRY(describe(e, error));
     TRY(choose_modelfile(e, error));
-    TRY(model_load_weights(model, job->source.text, 0, error));
-    TRY(check_stop(&job->callbacks, error));
-    TRY(folder_create(path_beside(job->out, ".").text, error));
     path_text place; /* through a link, the file would be written in place */
     staged_file file;
     TRY(gguf_stage(realpath(job->out, place.text) ? place.text : job->out, &e->header,
@@ -176,9 +175,23 @@ static orthic_status write_files(gguf_export *e, orthic_error *error) {
     return ORTHIC_OK;
 }
 
+static orthic_status load_and_write(gguf_export *e, orthic_error *error) {
+    export_job *job = e->job;
+    int lock;
+    TRY(check_out(job, error));
+    TRY(describe(e, error));
+    TRY(choose_modelfile(e, error));
+    TRY(model_load_weights(job->model, job->source.text, 0, error));
+    TRY(check_stop(&job->callbacks, error));
+    TRY(folder_lock(path_beside(job->out, ".").text, &lock, error));
+    const orthic_status status = write_files(e, error);
+    close(lock);
+    return status;
+}
+
 orthic_status export_to_gguf(export_job *job, orthic_error *error) {
     gguf_export e = {.job = job};
-    const orthic_status status = write_files(&e, error);
+    const orthic_status status = load_and_write(&e, error);
     template_sources_free(&e.sources);
     chat_format_close(&e.format);
     free(e.header.bytes.data);

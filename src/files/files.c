@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -268,6 +269,17 @@ orthic_status folder_create(const char *path, orthic_error *error) {
         }
     }
     return ORTHIC_OK;
+}
+
+orthic_status folder_lock(const char *path, int *lock, orthic_error *error) {
+    TRY(folder_create(path, error));
+    *lock = open(path, O_RDONLY | O_CLOEXEC);
+    if (*lock < 0)
+        return IO_FAILURE(error, "open", path);
+    if (flock(*lock, LOCK_EX) == 0 || errno != EINTR)
+        return ORTHIC_OK;
+    close(*lock);
+    return FAIL(error, ORTHIC_INTERRUPTED, "stopped while another process was writing in %s", path);
 }
 
 static int by_bytes(const struct dirent **a, const struct dirent **b) {

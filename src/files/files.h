@@ -80,6 +80,10 @@ orthic_status path_remove(const char *path, orthic_error *error);
 /* Makes the folders on the way too. */
 orthic_status folder_create(const char *path, orthic_error *error);
 
+/* Creates the folder, and waits until no other process holds it: writers stage their files under
+ * fixed names. Close `lock`, which a kill does too. A file system without locks is no error. */
+orthic_status folder_lock(const char *path, int *lock, orthic_error *error);
+
 /* Calls `visit` with each name but . and .., in the order of their bytes, until one fails. */
 typedef orthic_status name_function(const char *folder, const char *name, void *argument,
                                     orthic_error *error);

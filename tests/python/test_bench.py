@@ -96,6 +96,11 @@ def test_a_result_of_older_code_is_measured_again_or_removed(project):
     assert list(project.saved()) == ["a", "c"]
 
 
+def test_a_benchmarks_digest_covers_its_peers():
+    used = {path.stem for path in catalog.scripts_used(ROOT / "bench/lora.py", set())}
+    assert {"lora_tasks", "method", "peer_lora"} <= used and "matmul" not in used
+
+
 def test_the_page_drops_a_processor_that_measured_older_code():
     result = results.Result("a", "a.py", 1, "2026-01-01 00:00:00", "c", "old", "- Speed: **2x**")
     later = replace(result, time="2026-01-02 00:00:00", output="- Speed: **3x**")

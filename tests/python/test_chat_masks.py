@@ -162,6 +162,16 @@ def test_a_special_token_that_opens_a_prompt_does_not_end_the_answer_before(answ
     assert texts[2] == "<|im_end|>c\n\n"
 
 
+@pytest.mark.parametrize("place", [2, 4])
+@pytest.mark.parametrize("typed", ["<|im_end|>", "x <|im_start|>"])
+def test_a_typed_token_leaves_the_templates_own_at_the_end_of_a_call(place, typed, tmp_path):
+    source = "{% for m in messages %}{{ '<|im_start|>' if m.role == 'tool' }}{{ m.content }}"
+    source += "{{ m.tool_calls | tojson if m.tool_calls else '<|im_end|>' }}{% endfor %}"
+    messages = [*talk("a"), call("f"), {"role": "tool", "content": "b"}, *talk("c", "d", "e")[1:]]
+    messages[place]["content"] = typed
+    assert shown_runs(tmp_path, source, {"messages": messages})[1].endswith("]<|im_start|>")
+
+
 def test_a_call_may_end_with_another_token_and_hold_the_usual_one(tmp_path):
     row = with_tools("search", "none", query="<|eom_id|>")
     row["chat_template_kwargs"] = {"builtin_tools": ["search"]}

@@ -154,13 +154,31 @@ def test_nothing_is_overwritten_unasked(base, tmp_path):
         output("export", folder, out=out)
         assert "exists already" in refusal("export", folder, out=out)
         output("export", folder, "--overwrite", out=out)
-    (merged / "notes.txt").touch()
+    (hidden := tmp_path / ".m.replaced/notes.txt").parent.mkdir()
+    hidden.touch()
+    assert "holds notes.txt" in refusal("export", folder, "--overwrite", out=merged)
+    hidden.rename(merged / "notes.txt")
+    hidden.parent.rmdir()
     assert "holds notes.txt" in refusal("export", folder, "--overwrite", out=merged)
     assert "the model itself" in refusal("export", folder, "--overwrite", out=f"{folder}/.")
     assert "does not end in .gguf" in refusal("export", folder, out=tmp_path / "b", type="q8_0")
     assert (tmp_path / "Modelfile").read_text() == "mine"
     names = sorted(path.name for path in tmp_path.iterdir())
     assert names == ["Modelfile", "a.Modelfile", "a.gguf", "base", "m"]
+
+
+@pytest.mark.parametrize("name", ["a.gguf", "folder"])
+def test_of_several_exports_at_once_only_one_writes(base, tmp_path, name):
+    def contents(folder):
+        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+    output("export", base[0], out=tmp_path / "alone" / name)
+    for attempt in range(5):
+        words = COMMAND, "export", base[0], "--out", tmp_path / str(attempt) / name
+        children = [subprocess.Popen(words, stderr=subprocess.PIPE, text=True) for _ in range(4)]
+        said = [child.communicate()[1] for child in children]
+        assert sum("exists already" in text for text in said) == 3
+        assert contents(tmp_path / str(attempt)) == contents(tmp_path / "alone")
 
 
 @pytest.mark.parametrize("name", ["a.gguf", "folder"])

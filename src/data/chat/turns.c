@@ -36,13 +36,9 @@ void turn_finder_free(turn_finder *f) {
 }
 
 static void find_typed_tokens(turn_finder *f) {
-    const json_t *messages = f->conversation->messages;
-    f->typed = typed_special(f->template, f->conversation->variables), f->typed_end = 0;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        const added_token *token = typed_special(f->template, json_array_get(messages, i));
-        f->typed = f->typed ? f->typed : token;
-        f->typed_end = token ? i + 1 : f->typed_end;
-    }
+    f->typed = typed_special(f->template, f->conversation->variables);
+    if (!f->typed)
+        f->typed = typed_special(f->template, f->conversation->messages);
 }
 
 orthic_status turn_finder_start(turn_finder *f, const chat_template *template,
@@ -189,9 +185,21 @@ typedef struct {
     const added_token *token;
 } turn_end;
 
-/* A special token just after the turn may be the next message's own text, and not the template's.
- */
-static bool is_typed_later(const turn_finder *f, size_t index) { return f->typed_end > index + 1; }
+/* Whether a special token just after the turn may be the next message's own text, and not the
+ * template's. Blank messages are passed over. */
+static bool opens_next_message(const turn_finder *f, size_t index, const added_token *token) {
+    for (size_t i = index + 1; f->typed && i < message_count(f); i++) {
+        const json_t *content = json_object_get(message_at(f, i), "content");
+        const char *text = json_string_value(content);
+        int64_t count = (int64_t)json_string_length(content), start;
+        if (!text) /* parts, or calls alone */
+            return typed_special(f->template, message_at(f, i)) == token;
+        if (!is_blank(text, count))
+            return first_special(f->template, text, count, &start) == token &&
+                   is_blank(text, start);
+    }
+    return false;
+}
 
 static turn_end end_after_text(const turn_finder *f, size_t index, text_view rest) {
     const chat_template *template = f->template;
@@ -203,7 +211,7 @@ static turn_end end_after_text(const turn_finder *f, size_t index, text_view res
         return (turn_end){.length = usual->length, .token = usual->token};
     int64_t start;
     const added_token *token = first_special(template, rest.data, rest.count, &start);
-    if (token && (is_last || (is_blank(rest.data, start) && !is_typed_later(f, index))))
+    if (token && (is_last || (is_blank(rest.data, start) && !opens_next_message(f, index, token))))
         return (turn_end){.length = start + token->length, .token = token};
     return (turn_end){.length = is_usual                                     ? usual->length
                                 : is_last && is_blank(rest.data, rest.count) ? 0
@@ -231,9 +239,11 @@ static turn_end end_after_call(const turn_finder *f, size_t index, text_view res
             : find((text_view){.data = rest.data, .count = own}, usual->text, usual->length);
     if (closing)
         return (turn_end){.length = closing + usual->length - rest.data};
-    token = template->tokenizer && !is_typed_later(f, index)
+    token = template->tokenizer
                 ? tokenizer_special_at(template->tokenizer, rest.data + own, rest.count - own)
                 : NULL;
+    if (token && opens_next_message(f, index, token))
+        token = NULL;
     return (turn_end){.length = own + (token ? token->length : 0), .token = token};
 }
 

@@ -17,7 +17,6 @@ typedef struct {
     byte_buffer trials[2];      /* other renderings */
     short_text mark, call_mark; /* they do not occur in `text` */
     const added_token *typed; /* the first special token in the conversation's own text, or NULL */
-    size_t typed_end;         /* no message from this one on has any */
 } turn_finder;
 
 /* Renders the conversation. */

@@ -131,7 +131,6 @@ static orthic_status learn(training *t, orthic_error *error) {
     TRY(status);
     TRY(tokenizer_files_of_merges(&t->learned, &t->files, error));
     TRY(tokenizer_folder_check(t->out, &t->files, error));
-    TRY(folder_create(t->out, error));
     TRY(tokenizer_folder_write(t->out, &t->files, t->stream.callbacks, error));
     read_counts counts = {0};
     data_files_count(&t->list, READ_FOR_TRAINING, &counts);

@@ -1,6 +1,7 @@
 #include "train/tokenizing/tokenizer_folder.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "formats/model_files.h"
 #include "formats/run_layout.h"
@@ -35,5 +36,10 @@ static orthic_status write_tokenizer(const char *folder, const void *files, orth
 
 orthic_status tokenizer_folder_write(const char *out, const tokenizer_files *own,
                                      const orthic_callbacks *callbacks, orthic_error *error) {
-    return user_files_write_beside(out, write_tokenizer, own, callbacks, error);
+    int lock;
+    TRY(folder_lock(out, &lock, error));
+    const orthic_status status =
+        user_files_write_beside(out, write_tokenizer, own, callbacks, error);
+    close(lock);
+    return status;
 }
