@@ -70,7 +70,13 @@ orthic_status config_keys_check_fixed(const json_t *object, const fixed_key *key
                                       orthic_error *error) {
     for (; keys && keys->name; keys++) {
         const json_t *value = json_object_get(object, keys->name);
-        if (!json_is_unset(value) && !is_listed(json_describe(value).text, keys->values))
+        if (json_is_unset(value))
+            continue;
+        char text[100] = ""; /* a value that does not fit is in no list */
+        const size_t bytes = json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY);
+        if (bytes == 0)
+            return FAIL(error, ORTHIC_NO_MEMORY, "out of memory while reading %s", keys->name);
+        if (bytes >= sizeof text || !is_listed(text, keys->values))
             return FAIL(error, ORTHIC_BAD_DATA, "%s is %s, which is not supported; it may be %s",
                         keys->name, json_describe(value).text, keys->values);
     }
