@@ -95,7 +95,8 @@ TEST(extending_archives_the_checkpoints_of_the_cooldown) {
     assert_ok(train("run", "checkpoint_freq=1 keep_checkpoints=99 num_iterations=11"));
     shell("for step in step-00000008 step-00000009; do "
           "diff -r before/$step run/checkpoints/final-00000010/$step || exit 1; done");
-    assert_contains(report.notices, "run/checkpoints are from before the run was made longer");
+    assert_contains(report.notices,
+                    "run/checkpoints are results from before the run was made longer");
 }
 
 TEST(a_run_may_keep_only_its_final_model) {
