@@ -7,10 +7,14 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from lora_tasks import Task, exact_match_of_gguf
+from lora_tasks import Task, exact_match_of_gguf, write_rows
 from method import orthic, print_heading, print_row, summarize
 
 GGUF_STRIDE = 10  # llama.cpp answers every tenth row of the test split, which is sorted by label
+
+
+def exact_match_in(printed: str) -> str:
+    return f"{float(re.findall(r'exact_match: (.+)', printed)[0]):.1%}"
 
 
 def main() -> None:
@@ -35,11 +39,13 @@ def main() -> None:
             seconds[name] = time.perf_counter() - start
             print_row(f"`{name}`", f"{seconds[name]:.1f}")
         rows = Task("Banking77", 0, data).rows("test")[::GGUF_STRIDE]
+        part = write_rows(Path(folder, "part.jsonl"), rows)
+        in_orthic = exact_match_in(orthic("eval", run, "--data", part, "--generate"))
         in_gguf = exact_match_of_gguf(gguf, rows)
-    exact_match = float(re.findall(r"exact_match: (.+)", printed["eval"])[0])
     summarize("The three commands", f"{sum(seconds.values()) / 60:.1f} minutes")
-    summarize("Exact match after training", f"{exact_match:.1%}")
-    summarize(f"Exact match of the GGUF file in llama.cpp, on {len(rows)} of the rows", in_gguf)
+    summarize("Exact match after training", exact_match_in(printed["eval"]))
+    summarize(f"The same on {len(rows)} of the rows", in_orthic)
+    summarize("The GGUF file in llama.cpp, on those rows", in_gguf)
 
 
 if __name__ == "__main__":
