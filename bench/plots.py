@@ -13,7 +13,11 @@ from results import Machine
 SPEED_UPS = (
     ("LoRA on Banking77, against TRL", "lora", "Banking77, speed against TRL in float32"),
     ("LoRA on GSM8K, against TRL", "lora", "GSM8K, speed against TRL in float32"),
-    ("Pretraining in int8, against PyTorch", "training", "Shape M in `auto`, speed against PyTorch"),
+    (
+        "Pretraining in int8, against PyTorch",
+        "training",
+        "Shape M in `auto`, speed against PyTorch",
+    ),
     ("The same in float32", "training", "Shape M in `fp32`, speed against PyTorch"),
     ("Generating 32 streams, against llama.cpp", "generation", "32 streams, against llama.cpp"),
     ("Generating one stream, against llama.cpp", "generation", "One stream, against llama.cpp"),
