@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 
 from lora_tasks import Task, exact_match_of_gguf, write_rows
 from method import PEER_ENVIRONMENT, orthic, print_heading, print_row
+from task import exact_match_in
 
 EPOCHS, BATCH, LR = 3, 16, 1e-3
 POINTS = 4
@@ -59,7 +59,7 @@ def exact_match(folder: str, data: Path, precision: str) -> str:
     printed = orthic(
         "eval", folder, "--data", data, "--generate", "--precision", precision, "--val_tokens", 1
     )
-    return f"{float(re.findall(r'exact_match: (.+)', printed)[0]):.1%}"
+    return exact_match_in(printed)
 
 
 def measure(model: Path, task: Task, work: Path, scores: bool) -> None:

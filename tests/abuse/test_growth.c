@@ -31,9 +31,7 @@ static cost cost_of(const char *command, int rows, int streams) {
 #ifndef __APPLE__
     usage.ru_maxrss *= 1024;
 #endif
-    const cost spent = {.seconds = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-                                   1e-6 * (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec),
-                        .bytes = (double)usage.ru_maxrss};
+    const cost spent = {.seconds = processor_seconds(&usage), .bytes = (double)usage.ru_maxrss};
     printf("%s, %d rows, %d streams: %.3f s, %.1f MiB\n", command, rows, streams, spent.seconds,
            spent.bytes / (1 << 20));
     return spent;

@@ -24,8 +24,7 @@ static void enter_folder_with_model(void) {
 static double seconds_of_children(void) {
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
-    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+    return processor_seconds(&usage);
 }
 
 TEST(a_template_that_loops_or_grows_is_refused) {

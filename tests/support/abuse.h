@@ -2,12 +2,18 @@
 #pragma once
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "support/folders.h"
 
 /* `make abuse` asks for the larger number of trials. */
 static inline int trials(int quick, int thorough) {
     return getenv("ORTHIC_THOROUGH") ? thorough : quick;
+}
+
+static inline double processor_seconds(const struct rusage *usage) {
+    return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
+           (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1e6;
 }
 
 /* A shell's command, which must succeed. */
